@@ -1,0 +1,12 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 3 REQUIRED)
+
+# NO_EXTRAS: pybind11's link-time optimisation breaks a CUDA module.
+function(exabragg_add_module name library)
+  pybind11_add_module(${name} NO_EXTRAS ${ARGN})
+  target_link_libraries(${name} PRIVATE ${library})
+  target_compile_options(${name} PRIVATE -O1) # Nothing here is hot, and it halves the build time.
+  install(TARGETS ${name} DESTINATION exabragg)
+endfunction()
+
+exabragg_add_module(_model exabragg_model model.cpp)

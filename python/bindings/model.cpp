@@ -1,0 +1,152 @@
+// exabragg._model: the validated host values. It does not link Kokkos, so it imports on a login
+// node that has no GPU driver.
+#include "python/bindings/casters.hpp"
+#include "simtbx/model/error.hpp"
+#include "simtbx/model/limits.hpp"
+#include "simtbx/model/shot.hpp"
+
+#include <pybind11/native_enum.h>
+
+namespace py = pybind11;
+using namespace py::literals;
+
+namespace exabragg::python {
+namespace {
+
+template <class Value> Value validated(Value value) {
+  validate(value);
+  return value;
+}
+
+void bind_detector(py::module_& module) {
+  py::class_<Panel>(module, "Panel", "One flat panel; the detector checks it.")
+      .def(py::init<Vec3, Vec3, Vec3, std::array<double, 2>, std::array<std::int64_t, 2>>(),
+           "origin_mm"_a, "fast_axis"_a, "slow_axis"_a, "pixel_size_mm"_a, "size"_a);
+  py::class_<Detector>(module, "Detector", "Panels, their sensor and their masked boxes.")
+      .def(py::init([](std::vector<Panel> panels, double thickness,
+                       std::optional<double> attenuation, std::int64_t layers,
+                       const Array<int>& masked) {
+             return Detector(std::move(panels), {thickness, attenuation, layers},
+                             copy_records<PixelBox>(masked));
+           }),
+           "panels"_a, "thickness_mm"_a, "attenuation_length_mm"_a, "layers"_a, "masked"_a)
+      .def(
+          "require_pixels",
+          [](const Detector& detector, const Array<std::int64_t>& pixels) {
+            detector.require_pixels(records<std::int64_t>(pixels));
+          },
+          "pixels"_a, "Refuse flat indices that the detector does not have.");
+}
+
+void bind_crystal(py::module_& module) {
+  py::native_enum<Shape>(module, "Shape", "enum.Enum", "The shape of a spot.")
+      .value("square", Shape::square)
+      .value("round", Shape::round)
+      .value("gauss", Shape::gauss)
+      .value("tophat", Shape::tophat)
+      .finalize();
+  py::class_<DomainSize>(module, "DomainSize", "A domain's lengths along three axes.")
+      .def(py::init<Vec3, Mat3>(), "lengths_A"_a, "axes"_a);
+  py::class_<Diffuse>(module, "Diffuse", "Halos from correlated motion.")
+      .def(py::init([](Vec3 gamma, Vec3 sigma, std::int64_t stencil, double scale,
+                       const Array<double>& operators) {
+             return validated(Diffuse{gamma, sigma, stencil, scale, copy_records<Mat3>(operators)});
+           }),
+           "gamma_A"_a, "sigma_A"_a, "stencil"_a, "scale"_a, "operators"_a);
+  py::class_<Crystal>(module, "Crystal", "One lattice.")
+      .def(py::init([](const Mat3& cell, std::optional<Vec3> cells,
+                       std::optional<DomainSize> domain_size, Shape shape, double scale,
+                       double b_factor, const Array<double>& mosaic, std::optional<Diffuse> halos) {
+             return validated(Crystal{cell.x, cell.y, cell.z, cells, domain_size, shape, scale,
+                                      b_factor, copy_records<Mat3>(mosaic), std::move(halos)});
+           }),
+           "cell_A"_a, "cells"_a, "domain_size"_a, "shape"_a, "scale"_a, "b_factor_A2"_a,
+           "mosaic_rotations"_a, "diffuse"_a)
+      .def("spot_metric", &Crystal::spot_metric, "T in rho = |T delta|, by rows.")
+      .def("cell_count", &Crystal::cell_count, "The number of cells in a domain.");
+}
+
+void bind_structure_factors(py::module_& module) {
+  py::class_<Dispersion>(module, "Dispersion", "f' + i f'' of one group of sites, by energy.")
+      .def(py::init([](std::string name, const Array<double>& energies,
+                       const Array<std::complex<double>>& values) {
+             return validated(Dispersion{std::move(name), copy_records<double>(energies),
+                                         copy_records<std::complex<double>>(values)});
+           }),
+           "name"_a, "energies_eV"_a, "values"_a);
+  py::class_<StructureFactors, std::shared_ptr<StructureFactors>>(module, "StructureFactors",
+                                                                  "Amplitudes by Miller index.")
+      .def_static(
+          "from_tables",
+          [](const Array<int>& indices, const Array<double>& amplitudes) {
+            return StructureFactors(records<Miller>(indices), records<double>(amplitudes),
+                                    static_cast<std::size_t>(amplitudes.shape(1)));
+          },
+          "indices"_a, "amplitudes"_a, "From |F| as [reflection, table].")
+      .def_static(
+          "from_parts",
+          [](const Array<int>& indices, const Array<std::complex<float>>& parts,
+             std::vector<Dispersion> groups) {
+            return StructureFactors(records<Miller>(indices), records<std::complex<float>>(parts),
+                                    std::move(groups));
+          },
+          "indices"_a, "parts"_a, "groups"_a, "From F0 and each group's G as [reflection, part].");
+}
+
+void bind_shot(py::module_& module) {
+  py::class_<Beam>(module, "Beam", "A list of sources.")
+      .def(py::init([](const Array<double>& wavelengths, const Array<double>& weights,
+                       const Array<double>& directions, double fluence, double kahn, Vec3 axis) {
+             return validated(Beam{copy_records<double>(wavelengths), copy_records<double>(weights),
+                                   copy_records<Vec3>(directions), fluence, kahn, axis});
+           }),
+           "wavelengths_A"_a, "weights"_a, "directions"_a, "fluence_per_m2"_a, "kahn_factor"_a,
+           "polarization_axis"_a);
+  py::class_<Background>(module, "Background", "Scattering by amorphous matter.")
+      .def(py::init([](const Array<double>& stol, const Array<double>& amplitudes, double count) {
+             return validated(
+                 Background{copy_records<double>(stol), copy_records<double>(amplitudes), count});
+           }),
+           "stol_per_A"_a, "amplitudes"_a, "molecules"_a);
+  py::class_<Scan>(module, "Scan", "A rotation during the exposure.")
+      .def(py::init<>())
+      .def(py::init([](Vec3 axis, double start, double width, std::int64_t steps) {
+             return validated(Scan{axis, start, width, steps});
+           }),
+           "axis"_a, "start_deg"_a, "width_deg"_a, "steps"_a);
+  py::class_<Beamstop>(module, "Beamstop", "An opaque disc on an arm.")
+      .def(py::init([](Vec3 position, double radius, double arm_width, Vec3 arm_direction) {
+             return validated(Beamstop{position, radius, arm_width, arm_direction});
+           }),
+           "position_mm"_a, "radius_mm"_a, "arm_width_mm"_a, "arm_direction"_a);
+  py::class_<Shot>(module, "Shot", "Everything that may change from one image to the next.")
+      .def(py::init<Beam, std::vector<Crystal>, std::vector<Background>, Scan, std::int64_t,
+                    std::optional<double>, std::optional<double>, Vec3, std::optional<Beamstop>>(),
+           "beam"_a, "lattices"_a, "backgrounds"_a, "scan"_a, "oversample"_a, "d_min_A"_a,
+           "attenuation_length_mm"_a, "detector_shift_mm"_a, "beamstop"_a)
+      .def("validate",
+           py::overload_cast<const Shot&, const Detector&, const StructureFactors*>(&validate),
+           "detector"_a, "amplitudes"_a, "Check each part, and that the parts fit together.");
+}
+
+} // namespace
+} // namespace exabragg::python
+
+PYBIND11_MODULE(_model, module) {
+  using namespace exabragg;
+  module.doc() = "The validated host values of exabragg.";
+  auto& error = py::register_exception<InputError>(module, "InputError", PyExc_ValueError);
+  error.attr("__module__") = "exabragg";
+  error.doc() = "Wrong input. The message names the key, the value and the remedy.";
+  module.attr("EV_TIMES_A") = eV_times_A;
+  module.def(
+      "require_memory",
+      [](std::string_view what, double bytes) {
+        limits::require_memory(what, bytes, limits::host_memory_bytes());
+      },
+      "what"_a, "size_bytes"_a, "Refuse a size beyond the host's memory.");
+  python::bind_detector(module);
+  python::bind_crystal(module);
+  python::bind_structure_factors(module);
+  python::bind_shot(module);
+}

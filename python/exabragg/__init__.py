@@ -1,0 +1,30 @@
+"""A fast simulator of X-ray diffraction images, for CPUs and GPUs."""
+
+from exabragg._background import Background
+from exabragg._beam import Beam
+from exabragg._beamstop import Beamstop
+from exabragg._crystal import Crystal, Diffuse
+from exabragg._detector import Detector, Panel
+from exabragg._model import InputError
+from exabragg._scan import Scan
+from exabragg._simulator import Result, Simulator
+from exabragg._structure_factors import StructureFactors
+from exabragg._values import InputWarning
+from exabragg._whitelist import Whitelist
+
+__all__ = [
+    "Background",
+    "Beam",
+    "Beamstop",
+    "Crystal",
+    "Detector",
+    "Diffuse",
+    "InputError",
+    "InputWarning",
+    "Panel",
+    "Result",
+    "Scan",
+    "Simulator",
+    "StructureFactors",
+    "Whitelist",
+]

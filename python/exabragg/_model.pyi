@@ -1,0 +1,123 @@
+import enum
+from collections.abc import Sequence
+
+from numpy.typing import ArrayLike
+
+EV_TIMES_A: float
+
+class InputError(ValueError): ...
+
+def require_memory(what: str, size_bytes: float) -> None: ...
+
+class Panel:
+    def __init__(
+        self,
+        origin_mm: ArrayLike,
+        fast_axis: ArrayLike,
+        slow_axis: ArrayLike,
+        pixel_size_mm: ArrayLike,
+        size: ArrayLike,
+    ) -> None: ...
+
+class Detector:
+    def __init__(
+        self,
+        panels: Sequence[Panel],
+        thickness_mm: float,
+        attenuation_length_mm: float | None,
+        layers: int,
+        masked: ArrayLike,
+    ) -> None: ...
+    def require_pixels(self, pixels: ArrayLike) -> None: ...
+
+class Shape(enum.Enum):
+    square = 0
+    round = 1
+    gauss = 2
+    tophat = 3
+
+class DomainSize:
+    def __init__(self, lengths_A: ArrayLike, axes: ArrayLike) -> None: ...
+
+class Diffuse:
+    def __init__(
+        self,
+        gamma_A: ArrayLike,
+        sigma_A: ArrayLike,
+        stencil: int,
+        scale: float,
+        operators: ArrayLike,
+    ) -> None: ...
+
+class Crystal:
+    def __init__(
+        self,
+        cell_A: ArrayLike,
+        cells: ArrayLike | None,
+        domain_size: DomainSize | None,
+        shape: Shape,
+        scale: float,
+        b_factor_A2: float,
+        mosaic_rotations: ArrayLike,
+        diffuse: Diffuse | None,
+    ) -> None: ...
+    def spot_metric(self) -> tuple[tuple[float, ...], ...]: ...
+    def cell_count(self) -> float: ...
+
+class Dispersion:
+    def __init__(self, name: str, energies_eV: ArrayLike, values: ArrayLike) -> None: ...
+
+class StructureFactors:
+    @staticmethod
+    def from_tables(indices: ArrayLike, amplitudes: ArrayLike) -> StructureFactors: ...
+    @staticmethod
+    def from_parts(
+        indices: ArrayLike, parts: ArrayLike, groups: Sequence[Dispersion]
+    ) -> StructureFactors: ...
+
+class Beam:
+    def __init__(
+        self,
+        wavelengths_A: ArrayLike,
+        weights: ArrayLike,
+        directions: ArrayLike,
+        fluence_per_m2: float,
+        kahn_factor: float,
+        polarization_axis: ArrayLike,
+    ) -> None: ...
+
+class Background:
+    def __init__(self, stol_per_A: ArrayLike, amplitudes: ArrayLike, molecules: float) -> None: ...
+
+class Scan:
+    def __init__(
+        self,
+        axis: ArrayLike = ...,
+        start_deg: float = ...,
+        width_deg: float = ...,
+        steps: int = ...,
+    ) -> None: ...
+
+class Beamstop:
+    def __init__(
+        self,
+        position_mm: ArrayLike,
+        radius_mm: float,
+        arm_width_mm: float,
+        arm_direction: ArrayLike,
+    ) -> None: ...
+
+class Shot:
+    def __init__(
+        self,
+        beam: Beam,
+        lattices: Sequence[Crystal],
+        backgrounds: Sequence[Background],
+        scan: Scan,
+        oversample: int,
+        d_min_A: float | None,
+        attenuation_length_mm: float | None,
+        detector_shift_mm: ArrayLike,
+        beamstop: Beamstop | None,
+    ) -> None: ...
+    def validate(self, detector: Detector, amplitudes: StructureFactors | None) -> None: ...

@@ -1,0 +1,23 @@
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import ArrayLike, NDArray
+
+from exabragg import _model
+
+class Values:
+    def on_host(self) -> NDArray[Any]: ...
+    def dlpack(self, shape: Sequence[int]) -> object: ...
+    def dlpack_device(self) -> tuple[int, int]: ...
+
+class Simulator:
+    def __init__(
+        self,
+        detector: _model.Detector,
+        amplitudes: _model.StructureFactors | None,
+        pixels: ArrayLike | None,
+        exact: bool,
+    ) -> None: ...
+    def backend(self) -> str: ...
+    def policy_bytes(self) -> int: ...
+    def render(self, shot: _model.Shot) -> tuple[Values, float]: ...

@@ -1,0 +1,52 @@
+"""Everything that may change from one image to the next."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from numpy.typing import ArrayLike
+
+from exabragg import _model
+from exabragg._background import Background
+from exabragg._beam import Beam
+from exabragg._beamstop import Beamstop
+from exabragg._crystal import Crystal
+from exabragg._detector import Detector
+from exabragg._scan import Scan
+from exabragg._values import instance, integer, numbers, optional_number
+
+T = TypeVar("T")
+
+
+def listed(key: str, given: T | Sequence[T] | None, kind: type[T]) -> tuple[T, ...]:
+    """None, one or several of `kind`, as a tuple."""
+    if given is None:
+        return ()
+    several = given if isinstance(given, Sequence) else [given]
+    return tuple(instance(key, each, kind) for each in several)
+
+
+@dataclass(frozen=True)
+class Shot:
+    beam: Beam
+    lattices: tuple[Crystal, ...] = ()
+    backgrounds: tuple[Background, ...] = ()
+    scan: Scan | None = None
+    oversample: int = 1
+    d_min_A: float | None = None
+    beamstop: Beamstop | None = None
+    detector_shift_mm: ArrayLike = (0, 0, 0)
+
+    def native(self, detector: Detector) -> _model.Shot:
+        beamstop = self.beamstop
+        return _model.Shot(
+            instance("beam", self.beam, Beam)._native,
+            [crystal._native for crystal in self.lattices],
+            [background._native for background in self.backgrounds],
+            _model.Scan() if self.scan is None else instance("scan", self.scan, Scan)._native,
+            integer("sampling.oversample", self.oversample),
+            optional_number("sampling.d_min_A", self.d_min_A),
+            detector._attenuation_length_for(self.beam),
+            numbers("detector_shift_mm", self.detector_shift_mm, 3),
+            None if beamstop is None else instance("beamstop", beamstop, Beamstop)._native,
+        )

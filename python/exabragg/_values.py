@@ -1,0 +1,109 @@
+"""What the model's classes share: checked arguments, read-only arrays, copies with changes."""
+
+import inspect
+import os
+import reprlib
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from exabragg._model import InputError
+
+Floats: TypeAlias = NDArray[np.float64]
+Integers: TypeAlias = NDArray[np.int64]
+PathLike: TypeAlias = str | os.PathLike[str]
+T = TypeVar("T")
+
+
+class InputWarning(UserWarning):
+    """Input that is used as given, but is probably not what was meant."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=3)
+
+
+def _array(key: str, value: ArrayLike, shape: tuple[int, ...], noun: str) -> NDArray[Any]:
+    """`value` as an array of real numbers, where -1 in `shape` stands for any length."""
+    try:
+        array = np.asarray(value)
+    except ValueError:  # Rows of unequal length.
+        array = np.asarray(None)
+    if array.shape == (0,) and shape[:1] == (-1,):
+        return np.empty((0, *(max(n, 0) for n in shape[1:])), dtype=np.int64)
+    fits = array.ndim == len(shape) and all(
+        n in (-1, size) for n, size in zip(shape, array.shape, strict=True)
+    )
+    if not fits or array.dtype.kind not in "iuf":
+        counts = " x ".join("n" if n < 0 else str(n) for n in shape)
+        wanted = f"{counts} {noun}s" if shape else f"one {noun}"
+        raise InputError(f"{key} = {reprlib.repr(value)}: give {wanted}")
+    return array
+
+
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    array.flags.writeable = False
+    return array
+
+
+def numbers(key: str, value: ArrayLike, *shape: int) -> Floats:
+    """A read-only float64 copy of `value`; -1 in `shape` stands for any length."""
+    return _read_only(_array(key, value, shape, "number").astype(np.float64, order="C"))
+
+
+def integers(key: str, value: ArrayLike, *shape: int, bits: int = 64) -> Integers:
+    """Like `numbers`, for whole numbers that fit a signed integer of `bits`."""
+    array = _array(key, value, shape, "whole number")
+    limit = 2.0 ** (bits - 1)
+    wrong = (array >= limit) | (array < -limit)
+    if array.dtype.kind == "f":
+        wrong |= array != np.floor(array)
+    if wrong.any():
+        raise InputError(f"{key} = {array[wrong].flat[0]}: give a whole number below {limit:.0f}")
+    return _read_only(array.astype(np.int64, order="C"))
+
+
+def number(key: str, value: float) -> float:
+    return float(numbers(key, value))
+
+
+def optional_number(key: str, value: float | None) -> float | None:
+    return None if value is None else number(key, value)
+
+
+def integer(key: str, value: int) -> int:
+    return int(integers(key, value))
+
+
+def instance(key: str, value: object, kind: type[T]) -> T:
+    if not isinstance(value, kind):
+        raise InputError(f"{key} = {reprlib.repr(value)}: give an exabragg.{kind.__name__}")
+    return value
+
+
+class Value:
+    """An unchangeable object that keeps each argument of its constructor under the same name."""
+
+    def _arguments(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some arguments changed."""
+        return type(self)(**self._arguments() | changes)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if "_native" in self.__dict__:
+            raise AttributeError(f"a {type(self).__name__} cannot change: use replace({name}=...)")
+        super().__setattr__(name, value)
+
+    def __reduce__(self) -> tuple[Callable[[], Self], tuple[()]]:
+        return partial(type(self), **self._arguments()), ()
+
+    def __repr__(self) -> str:
+        with np.printoptions(threshold=12, edgeitems=2):
+            shown = (f"{name}={value!r}" for name, value in self._arguments().items())
+            return f"{type(self).__name__}({', '.join(shown)})"

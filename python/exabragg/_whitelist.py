@@ -1,0 +1,15 @@
+"""The pixels to render, where the whole detector is not wanted."""
+
+from numpy.typing import ArrayLike
+
+from exabragg._values import integers
+
+
+class Whitelist:
+    """Flat pixel indices. They may be unsorted, repeat or be none; values come in their order."""
+
+    def __init__(self, pixels: ArrayLike) -> None:
+        self.pixels = integers("pixels", pixels, -1)
+
+    def __len__(self) -> int:
+        return len(self.pixels)

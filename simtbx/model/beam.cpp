@@ -1,0 +1,61 @@
+#include "simtbx/model/beam.hpp"
+
+#include "simtbx/model/error.hpp"
+#include "simtbx/model/limits.hpp"
+
+#include <algorithm>
+
+namespace exabragg {
+
+using namespace detail;
+
+namespace {
+
+void require_one_a_source(std::string_view key, std::size_t count, const Beam& beam) {
+  if (count != beam.wavelengths_A.size()) {
+    refuse(key, " has ", count, " entries: give one for each of the ", beam.wavelengths_A.size(),
+           " wavelengths_A");
+  }
+}
+
+void validate_weights(const Beam& beam) {
+  require_one_a_source("beam.weights", beam.weights.size(), beam);
+  for (const double weight : beam.weights) {
+    require_within("beam.weights", weight, 0, 1e300);
+  }
+  if (*std::max_element(beam.weights.begin(), beam.weights.end()) == 0) {
+    refuse("beam.weights are all 0: give at least one source a positive weight");
+  }
+}
+
+void validate_directions(const Beam& beam) {
+  const bool shared = beam.directions.size() == 1;
+  if (!shared) {
+    require_one_a_source("beam.directions", beam.directions.size(), beam);
+  }
+  for (const Vec3& direction : beam.directions) {
+    require_direction(shared ? "beam.direction" : "beam.directions", direction);
+    if (beam.kahn_factor > 0 && norm(cross(unit(direction), unit(beam.polarization_axis))) < 1e-6) {
+      refuse("beam.polarization_axis = ", beam.polarization_axis, " lies along the beam, ",
+             direction, ": give an axis across it, or set kahn_factor = 0");
+    }
+  }
+}
+
+} // namespace
+
+void validate(const Beam& beam) {
+  require_count("beam.wavelengths_A", beam.wavelengths_A.size(), 1, limits::sources);
+  for (const double wavelength : beam.wavelengths_A) {
+    require_within("beam.wavelengths_A", wavelength, 1e-3, 1e3);
+  }
+  if (!beam.weights.empty()) {
+    validate_weights(beam);
+  }
+  require_within("beam.fluence_per_m2", beam.fluence_per_m2, 0, 1e60);
+  require_within("beam.kahn_factor", beam.kahn_factor, 0, 1);
+  require_direction("beam.polarization_axis", beam.polarization_axis);
+  validate_directions(beam);
+}
+
+} // namespace exabragg

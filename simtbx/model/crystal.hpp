@@ -1,0 +1,52 @@
+// One lattice: its cell in the laboratory frame at scan angle 0, its spots and its halos.
+#pragma once
+
+#include "simtbx/model/linear.hpp"
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+namespace exabragg {
+
+enum class Shape : std::uint8_t { square, round, gauss, tophat };
+
+/// A mosaic domain's extent as lengths, which do not depend on the setting of the cell.
+struct DomainSize {
+  Vec3 lengths_A{};
+  Mat3 axes = identity; ///< One row a length; in the laboratory frame, turning with the crystal.
+};
+
+/// Halos from motion of amplitude sigma, correlated over gamma; both along laboratory x, y, z.
+struct Diffuse {
+  Vec3 gamma_A{};
+  Vec3 sigma_A{};
+  std::int64_t stencil = 1;
+  double scale = 1;
+  std::vector<Mat3> operators{identity}; ///< Integer matrices that act on the column (h, k, l).
+};
+
+struct Crystal {
+  Vec3 a_A{}, b_A{}, c_A{};
+  std::optional<Vec3> cells{}; ///< Along a, b and c. Give this or domain_size.
+  std::optional<DomainSize> domain_size{};
+  Shape shape = Shape::gauss;
+  double scale = 1;
+  double b_factor_A2 = 0; ///< Multiplies each amplitude by exp(-B / 4d²).
+  std::vector<Mat3> mosaic_rotations{identity};
+  std::optional<Diffuse> diffuse{};
+
+  /// Rows a, b, c: takes a scattering vector to fractional Miller indices.
+  [[nodiscard]] Mat3 cell() const { return {a_A, b_A, c_A}; }
+  [[nodiscard]] double cell_volume_A3() const { return std::abs(determinant(cell())); }
+  /// T in ρ = |T δ|, where δ is the offset from a reflection in Miller indices.
+  [[nodiscard]] Mat3 spot_metric() const;
+  /// N, the number of cells in a domain.
+  [[nodiscard]] double cell_count() const;
+};
+
+/// Throws InputError.
+void validate(const Diffuse& diffuse);
+void validate(const Crystal& crystal);
+
+} // namespace exabragg

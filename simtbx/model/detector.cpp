@@ -1,0 +1,96 @@
+#include "simtbx/model/detector.hpp"
+
+#include "simtbx/model/error.hpp"
+#include "simtbx/model/limits.hpp"
+
+#include <algorithm>
+#include <string>
+
+namespace exabragg {
+
+using namespace detail;
+
+namespace {
+
+void normalise(Panel& panel, const std::string& key) {
+  require_within(key + ".origin_mm", panel.origin_mm, -1e7, 1e7);
+  require_direction(key + ".fast_axis", panel.fast_axis);
+  require_direction(key + ".slow_axis", panel.slow_axis);
+  for (const std::size_t axis : {0U, 1U}) {
+    require_within(key + ".pixel_size_mm", panel.pixel_size_mm[axis], 1e-6, 1e4);
+    require_within(key + ".size", static_cast<double>(panel.size[axis]), 1, limits::panel_side);
+  }
+  panel.fast_axis = unit(panel.fast_axis);
+  panel.slow_axis = unit(panel.slow_axis);
+  if (std::abs(dot(panel.fast_axis, panel.slow_axis)) > 0.01) {
+    refuse(key, ".fast_axis = ", panel.fast_axis, " and slow_axis = ", panel.slow_axis,
+           ": make them perpendicular, to within 0.01");
+  }
+  if (dot(panel.origin_mm, panel.normal()) < 1e-6) {
+    refuse(key, ".origin_mm = ", panel.origin_mm,
+           ": the panel's plane holds the sample; move it along its normal");
+  }
+}
+
+void validate(const Sensor& sensor) {
+  require_within("detector.thickness_mm", sensor.thickness_mm, 0, 1e3);
+  require_within("detector.layers", static_cast<double>(sensor.layers), 1, limits::layers);
+  if (sensor.attenuation_length_mm) {
+    require_within("detector.attenuation_length_mm", *sensor.attenuation_length_mm, 1e-9, 1e9);
+  }
+}
+
+void validate(const PixelBox& box, const std::vector<Panel>& panels) {
+  const auto inside = [](int begin, int end, std::int64_t size) {
+    return 0 <= begin && begin <= end && end <= size;
+  };
+  const auto panel = static_cast<std::size_t>(box.panel);
+  if (panel >= panels.size() || !inside(box.fast_begin, box.fast_end, panels[panel].size[0]) ||
+      !inside(box.slow_begin, box.slow_end, panels[panel].size[1])) {
+    refuse("detector.masked = [", box.panel, ", ", box.fast_begin, ", ", box.fast_end, ", ",
+           box.slow_begin, ", ", box.slow_end,
+           "]: give [panel, fast begin, fast end, slow begin, slow end] within a panel");
+  }
+}
+
+} // namespace
+
+Vec3 Panel::normal() const {
+  const Vec3 either = unit(cross(fast_axis, slow_axis));
+  return dot(either, origin_mm) < 0 ? -1.0 * either : either;
+}
+
+Detector::Detector(std::vector<Panel> panels, Sensor sensor, std::vector<PixelBox> masked)
+    : panels_(std::move(panels)), sensor_(sensor), masked_(std::move(masked)) {
+  require_count("detector.panels", panels_.size(), 1, limits::panels);
+  for (std::size_t i = 0; i < panels_.size(); ++i) {
+    normalise(panels_[i], "detector.panels[" + std::to_string(i) + "]");
+    first_pixels_.push_back(first_pixels_.back() + panels_[i].size[0] * panels_[i].size[1]);
+  }
+  validate(sensor_);
+  for (const PixelBox& box : masked_) {
+    validate(box, panels_);
+  }
+}
+
+PixelAddress Detector::address(std::int64_t pixel) const {
+  const auto panel =
+      static_cast<std::size_t>(std::upper_bound(first_pixels_.begin(), first_pixels_.end(), pixel) -
+                               first_pixels_.begin() - 1);
+  const std::int64_t within = pixel - first_pixels_[panel];
+  const std::int64_t width = panels_[panel].size[0];
+  return {static_cast<int>(panel), static_cast<int>(within / width),
+          static_cast<int>(within % width)};
+}
+
+void Detector::require_pixels(std::span<const std::int64_t> pixels) const {
+  require_count("pixels", pixels.size(), 0, limits::whitelist_pixels);
+  for (std::size_t i = 0; i < pixels.size(); ++i) {
+    if (pixels[i] < 0 || pixels[i] >= pixel_count()) {
+      refuse("pixels[", i, "] = ", pixels[i], " is out of range: give indices from 0 to ",
+             pixel_count() - 1);
+    }
+  }
+}
+
+} // namespace exabragg

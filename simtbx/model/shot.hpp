@@ -1,0 +1,48 @@
+// Everything that may change from one image to the next.
+#pragma once
+
+#include "simtbx/model/background.hpp"
+#include "simtbx/model/beam.hpp"
+#include "simtbx/model/crystal.hpp"
+#include "simtbx/model/detector.hpp"
+#include "simtbx/model/structure_factors.hpp"
+
+namespace exabragg {
+
+/// A right-handed rotation during the exposure, sampled at the middle of each step.
+struct Scan {
+  Vec3 axis{1, 0, 0};
+  double start_deg = 0;
+  double width_deg = 0;
+  std::int64_t steps = 1;
+
+  [[nodiscard]] Mat3 rotation_at(std::int64_t step) const;
+};
+
+/// An opaque disc across the beam, on an arm that runs outwards from its centre.
+struct Beamstop {
+  Vec3 position_mm{}; ///< The disc's centre; it faces the sample.
+  double radius_mm = 0;
+  double arm_width_mm = 0;
+  Vec3 arm_direction{0, -1, 0};
+};
+
+struct Shot {
+  Beam beam{};
+  std::vector<Crystal> lattices{};
+  std::vector<Background> backgrounds{};
+  Scan scan{};
+  std::int64_t oversample = 1; ///< Sub-pixels along each axis.
+  std::optional<double> d_min_A{};
+  std::optional<double> attenuation_length_mm{}; ///< In place of the sensor's own.
+  Vec3 detector_shift_mm{};                      ///< Moves every panel.
+  std::optional<Beamstop> beamstop{};
+};
+
+/// Throws InputError.
+void validate(const Scan& scan);
+void validate(const Beamstop& beamstop);
+/// Checks each part, and that the parts fit together. `amplitudes` is null if there are none.
+void validate(const Shot& shot, const Detector& detector, const StructureFactors* amplitudes);
+
+} // namespace exabragg

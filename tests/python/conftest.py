@@ -1,0 +1,47 @@
+"""Fixtures for what lies outside the repository: sample files and DIALS.
+
+A test that needs one skips where it is absent, except in CI, where it fails.
+"""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+SHARED = Path(os.environ.get("EXABRAGG_SHARED", ROOT.parent / "shared"))
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "exabragg"
+DIALS = Path(os.environ.get("EXABRAGG_DIALS", CACHE / "dials"))
+
+
+def require(path, what):
+    if not path.exists():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+    return path
+
+
+@pytest.fixture(scope="session")
+def inputs():
+    """The folder of real files that other programs wrote."""
+    return require(SHARED / "inputs", "the sample files: set EXABRAGG_SHARED")
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """The folder of cases that simtbx computed."""
+    return require(SHARED / "reference", "the reference images: set EXABRAGG_SHARED")
+
+
+@pytest.fixture(scope="session")
+def dials():
+    """Runs a program of DIALS's environment, such as dials.import or python, for its output."""
+    programs = require(DIALS / "bin" / "dials.import", "DIALS: set EXABRAGG_DIALS").parent
+
+    def run(program, *arguments, cwd=None):
+        command = [programs / program, *map(str, arguments)]
+        done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return run
