@@ -1,0 +1,104 @@
+"""From a job file to the objects that render it."""
+
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from exabragg._job.arrays import read_array
+from exabragg._job.base import parse
+from exabragg._job.shots import Shots
+from exabragg._job.tables import Tables
+from exabragg._model import InputError
+from exabragg._shot import Shot
+from exabragg._structure_factors import StructureFactors
+from exabragg._values import PathLike
+from exabragg._whitelist import Whitelist
+
+_MOST_BYTES = 64 << 20
+
+
+class Job:
+    """A job file, read and checked. Slow parts are made on first use, after the cheap checks.
+
+    Args:
+        path: The TOML file.
+        pixels: A .npy file of flat pixel indices, which selects the whitelist policy.
+
+    Attributes:
+        text: The job as written.
+        input_files: Every file that the job names, and `pixels`.
+    """
+
+    def __init__(self, path: PathLike, *, pixels: PathLike | None = None) -> None:
+        self.path = Path(path)
+        self._pixels = None if pixels is None else Path(pixels)
+        with _naming(self.path):
+            self.text = _read_text(self.path)
+            try:
+                content = tomllib.loads(self.text)
+            except (tomllib.TOMLDecodeError, RecursionError) as error:
+                raise InputError(f"this is not valid TOML: {error}") from None
+            self.tables, self.input_files = parse(Tables, content, self.path.parent)
+            self.detector = self.tables.detector.build()
+        self._listed = None
+        if self._pixels is not None:
+            self._listed = self._read_pixels(self._pixels)
+            self.input_files.append(self._pixels)
+
+    @cached_property
+    def whitelist(self) -> Whitelist | None:
+        """The pixels to render, or None for all."""
+        return self._listed
+
+    @cached_property
+    def amplitudes(self) -> StructureFactors | None:
+        table = self.tables.structure_factors
+        with _naming(self.path):
+            return None if table is None else table.build()
+
+    @cached_property
+    def shots(self) -> Shots:
+        with _naming(self.path):
+            return Shots(self.tables, self.detector, lambda: self.amplitudes)
+
+    def shot(self, number: int) -> Shot:
+        with _naming(self.path):
+            return self.shots.shot(number)
+
+    def validate(self) -> None:
+        """Makes the slow parts, and checks that the first shot fits them."""
+        with _naming(self.path):
+            shot = self.shot(0).native(self.detector)
+            amplitudes = None if self.amplitudes is None else self.amplitudes._native
+            shot.validate(self.detector._native, amplitudes)
+
+    def _read_pixels(self, path: Path) -> Whitelist:
+        pixels = read_array("--pixels", path)
+        with _naming(path):
+            whitelist = Whitelist(pixels)
+            self.detector._native.require_pixels(whitelist.pixels)
+        return whitelist
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """Starts the message of any InputError with the file at fault, once."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from None
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MOST_BYTES + 1)
+        if len(content) > _MOST_BYTES:
+            raise InputError(f"a job file has at most {_MOST_BYTES >> 20} MB: give a TOML file")
+        return content.decode("utf-8-sig")
+    except OSError as error:
+        raise InputError(f"cannot read the job file ({error.strerror})") from None
+    except UnicodeDecodeError:
+        raise InputError("this is not UTF-8 text: give a TOML file, saved as UTF-8") from None

@@ -1,0 +1,37 @@
+"""The tables that a job may have, and which of them need each other."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from exabragg._job.background import BackgroundTable
+from exabragg._job.base import Table
+from exabragg._job.beam import BeamTable
+from exabragg._job.crystal import CrystalTable, DiffuseTable
+from exabragg._job.detector import DetectorTable
+from exabragg._job.sampling import SamplingTable
+from exabragg._job.scan import ScanTable
+from exabragg._job.structure_factors import StructureFactorsTable
+
+
+class Tables(Table):
+    beam: BeamTable
+    detector: DetectorTable
+    crystal: CrystalTable | None = None
+    structure_factors: StructureFactorsTable | None = None
+    diffuse: DiffuseTable | None = None
+    background: BackgroundTable | None = None
+    scan: ScanTable | None = None
+    sampling: SamplingTable = Field(default_factory=SamplingTable)
+
+    @model_validator(mode="after")
+    def _require_partners(self) -> Self:
+        if self.crystal is None:
+            for name in ("structure_factors", "diffuse"):
+                if getattr(self, name) is not None:
+                    raise ValueError(f"[{name}] has no use without [crystal]: add that table")
+            if self.background is None:
+                raise ValueError("nothing scatters: add [crystal] or [background]")
+        elif self.structure_factors is None:
+            raise ValueError("[crystal] needs [structure_factors]: add that table")
+        return self
