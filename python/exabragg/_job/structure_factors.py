@@ -8,4 +8,4 @@ class StructureFactorsTable(Table):
     files: OneOrMore[InputFile]
 
     def build(self) -> StructureFactors:
-        return StructureFactors.from_files(self.files)
+        return StructureFactors.from_file(self.files)
