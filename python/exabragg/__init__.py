@@ -10,6 +10,7 @@ from exabragg._scan import Scan
 from exabragg._simulator import Result, Simulator
 from exabragg._structure_factors import StructureFactors
 from exabragg._values import InputWarning
+from exabragg._view import view
 from exabragg._whitelist import Whitelist
 
 __all__ = [
@@ -27,4 +28,5 @@ __all__ = [
     "Simulator",
     "StructureFactors",
     "Whitelist",
+    "view",
 ]

@@ -1,12 +1,14 @@
 """Detectors as lists of flat panels."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from exabragg import _model
 from exabragg._beam import Beam
+from exabragg._layout import Layout, unit
 from exabragg._model import InputError
 from exabragg._values import Value, instance, integer, integers, number, numbers, optional_number
 
@@ -91,6 +93,15 @@ class Detector(Value):
         """An image's shape: (panel, slow, fast), or flat where the panels differ in size."""
         (size, *others) = {tuple(panel.size.tolist()) for panel in self.panels}
         return (self.pixel_count,) if others else (len(self.panels), size[1], size[0])
+
+    @cached_property
+    def _layout(self) -> Layout:
+        axes = unit(np.array([(panel.fast_axis, panel.slow_axis) for panel in self.panels]))
+        return Layout(
+            np.array([panel.origin_mm for panel in self.panels]),
+            axes * np.array([panel.pixel_size_mm for panel in self.panels])[:, :, None],
+            np.array([panel.size for panel in self.panels]),
+        )
 
     def _attenuation_length_for(self, beam: Beam) -> float | None:
         return self.attenuation_length_mm

@@ -2,7 +2,7 @@
 
 from numpy.typing import ArrayLike
 
-from exabragg._values import integers
+from exabragg._values import Integers, integers
 
 
 class Whitelist:
@@ -10,6 +10,7 @@ class Whitelist:
 
     def __init__(self, pixels: ArrayLike) -> None:
         self.pixels = integers("pixels", pixels, -1)
+        self.boxes: Integers | None = None
 
     def __len__(self) -> int:
         return len(self.pixels)
