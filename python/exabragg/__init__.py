@@ -8,6 +8,7 @@ from exabragg._detector import Detector, Panel
 from exabragg._model import InputError
 from exabragg._scan import Scan
 from exabragg._simulator import Result, Simulator
+from exabragg._spectrum import Spectrum
 from exabragg._structure_factors import StructureFactors
 from exabragg._values import InputWarning
 from exabragg._view import view
@@ -26,6 +27,7 @@ __all__ = [
     "Result",
     "Scan",
     "Simulator",
+    "Spectrum",
     "StructureFactors",
     "Whitelist",
     "view",

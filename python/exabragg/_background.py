@@ -5,9 +5,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exabragg import _model
+from exabragg import _materials, _model
+from exabragg._beam import Beam
+from exabragg._checks import choice, number_within, refuse_unused
 from exabragg._tables import read_table
-from exabragg._values import PathLike, Value, number, numbers
+from exabragg._values import PathLike, Value, instance, number, numbers
 
 
 class Background(Value):
@@ -34,3 +36,35 @@ class Background(Value):
         table.require(np.diff(stol, prepend=-1) > 0, "is out of order: list stol strictly rising")
         table.require(len(stol) > 1, "is the only knot: give two or more")
         return cls(stol_per_A=stol, amplitudes=amplitudes, molecules=molecules)
+
+    @classmethod
+    def from_material(
+        cls,
+        material: str,
+        *,
+        thickness_mm: float,
+        beam: Beam,
+        ring_width_per_A: float | None = None,
+    ) -> Self:
+        """A slab across the whole beam, on the absolute scale.
+
+        Args:
+            material: "water", "air" or "ice".
+            thickness_mm: The beam's path through it.
+            beam: Its `spot_size_um` sets the number of molecules.
+            ring_width_per_A: For ice, a ring's full width at half maximum in 1/d; 0.002 by default.
+        """
+        choice("background.material", material, ("water", "air", "ice"))
+        thickness_m = number_within("background.thickness_mm", thickness_mm, 0, 1e6) / 1e3
+        volume_m3 = thickness_m * instance("beam", beam, Beam)._area_m2("background.thickness_mm")
+        if material == "ice":
+            width = 0.002 if ring_width_per_A is None else ring_width_per_A
+            matter = _materials.ice(number_within("background.ring_width_per_A", width, 1e-4, 0.1))
+        else:
+            refuse_unused("background", f"for {material}", ring_width_per_A=ring_width_per_A)
+            matter = _materials.water() if material == "water" else _materials.air()
+        return cls(
+            stol_per_A=matter.stol_per_A,
+            amplitudes=np.sqrt(matter.intensities),
+            molecules=volume_m3 * matter.molecules_per_m3,
+        )

@@ -3,17 +3,22 @@
 from numpy.typing import ArrayLike
 
 from exabragg import _model
-from exabragg._values import Value, integer, number, numbers
+from exabragg._checks import MOST_ORIENTATIONS, Count, count_or_auto
+from exabragg._values import Value, number, numbers
 
 
 class Scan(Value):
-    """A right-handed rotation about `axis`, sampled at the middle of each of `steps`."""
+    """A right-handed rotation about `axis`, sampled at the middle of each of `steps`.
+
+    With `steps="auto"` the simulator picks enough for the spots.
+    """
 
     def __init__(
-        self, *, axis: ArrayLike, start_deg: float, width_deg: float, steps: int = 1
+        self, *, axis: ArrayLike, start_deg: float, width_deg: float, steps: Count = 1
     ) -> None:
         self.axis = numbers("scan.axis", axis, 3)
         self.start_deg = number("scan.start_deg", start_deg)
         self.width_deg = number("scan.width_deg", width_deg)
-        self.steps = integer("scan.steps", steps)
-        self._native = _model.Scan(self.axis, self.start_deg, self.width_deg, self.steps)
+        self.steps = count_or_auto("scan.steps", steps, MOST_ORIENTATIONS)
+        count = 1 if self.steps == "auto" else self.steps
+        self._native = _model.Scan(self.axis, self.start_deg, self.width_deg, count)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from numpy.typing import ArrayLike
 
@@ -10,6 +10,7 @@ from exabragg import _model
 from exabragg._background import Background
 from exabragg._beam import Beam
 from exabragg._beamstop import Beamstop
+from exabragg._checks import Count
 from exabragg._crystal import Crystal
 from exabragg._detector import Detector
 from exabragg._scan import Scan
@@ -32,10 +33,12 @@ class Shot:
     lattices: tuple[Crystal, ...] = ()
     backgrounds: tuple[Background, ...] = ()
     scan: Scan | None = None
-    oversample: int = 1
+    oversample: Count = 1
     d_min_A: float | None = None
     beamstop: Beamstop | None = None
     detector_shift_mm: ArrayLike = (0, 0, 0)
+    sampling_settled: bool = False
+    """Whether each "auto" has been replaced, and any warning given."""
 
     def native(self, detector: Detector) -> _model.Shot:
         beamstop = self.beamstop
@@ -44,7 +47,7 @@ class Shot:
             [crystal._native for crystal in self.lattices],
             [background._native for background in self.backgrounds],
             _model.Scan() if self.scan is None else instance("scan", self.scan, Scan)._native,
-            integer("sampling.oversample", self.oversample),
+            integer("sampling.oversample", cast(int, self.oversample)),
             optional_number("sampling.d_min_A", self.d_min_A),
             detector._attenuation_length_for(self.beam),
             numbers("detector_shift_mm", self.detector_shift_mm, 3),

@@ -9,8 +9,10 @@ from numpy.typing import DTypeLike, NDArray
 from exabragg._background import Background
 from exabragg._beam import Beam
 from exabragg._beamstop import Beamstop
+from exabragg._checks import Count
 from exabragg._crystal import Crystal
 from exabragg._detector import Detector
+from exabragg._sampling import Sampling
 from exabragg._scan import Scan
 from exabragg._shot import Shot, listed
 from exabragg._structure_factors import StructureFactors
@@ -90,6 +92,7 @@ class Simulator:
             instance("amplitudes", amplitudes, StructureFactors)
         pixels = None if policy is None else instance("policy", policy, Whitelist).pixels
         self._shape = detector.shape if pixels is None else pixels.shape
+        self._sampling = Sampling(detector, amplitudes)
         self._native = _render.Simulator(
             detector._native, None if amplitudes is None else amplitudes._native, pixels, exact
         )
@@ -112,7 +115,7 @@ class Simulator:
         scan: Scan | None = None,
         background: Background | Sequence[Background] | None = None,
         beamstop: Beamstop | None = None,
-        oversample: int = 1,
+        oversample: Count = 1,
         d_min_A: float | None = None,
     ) -> Result:
         """The expected photons in each pixel.
@@ -123,7 +126,7 @@ class Simulator:
             scan: The crystal's rotation during the exposure.
             background: One amorphous scatterer or several.
             beamstop: Casts a shadow.
-            oversample: Sub-pixels along each axis.
+            oversample: Sub-pixels along each axis, or "auto" for enough.
             d_min_A: The crystal scatters to this resolution only.
         """
         lattices = listed("crystal", crystal, Crystal)
@@ -131,5 +134,6 @@ class Simulator:
         return self._render(Shot(beam, lattices, backgrounds, scan, oversample, d_min_A, beamstop))
 
     def _render(self, shot: Shot) -> Result:
+        shot = self._sampling.settle(shot)
         values, seconds = self._native.render(shot.native(self._detector))
         return Result(values, self._shape, seconds)

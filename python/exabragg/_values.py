@@ -5,8 +5,8 @@ import os
 import reprlib
 import warnings
 from collections.abc import Callable
-from functools import partial
-from typing import Any, Self, TypeAlias, TypeVar
+from functools import cache, partial
+from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -88,8 +88,16 @@ def instance(key: str, value: object, kind: type[T]) -> T:
 class Value:
     """An unchangeable object that keeps each argument of its constructor under the same name."""
 
+    _ALTERNATIVES: ClassVar[tuple[str, ...]] = ()
+    """Arguments that are not kept, because the constructor turns them into others."""
+
+    @classmethod
+    @cache
+    def _kept(cls) -> list[str]:
+        return [name for name in inspect.signature(cls).parameters if name not in cls._ALTERNATIVES]
+
     def _arguments(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+        return {name: getattr(self, name) for name in self._kept()}
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some arguments changed."""

@@ -1,12 +1,30 @@
 """The [background] table."""
 
+from typing import Self
+
+from pydantic import model_validator
+
 from exabragg._background import Background
+from exabragg._beam import Beam
 from exabragg._job.base import InputFile, Table
 
 
 class BackgroundTable(Table):
-    file: InputFile
-    molecules: float
+    material: str | None = None
+    thickness_mm: float | None = None
+    ring_width_per_A: float | None = None
+    file: InputFile | None = None
+    molecules: float | None = None
 
-    def build(self) -> Background:
-        return Background.from_file(self.file, molecules=self.molecules)
+    @model_validator(mode="after")
+    def _require_one_kind(self) -> Self:
+        given = self.model_fields_set
+        slab = given - {"ring_width_per_A"} == {"material", "thickness_mm"}
+        if not slab and given != {"file", "molecules"}:
+            raise ValueError("give either material and thickness_mm, or file and molecules")
+        return self
+
+    def build(self, beam: Beam) -> Background:
+        if self.file is None:
+            return Background.from_material(**self.given(), beam=beam)
+        return Background.from_file(self.file, **self.given(but=("file",)))

@@ -1,5 +1,6 @@
 """The [scan] table."""
 
+from exabragg._checks import Count
 from exabragg._job.base import Table, Vector
 from exabragg._scan import Scan
 
@@ -8,7 +9,7 @@ class ScanTable(Table):
     axis: Vector
     start_deg: float
     width_deg: float
-    steps: int | None = None
+    steps: Count | None = None
 
     def build(self) -> Scan:
         return Scan(**self.given())

@@ -5,8 +5,8 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from exabragg._job.background import BackgroundTable
-from exabragg._job.base import Table
-from exabragg._job.beam import BeamTable
+from exabragg._job.base import OneOrMore, Table
+from exabragg._job.beam import BeamstopTable, BeamTable
 from exabragg._job.crystal import CrystalTable, DiffuseTable
 from exabragg._job.detector import DetectorTable
 from exabragg._job.sampling import SamplingTable
@@ -17,10 +17,11 @@ from exabragg._job.structure_factors import StructureFactorsTable
 class Tables(Table):
     beam: BeamTable
     detector: DetectorTable
-    crystal: CrystalTable | None = None
+    crystal: OneOrMore[CrystalTable] | None = None
     structure_factors: StructureFactorsTable | None = None
     diffuse: DiffuseTable | None = None
-    background: BackgroundTable | None = None
+    background: OneOrMore[BackgroundTable] | None = None
+    beamstop: BeamstopTable | None = None
     scan: ScanTable | None = None
     sampling: SamplingTable = Field(default_factory=SamplingTable)
 
