@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from exabragg import _model
 from exabragg._model import InputError
@@ -19,6 +19,13 @@ from exabragg._values import Floats, Integers
 def unit(vectors: Floats) -> Floats:
     """Vectors along the last axis, scaled to length 1."""
     return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True))
+
+
+def rotation(axis: ArrayLike, angle_deg: float) -> Floats:
+    """The matrix of a right-handed turn."""
+    cross = np.cross(np.eye(3), unit(np.asarray(axis, dtype=np.float64)))
+    angle = np.radians(angle_deg)
+    return np.asarray(np.eye(3) + np.sin(angle) * cross + (1 - np.cos(angle)) * cross @ cross)
 
 
 def ranges(begins: Integers, ends: Integers) -> tuple[Integers, Integers]:
@@ -92,9 +99,9 @@ class Layout:
                 f"{key} names panel {panel[wrong][0]}, but the detector's panels are 0 to "
                 f"{len(self.sizes) - 1}: give the detector that these boxes belong to"
             )
-        if (wrong := (ends < begins).any(axis=1)).any():
+        if (backwards := (ends < begins).any(axis=1)).any():
             raise InputError(
-                f"{key} holds {boxes[wrong][0].tolist()}: "
+                f"{key} holds {boxes[backwards][0].tolist()}: "
                 "an end is too low; give [panel, fast begin, fast end, slow begin, slow end]"
             )
         clipped = boxes.copy()
@@ -127,6 +134,10 @@ def _pixels_of(begins: Integers, ends: Integers) -> Integers:
     count = np.maximum(ends - begins, 0).sum(dtype=np.float64)
     _model.require_memory(f"a whitelist of {count:.0f} pixels", 32 * count)
     return ranges(begins, ends)[1]
+
+
+def has_pixels(boxes: Integers) -> NDArray[np.bool_]:
+    return np.asarray((boxes[:, 1::2] < boxes[:, 2::2]).all(axis=1))
 
 
 def boxes_of_mask(panel: int, mask: NDArray[Any]) -> Integers:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from exabragg import _model
 from exabragg._beam import Beam
 from exabragg._detector import Detector
-from exabragg._layout import Layout, unit
+from exabragg._layout import Layout, has_pixels, unit
 from exabragg._model import InputError
 from exabragg._values import Floats, Integers, instance, integer, numbers
 from exabragg._whitelist import Whitelist
@@ -91,10 +91,10 @@ class _Camera:
 
     def _plane(self, points: Floats) -> Floats:
         local = unit(points) @ self.frame.T
-        ahead = local[..., 2:]
+        across, ahead = local[..., :2], local[..., 2:]
         if self.pinhole:
-            return local[..., :2] / np.where(ahead > 1e-3, ahead, np.nan)
-        return local[..., :2] / np.sinc(np.arccos(ahead.clip(-1 + 1e-12, 1)) / np.pi)
+            return np.asarray(across / np.where(ahead > 1e-3, ahead, np.nan))
+        return np.asarray(across / np.sinc(np.arccos(ahead.clip(-1 + 1e-12, 1)) / np.pi))
 
     def positions(self, points: Floats) -> Floats:
         """Picture (x, y) of laboratory points; NaN where the camera cannot see them."""
@@ -200,7 +200,7 @@ def _draw_boxes(
     if shoeboxes.boxes is None:
         raise InputError("shoeboxes has no boxes: give a whitelist of boxes, reflections or spots")
     boxes = layout.clip("shoeboxes", shoeboxes.boxes)
-    boxes = boxes[(boxes[:, 1::2] < boxes[:, 2::2]).all(axis=1)]
+    boxes = boxes[has_pixels(boxes)]
     corners = boxes[:, [[1, 3], [2, 3], [2, 4], [1, 4]]] @ layout.steps_mm[boxes[:, 0]]
     outlines = camera.positions(layout.origins_mm[boxes[:, :1]] + corners)
     # The line goes outside the box, so that it hides no spot.
