@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exabragg import _model
+from exabragg import _borrowed, _model
 from exabragg._checks import (
     integer_within,
     number_within,
@@ -17,7 +17,7 @@ from exabragg._checks import (
 )
 from exabragg._model import InputError
 from exabragg._spectrum import ENERGIES_EV, Spectrum
-from exabragg._values import Floats, Value, instance, number, numbers
+from exabragg._values import Floats, PathLike, Value, instance, number, numbers
 
 FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
 _MOST_SOURCES = 1_000_000
@@ -101,6 +101,27 @@ class Beam(Value):
         self._native = _model.Beam(
             *self._sources(), self.fluence_per_m2, self.kahn_factor, self.polarization_axis
         )
+
+    @classmethod
+    def from_file(
+        cls,
+        path: PathLike,
+        *,
+        experiment: int | None = None,
+        image: int | None = None,
+        **arguments: Any,
+    ) -> Self:
+        """The wavelength, direction and polarization of a DIALS .expt, or a .geom's wavelength.
+
+        `experiment` counts from 0, and `image` selects from a beam that varies along a scan.
+        `arguments` give the photons, and replace what the file has.
+        """
+        return cls(**_borrowed.from_file("beam", path, experiment, image, arguments))
+
+    @classmethod
+    def from_dxtbx(cls, model: object, *, image: int | None = None, **arguments: Any) -> Self:
+        """Like `from_file`, for a dxtbx Experiment or Beam."""
+        return cls(**_borrowed.from_dxtbx("beam", model, image, arguments))
 
     @property
     def mean_energy_eV(self) -> float:

@@ -64,7 +64,8 @@ def the_one_given(table: str, **alternatives: object) -> str:
     given = [name for name, value in alternatives.items() if value is not None]
     if not given:
         first, *others = alternatives
-        raise InputError(f"{table}.{first} is missing: add it, or {' or '.join(others)}")
+        instead = f", or {' or '.join(others)}" if others else ""
+        raise InputError(f"{table}.{first} is missing: add it{instead}")
     if len(given) > 1:
         raise InputError(f"{table}.{given[0]} and {table}.{given[1]}: give one of the two")
     return given[0]

@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Literal, Self, Unpack
+from typing import Self, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from exabragg import _model
 from exabragg._beam import Beam
+from exabragg._checks import Count, count_or_auto
 from exabragg._geom import Geom, is_geom
 from exabragg._layout import Layout, boxes_of_mask, has_pixels, unit
 from exabragg._model import InputError
@@ -26,7 +27,6 @@ from exabragg._values import (
     PathLike,
     Value,
     instance,
-    integer,
     integers,
     number,
     numbers,
@@ -87,7 +87,7 @@ class Detector(Value):
         thickness_mm: float = 0,
         material: str | None = None,
         attenuation_length_mm: float | None = None,
-        layers: int | Literal["auto"] = 1,
+        layers: Count = 1,
         masked: ArrayLike = (),
     ) -> None:
         self.panels = tuple(instance("detector.panels", panel, Panel) for panel in panels)
@@ -102,10 +102,10 @@ class Detector(Value):
                 f"detector.thickness_mm = {thickness_mm}: "
                 "give material or attenuation_length_mm as well"
             )
-        if layers == "auto":
+        if count_or_auto("detector.layers", layers, 1000) == "auto":
             self._checked(1)
             layers = self._enough_layers(LOW_ENERGY_eV)
-        self.layers = integer("detector.layers", layers)
+        self.layers = int(layers)
         self._native = self._checked(self.layers)
 
     @classmethod

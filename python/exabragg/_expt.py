@@ -11,9 +11,10 @@ import pydantic
 
 from exabragg import _expt_schema as schema
 from exabragg import _model
-from exabragg._layout import rotation, unit
+from exabragg._layout import unit
 from exabragg._model import InputError
 from exabragg._plain_detector import PlainDetector
+from exabragg._rotations import about
 from exabragg._sensor import Sensor, attenuation_length, known_material
 from exabragg._tables import existing_file
 from exabragg._values import Floats, PathLike, integer, warn
@@ -49,8 +50,8 @@ class Experiment:
         electric = np.cross(direction, beam.polarization_normal)
         kahn_factor = 2 * beam.polarization_fraction - 1
         arguments = {"direction": direction, "kahn_factor": abs(kahn_factor)}
-        if kahn_factor != 0:
-            axis = electric if kahn_factor > 0 else np.cross(direction, electric)
+        if kahn_factor != 0 or electric.any():
+            axis = electric if kahn_factor >= 0 else np.cross(direction, electric)
             arguments["polarization_axis"] = axis
         return arguments | ({"wavelengths_A": [wavelength_A]} if wavelength_A > 0 else {})
 
@@ -142,7 +143,7 @@ class Experiment:
         """The scan axis in the laboratory, and the crystal's rotation at scan angle 0."""
         goniometer = self._checked(schema.Goniometer)
         if goniometer.axes:
-            turns = list(map(rotation, goniometer.axes, goniometer.angles))
+            turns = about(unit(np.array(goniometer.axes)), np.radians(goniometer.angles))
             scanned = goniometer.scan_axis
             axis = np.array(goniometer.axes[scanned])
             fixed, setting = _in_turn(turns[:scanned]), _in_turn(turns[scanned + 1 :])
@@ -222,7 +223,7 @@ def _parallax(panel: schema.Panel) -> tuple[float, float]:
     return (thickness_mm, mu) if corrected else (0, 0)
 
 
-def _in_turn(rotations: Sequence[Floats]) -> Floats:
+def _in_turn(rotations: Floats) -> Floats:
     """The rotation that applies the first, then the second, and so on."""
     product = np.eye(3)
     for rotation in rotations:

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from exabragg import _model
 from exabragg._model import InputError
@@ -19,13 +19,6 @@ from exabragg._values import Floats, Integers
 def unit(vectors: Floats) -> Floats:
     """Vectors along the last axis, scaled to length 1."""
     return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True))
-
-
-def rotation(axis: ArrayLike, angle_deg: float) -> Floats:
-    """The matrix of a right-handed turn."""
-    cross = np.cross(np.eye(3), unit(np.asarray(axis, dtype=np.float64)))
-    angle = np.radians(angle_deg)
-    return np.asarray(np.eye(3) + np.sin(angle) * cross + (1 - np.cos(angle)) * cross @ cross)
 
 
 def ranges(begins: Integers, ends: Integers) -> tuple[Integers, Integers]:

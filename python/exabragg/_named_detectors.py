@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from exabragg._checks import number_within
 from exabragg._model import InputError
 from exabragg._plain_detector import PlainDetector
 from exabragg._sensor import Sensor
@@ -55,8 +56,7 @@ def named_detector(
     size: ArrayLike | None,
     pixel_size_mm: float | None,
 ) -> PlainDetector:
-    if not 0 < number("detector.distance_mm", distance_mm) < np.inf:
-        raise InputError(f"detector.distance_mm = {distance_mm}: give a length above 0")
+    distance_mm = number_within("detector.distance_mm", distance_mm, 1e-3, 1e7)
     sensor: Sensor = {}
     gaps = []
     if _spelling(name) == "square":

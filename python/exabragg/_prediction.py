@@ -17,14 +17,16 @@ from exabragg import _model
 from exabragg._beam import Beam
 from exabragg._crystal import Crystal
 from exabragg._detector import Detector
-from exabragg._layout import Layout, has_pixels, ranges, rotation, unit
+from exabragg._layout import Layout, has_pixels, ranges, unit
+from exabragg._rotations import about
 from exabragg._scan import Scan
 from exabragg._values import Floats, Integers
 
 # The radius ρ of a spot. A Gaussian is down to 1e-5 there; the last two have tails beyond any.
 _REACH = {"gauss": 1.9, "tophat": 0.631, "round": 3.0, "square": 3.0}
 _MOST_DOMAINS = 64
-_MOST_DIRECTIONS = 16
+_MOST_DIRECTIONS = 9
+_DOMAINS_FOR_AUTO = 10_000
 _MOST_ANGLES = 720
 _ANGLE_STEP_DEG = 0.1
 _TERMS_AT_ONCE = 1 << 18
@@ -59,11 +61,13 @@ def predict(
 ) -> Spots:
     """A scan is taken as continuous, and a spectrum as filling its range of wavelengths."""
     layout = detector._layout
-    used = slice(None) if beam.weights is None else beam.weights > 0
-    k = 1 / beam.wavelengths_A[used]
-    band = float(k.min()), float(k.max())
-    given = beam.direction[None] if beam.directions is None else beam.directions[used]
+    wavelengths_A, weights, given = beam._sources()
+    used = weights > 0 if len(weights) else slice(None)
+    band = 1 / float(wavelengths_A[used].max()), 1 / float(wavelengths_A[used].min())
+    given = given[None] if given.ndim == 1 else given[used]
     directions, direction_slack = _cover(unit(given), _MOST_DIRECTIONS)
+    if crystal.mosaic_domains == "auto":  # Not drawn until rendered, so allow for any draw.
+        crystal = crystal.replace(mosaic_domains=_DOMAINS_FOR_AUTO)
     domains, domain_slack = _cover(crystal.mosaic_rotations, _MOST_DOMAINS)
     turns, turn_slack = _turns(scan)
 
@@ -86,7 +90,9 @@ def predict(
         for direction in directions:
             candidates = _near_sphere(bases[0], direction, band, shell, q_max)
             for indices in _batches(candidates, _TERMS_AT_ONCE // len(bases)):
-                q = (indices @ bases.reshape(-1, 3).T).reshape(len(indices), -1, 3)
+                q = (indices.astype(np.float64) @ bases.reshape(-1, 3).T).reshape(
+                    len(indices), -1, 3
+                )
                 cones = _cones(q, direction, band, radius, slack)
                 found, boxes = _boxes(layout, detector.thickness_mm, outlines, cones)
                 entering = np.zeros(len(found), dtype=bool)
@@ -106,22 +112,23 @@ def _cover(points: Floats, most: int) -> tuple[Floats, float]:
     For rotations, that is the farthest that they can move a unit vector apart.
     """
     flat = points.reshape(len(points), -1)
-    chosen, distances = [], np.full(len(flat), np.inf)
+    chosen: list[int] = []
+    distances = np.full(len(flat), np.inf)
     while len(chosen) < most and distances.max() > 0:
         chosen.append(int(distances.argmax()))
         distances = np.minimum(distances, np.linalg.norm(flat - flat[chosen[-1]], axis=1))
     return points[chosen], float(distances.max() / (np.sqrt(2) if points.ndim == 3 else 1))
 
 
-def _turns(scan: Scan | None) -> tuple[list[Floats], float]:
+def _turns(scan: Scan | None) -> tuple[Floats, float]:
     """Rotations along the scan, and the farthest in radians that any angle is from one."""
     if scan is None:
-        return [np.eye(3)], 0
+        return np.eye(3)[None], 0
     width_deg = float(np.clip(scan.width_deg, -360, 360))
     count = int(np.clip(np.ceil(abs(width_deg) / _ANGLE_STEP_DEG), 1, _MOST_ANGLES))
     angles = scan.start_deg + (np.arange(count) + 0.5) * width_deg / count
     slack = np.radians(abs(width_deg) / count / 2)
-    return [rotation(scan.axis, angle) for angle in angles], slack
+    return about(unit(scan.axis), np.radians(angles)), slack
 
 
 def _near_sphere(
@@ -189,7 +196,9 @@ def _boxes(
     layout: Layout, thickness_mm: float, outlines: tuple[Floats, Floats], cones: _Cones
 ) -> tuple[Integers, Integers]:
     """Reflections, and the box round each one's cones on a panel."""
-    reflections, firsts, counts = np.unique(cones.reflections, return_index=True, return_counts=True)
+    reflections, firsts, counts = np.unique(
+        cones.reflections, return_index=True, return_counts=True
+    )
     leaders = cones.axes[firsts]
     strays = np.arccos(np.vecdot(cones.axes, np.repeat(leaders, counts, axis=0)).clip(-1, 1))
     strays += np.where(cones.sines < 1, np.arcsin(cones.sines), np.pi)

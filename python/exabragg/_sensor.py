@@ -1,9 +1,10 @@
 """Sensor materials, and how finely a sensor must be sampled in depth."""
 
-from typing import Literal, TypedDict
+from typing import TypedDict
 
 import numpy as np
 
+from exabragg._checks import Count
 from exabragg._layout import Layout, unit
 from exabragg._model import InputError
 
@@ -22,7 +23,7 @@ class Sensor(TypedDict, total=False):
     thickness_mm: float
     material: str | None
     attenuation_length_mm: float | None
-    layers: int | Literal["auto"]
+    layers: Count
 
 
 def known_material(name: object) -> str | None:

@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from exabragg import _model
 from exabragg._beam import Beam
+from exabragg._checks import integer_within
 from exabragg._detector import Detector
 from exabragg._layout import Layout, has_pixels, unit
 from exabragg._model import InputError
-from exabragg._values import Floats, Integers, instance, integer, numbers
+from exabragg._values import Floats, Integers, instance, numbers
 from exabragg._whitelist import Whitelist
 
 if TYPE_CHECKING:
@@ -21,7 +22,6 @@ _NO_PANEL = (150, 165, 185)
 _NO_VALUE = (215, 226, 240)
 _RING = (200, 40, 40)
 _BOX = (0, 150, 70)
-_SIZES = range(64, 8001)
 # A cell of this many picture pixels a side holds the centre of one, however it is turned.
 _SMALLEST_CELL = 1.5
 
@@ -48,9 +48,7 @@ def view(
     from PIL import Image, ImageDraw
 
     layout = instance("detector", detector, Detector)._layout
-    if integer("size", size) not in _SIZES:
-        raise InputError(f"size = {size}: give {_SIZES[0]} to {_SIZES[-1]} pixels")
-    camera = _Camera(layout, size)
+    camera = _Camera(layout, integer_within("size", size, 64, 4000))
     cells = camera.cell_counts(layout)
     if policy is None:
         panels = _shrink_image(detector, np.asarray(values), cells)

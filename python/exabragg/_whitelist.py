@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from exabragg._beam import Beam
+from exabragg._checks import integer_within, number_within
 from exabragg._crystal import Crystal
 from exabragg._detector import Detector
 from exabragg._layout import Layout, has_pixels
@@ -15,9 +16,7 @@ from exabragg._prediction import predict
 from exabragg._refl import Reflections
 from exabragg._scan import Scan
 from exabragg._shot import listed
-from exabragg._values import Integers, PathLike, instance, integer, integers, number, warn
-
-_MARGINS = range(1_000_001)
+from exabragg._values import Integers, PathLike, instance, integers, warn
 
 
 class Whitelist:
@@ -55,16 +54,21 @@ class Whitelist:
 
     @classmethod
     def from_boxes(cls, boxes: ArrayLike, detector: Detector, *, margin_px: int = 0) -> Self:
-        """Rows of [panel, fast begin, fast end, slow begin, slow end]; they may overlap or overhang.
+        """Rows of [panel, fast begin, fast end, slow begin, slow end].
 
-        `margin_px` widens each box on every side.
+        They may overlap, or overhang their panels. `margin_px` widens each box on every side.
         """
         key = "whitelist.boxes"
         return cls._of_boxes(key, integers(key, boxes, -1, 5, bits=32), None, detector, margin_px)
 
     @classmethod
     def from_reflections(
-        cls, path: PathLike, detector: Detector, *, experiment: int | None = None, margin_px: int = 0
+        cls,
+        path: PathLike,
+        detector: Detector,
+        *,
+        experiment: int | None = None,
+        margin_px: int = 0,
     ) -> Self:
         """The shoeboxes of a DIALS .refl file, one box for each row.
 
@@ -74,8 +78,10 @@ class Whitelist:
             experiment: Takes only the rows with this `id`; all rows by default.
             margin_px: Widens each box on every side.
         """
-        table = Reflections("whitelist.file", path)
-        rows = slice(None) if experiment is None else table.rows_of("whitelist.experiment", experiment)
+        table = Reflections("whitelist.reflections", path)
+        rows = (
+            slice(None) if experiment is None else table.rows_of("whitelist.experiment", experiment)
+        )
         indices = table.miller_indices[rows] if "miller_index" in table else None
         return cls._of_boxes(table.source, table.boxes[rows], indices, detector, margin_px)
 
@@ -98,8 +104,8 @@ class Whitelist:
         instance("beam", beam, Beam)
         if scan is not None:
             instance("scan", scan, Scan)
-        if d_min_A is not None and not number("d_min_A", d_min_A) > 0:
-            raise InputError(f"d_min_A = {d_min_A}: give a resolution above 0")
+        if d_min_A is not None:
+            d_min_A = number_within("sampling.d_min_A", d_min_A, 1e-3, 1e6)
         lattices = listed("crystal", crystal, Crystal)
         if not lattices:
             raise InputError("there is no crystal whose spots could be predicted: give one")
@@ -116,10 +122,14 @@ class Whitelist:
     def split(self, values: ArrayLike) -> list[NDArray[Any]]:
         """Rendered values box by box, as [slow, fast] arrays in the order of `boxes`."""
         if self.boxes is None or self._layout is None:
-            raise InputError("this whitelist has no boxes: make it from boxes, reflections or spots")
+            raise InputError(
+                "this whitelist has no boxes: make it from boxes, reflections or spots"
+            )
         flat = np.asarray(values)
         if flat.shape != self.pixels.shape:
-            raise InputError(f"values has the shape {flat.shape}: give this whitelist's {len(self)}")
+            raise InputError(
+                f"values has the shape {flat.shape}: give this whitelist's {len(self)}"
+            )
         boxed = flat[np.searchsorted(self.pixels, self._layout.pixels_by_box(self.boxes))]
         shapes = (self.boxes[:, 2::2] - self.boxes[:, 1::2])[:, ::-1]
         pieces = np.split(boxed, np.cumsum(shapes.prod(axis=1)))[:-1]
@@ -130,9 +140,7 @@ class Whitelist:
         cls, key: str, boxes: Integers, indices: Integers | None, detector: Detector, margin_px: int
     ) -> Self:
         layout = instance("detector", detector, Detector)._layout
-        margin = integer("whitelist.margin_px", margin_px)
-        if margin not in _MARGINS:
-            raise InputError(f"whitelist.margin_px = {margin}: give 0 to {_MARGINS[-1]} pixels")
+        margin = integer_within("whitelist.margin_px", margin_px, 0, 1_000_000)
         clipped = layout.clip(key, boxes, margin)
         if outside := np.count_nonzero(has_pixels(boxes) & ~has_pixels(clipped)):
             warn(f"{key}: {outside} of {len(boxes)} boxes miss their panel; is the detector right?")

@@ -42,6 +42,7 @@ InputFile: TypeAlias = Annotated[Path, BeforeValidator(_input_file)]
 Pair: TypeAlias = Annotated[list[T], Field(min_length=2, max_length=2)]
 Triple: TypeAlias = Annotated[list[T], Field(min_length=3, max_length=3)]
 Vector: TypeAlias = Triple[float]
+Box: TypeAlias = Annotated[list[int], Field(min_length=5, max_length=5)]
 OneOrMore: TypeAlias = Annotated[
     list[T],
     Field(min_length=1),

@@ -3,10 +3,11 @@
 from exabragg._beam import Beam
 from exabragg._beamstop import Beamstop
 from exabragg._job.base import Pair, Table, Vector
+from exabragg._job.borrowing import BorrowingTable
 from exabragg._job.spectrum import SpectrumTable
 
 
-class BeamTable(Table):
+class BeamTable(BorrowingTable):
     energy_eV: float | None = None
     wavelength_A: float | None = None
     spectrum: SpectrumTable | None = None
@@ -26,7 +27,7 @@ class BeamTable(Table):
         arguments = self.given()
         if self.spectrum is not None:
             arguments["spectrum"] = self.spectrum.spectra[0]
-        return Beam(**arguments)
+        return self.make(Beam, arguments)
 
 
 class BeamstopTable(Table):

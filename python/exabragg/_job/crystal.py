@@ -9,6 +9,7 @@ from exabragg._checks import Count
 from exabragg._crystal import Crystal, Diffuse
 from exabragg._job.arrays import read_array
 from exabragg._job.base import InputFile, Table, Triple, Vector
+from exabragg._job.borrowing import BorrowingTable
 
 
 class DiffuseTable(Table):
@@ -22,7 +23,7 @@ class DiffuseTable(Table):
         return Diffuse(**self.given())
 
 
-class CrystalTable(Table):
+class CrystalTable(BorrowingTable):
     unit_cell: Annotated[list[float], Field(min_length=6, max_length=6)] | None = None
     a_A: Vector | None = None
     b_A: Vector | None = None
@@ -44,7 +45,7 @@ class CrystalTable(Table):
 
     @property
     def has_cell(self) -> bool:
-        return bool(self.model_fields_set & {"unit_cell", "a_A", "b_A", "c_A"})
+        return bool(self.model_fields_set & {"file", "unit_cell", "a_A", "b_A", "c_A"})
 
     def build(
         self, diffuse: Diffuse | None, *, unit_cell: Sequence[float] | None, seed: int
@@ -57,4 +58,4 @@ class CrystalTable(Table):
         if self.mosaic_rotations is not None:
             rotations = read_array("crystal.mosaic_rotations", self.mosaic_rotations)
             arguments["mosaic_rotations"] = rotations
-        return Crystal(**arguments, diffuse=diffuse)
+        return self.make(Crystal, arguments | {"diffuse": diffuse})

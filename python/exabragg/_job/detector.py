@@ -1,7 +1,14 @@
 """The [detector] table."""
 
+from exabragg._checks import Count, refuse_unused, the_one_given
 from exabragg._detector import Detector, Panel
-from exabragg._job.base import OneOrMore, Pair, Table, Vector
+from exabragg._job.arrays import read_array
+from exabragg._job.base import Box, InputFile, OneOrMore, Pair, Table, Vector
+
+_KEYS_OF = {
+    "file": ("experiment", "clen_mm"),
+    "name": ("distance_mm", "beam_centre_px", "size", "pixel_size_mm"),
+}
 
 
 class PanelTable(Table):
@@ -16,10 +23,41 @@ class PanelTable(Table):
 
 
 class DetectorTable(Table):
-    panels: OneOrMore[PanelTable]
+    panels: OneOrMore[PanelTable] | None = None
+    file: InputFile | None = None
+    experiment: int | None = None
+    clen_mm: float | None = None
+    name: str | None = None
+    distance_mm: float | None = None
+    beam_centre_px: Pair[float] | None = None
+    size: int | Pair[int] | None = None
+    pixel_size_mm: float | None = None
     thickness_mm: float | None = None
+    material: str | None = None
     attenuation_length_mm: float | None = None
-    layers: int | None = None
+    layers: Count | None = None
+    masked: list[Box] | None = None
+    bad_pixels: InputFile | None = None
 
     def build(self) -> Detector:
-        return Detector([panel.build() for panel in self.panels], **self.given(but=("panels",)))
+        detector = self._placed()
+        if self.masked:
+            detector = detector.replace(masked=[*detector.masked.tolist(), *self.masked])
+        if self.bad_pixels is not None:
+            detector = detector.with_bad_pixels(read_array("detector.bad_pixels", self.bad_pixels))
+        return detector
+
+    def _placed(self) -> Detector:
+        source = the_one_given("detector", panels=self.panels, file=self.file, name=self.name)
+        for other, keys in _KEYS_OF.items():
+            if other != source:
+                refuse_unused("detector", f"without {other}", **{k: getattr(self, k) for k in keys})
+        arguments = self.given(but=(source, "masked", "bad_pixels"))
+        if self.file is not None:
+            return Detector.from_file(self.file, **arguments)
+        if self.name is not None:
+            the_one_given("detector", distance_mm=self.distance_mm)
+            return Detector.named(self.name, **arguments)
+        if self.thickness_mm is None:
+            refuse_unused("detector", "without thickness_mm", material=self.material)
+        return Detector([panel.build() for panel in self.panels or ()], **arguments)

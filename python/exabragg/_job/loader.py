@@ -50,7 +50,15 @@ class Job:
     @cached_property
     def whitelist(self) -> Whitelist | None:
         """The pixels to render, or None for all."""
-        return self._listed
+        table = self.tables.whitelist
+        if table is None:
+            return self._listed
+        with _naming(self.path):
+            if self._listed is not None:
+                raise InputError("[whitelist] and --pixels: give one of the two")
+            if table.spots and self.shots.count > 1:
+                raise InputError("whitelist.spots are those of one shot: give a job of one shot")
+            return table.build(self.detector, lambda: self.shot(0))
 
     @cached_property
     def amplitudes(self) -> StructureFactors | None:

@@ -1,15 +1,19 @@
 """The [scan] table."""
 
-from exabragg._checks import Count
-from exabragg._job.base import Table, Vector
+from exabragg._checks import Count, the_one_given
+from exabragg._job.base import Vector
+from exabragg._job.borrowing import BorrowingTable
 from exabragg._scan import Scan
 
 
-class ScanTable(Table):
-    axis: Vector
-    start_deg: float
-    width_deg: float
+class ScanTable(BorrowingTable):
+    axis: Vector | None = None
+    start_deg: float | None = None
+    width_deg: float | None = None
     steps: Count | None = None
 
     def build(self) -> Scan:
-        return Scan(**self.given())
+        if self.file is None:
+            for name in ("axis", "start_deg", "width_deg"):
+                the_one_given("scan", **{name: getattr(self, name)})
+        return self.make(Scan, self.given())

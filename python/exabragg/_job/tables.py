@@ -12,6 +12,7 @@ from exabragg._job.detector import DetectorTable
 from exabragg._job.sampling import SamplingTable
 from exabragg._job.scan import ScanTable
 from exabragg._job.structure_factors import StructureFactorsTable
+from exabragg._job.whitelist import WhitelistTable
 
 
 class Tables(Table):
@@ -23,6 +24,7 @@ class Tables(Table):
     background: OneOrMore[BackgroundTable] | None = None
     beamstop: BeamstopTable | None = None
     scan: ScanTable | None = None
+    whitelist: WhitelistTable | None = None
     sampling: SamplingTable = Field(default_factory=SamplingTable)
 
     @model_validator(mode="after")
