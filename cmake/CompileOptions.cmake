@@ -4,7 +4,7 @@ if(EXABRAGG_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-# Options that every user of the headers needs, since a policy of one's own compiles the kernel.
+# What every user of the headers needs.
 add_library(exabragg_options INTERFACE)
 target_compile_features(exabragg_options INTERFACE cxx_std_20)
 target_include_directories(exabragg_options INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
@@ -18,4 +18,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   else()
     target_compile_options(exabragg_options INTERFACE -mavx2 -mfma)
   endif()
+endif()
+
+# What a file needs that compiles the kernel, as one with a policy of its own does.
+add_library(exabragg_kernel_options INTERFACE)
+target_link_libraries(exabragg_kernel_options INTERFACE exabragg_options Kokkos::kokkos)
+if("CUDA" IN_LIST Kokkos_DEVICES)
+  target_compile_options(exabragg_kernel_options INTERFACE --fmad=false -expt-relaxed-constexpr)
 endif()

@@ -10,3 +10,28 @@ add_library(
   model/shot.cpp
   model/structure_factors.cpp)
 target_link_libraries(exabragg_model PUBLIC exabragg_options)
+
+# Only these include Kokkos, so only these go through a GPU's compiler.
+add_library(
+  exabragg_kernels OBJECT
+  device/memory.cpp
+  device/runtime.cpp
+  render/instances/full_detector_culled.cpp
+  render/instances/full_detector_exact.cpp
+  render/instances/pixel_list_culled.cpp
+  render/instances/pixel_list_exact.cpp)
+target_link_libraries(exabragg_kernels PRIVATE exabragg_kernel_options)
+
+add_library(
+  exabragg STATIC
+  $<TARGET_OBJECTS:exabragg_kernels>
+  ../policies/full_detector.cpp
+  ../policies/pixel_list.cpp
+  physics/amorphous.cpp
+  render/plan.cpp
+  render/plan_background.cpp
+  render/plan_lattice.cpp
+  render/plan_sources.cpp
+  render/stage.cpp
+  result.cpp)
+target_link_libraries(exabragg PUBLIC exabragg_model INTERFACE $<LINK_ONLY:Kokkos::kokkos> Threads::Threads)

@@ -10,3 +10,4 @@ function(exabragg_add_module name library)
 endfunction()
 
 exabragg_add_module(_model exabragg_model model.cpp)
+exabragg_add_module(_render exabragg render.cpp dlpack.cpp)

@@ -100,7 +100,9 @@ class Simulator:
     @property
     def backend(self) -> str:
         """The Kokkos backend: "OpenMP", "Cuda" or "Serial"."""
-        return self._native.backend()
+        from exabragg import _render
+
+        return _render.backend()
 
     @property
     def policy_bytes(self) -> int:

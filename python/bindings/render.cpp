@@ -1,0 +1,86 @@
+// exabragg._render: simulators and their results. On a GPU build it needs the driver to import.
+#include "python/bindings/casters.hpp"
+#include "python/bindings/dlpack.hpp"
+#include "simtbx/simulator.hpp"
+
+#include <variant>
+
+namespace py = pybind11;
+using namespace py::literals;
+
+namespace exabragg::python {
+namespace {
+
+using WithoutGil = py::call_guard<py::gil_scoped_release>;
+
+struct AnySimulator {
+  std::variant<Simulator<FullDetector>, Simulator<Whitelist>> simulator;
+};
+
+AnySimulator make_simulator(const Detector& detector,
+                            const std::shared_ptr<StructureFactors>& amplitudes,
+                            const std::optional<Array<std::int64_t>>& pixels, bool exact) {
+  const Mode mode = exact ? Mode::exact : Mode::culled;
+  const py::gil_scoped_release released;
+  if (pixels) {
+    return {Simulator<Whitelist>(detector, amplitudes, mode, records<std::int64_t>(*pixels))};
+  }
+  return {Simulator<FullDetector>(detector, amplitudes, mode)};
+}
+
+py::dtype dtype_of(ValueType type) {
+  switch (type) {
+  case ValueType::float32:
+    return py::dtype::of<float>();
+  case ValueType::float64:
+    return py::dtype::of<double>();
+  default:
+    return py::dtype::of<std::int32_t>();
+  }
+}
+
+py::array on_host(const py::object& owner) {
+  const auto& result = owner.cast<const Result&>();
+  void* data = nullptr;
+  {
+    const py::gil_scoped_release released;
+    data = result.on_host<std::byte>().data();
+  }
+  return {dtype_of(result.type()), {result.size()}, {size_of(result.type())}, data, owner};
+}
+
+void bind_rendering(py::module_& module) {
+  py::class_<Result>(module, "Values", "Rendered values, on the device or the host.")
+      .def("on_host", on_host, "A flat array that shares the host's copy and keeps it alive.")
+      .def("dlpack", to_dlpack, "shape"_a, "A DLPack capsule of the device's copy.")
+      .def_static("dlpack_device", dlpack_device, "DLPack's device type and number.");
+  py::class_<AnySimulator>(module, "Simulator", "Renders the whole detector or a list of pixels.")
+      .def(py::init(&make_simulator), "detector"_a, "amplitudes"_a, "pixels"_a, "exact"_a)
+      .def(
+          "policy_bytes",
+          [](const AnySimulator& any) {
+            return std::visit([](const auto& one) { return one.policy_bytes(); }, any.simulator);
+          },
+          "The memory of one result, with indices and sort order.")
+      .def(
+          "render",
+          [](AnySimulator& any, const Shot& shot) {
+            const Result result =
+                std::visit([&](auto& one) { return one.render(shot); }, any.simulator);
+            return std::pair(result, result.render_seconds);
+          },
+          "shot"_a, WithoutGil(), "The values, and the seconds that they took.");
+}
+
+} // namespace
+} // namespace exabragg::python
+
+PYBIND11_MODULE(_render, module) {
+  using namespace exabragg;
+  module.doc() = "The simulators of exabragg.";
+  py::module_::import("exabragg._model");
+  module.def("backend", device::backend, "The Kokkos backend's name.");
+  module.def("device_name", device::name, python::WithoutGil(), "The GPU's name, or CPU.");
+  module.def("concurrency", device::concurrency, python::WithoutGil(), "Threads that run at once.");
+  python::bind_rendering(module);
+}

@@ -1,0 +1,101 @@
+#include "simtbx/device/memory.hpp"
+
+#include "simtbx/device/kokkos.hpp"
+#include "simtbx/device/runtime.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace exabragg::device {
+namespace {
+
+template <class MemorySpace> using Bytes = Kokkos::View<char*, MemorySpace>;
+using DeviceSpace = Space::memory_space;
+
+template <class MemorySpace> auto unowned(std::span<const std::byte> bytes, std::size_t count) {
+  return Kokkos::View<char*, MemorySpace, Kokkos::MemoryTraits<Kokkos::Unmanaged>>(
+      reinterpret_cast<char*>(const_cast<std::byte*>(bytes.data())), count);
+}
+
+template <class MemorySpace>
+std::span<std::byte> allocate(const std::string& label, std::size_t bytes,
+                              std::shared_ptr<const void>& owner) {
+  auto* view = new Bytes<MemorySpace>(
+      Kokkos::view_alloc("exabragg::" + label, Kokkos::WithoutInitializing), bytes);
+  note_allocation();
+  owner.reset(view, [](auto* owned) { run_release([owned] { delete owned; }); });
+  return {reinterpret_cast<std::byte*>(view->data()), bytes};
+}
+
+} // namespace
+
+Memory::Memory(const std::string& label, std::size_t bytes, Place place) {
+  run([&] {
+    const bool staging = place == Place::staging;
+    limits::require_memory("the " + label, static_cast<double>(bytes),
+                           staging ? limits::host_memory_bytes() : available_bytes());
+    bytes_ = staging ? allocate<StagingSpace>(label, bytes, owner_)
+                     : allocate<DeviceSpace>(label, bytes, owner_);
+  });
+}
+
+Memory Memory::upload_bytes(const std::string& label, std::span<const std::byte> values) {
+  Memory memory(label, values.size());
+  run([&] {
+    Kokkos::deep_copy(unowned<DeviceSpace>(memory.bytes_, values.size()),
+                      unowned<Kokkos::HostSpace>(values, values.size()));
+  });
+  return memory;
+}
+
+Memory Memory::share(const std::string& label, std::span<const std::byte> values,
+                     std::shared_ptr<const void> owner) {
+  if (on_gpu) {
+    return upload_bytes(label, values);
+  }
+  Memory memory;
+  memory.owner_ = std::move(owner);
+  memory.bytes_ = {const_cast<std::byte*>(values.data()), values.size()};
+  return memory;
+}
+
+void Memory::copy_from(const Memory& staged, std::size_t bytes) const {
+  run([&] {
+    Kokkos::deep_copy(Space(), unowned<DeviceSpace>(bytes_, bytes),
+                      unowned<StagingSpace>(staged.bytes_, bytes));
+  });
+}
+
+void Memory::copy_to(const Memory& staged) const {
+  run([&] {
+    Kokkos::deep_copy(Space(), unowned<StagingSpace>(staged.bytes_, size()),
+                      unowned<DeviceSpace>(bytes_, size()));
+    fence();
+  });
+}
+
+void Memory::clear() const {
+  run([bytes = bytes_] {
+#ifdef KOKKOS_ENABLE_CUDA
+    Kokkos::deep_copy(Space(), unowned<DeviceSpace>(bytes, bytes.size()), char{0});
+#else
+    // Kokkos fills bytes one by one, or on one thread, depending on its version.
+    constexpr std::size_t block = std::size_t{1} << 18;
+    Kokkos::parallel_for(
+        "exabragg::clear", Kokkos::RangePolicy<Space>(0, (bytes.size() + block - 1) / block),
+        [bytes](std::size_t i) {
+          std::memset(&bytes[i * block], 0, std::min(bytes.size() - i * block, +block));
+        });
+#endif
+  });
+}
+
+void fence() {
+  run([] { Space().fence(); });
+}
+
+void fence_device() {
+  run([] { Kokkos::fence(); });
+}
+
+} // namespace exabragg::device

@@ -1,0 +1,57 @@
+// Memory that kernels can reach. A host object owns it; a kernel gets spans of it by value.
+// These may be created, copied and dropped on any thread.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+namespace exabragg::device {
+
+/// A shared, uninitialised Kokkos View of bytes, labelled "exabragg::" + `label`.
+class Memory {
+public:
+  enum class Place : std::uint8_t {
+    device,
+    staging ///< On the host, and pinned where the device is a GPU.
+  };
+
+  Memory() = default;
+  /// Throws InputError, before allocating, if there is no room.
+  Memory(const std::string& label, std::size_t bytes, Place place = Place::device);
+
+  /// A copy of `values` on the device.
+  template <class T> static Memory upload(const std::string& label, std::span<const T> values) {
+    return upload_bytes(label, std::as_bytes(values));
+  }
+  /// Like upload(), but where the device is the host it shares `values`, which `owner` keeps alive.
+  static Memory share(const std::string& label, std::span<const std::byte> values,
+                      std::shared_ptr<const void> owner);
+
+  [[nodiscard]] std::size_t size() const { return bytes_.size(); }
+  template <class T> [[nodiscard]] std::span<T> as() const {
+    return {reinterpret_cast<T*>(bytes_.data()), bytes_.size() / sizeof(T)};
+  }
+
+  /// Queues a copy of the first `bytes` of `staged`, which must not change before the next fence.
+  void copy_from(const Memory& staged, std::size_t bytes) const;
+  /// Copies to `staged` once all queued work is done, and returns when the host may read it.
+  void copy_to(const Memory& staged) const;
+  /// Queues setting every byte to 0.
+  void clear() const;
+
+private:
+  static Memory upload_bytes(const std::string& label, std::span<const std::byte> values);
+
+  std::shared_ptr<const void> owner_;
+  std::span<std::byte> bytes_;
+};
+
+/// Waits for the work that exabragg has queued.
+void fence();
+/// Waits for all work on the device, other libraries' too.
+void fence_device();
+
+} // namespace exabragg::device

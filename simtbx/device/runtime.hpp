@@ -1,0 +1,32 @@
+// Kokkos's lifetime and threading. Kokkos starts on first use and ends at process exit, unless the
+// program started it itself. It is not safe to call from two threads, so all calls go through
+// run().
+#pragma once
+
+#include <functional>
+#include <string>
+
+namespace exabragg::device {
+
+/// Calls `work` where it may use Kokkos, one caller at a time, and passes on what it throws.
+/// Calls may nest. Throws in a child that was forked after Kokkos started.
+void run(const std::function<void()>& work);
+
+/// Calls `release`, which frees what was counted by note_allocation(). In a forked child and during
+/// exit it does nothing: the memory goes with the process.
+void run_release(const std::function<void()>& release) noexcept;
+/// Kokkos is not ended while a counted allocation lives. Call within run().
+void note_allocation();
+
+/// "OpenMP", "Cuda" or "Serial".
+std::string backend();
+/// Whether kernels run on a GPU, whose memory the host cannot read.
+bool is_gpu();
+/// The GPU's number, or 0.
+int ordinal();
+/// The GPU's name, or "CPU".
+std::string name();
+/// How many threads run at once.
+int concurrency();
+
+} // namespace exabragg::device

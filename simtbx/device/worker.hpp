@@ -1,0 +1,222 @@
+// A worker is a row of lanes that run in step: a warp on a GPU, one thread's vector registers on a
+// CPU. Control flow is the worker's; only arithmetic differs between lanes. Code that is written
+// against Worker and PerLane is the same for both.
+#pragma once
+
+#include "simtbx/device/kokkos.hpp"
+#include "simtbx/model/linear.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+namespace exabragg::device {
+
+inline constexpr int lanes = on_gpu ? 32 : 16;
+inline constexpr int lanes_per_thread = on_gpu ? 1 : lanes;
+
+/// One value for each lane, indexed by the argument that Worker::each passes.
+template <class T> using PerLane = std::array<T, lanes_per_thread>;
+
+/// One vector for each lane, stored by component so that loops over lanes vectorise.
+template <class T> struct VectorPerLane {
+  PerLane<T> x, y, z;
+
+  EXABRAGG_INLINE Vector<T> operator[](int l) const { return {x[l], y[l], z[l]}; }
+  EXABRAGG_INLINE void set(int l, Vector<T> v) {
+    x[l] = v.x;
+    y[l] = v.y;
+    z[l] = v.z;
+  }
+};
+
+/// Empty where low > high.
+struct Interval {
+  float low, high;
+
+  [[nodiscard]] EXABRAGG_INLINE bool empty() const { return low > high; }
+};
+
+/// One entry of the table that a worker's lanes share.
+struct alignas(16) Staged {
+  Vector<float> at;
+  float weight;
+};
+inline constexpr int staged_entries = 128;
+
+class Worker {
+public:
+  /// `table` has staged_entries, and is this worker's alone.
+  EXABRAGG_INLINE explicit Worker(Staged* table) : table_(table) {}
+
+  [[nodiscard]] EXABRAGG_INLINE const Staged& staged(int i) const { return table_[i]; }
+
+  /// Calls body(l) for every lane.
+  template <class Body> static EXABRAGG_INLINE void each(Body body) {
+#ifdef __CUDA_ARCH__
+    body(0);
+#else
+#pragma omp simd
+    for (int l = 0; l < lanes_per_thread; ++l) {
+      body(l);
+    }
+#endif
+  }
+
+  /// The lane's place in the row.
+  static EXABRAGG_INLINE int lane([[maybe_unused]] int l) {
+#ifdef __CUDA_ARCH__
+    return static_cast<int>(threadIdx.x);
+#else
+    return l;
+#endif
+  }
+
+  /// The least of value(l) over the lanes.
+  template <class Value> static EXABRAGG_INLINE int least(Value value) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    return __reduce_min_sync(all, value(0));
+#elif defined(__CUDA_ARCH__)
+    int result = value(0);
+    for (int step = lanes / 2; step > 0; step /= 2) {
+      result = min(result, __shfl_xor_sync(all, result, step));
+    }
+    return result;
+#else
+    PerLane<int> values;
+    each([&](int l) { values[l] = value(l); });
+    int result = values[0];
+#pragma GCC unroll 1 // Unrolled, it would not be seen as a reduction.
+    for (const int one : values) {
+      result = one < result ? one : result;
+    }
+    return result;
+#endif
+  }
+  template <class Value> static EXABRAGG_INLINE int greatest(Value value) {
+    return -least([&](int l) { return -value(l); });
+  }
+  template <class Test> static EXABRAGG_INLINE bool any(Test test) {
+    return least([&](int l) { return test(l) ? 0 : 1; }) == 0;
+  }
+
+  /// Sets staged(i) = entry(i) for i < count, the lanes sharing the work.
+  template <class Entry> EXABRAGG_INLINE void stage(int count, Entry entry) {
+    converge();
+    for (int i = lane(0); i < count; i += lanes / lanes_per_thread) {
+      table_[i] = entry(i);
+    }
+    converge();
+  }
+
+  /// The lanes share the work of find(i), an Interval, for i < count. Then, in rising order,
+  /// use(i, interval) is called for each that is not empty.
+  template <class Find, class Use>
+  static EXABRAGG_INLINE void search(int count, Find find, Use use) {
+    for (int first = 0; first < count; first += lanes) {
+#ifdef __CUDA_ARCH__
+      const Interval mine = first + lane(0) < count ? find(first + lane(0)) : Interval{1, 0};
+      for (unsigned found = __ballot_sync(all, !mine.empty()); found != 0; found &= found - 1) {
+        const int l = __ffs(static_cast<int>(found)) - 1;
+        use(first + l, Interval{__shfl_sync(all, mine.low, l), __shfl_sync(all, mine.high, l)});
+      }
+#else
+      const int here = std::min(count - first, +lanes);
+      std::array<float, lanes> low;
+      std::array<float, lanes> high;
+      const auto keep = [&](int l) {
+        const Interval found = find(first + l);
+        low[l] = found.low;
+        high[l] = found.high;
+      };
+#pragma omp simd
+      for (int l = 0; l < here; ++l) {
+        keep(l);
+      }
+      for (int l = 0; l < here; ++l) {
+        if (const Interval found{low[l], high[l]}; !found.empty()) {
+          use(first + l, found);
+        }
+      }
+#endif
+    }
+  }
+
+  /// Adds 1 to a counter that all workers share, and gives every lane its old value.
+  static EXABRAGG_INLINE std::int64_t take(std::int64_t* counter) {
+#ifdef __CUDA_ARCH__
+    const std::int64_t taken = lane(0) == 0 ? Kokkos::atomic_fetch_add(counter, 1) : 0;
+    return __shfl_sync(all, taken, 0);
+#else
+    return Kokkos::atomic_fetch_add(counter, std::int64_t{1});
+#endif
+  }
+
+private:
+  static constexpr unsigned all = ~0U;
+
+  static EXABRAGG_INLINE void converge() {
+#ifdef __CUDA_ARCH__
+    __syncwarp();
+#endif
+  }
+
+  Staged* table_;
+};
+
+#ifdef KOKKOS_ENABLE_CUDA
+
+template <class Body> struct WorkerLaunch {
+  static constexpr int workers_per_block = 4;
+  static constexpr int blocks_per_multiprocessor = 4;
+  using Policy = Kokkos::TeamPolicy<
+      Space, Kokkos::LaunchBounds<workers_per_block * lanes, blocks_per_multiprocessor>>;
+  Body body;
+
+  // Kokkos makes a team thread's vector lanes one warp, numbered by threadIdx.x.
+  __device__ void operator()(const typename Policy::member_type& team) const {
+    __shared__ Staged tables[workers_per_block][staged_entries];
+    Worker worker(tables[team.team_rank()]);
+    body(worker);
+  }
+
+  static auto policy() {
+    const int blocks = Space().cuda_device_prop().multiProcessorCount * blocks_per_multiprocessor;
+    return Kokkos::Experimental::require(Policy(blocks, workers_per_block, lanes),
+                                         Kokkos::Experimental::WorkItemProperty::HintLightWeight);
+  }
+};
+
+#else
+
+template <class Body> struct WorkerLaunch {
+  Body body;
+
+  __attribute__((flatten)) void operator()(int /*worker*/) const {
+    std::array<Staged, staged_entries> table;
+    Worker worker(table.data());
+    body(worker);
+  }
+
+  static auto policy() { return Kokkos::RangePolicy<Space>(0, Space().concurrency()); }
+};
+
+#endif
+
+/// Queues body(worker) on as many workers as run at once; they share out the work with take().
+template <class Body> void launch_workers(const std::string& label, const Body& body) {
+  Kokkos::parallel_for(label, WorkerLaunch<Body>::policy(), WorkerLaunch<Body>{body});
+}
+
+/// Queues body(i) for i < count.
+template <class Body>
+void launch_range(const std::string& label, std::int64_t count, const Body& body) {
+  using Policy = Kokkos::RangePolicy<Space, Kokkos::IndexType<std::int64_t>>;
+  Kokkos::parallel_for(
+      label,
+      Kokkos::Experimental::require(Policy(0, count),
+                                    Kokkos::Experimental::WorkItemProperty::HintLightWeight),
+      body);
+}
+
+} // namespace exabragg::device

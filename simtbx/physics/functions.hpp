@@ -1,0 +1,94 @@
+// Elementary functions. In float64 they are the library's. In float32 they are short minimax
+// polynomials that vectorise without -ffast-math, or a GPU's own instructions; each is good to
+// about 2e-7.
+#pragma once
+
+#include "simtbx/model/linear.hpp"
+
+#include <bit>
+#include <cstdint>
+
+namespace exabragg::physics {
+
+inline constexpr double log2_e = 1.4426950408889634;
+
+/// first + x (second + x (...))
+template <class Real, class... Rest>
+EXABRAGG_INLINE Real polynomial([[maybe_unused]] Real x, double first, Rest... rest) {
+  if constexpr (sizeof...(Rest) == 0) {
+    return static_cast<Real>(first);
+  } else {
+    return std::fma(x, polynomial(x, rest...), static_cast<Real>(first));
+  }
+}
+
+template <class Real> EXABRAGG_INLINE Real square(Real x) { return x * x; }
+template <class Real> EXABRAGG_INLINE Real lesser(Real a, Real b) { return a < b ? a : b; }
+template <class Real> EXABRAGG_INLINE Real greater(Real a, Real b) { return a > b ? a : b; }
+
+/// 2 to the power x. In float32, x must be from -125 to 0.
+EXABRAGG_INLINE double power_of_two(double x) { return std::exp2(x); }
+EXABRAGG_INLINE float power_of_two(float x) {
+#ifdef __CUDA_ARCH__
+  float result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+#else
+  constexpr float rounder =
+      12582912; // Adding 1.5 x 2²³ leaves the nearest integer in the low bits.
+  const float rounded = x + rounder;
+  const float fraction = polynomial(x - (rounded - rounder), 1, 0.693146978, 0.240222421,
+                                    0.0555073374, 0.00967151266, 0.00132647269);
+  return std::bit_cast<float>(std::bit_cast<std::uint32_t>(fraction) +
+                              (std::bit_cast<std::uint32_t>(rounded) << 23));
+#endif
+}
+
+/// exp(-x), for x >= 0.
+EXABRAGG_INLINE double decay(double x) { return std::exp(-x); }
+EXABRAGG_INLINE float decay(float x) {
+  return x < 86 ? power_of_two(static_cast<float>(-log2_e) * x) : 0;
+}
+
+/// 1 - exp(-x), for x >= 0.
+EXABRAGG_INLINE double loss(double x) { return -std::expm1(-x); }
+EXABRAGG_INLINE float loss(float x) {
+  const float series = x * polynomial(-x, 1, 1 / 2., 1 / 6., 1 / 24., 1 / 120., 1 / 720.);
+  return x < 0.3F ? series : 1 - decay(x);
+}
+
+/// sin(π x) / (π x), for |x| <= 1/2.
+EXABRAGG_INLINE double sinc_pi(double x) { return x == 0 ? 1 : std::sin(pi * x) / (pi * x); }
+EXABRAGG_INLINE float sinc_pi(float x) {
+  return polynomial(x * x, 1, -1.64493336, 0.811716409, -0.190447381, 0.0247250301);
+}
+
+/// cos(π x), for |x| <= 1/2.
+EXABRAGG_INLINE double cos_pi(double x) { return std::cos(pi * x); }
+EXABRAGG_INLINE float cos_pi(float x) {
+  return polynomial(x * x, 1, -4.93479552, 4.05845134, -1.33209386, 0.220080652);
+}
+
+/// 1 / x and √x, for x that is neither subnormal nor within a factor 4 of overflow.
+EXABRAGG_INLINE double reciprocal(double x) { return 1 / x; }
+EXABRAGG_INLINE float reciprocal(float x) {
+#ifdef __CUDA_ARCH__
+  float result;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+#else
+  return 1 / x;
+#endif
+}
+EXABRAGG_INLINE double root(double x) { return std::sqrt(x); }
+EXABRAGG_INLINE float root(float x) {
+#ifdef __CUDA_ARCH__
+  float result;
+  asm("sqrt.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+#else
+  return std::sqrt(x);
+#endif
+}
+
+} // namespace exabragg::physics

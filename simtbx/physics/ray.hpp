@@ -1,0 +1,57 @@
+// Factors that depend on a ray's direction alone: solid angle, absorption in the sensor, the
+// beamstop and polarization. Air absorption and refraction are neglected.
+// The formulas are nanoBragg's (Holton et al., FEBS J. 281, 4046, 2014), taken at every sample
+// point.
+#pragma once
+
+#include "simtbx/physics/functions.hpp"
+
+namespace exabragg::physics {
+
+inline constexpr double electron_radius_squared_m2 = 7.94079248018965e-30;
+
+struct Ray {
+  Vec3 direction;
+  double cos_incidence;    ///< To the panel's normal.
+  double inverse_distance; ///< 1/mm
+};
+
+EXABRAGG_INLINE Ray ray_to(Vec3 point_mm, Vec3 normal) {
+  const double inverse_distance = 1 / norm(point_mm);
+  const Vec3 direction = inverse_distance * point_mm;
+  return {direction, dot(direction, normal), inverse_distance};
+}
+
+EXABRAGG_INLINE double solid_angle(const Ray& ray, double area_mm2) {
+  return area_mm2 * ray.cos_incidence * square(ray.inverse_distance);
+}
+
+/// The share of a ray's photons that `layer` absorbs; `opacity` is a layer's thickness over the
+/// attenuation length.
+template <class Real> EXABRAGG_INLINE Real captured(Real opacity, int layer, Real cos_incidence) {
+  const Real path = opacity * reciprocal(cos_incidence);
+  return decay(static_cast<Real>(layer) * path) * loss(path);
+}
+
+/// A beamstop, with lengths divided by its distance. Without one, the lengths are 0.
+struct Shadow {
+  Vec3 towards, along_arm, across_arm;
+  double radius, arm_half_width;
+
+  [[nodiscard]] EXABRAGG_INLINE bool covers(Vec3 direction) const {
+    const double depth = dot(direction, towards);
+    const double along = dot(direction, along_arm);
+    const double across = dot(direction, across_arm);
+    const bool on_disc = std::sqrt(square(along) + square(across)) < radius * depth;
+    const bool on_arm = along >= 0 && std::fabs(across) < arm_half_width * depth;
+    return on_disc || on_arm;
+  }
+};
+
+/// P, for the unit `electric` vector across the unit `incident` direction (Kahn's factor K).
+EXABRAGG_INLINE double polarization(Vec3 direction, Vec3 incident, Vec3 electric, double kahn) {
+  return (1 - kahn) * 0.5 * (1 + square(dot(direction, incident))) +
+         kahn * greater(1 - square(dot(direction, electric)), 0.0);
+}
+
+} // namespace exabragg::physics

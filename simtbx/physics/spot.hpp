@@ -1,0 +1,112 @@
+// The lattice factor L of one mosaic domain, in the kinematic approximation, as (L/N)² at an offset
+// δ from the nearest reflection. The shapes and their constants are nanoBragg's (Holton et al.,
+// FEBS J. 281, 4046, 2014). Hard edges are decided in float64, whatever Real is.
+#pragma once
+
+#include "simtbx/model/crystal.hpp"
+#include "simtbx/physics/functions.hpp"
+
+#include <type_traits>
+
+namespace exabragg::physics {
+
+/// A Gaussian spot's (L/N)² is 2 to the power -gauss_halvings ρ².
+inline constexpr double gauss_halvings = 2 * log2_e / 0.63;
+inline constexpr double tophat_rim = 0.3969; ///< ρ²
+
+/// H = ceil(h - 1/2), by component.
+EXABRAGG_INLINE Vec3 nearest_reflection(Vec3 h) {
+  return {std::ceil(h.x - 0.5), std::ceil(h.y - 0.5), std::ceil(h.z - 0.5)};
+}
+
+/// Whether the reflection at offset δ is the nearest.
+EXABRAGG_INLINE bool is_nearest(Vec3 offset) {
+  return offset.x > -0.5 && offset.x <= 0.5 && offset.y > -0.5 && offset.y <= 0.5 &&
+         offset.z > -0.5 && offset.z <= 0.5;
+}
+
+/// The greatest 1/λ at which the difference `d - i` of two directions is within `q_max`.
+EXABRAGG_INLINE double wavenumber_limit(Vec3 deflection, double q_max) {
+  return q_max / norm(deflection);
+}
+
+/// The factor on F² from an overall B, at the scattering vector `g` of a reflection.
+EXABRAGG_INLINE double debye_waller(double b_factor_A2, Vec3 g) {
+  return b_factor_A2 == 0 ? 1 : std::exp(-0.5 * b_factor_A2 * norm2(g));
+}
+
+/// 2 to the power `exponent`, which is -gauss_halvings ρ²; 0 once it has halved `cutoff` times.
+template <class Real> EXABRAGG_INLINE Real gauss_profile(Real exponent, Real cutoff) {
+  const Real value = power_of_two(exponent);
+  return exponent > -cutoff ? value : 0;
+}
+
+/// A sphere's transform: π/6 (3 (sin t - t cos t) / t³)², with t = πρ.
+template <class Real> EXABRAGG_INLINE Real round_profile(Real rho2) {
+  const Real rho = root(rho2);
+  const Real t = Real(pi) * rho;
+  const Real turn = rho - std::rint(rho); // Whole half turns change only the sign.
+  const Real far =
+      Real(3 * pi) * std::fma(-rho, cos_pi(turn), turn * sinc_pi(turn)) * reciprocal(t * t * t);
+  // Near the centre the difference cancels.
+  const Real near = polynomial(t * t, 1, -1 / 10., 1 / 280., -1 / 15120., 1 / 1330560.);
+  return Real(pi / 6) * square(t < Real(std::is_same_v<Real, float> ? 1 : 0.2) ? near : far);
+}
+
+/// A parallelepiped's transform: Π (sin(π N δ) / (N sin(π δ)))².
+template <class Real> EXABRAGG_INLINE Real square_profile(Vector<Real> cells, Vector<Real> offset) {
+  Real above = 1;
+  Real below = 1;
+  const auto multiply = [&](Real count, Real delta) {
+    // The floor makes the ratio 1 at δ = 0.
+    const Real x = greater(std::fabs(count * delta), Real(1e-9));
+    const Real turn = x - std::rint(x);
+    above *= turn * sinc_pi(turn);
+    below *= x * sinc_pi(delta);
+  };
+  multiply(cells.x, offset.x);
+  multiply(cells.y, offset.y);
+  multiply(cells.z, offset.z);
+  return square(above * reciprocal(below));
+}
+
+/// (L/N)², where ρ = |metric δ|. Only a Gaussian has a `cutoff`.
+template <Shape shape, class Real>
+EXABRAGG_INLINE Real spot_profile(const Mat3& metric, Vec3 offset, Real cutoff) {
+  if constexpr (shape == Shape::square) {
+    return square_profile(Vec3{metric.x.x, metric.y.y, metric.z.z}.as<Real>(), offset.as<Real>());
+  } else {
+    const double rho2 = norm2(metric * offset);
+    if constexpr (shape == Shape::round) {
+      return round_profile(static_cast<Real>(rho2));
+    } else if constexpr (shape == Shape::tophat) {
+      return rho2 < tophat_rim ? Real(1) : Real(0);
+    } else {
+      return gauss_profile(Real(-gauss_halvings) * static_cast<Real>(rho2), cutoff);
+    }
+  }
+}
+
+/// Along the line that a spectrum traces through a Gaussian spot, the exponent is a parabola in
+/// k = 1/λ: peak - (slope (k - centre))². It is found in float64 and then serves in float32, with
+/// each k held as a sum of two floats.
+struct GaussianLine {
+  float peak, slope, centre, remainder;
+
+  /// The line is ρ = |k `step` - `target`|.
+  static EXABRAGG_INLINE GaussianLine through(Vec3 step, Vec3 target) {
+    const double step2 = norm2(step) + 1e-30; // The direct beam's pixel has no step.
+    const double closest = dot(step, target) / step2;
+    const auto centre = static_cast<float>(closest);
+    const float slope = root(static_cast<float>(gauss_halvings * step2));
+    return {static_cast<float>(-gauss_halvings * norm2(multiply_add(-closest, step, target))),
+            slope, centre, slope * static_cast<float>(centre - closest)};
+  }
+
+  [[nodiscard]] EXABRAGG_INLINE float exponent(float k_high, float k_low) const {
+    const float distance = std::fma(slope, k_high - centre, std::fma(slope, k_low, remainder));
+    return std::fma(-distance, distance, peak);
+  }
+};
+
+} // namespace exabragg::physics

@@ -1,0 +1,131 @@
+// Background: Σ w P B over the sources. For one direction of the beam, the sum over its spectrum
+// depends on the angle alone, so the default mode tabulates it for each shot. A step of the table
+// in which a straight line could be off by more than its tolerance is marked, and pixels that fall
+// there sum the spectrum themselves, as all do in the exact mode.
+#pragma once
+
+#include "simtbx/model/search.hpp"
+#include "simtbx/render/packet.hpp"
+
+#include <type_traits>
+
+namespace exabragg::render {
+
+/// Calls visit(weight, piece, stol, k) for each curve and channel, at a deflection of `length`.
+template <class Visit>
+EXABRAGG_INLINE void for_each_curve_point(const Scene& scene, const Exposure& exposure,
+                                          Slice channels, double length, const Visit& visit) {
+  for (int c = exposure.curves.first; c < exposure.curves.end(); ++c) {
+    const Curve& curve = scene.curves[c];
+    const auto pieces = scene.pieces.subspan(curve.pieces.first, curve.pieces.count);
+    int piece = 0;
+    for (int i = channels.first; i < channels.end(); ++i) {
+      const Channel& channel = scene.channels[i];
+      const double stol = 0.5 * length * channel.k;
+      // Channels rise in k, and most share the last one's piece.
+      if (piece + 1 < curve.pieces.count && pieces[piece + 1].start <= stol) {
+        piece = last_where(curve.pieces.count, [&](int p) { return pieces[p].start <= stol; });
+      }
+      visit(curve.share * channel.weight, pieces[piece], stol, channel.k);
+    }
+  }
+}
+
+/// Fills one shot's AngleTable.
+struct Tabulate {
+  static constexpr double tolerance = 5e-6;
+
+  Scene scene;
+  int shot;
+
+  EXABRAGG_INLINE void operator()(std::int64_t step) const {
+    const AngleTable& table = scene.exposures[shot].table;
+    const double width = 1 / table.steps_per_unit;
+    const Node low = node(static_cast<double>(step) * width);
+    const Node high = node(static_cast<double>(step + 1) * width);
+    const double error_bound = width / 4 * (high.bending - low.bending);
+    const bool straight = error_bound <= tolerance * physics::lesser(low.value, high.value);
+    scene.angle_steps[table.steps.first + step] = {straight ? static_cast<float>(low.value) : -1,
+                                                   static_cast<float>(high.value - low.value)};
+  }
+
+private:
+  struct Node {
+    double value, bending;
+  };
+
+  [[nodiscard]] EXABRAGG_INLINE Node node(double length) const {
+    const Exposure& exposure = scene.exposures[shot];
+    Node sum{};
+    for_each_curve_point(
+        scene, exposure, scene.pencils[exposure.table.pencil].channels, length,
+        [&](double weight, const physics::CurvePiece& piece, double stol, double k) {
+          sum.value = std::fma(weight, piece.intensity(stol), sum.value);
+          sum.bending = std::fma(weight * 0.5 * k, piece.bending(stol), sum.bending);
+        });
+    return sum;
+  }
+};
+
+template <class Real> class BackgroundTerms {
+public:
+  static constexpr const char* label = "exabragg::background";
+  static constexpr bool culled = false;
+  static constexpr bool costly = false;
+
+  EXABRAGG_INLINE explicit BackgroundTerms(Worker& /*worker*/) {}
+
+  static EXABRAGG_INLINE void add(const View& view, const Packet& packet,
+                                  PerLane<double>& photons) {
+    const Exposure& exposure = view.exposure;
+    for (int sample = 0; sample < exposure.samples(); ++sample) {
+      const Rays rays = trace<Real>(view, packet, sample_point(exposure, sample));
+      for (int p = exposure.pencils.first; p < exposure.pencils.end(); ++p) {
+        const Pencil& pencil = view.scene.pencils[p];
+        const PerLane<double> intensity = over_spectrum(view, rays, pencil);
+        Worker::each([&](int l) {
+          photons[l] +=
+              exposure.molecules * rays.polarized(l, pencil, exposure.kahn_factor) * intensity[l];
+        });
+      }
+    }
+  }
+
+private:
+  static EXABRAGG_INLINE PerLane<double> over_spectrum(const View& view, const Rays& rays,
+                                                       const Pencil& pencil) {
+    PerLane<double> length;
+    PerLane<double> intensity;
+    Worker::each([&](int l) {
+      length[l] = norm(rays.direction[l] - pencil.direction);
+      intensity[l] = -1;
+    });
+    if (std::is_same_v<Real, float> && pencil.table_share > 0) {
+      const AngleTable table = view.exposure.table;
+      const AngleStep* steps = &view.scene.angle_steps[table.steps.first];
+      Worker::each([&](int l) {
+        const double place = length[l] * table.steps_per_unit;
+        const int step = physics::lesser(static_cast<int>(place), table.steps.count - 1);
+        const auto beyond = static_cast<float>(place - step);
+        const float value = steps[step].value;
+        const float line = std::fma(beyond, steps[step].rise, value);
+        intensity[l] = pencil.table_share * ((value >= 0) & (beyond <= 1) ? line : -1.0F);
+      });
+      if (!Worker::any([&](int l) { return intensity[l] < 0; })) {
+        return intensity;
+      }
+    }
+    for (int l = 0; l < device::lanes_per_thread; ++l) {
+      if (intensity[l] < 0) {
+        double sum = 0;
+        for_each_curve_point(view.scene, view.exposure, pencil.channels, length[l],
+                             [&](double weight, const physics::CurvePiece& piece, double stol,
+                                 double) { sum = std::fma(weight, piece.intensity(stol), sum); });
+        intensity[l] = sum;
+      }
+    }
+    return intensity;
+  }
+};
+
+} // namespace exabragg::render

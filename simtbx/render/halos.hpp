@@ -1,0 +1,98 @@
+// Diffuse halos in the default mode. The reflections round the nearest are the same for every lane
+// that counts, so a worker stages them once for each channel and symmetry operator.
+#pragma once
+
+#include "simtbx/render/traversal.hpp"
+
+namespace exabragg::render {
+
+class Halos {
+public:
+  static constexpr const char* label = "exabragg::halos";
+  static constexpr bool culled = true;
+  static constexpr bool costly = true;
+
+  static EXABRAGG_INLINE bool apply_to(const Lattice& lattice) { return lattice.halo_factor > 0; }
+  static EXABRAGG_INLINE Demand demand(const Lattice& lattice) {
+    return {lattice.halos, lattice.stencil.reach, false};
+  }
+
+  EXABRAGG_INLINE explicit Halos(Worker& worker) : worker_(worker) {}
+
+  EXABRAGG_INLINE void add(const View& view, const Packet& packet, PerLane<double>& photons) {
+    traverse<Halos>(view, packet, [&](const Encounter& encounter) {
+      const Lattice& lattice = encounter.lattice;
+      const Band& band = encounter.band;
+      const Slice channels =
+          view.scene.channels_in(band, band.bin(encounter.k.low), band.bin(encounter.k.high));
+      const PerLane<double> k_limit = wavenumber_limits(view, encounter);
+      PerLane<double> sum{};
+      for (int s = lattice.halo_operators.first; s < lattice.halo_operators.end(); ++s) {
+        for (int i = channels.first; i < channels.end(); ++i) {
+          for (int first = 0; first < lattice.stencil.size(); first += device::staged_entries) {
+            const Slice neighbours{
+                first, physics::lesser(lattice.stencil.size() - first, device::staged_entries)};
+            add_neighbours(view.scene, encounter,
+                           {view.scene.halo_operators[s], band.channels.first + i, neighbours},
+                           k_limit, sum);
+          }
+        }
+      }
+      Worker::each(
+          [&](int l) { photons[l] += lattice.halo_factor * encounter.weight[l] * sum[l]; });
+    });
+  }
+
+private:
+  struct Part {
+    const physics::HaloOperator& symmetry;
+    int channel;
+    Slice neighbours;
+  };
+
+  /// Stages each neighbour's place, in the units of y, and its w F² x exp(-x).
+  EXABRAGG_INLINE void stage(const Scene& scene, const Encounter& encounter, const Part& part) {
+    const Lattice& lattice = encounter.lattice;
+    const float strength =
+        physics::halo_strength<float>(part.symmetry, encounter.index.as<double>());
+    worker_.stage(part.neighbours.count, [&](int i) {
+      const Miller step = lattice.stencil.step(part.neighbours.first + i);
+      const double intensity =
+          scene.weighted_intensity(lattice, encounter.index + step, part.channel);
+      return device::Staged{(part.symmetry.correlation * step.as<double>()).as<float>(),
+                            static_cast<float>(strength * intensity)};
+    });
+  }
+
+  EXABRAGG_INLINE void add_neighbours(const Scene& scene, const Encounter& encounter,
+                                      const Part& part, const PerLane<double>& k_limit,
+                                      PerLane<double>& sum) {
+    stage(scene, encounter, part);
+    const double k = scene.channels[part.channel].k;
+    const Interval only_k{static_cast<float>(k), static_cast<float>(k)};
+    const auto add_orientation = [&](const Mat3& orientation, Interval) {
+      VectorPerLane<float> place;
+      PerLane<float> counts;
+      Worker::each([&](int l) {
+        const Vec3 offset = encounter.offset(k, orientation * encounter.deflection[l]);
+        counts[l] = (k <= k_limit[l]) && physics::is_nearest(offset) ? 1.0F : 0.0F;
+        place.set(l, (part.symmetry.correlation * offset).as<float>());
+      });
+      PerLane<float> halos{};
+      for (int i = 0; i < part.neighbours.count; ++i) {
+        if (const device::Staged neighbour = worker_.staged(i); neighbour.weight != 0) {
+          Worker::each([&](int l) {
+            halos[l] = std::fma(neighbour.weight, physics::halo_profile(place[l] - neighbour.at),
+                                halos[l]);
+          });
+        }
+      }
+      Worker::each([&](int l) { sum[l] += counts[l] * halos[l]; });
+    };
+    for_each_orientation(scene, encounter, encounter.lattice.halos, only_k, add_orientation);
+  }
+
+  Worker& worker_;
+};
+
+} // namespace exabragg::render

@@ -1,0 +1,5 @@
+#include "simtbx/render/kernel.hpp"
+
+namespace exabragg::render {
+template void accumulate(const Work&, const PixelList::Indexing&, std::span<double>);
+} // namespace exabragg::render

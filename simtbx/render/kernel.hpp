@@ -1,0 +1,139 @@
+// The one kernel. It takes pixels from a memory policy, a packet at a time, has one kind of term
+// summed for them, and adds the sums to the policy's slots. Include this file to render with a
+// policy of your own; FullDetector and Whitelist are compiled into the library.
+#pragma once
+
+#include "simtbx/render/background.hpp"
+#include "simtbx/render/every_term.hpp"
+#include "simtbx/render/halos.hpp"
+#include "simtbx/render/spots.hpp"
+#include "simtbx/simulator.hpp"
+
+namespace exabragg::render {
+
+EXABRAGG_INLINE View view_of(const Scene& scene, const Tile& tile) {
+  return {scene, scene.exposures[tile.shot], scene.panels[tile.box.panel]};
+}
+
+/// Lists the tiles that `Terms` may reach, in no particular order.
+template <class Terms, PixelIndexing Indexing> struct ListLitTiles {
+  Scene scene;
+  Indexing indexing;
+  Queue* queue;
+  std::span<std::uint32_t> lit_tiles;
+
+  EXABRAGG_INLINE void operator()(std::int64_t number) const {
+    const Tile tile = indexing.tile(number);
+    if (may_be_lit<Terms>(view_of(scene, tile), tile.box)) {
+      lit_tiles[Kokkos::atomic_fetch_add(&queue->listed, std::int64_t{1})] =
+          static_cast<std::uint32_t>(number);
+    }
+  }
+};
+
+template <class Terms, PixelIndexing Indexing, class Real> struct Kernel {
+  /// A GPU has more workers than an image has lit tiles, so several share a costly tile.
+  static constexpr int shares = device::on_gpu && Terms::costly ? 8 : 1;
+
+  Scene scene;
+  Indexing indexing;
+  Queue* queue;
+  std::span<const std::uint32_t> lit_tiles; ///< As long as there are tiles.
+  std::span<Real> accumulator;
+
+  EXABRAGG_INLINE void operator()(Worker& worker) const {
+    Terms terms(worker);
+    const std::int64_t tiles = Terms::culled ? queue->listed : std::ssize(lit_tiles);
+    for (std::int64_t taken = 0; (taken = Worker::take(&queue->taken)) < tiles * shares;) {
+      const Tile tile = indexing.tile(Terms::culled ? lit_tiles[taken / shares] : taken / shares);
+      for (int first = static_cast<int>(taken % shares) * device::lanes; first < tile.items;
+           first += shares * device::lanes) {
+        render_packet(terms, tile, first);
+      }
+    }
+  }
+
+private:
+  EXABRAGG_INLINE void render_packet(Terms& terms, const Tile& tile, int first) const {
+    Packet packet;
+    packet.count = physics::lesser(tile.items - first, device::lanes);
+    PerLane<std::int64_t> slot;
+    Worker::each([&](int l) {
+      const Item item =
+          indexing.item(tile, first + physics::lesser(Worker::lane(l), packet.count - 1));
+      packet.fast[l] = item.fast;
+      packet.slow[l] = item.slow;
+      slot[l] = item.slot;
+    });
+    PerLane<double> photons{};
+    terms.add(view_of(scene, tile), packet, photons);
+    for (int l = 0; l < device::lanes_per_thread; ++l) {
+      if (Worker::lane(l) < packet.count && photons[l] != 0) {
+        accumulator[slot[l]] += static_cast<Real>(photons[l]);
+      }
+    }
+  }
+};
+
+/// Queues the kernels of one rendering, each with a queue of its own.
+template <PixelIndexing Indexing, class Real> class Launcher {
+public:
+  Launcher(const Work& work, const Indexing& indexing, std::span<Real> accumulator)
+      : work_(work), indexing_(indexing), accumulator_(accumulator) {}
+
+  void launch_all() {
+    if (!work_.plan.curves.empty() || work_.warm_up) {
+      tabulate_background();
+      launch<BackgroundTerms<Real>>();
+    }
+    if constexpr (std::is_same_v<Real, double>) {
+      if (!work_.plan.lattices.empty() || work_.warm_up) {
+        launch<EveryTerm>();
+      }
+    } else {
+      launch_culled<Spots<Shape::gauss>>();
+      launch_culled<Spots<Shape::square>>();
+      launch_culled<Spots<Shape::round>>();
+      launch_culled<Spots<Shape::tophat>>();
+      launch_culled<Halos>();
+    }
+  }
+
+private:
+  void tabulate_background() const {
+    if constexpr (std::is_same_v<Real, float>) {
+      for (int shot = 0; shot < std::ssize(work_.plan.exposures); ++shot) {
+        device::launch_range("exabragg::tabulate", work_.plan.exposures[shot].table.steps.count,
+                             Tabulate{work_.scene, shot});
+      }
+    }
+  }
+
+  template <class Terms> void launch_culled() {
+    const auto applies = [](const Lattice& lattice) { return Terms::apply_to(lattice); };
+    if (std::ranges::any_of(work_.plan.lattices, applies) || work_.warm_up) {
+      device::launch_range(
+          "exabragg::cull", std::ssize(work_.lit_tiles),
+          ListLitTiles<Terms, Indexing>{work_.scene, indexing_, queue_, work_.lit_tiles});
+      launch<Terms>();
+    }
+  }
+
+  template <class Terms> void launch() {
+    device::launch_workers(Terms::label,
+                           Kernel<Terms, Indexing, Real>{work_.scene, indexing_, queue_++,
+                                                         work_.lit_tiles, accumulator_});
+  }
+
+  const Work& work_;
+  Indexing indexing_;
+  std::span<Real> accumulator_;
+  Queue* queue_ = work_.queues.data();
+};
+
+template <PixelIndexing Indexing, class Real>
+void accumulate(const Work& work, const Indexing& indexing, std::span<Real> accumulator) {
+  Launcher<Indexing, Real>(work, indexing, accumulator).launch_all();
+}
+
+} // namespace exabragg::render

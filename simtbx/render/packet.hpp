@@ -1,0 +1,91 @@
+// A packet is the pixels that one worker has in hand, one to a lane, and its rays are their
+// directions and weights at one sample point.
+#pragma once
+
+#include "simtbx/device/worker.hpp"
+#include "simtbx/render/scene.hpp"
+
+namespace exabragg::render {
+
+using device::Interval;
+using device::PerLane;
+using device::VectorPerLane;
+using device::Worker;
+
+/// The detector as one shot sees one of its panels.
+struct View {
+  const Scene& scene;
+  const Exposure& exposure;
+  const PanelFrame& panel;
+
+  /// `fast` and `slow` are in pixels from the panel's origin.
+  [[nodiscard]] EXABRAGG_INLINE Vec3 point(double fast, double slow, double depth_mm) const {
+    const Vec3 corner = multiply_add(depth_mm, panel.normal, panel.origin_mm + exposure.shift_mm);
+    return multiply_add(fast, panel.fast_step_mm, multiply_add(slow, panel.slow_step_mm, corner));
+  }
+};
+
+/// Lanes from `count` on repeat the last pixel.
+struct Packet {
+  PerLane<int> fast, slow;
+  int count;
+};
+
+/// A place within a pixel: a sub-pixel's centre, halfway through a layer.
+struct SamplePoint {
+  double fast, slow, depth_mm;
+  int layer;
+};
+
+EXABRAGG_INLINE SamplePoint sample_point(const Exposure& exposure, int sample) {
+  if (exposure.samples() == 1) {
+    return {0.5, 0.5, 0.5 * exposure.layer_mm, 0};
+  }
+  const int layer = sample % exposure.layers;
+  const int column = sample / exposure.layers % exposure.oversample;
+  const int row = sample / exposure.layers / exposure.oversample;
+  return {(column + 0.5) / exposure.oversample, (row + 0.5) / exposure.oversample,
+          (layer + 0.5) * exposure.layer_mm, layer};
+}
+
+struct Rays {
+  VectorPerLane<double> direction;
+  PerLane<double> weight; ///< r_e² Φ Ω C, or 0 behind the beamstop.
+
+  /// The weight with polarization, for one direction of the beam.
+  [[nodiscard]] EXABRAGG_INLINE double polarized(int l, const Pencil& pencil, double kahn) const {
+    return weight[l] * physics::polarization(direction[l], pencil.direction, pencil.electric, kahn);
+  }
+};
+
+template <class Real>
+EXABRAGG_INLINE Rays trace(const View& view, const Packet& packet, const SamplePoint& sample) {
+  const Exposure& exposure = view.exposure;
+  double area = view.panel.pixel_area_mm2;
+  if (exposure.oversample > 1) {
+    area /= exposure.oversample * exposure.oversample;
+  }
+  Rays rays;
+  PerLane<Real> cos_incidence;
+  Worker::each([&](int l) {
+    const physics::Ray ray = physics::ray_to(
+        view.point(packet.fast[l] + sample.fast, packet.slow[l] + sample.slow, sample.depth_mm),
+        view.panel.normal);
+    rays.direction.set(l, ray.direction);
+    rays.weight[l] = exposure.photons_per_electron2 * physics::solid_angle(ray, area);
+    cos_incidence[l] = static_cast<Real>(ray.cos_incidence);
+  });
+  if (exposure.layer_mm > 0) {
+    const auto opacity = static_cast<Real>(exposure.layer_opacity);
+    Worker::each([&](int l) {
+      rays.weight[l] *= physics::captured(opacity, sample.layer, cos_incidence[l]);
+    });
+  }
+  if (exposure.shadow.radius > 0 || exposure.shadow.arm_half_width > 0) {
+    const physics::Shadow shadow = exposure.shadow;
+    Worker::each([&](int l) { rays.weight[l] *= shadow.covers(rays.direction[l]) ? 0.0 : 1.0; });
+  }
+  return rays;
+}
+
+} // namespace exabragg::render

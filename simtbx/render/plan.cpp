@@ -1,0 +1,87 @@
+#include "simtbx/render/plan.hpp"
+
+#include <algorithm>
+#include <limits>
+
+namespace exabragg::render {
+namespace {
+
+physics::Shadow shadow_of(const Beamstop& beamstop) {
+  const double distance = norm(beamstop.position_mm);
+  const Vec3 towards = unit(beamstop.position_mm);
+  const Vec3 across = unit(cross(towards, beamstop.arm_direction));
+  return {towards, cross(across, towards), across, beamstop.radius_mm / distance,
+          beamstop.arm_width_mm / 2 / distance};
+}
+
+void plan_sampling(Exposure& exposure, const Shot& shot, const Sensor& sensor) {
+  exposure.oversample = static_cast<int>(shot.oversample);
+  exposure.layers = 1;
+  if (sensor.thickness_mm > 0) {
+    exposure.layers = static_cast<int>(sensor.layers);
+    exposure.layer_mm = sensor.thickness_mm / exposure.layers;
+    exposure.layer_opacity = exposure.layer_mm / shot.attenuation_length_mm.value_or(
+                                                     sensor.attenuation_length_mm.value_or(0));
+  }
+  exposure.shift_mm = shot.detector_shift_mm;
+  if (shot.beamstop) {
+    exposure.shadow = shadow_of(*shot.beamstop);
+  }
+}
+
+Exposure plan_shot(Plan& plan, const Shot& shot, const Detector& detector) {
+  Exposure exposure{};
+  exposure.photons_per_electron2 = physics::electron_radius_squared_m2 * shot.beam.fluence_per_m2;
+  exposure.kahn_factor = shot.beam.kahn_factor;
+  exposure.q_max = shot.d_min_A ? 1 / *shot.d_min_A : std::numeric_limits<double>::infinity();
+  plan_sampling(exposure, shot, detector.sensor());
+
+  double longest_edge = 0;
+  for (const Crystal& crystal : shot.lattices) {
+    longest_edge =
+        std::max({longest_edge, norm(crystal.a_A), norm(crystal.b_A), norm(crystal.c_A)});
+  }
+  plan_sources(plan, exposure, shot.beam, longest_edge);
+  const double backscatter = 2 / std::ranges::min(shot.beam.wavelengths_A);
+  exposure.lattices = appended(plan.lattices, [&] {
+    for (const Crystal& crystal : shot.lattices) {
+      plan_lattice(plan, crystal, shot.scan, backscatter);
+    }
+  });
+  plan_background(plan, exposure, shot, detector);
+  return exposure;
+}
+
+void plan_dispersion(Plan& plan, const StructureFactors& amplitudes) {
+  for (const Channel& channel : plan.channels) {
+    for (const Dispersion& group : amplitudes.groups()) {
+      const std::complex<double> value = group.at(eV_times_A * channel.k);
+      plan.dispersion.push_back({value.real(), value.imag()});
+    }
+  }
+}
+
+void plan_coarse_orientations(Plan& plan) {
+  for (int element = 0; element < 9; ++element) {
+    for (const Mat3& orientation : plan.orientations) {
+      plan.coarse.push_back(static_cast<float>(orientation[element / 3][element % 3]));
+    }
+  }
+}
+
+} // namespace
+
+void Plan::assign(std::span<const Shot> shots, const Detector& detector,
+                  const StructureFactors* amplitudes) {
+  for_each([](auto& list) { list.clear(); });
+  angle_steps = 0;
+  for (const Shot& shot : shots) {
+    exposures.push_back(plan_shot(*this, shot, detector));
+  }
+  if (amplitudes != nullptr) {
+    plan_dispersion(*this, *amplitudes);
+  }
+  plan_coarse_orientations(*this);
+}
+
+} // namespace exabragg::render

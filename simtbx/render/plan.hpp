@@ -1,0 +1,45 @@
+// Turns shots into the records of a Scene, on the host. What a plan holds depends on the shots, the
+// detector and the amplitudes, but never on the memory policy.
+#pragma once
+
+#include "simtbx/model/shot.hpp"
+#include "simtbx/render/scene.hpp"
+
+#include <vector>
+
+namespace exabragg::render {
+
+template <class T> using HostList = std::vector<T>;
+
+/// Its lists keep their capacity, so that a shot like the last allocates nothing.
+struct Plan : ShotLists<HostList> {
+  int angle_steps = 0;
+
+  /// The shots must be valid. `amplitudes` is null if there are none.
+  void assign(std::span<const Shot> shots, const Detector& detector,
+              const StructureFactors* amplitudes);
+};
+
+/// The records that `append` adds to `list`.
+template <class T, class Append> Slice appended(const std::vector<T>& list, const Append& append) {
+  const auto first = static_cast<int>(list.size());
+  append();
+  return {first, static_cast<int>(list.size()) - first};
+}
+
+template <class T> std::span<T> part_of(std::vector<T>& list, Slice slice) {
+  return std::span(list).subspan(slice.first, slice.count);
+}
+
+/// A bundle's or a cluster's members differ by about this much in Miller indices, at most. Wider
+/// groups have more reflections to test, and narrower ones are more to test.
+inline constexpr double group_width = 2;
+
+/// Adds channels, pencils, bands and bundles. `longest_edge_A` is that of any of the shot's cells.
+void plan_sources(Plan& plan, Exposure& exposure, const Beam& beam, double longest_edge_A);
+/// Adds a lattice, with its orientations and clusters, for scattering vectors up to `q_max`.
+void plan_lattice(Plan& plan, const Crystal& crystal, const Scan& scan, double q_max);
+/// Adds curves, and decides which pencils' background is tabulated.
+void plan_background(Plan& plan, Exposure& exposure, const Shot& shot, const Detector& detector);
+
+} // namespace exabragg::render

@@ -1,0 +1,80 @@
+#include "simtbx/render/plan.hpp"
+
+#include <algorithm>
+
+namespace exabragg::render {
+namespace {
+
+/// With fewer channels than this, summing them in each pixel is as fast as a table.
+constexpr int fewest_tabulated_channels = 3;
+/// Fine enough in sin θ / λ for a straight line to follow the curve of water.
+constexpr double stol_step = 4e-5;
+constexpr double most_steps = 32768;
+
+/// How many times the spectrum of `tabulated` is that of `pencil`, or 0 if it is another spectrum.
+double multiple_of(Plan& plan, const Pencil& tabulated, const Pencil& pencil) {
+  const auto base = part_of(plan.channels, tabulated.channels);
+  const auto other = part_of(plan.channels, pencil.channels);
+  const double ratio = other.front().weight / base.front().weight;
+  const bool same = std::ranges::equal(base, other, [&](const Channel& a, const Channel& b) {
+    return a.k == b.k && std::abs(a.weight * ratio - b.weight) <= 1e-9 * b.weight;
+  });
+  return same ? ratio : 0;
+}
+
+/// A bound on the length of any ray's deflection from `direction`.
+double greatest_deflection(const Detector& detector, Vec3 shift_mm, Vec3 direction) {
+  double least_cosine = 1;
+  for (const Panel& panel : detector.panels()) {
+    const Vec3 fast = static_cast<double>(panel.size[0]) * panel.pixel_size_mm[0] * panel.fast_axis;
+    const Vec3 slow = static_cast<double>(panel.size[1]) * panel.pixel_size_mm[1] * panel.slow_axis;
+    const Vec3 origin = panel.origin_mm + shift_mm;
+    for (const Vec3 corner : {origin, origin + fast, origin + slow, origin + fast + slow}) {
+      least_cosine = std::min(least_cosine, dot(corner, direction) / norm(corner));
+    }
+  }
+  // A cone narrower than a hemisphere is convex: it holds a panel if it holds its corners.
+  return least_cosine > 0 ? std::sqrt(2 - 2 * least_cosine) : 2;
+}
+
+void plan_table(Plan& plan, Exposure& exposure, const Detector& detector) {
+  const auto pencils = part_of(plan.pencils, exposure.pencils);
+  const auto tabulated =
+      std::ranges::max_element(pencils, {}, [](const Pencil& p) { return p.channels.count; });
+  if (tabulated->channels.count < fewest_tabulated_channels) {
+    return;
+  }
+  for (Pencil& pencil : pencils) {
+    pencil.table_share = multiple_of(plan, *tabulated, pencil);
+  }
+  // Divergence and the sensor's depth may take a ray past the table; it is then summed directly.
+  const double range =
+      greatest_deflection(detector, exposure.shift_mm, tabulated->direction) + 0.01;
+  const double k_max = plan.channels[tabulated->channels.end() - 1].k;
+  const double steps = std::min(std::ceil(range * k_max / 2 / stol_step), most_steps);
+  exposure.table = {{plan.angle_steps, static_cast<int>(steps)},
+                    exposure.pencils.first + static_cast<int>(tabulated - pencils.begin()),
+                    steps / range};
+  plan.angle_steps = exposure.table.steps.end();
+}
+
+} // namespace
+
+void plan_background(Plan& plan, Exposure& exposure, const Shot& shot, const Detector& detector) {
+  for (const Background& background : shot.backgrounds) {
+    exposure.molecules += background.molecules;
+  }
+  if (exposure.molecules == 0) {
+    return;
+  }
+  exposure.curves = appended(plan.curves, [&] {
+    for (const Background& background : shot.backgrounds) {
+      const Slice pieces =
+          appended(plan.pieces, [&] { physics::append_pieces(background, plan.pieces); });
+      plan.curves.push_back({pieces, background.molecules / exposure.molecules});
+    }
+  });
+  plan_table(plan, exposure, detector);
+}
+
+} // namespace exabragg::render

@@ -1,0 +1,127 @@
+#include "simtbx/render/grouping.hpp"
+#include "simtbx/render/plan.hpp"
+
+#include <tuple>
+
+namespace exabragg::render {
+namespace {
+
+/// By direction and then by k.
+Slice add_channels(Plan& plan, const Beam& beam) {
+  double total = 0;
+  const Slice added = appended(plan.channels, [&] {
+    for (std::size_t source = 0; source < beam.wavelengths_A.size(); ++source) {
+      if (const double weight = beam.weight(source); weight > 0) {
+        plan.channels.push_back({1 / beam.wavelengths_A[source], weight, static_cast<int>(source)});
+        total += weight;
+      }
+    }
+  });
+  for (Channel& channel : part_of(plan.channels, added)) {
+    channel.weight /= total;
+  }
+  std::ranges::sort(part_of(plan.channels, added), {}, [&](const Channel& channel) {
+    const Vec3 direction = beam.direction(channel.source);
+    return std::tuple(direction.x, direction.y, direction.z, channel.k, channel.source);
+  });
+  return added;
+}
+
+/// Calls emit(run) for each run of channels that together(first, other) keeps together.
+template <class Together, class Emit>
+void for_each_run(Slice channels, const Together& together, const Emit& emit) {
+  for (int first = channels.first; first < channels.end();) {
+    int end = first + 1;
+    while (end < channels.end() && together(first, end)) {
+      ++end;
+    }
+    emit(Slice{first, end - first});
+    first = end;
+  }
+}
+
+void add_pencils(Plan& plan, const Beam& beam, Slice channels) {
+  const auto direction_of = [&](int channel) {
+    return beam.direction(plan.channels[channel].source);
+  };
+  for_each_run(
+      channels, [&](int first, int other) { return direction_of(first) == direction_of(other); },
+      [&](Slice run) {
+        const Vec3 direction = unit(direction_of(run.first));
+        const Vec3 axis = unit(beam.polarization_axis);
+        const Vec3 electric =
+            beam.kahn_factor > 0 ? unit(axis - dot(axis, direction) * direction) : Vec3{};
+        plan.pencils.push_back({direction, electric, run, 0});
+      });
+}
+
+void add_band(Plan& plan, int pencil, Slice channels) {
+  const auto k_of = [&](int i) { return static_cast<float>(plan.channels[channels.first + i].k); };
+  const float k_low = k_of(0);
+  const float k_high = k_of(channels.count - 1);
+  const int bins = k_high > k_low ? 2 * channels.count : 1;
+  const Band band{pencil,
+                  channels,
+                  k_low,
+                  k_high,
+                  {static_cast<int>(plan.channels_below.size()), bins},
+                  k_high > k_low ? static_cast<float>(bins) / (k_high - k_low) : 0};
+  int below = 0;
+  for (int bin = 0; bin <= bins; ++bin) {
+    while (below < channels.count && band.bin(k_of(below)) < bin) {
+      ++below;
+    }
+    plan.channels_below.push_back(static_cast<std::uint8_t>(below));
+  }
+  plan.bands.push_back(band);
+}
+
+void add_bands(Plan& plan, Slice pencils, double longest_edge_A) {
+  const auto together = [&](int first, int other) {
+    const double spread = plan.channels[other].k - plan.channels[first].k;
+    return other - first < band_channels && 2 * spread * longest_edge_A <= group_width;
+  };
+  for (int pencil = pencils.first; pencil < pencils.end(); ++pencil) {
+    for_each_run(plan.pencils[pencil].channels, together,
+                 [&](Slice run) { add_band(plan, pencil, run); });
+  }
+}
+
+void add_bundles(Plan& plan, Slice bands, double longest_edge_A) {
+  const auto direction_of = [&](const Band& band) { return plan.pencils[band.pencil].direction; };
+  const auto coordinates = [&](const Band& band) {
+    const Vec3 wave = double{band.k_high} * direction_of(band);
+    return std::array{wave.x, wave.y, wave.z, 2.0 * band.k_low, 2.0 * band.k_high};
+  };
+  const auto emit = [&](std::span<Band> run, const auto& lowest, const auto& highest) {
+    Vec3 mean{};
+    for (const Band& band : run) {
+      mean = multiply_add(1 / static_cast<double>(run.size()), direction_of(band), mean);
+    }
+    double divergence = 0;
+    for (const Band& band : run) {
+      divergence = std::max(divergence, norm(direction_of(band) - mean));
+    }
+    plan.bundles.push_back(
+        {{static_cast<int>(run.data() - plan.bands.data()), static_cast<int>(run.size())},
+         static_cast<float>(lowest[3] / 2),
+         static_cast<float>(highest[4] / 2),
+         mean.as<float>(),
+         static_cast<float>(divergence)});
+  };
+  group_nearby(part_of(plan.bands, bands), group_width / 2 / longest_edge_A, coordinates, emit);
+}
+
+} // namespace
+
+void plan_sources(Plan& plan, Exposure& exposure, const Beam& beam, double longest_edge_A) {
+  const Slice channels = add_channels(plan, beam);
+  exposure.pencils = appended(plan.pencils, [&] { add_pencils(plan, beam, channels); });
+  if (longest_edge_A > 0) {
+    const Slice bands =
+        appended(plan.bands, [&] { add_bands(plan, exposure.pencils, longest_edge_A); });
+    exposure.bundles = appended(plan.bundles, [&] { add_bundles(plan, bands, longest_edge_A); });
+  }
+}
+
+} // namespace exabragg::render

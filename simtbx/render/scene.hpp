@@ -1,0 +1,210 @@
+// What the kernels read: plain records in device memory, which refer to each other by Slice.
+// Throughout, k is 1/λ in 1/Å, and a deflection is d - i, the difference of a ray's direction and
+// the beam's, so that the scattering vector is k times the deflection.
+#pragma once
+
+#include "simtbx/physics/amorphous.hpp"
+#include "simtbx/physics/amplitudes.hpp"
+#include "simtbx/physics/halo.hpp"
+#include "simtbx/physics/ray.hpp"
+#include "simtbx/physics/spot.hpp"
+
+namespace exabragg::render {
+
+using Vec3f = Vector<float>;
+using Mat3f = Matrix<float>;
+
+/// The default mode drops Gaussian terms below 2⁻²⁴, or 6e-8, of their peak.
+inline constexpr float gauss_cutoff = 24;
+/// The most channels in a Band: what a worker can stage at once.
+inline constexpr int band_channels = 128;
+
+/// A run of records in one of the Scene's lists.
+struct Slice {
+  int first, count;
+
+  [[nodiscard]] EXABRAGG_INLINE int end() const { return first + count; }
+};
+
+struct PanelFrame {
+  Vec3 origin_mm, fast_step_mm, slow_step_mm, normal;
+  double pixel_area_mm2;
+};
+
+/// A source that has a weight.
+struct Channel {
+  double k;
+  double weight; ///< A shot's weights sum to 1.
+  int source;    ///< Its place in the Beam.
+};
+
+/// The channels that travel in one direction, by rising k.
+struct Pencil {
+  Vec3 direction, electric;
+  Slice channels;
+  /// If not 0, its spectrum is this multiple of the one for which the background is tabulated.
+  double table_share;
+};
+
+/// A short run of one pencil's channels.
+struct Band {
+  int pencil;
+  Slice channels;
+  float k_low, k_high;
+  /// Equal steps from k_low to k_high. Scene::channels_below has one entry more than there are
+  /// bins.
+  Slice bins;
+  float bins_per_k;
+
+  [[nodiscard]] EXABRAGG_INLINE int bin(float k) const {
+    const float place = physics::greater((k - k_low) * bins_per_k, 0.0F);
+    return static_cast<int>(physics::lesser(place, static_cast<float>(bins.count - 1)));
+  }
+};
+
+/// Bands that are alike enough in k and direction to be culled together.
+struct Bundle {
+  Slice bands;
+  float k_low, k_high;
+  Vec3f direction;
+  float divergence; ///< The greatest distance of a band's direction from `direction`.
+};
+
+/// Orientations (scan step and domain) that are alike enough to be culled together.
+struct Cluster {
+  Slice orientations;
+  Mat3f centre, deviation; ///< Each element of each orientation is within centre ± deviation.
+};
+
+/// The region round a reflection outside which its terms are 0.
+struct Support {
+  Vec3f half_width; ///< In Miller indices.
+  float radius;     ///< In 1/Å.
+};
+
+struct Lattice {
+  Shape shape;
+  Mat3 metric;          ///< ρ = |metric δ|
+  Mat3 reciprocal_cell; ///< The columns a*, b*, c*, unrotated.
+  double b_factor_A2;
+  double spot_factor; ///< Scale times N², over the number of orientations.
+  double halo_factor; ///< Likewise for halos; 0 without them.
+  physics::Stencil stencil;
+  Slice halo_operators;
+  Slice orientations, clusters;
+
+  Support spots, halos;
+  Mat3f coarse_reciprocal_cell;
+  Vec3f edges_A;    ///< No orientation's rows are longer.
+  float distortion; ///< Relative error in |q|, from rounding and from inexact mosaic rotations.
+};
+
+struct Curve {
+  Slice pieces;
+  double share; ///< Of the shot's molecules.
+};
+
+/// The background of one spectrum, tabulated in equal steps of the deflection's length.
+struct AngleTable {
+  Slice steps; ///< None if there is no table.
+  int pencil;
+  double steps_per_unit;
+};
+
+struct AngleStep {
+  float value; ///< Negative where a straight line is not good enough.
+  float rise;
+};
+
+/// One shot.
+struct Exposure {
+  Slice pencils, bundles, lattices, curves;
+  double photons_per_electron2; ///< r_e² Φ
+  double kahn_factor;
+  double q_max; ///< 1/d_min, or infinity.
+  double molecules;
+  AngleTable table;
+
+  int oversample, layers;
+  double layer_mm, layer_opacity; ///< Both 0 without a sensor.
+  Vec3 shift_mm;
+  physics::Shadow shadow;
+
+  [[nodiscard]] EXABRAGG_INLINE int samples() const { return oversample * oversample * layers; }
+};
+
+/// Each list that changes by shot, in the container `List`.
+template <template <class> class List> struct ShotLists {
+  List<Exposure> exposures;
+  List<Channel> channels;
+  List<physics::Complex<double>> dispersion; ///< [channel, group]
+  List<Pencil> pencils;
+  List<Band> bands;
+  List<std::uint8_t> channels_below; ///< For each bin, the band's channels in earlier bins.
+  List<Bundle> bundles;
+  List<Lattice> lattices;
+  List<Mat3> orientations; ///< The rows a', b', c'.
+  List<float> coarse;      ///< [element, orientation]: the same, for culling.
+  List<Cluster> clusters;
+  List<physics::HaloOperator> halo_operators;
+  List<Curve> curves;
+  List<physics::CurvePiece> pieces;
+
+  /// Calls visit(list, other.list...) for each list.
+  template <class Visit, class... Others> void for_each(Visit visit, Others&... others) {
+    visit(exposures, others.exposures...);
+    visit(channels, others.channels...);
+    visit(dispersion, others.dispersion...);
+    visit(pencils, others.pencils...);
+    visit(bands, others.bands...);
+    visit(channels_below, others.channels_below...);
+    visit(bundles, others.bundles...);
+    visit(lattices, others.lattices...);
+    visit(orientations, others.orientations...);
+    visit(coarse, others.coarse...);
+    visit(clusters, others.clusters...);
+    visit(halo_operators, others.halo_operators...);
+    visit(curves, others.curves...);
+    visit(pieces, others.pieces...);
+  }
+};
+
+template <class T> using ConstSpan = std::span<const T>;
+
+struct Scene : ShotLists<ConstSpan> {
+  std::span<const PanelFrame> panels;
+  physics::Amplitudes amplitudes;
+  std::span<AngleStep> angle_steps;
+
+  /// A source's weight times |F|².
+  [[nodiscard]] EXABRAGG_INLINE double weighted_intensity(int row, int channel) const {
+    const Channel& source = channels[channel];
+    return source.weight *
+           amplitudes.intensity(row, source.source,
+                                dispersion.data() + std::int64_t{channel} * amplitudes.group_count);
+  }
+
+  /// The same with the lattice's B factor, for a reflection that may not be listed.
+  [[nodiscard]] EXABRAGG_INLINE double weighted_intensity(const Lattice& lattice, Miller index,
+                                                          int channel) const {
+    const int row = amplitudes.row(index);
+    return row < 0 ? 0
+                   : weighted_intensity(row, channel) *
+                         physics::debye_waller(lattice.b_factor_A2,
+                                               lattice.reciprocal_cell * index.as<double>());
+  }
+
+  /// The band's channels, counted from its first, in the bins from `low` to `high`.
+  [[nodiscard]] EXABRAGG_INLINE Slice channels_in(const Band& band, int low, int high) const {
+    const int first = channels_below[band.bins.first + low];
+    return {first, channels_below[band.bins.first + high + 1] - first};
+  }
+
+  [[nodiscard]] EXABRAGG_INLINE Mat3f coarse_orientation(int i) const {
+    const float* m = coarse.data() + i;
+    const auto n = static_cast<std::int64_t>(orientations.size());
+    return {{m[0], m[n], m[2 * n]}, {m[3 * n], m[4 * n], m[5 * n]}, {m[6 * n], m[7 * n], m[8 * n]}};
+  }
+};
+
+} // namespace exabragg::render
