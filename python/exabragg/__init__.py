@@ -1,5 +1,6 @@
 """A fast simulator of X-ray diffraction images, for CPUs and GPUs."""
 
+from exabragg._amplitudes.dispersion import Sites
 from exabragg._background import Background
 from exabragg._beam import Beam
 from exabragg._beamstop import Beamstop
@@ -27,6 +28,7 @@ __all__ = [
     "Result",
     "Scan",
     "Simulator",
+    "Sites",
     "Spectrum",
     "StructureFactors",
     "Whitelist",

@@ -1,45 +1,187 @@
 """Amplitudes by Miller index."""
 
-import os
-from collections.abc import Sequence
-from typing import Self
+import reprlib
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from exabragg import _model
+from exabragg._amplitudes.atoms import read_model
+from exabragg._amplitudes.dispersion import Group, Sites
+from exabragg._amplitudes.files import read_reflections
+from exabragg._amplitudes.reflections import (
+    Reflections,
+    from_miller_array,
+    resolution_limit,
+    side_by_side,
+)
+from exabragg._amplitudes.symmetry import Indices, Symmetry
+from exabragg._amplitudes.transform import Parts, model_parts
 from exabragg._model import InputError
-from exabragg._tables import read_table
-from exabragg._values import PathLike, integers, numbers
+from exabragg._values import Floats, PathLike, instance, number
 
 
 class StructureFactors:
     """Amplitudes in electrons. A reflection that is not listed has none.
 
     Args:
-        indices: n x 3 Miller indices. No symmetry or Friedel mates are added.
+        indices: n x 3 Miller indices.
         amplitudes: n values of |F|, or n x sources of them.
+        unit_cell: a, b, c in Å and α, β, γ in degrees.
+        space_group: A symbol or number. With it, equivalent reflections are added, and so are
+            the Friedel mates that are not listed. Without it, none are.
+        d_min_A: Leaves out reflections beyond this resolution; needs the cell.
+        b_factor_A2: Multiplies each amplitude by exp(-B / 4d²); needs the cell.
+
+    Attributes:
+        indices: Every reflection, after expansion by symmetry.
+        unit_cell: Six numbers, or None.
+        space_group: The Hermann-Mauguin symbol, or None.
     """
 
-    def __init__(self, indices: ArrayLike, amplitudes: ArrayLike) -> None:
-        self.indices = integers("structure_factors.indices", indices, -1, 3, bits=32)
-        shape = (len(self.indices), -1)[: max(np.ndim(amplitudes), 1)]
-        values = numbers("structure_factors.amplitudes", amplitudes, *shape)
-        tables = values if values.ndim == 2 else values[:, np.newaxis]
-        self.unit_cell: tuple[float, ...] | None = None
-        self.space_group: str | None = None
-        self._native = _model.StructureFactors.from_tables(self.indices, tables)
+    indices: Indices
+    unit_cell: tuple[float, ...] | None
+    space_group: str | None
+    _tables: Floats | None
+    """|F| as [reflection, table], unless there are parts."""
+    _parts: Parts | None
+    """F₀, then the G of each of `_groups`, as [reflection, part]."""
+    _groups: tuple[Group, ...]
+    _native: _model.StructureFactors
+
+    def __init__(
+        self,
+        indices: ArrayLike,
+        amplitudes: ArrayLike,
+        *,
+        unit_cell: ArrayLike | None = None,
+        space_group: str | int | None = None,
+        d_min_A: float | None = None,
+        b_factor_A2: float = 0,
+    ) -> None:
+        symmetry = Symmetry().overridden(unit_cell, space_group)
+        listed = Reflections.checked("structure_factors", indices, amplitudes, symmetry)
+        self.__setstate__(_state_of(listed.prepared(d_min_A, b_factor_A2)))
 
     @classmethod
-    def from_file(cls, path: PathLike | Sequence[PathLike]) -> Self:
-        """Reads lines `h k l F` from one file, or from one for each source."""
-        paths = [path] if isinstance(path, str | os.PathLike) else path
+    def from_file(
+        cls,
+        path: PathLike | Iterable[PathLike],
+        *,
+        column: str | Sequence[str] | None = None,
+        unit_cell: ArrayLike | None = None,
+        space_group: str | int | None = None,
+        d_min_A: float | None = None,
+        b_factor_A2: float = 0,
+    ) -> Self:
+        """Reads MTZ, SF-mmCIF or lines `h k l F`, from one file or from one for each source.
+
+        Args:
+            column: A label such as "FP", or two such as "I(+),I(-)" or "F,DANO".
+            unit_cell, space_group: In place of the file's.
+        """
+        paths = list(path) if isinstance(path, Iterable) and not isinstance(path, str) else [path]
         if not paths:
             raise InputError("structure_factors.files is empty: give one, or one for each source")
-        tables = [read_table("structure_factors.files", one, "h k l F").values for one in paths]
-        listed = [cls(table[:, :3], table[:, 3]).indices for table in tables]
-        indices, rows = np.unique(np.concatenate(listed), axis=0, return_inverse=True)
-        amplitudes = np.zeros((len(indices), len(tables)))
-        sources = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
-        amplitudes[rows, sources] = np.concatenate(tables)[:, 3]
-        return cls(indices, amplitudes)
+        if not isinstance(column, str | Sequence | None):
+            raise InputError(f"structure_factors.column = {reprlib.repr(column)}: give a label")
+        lists = [
+            read_reflections(each, column, unit_cell, space_group).prepared(d_min_A, b_factor_A2)
+            for each in paths
+        ]
+        return cls._from_state(_state_of(side_by_side(lists)))
+
+    @classmethod
+    def from_miller_array(
+        cls, array: object, *, d_min_A: float | None = None, b_factor_A2: float = 0
+    ) -> Self:
+        """Takes a cctbx Miller array of amplitudes, intensities or complex structure factors."""
+        return cls._from_state(_state_of(from_miller_array(array).prepared(d_min_A, b_factor_A2)))
+
+    @classmethod
+    def from_model(
+        cls,
+        path: PathLike,
+        *,
+        d_min_A: float,
+        sites: Sites | Iterable[Sites] = (),
+        solvent_e_per_A3: float = 0.35,
+        solvent_b_factor_A2: float = 46,
+        unit_cell: ArrayLike | None = None,
+        space_group: str | int | None = None,
+        b_factor_A2: float = 0,
+    ) -> Self:
+        """Computes amplitudes from a PDB or mmCIF model, with f' and f" at each source's energy.
+
+        Args:
+            sites: Atoms whose f' and f" come from tables.
+            solvent_e_per_A3: The bulk solvent's density, k_sol; 0 leaves it out.
+            solvent_b_factor_A2: The bulk solvent's B_sol.
+            unit_cell, space_group: In place of the file's. The atoms keep their places in Å.
+        """
+        listed = sites if isinstance(sites, Iterable) and not isinstance(sites, str) else [sites]
+        chosen = [instance("structure_factors.sites", each, Sites) for each in listed]
+        options = {
+            "d_min_A": resolution_limit(d_min_A),
+            "b_factor_A2": number("structure_factors.b_factor_A2", b_factor_A2),
+            "solvent_e_per_A3": _up_to("solvent_e_per_A3", solvent_e_per_A3, 10),
+            "solvent_b_factor_A2": _up_to("solvent_b_factor_A2", solvent_b_factor_A2, 1e4),
+        }
+        model = read_model(path, unit_cell, space_group)
+        indices, parts, groups = model_parts(model, chosen, **options)
+        return cls._from_state(_state(indices, model.symmetry, _parts=parts, _groups=groups))
+
+    def _amplitudes_at(self, energy_eV: float, source: int = 0) -> Floats:
+        """|F| of each of `indices`. `source` counts only where each has its own table."""
+        if self._tables is not None:
+            return self._tables[:, source if self._tables.shape[1] > 1 else 0]
+        assert self._parts is not None
+        factors = np.array([1, *(group.at(energy_eV) for group in self._groups)], np.complex64)
+        return np.asarray(np.abs(self._parts @ factors), np.float64)
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        result = cls.__new__(cls)
+        result.__setstate__(state)
+        return result
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_native"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for value in state.values():
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+        if state["_parts"] is None:
+            native = _model.StructureFactors.from_tables(state["indices"], state["_tables"])
+        else:
+            groups = [group.native() for group in state["_groups"]]
+            native = _model.StructureFactors.from_parts(state["indices"], state["_parts"], groups)
+        vars(self).update(state, _native=native)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("StructureFactors cannot change: make new ones")
+
+    def __repr__(self) -> str:
+        return (
+            f"<StructureFactors of {len(self.indices)} reflections, "
+            f"unit_cell={self.unit_cell}, space_group={self.space_group!r}>"
+        )
+
+
+def _state(indices: Indices, symmetry: Symmetry, **values: object) -> dict[str, Any]:
+    common = {"indices": indices, "unit_cell": symmetry.unit_cell, "space_group": symmetry.name}
+    return common | {"_tables": None, "_parts": None, "_groups": ()} | values
+
+
+def _state_of(listed: Reflections) -> dict[str, Any]:
+    return _state(listed.indices, listed.symmetry, _tables=listed.amplitudes)
+
+
+def _up_to(key: str, given: float, limit: float) -> float:
+    value = number(f"structure_factors.{key}", given)
+    if not 0 <= value <= limit:
+        raise InputError(f"structure_factors.{key} = {value}: give a number from 0 to {limit:g}")
+    return value

@@ -1,0 +1,1 @@
+"""Where amplitudes come from: reflection files, other libraries and atomic models."""
