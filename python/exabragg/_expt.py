@@ -91,6 +91,8 @@ class Experiment:
     @property
     def images(self) -> range:
         """The numbers of a scan's images."""
+        if "scan" in self.models:
+            self._checked(schema.Goniometer)
         if self.is_still:
             raise InputError(f"{self.source} is a still: it has no scan and no image numbers")
         first, last = self._checked(schema.Scan).image_range

@@ -14,7 +14,7 @@ from exabragg._layout import boxes_of_mask
 from exabragg._model import InputError
 from exabragg._plain_detector import PlainDetector
 from exabragg._tables import existing_file
-from exabragg._values import Floats, Integers, PathLike, number
+from exabragg._values import Floats, Integers, PathLike, number, warn
 
 _LARGEST_FILE = 64 << 20
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
@@ -109,6 +109,10 @@ class Geom:
                 self._assign(line_number, statement)
         if not self._panels:
             raise InputError(f"{self._source} has no panels: give a whole CrystFEL .geom file")
+        # The format has no end mark, and half a file may read as a smaller detector.
+        last = text.rpartition("\n")[2]
+        if last.partition("/")[0] in self._panels:
+            warn(f"{self._source} ends in {last[:60]!r} with no line break: is it cut short?")
 
     def _assign(self, line_number: int, statement: str) -> None:
         if not (match := _ASSIGNMENT.fullmatch(statement)):

@@ -35,7 +35,7 @@ def corners(detector):
 
 
 def predictions(experiment):
-    table = flex.reflection_table.from_predictions(experiment, dmin=0.7 if experiment.scan else 2.2)
+    table = flex.reflection_table.from_predictions(experiment, dmin=0.5 if experiment.scan else 2.2)
     return {name: list(table[name]) for name in ("miller_index", "panel", "xyzcal.px")}
 
 

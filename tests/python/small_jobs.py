@@ -2,6 +2,10 @@
 
 from itertools import product
 
+import numpy as np
+
+from exabragg import StructureFactors
+
 JOB = """\
 [beam]
 wavelengths_A = [1.3]
@@ -39,3 +43,9 @@ def write_job(folder, *, replace=None, add=""):
     path = folder / "job.toml"
     path.write_text(f"{text}\n{add}")
     return path
+
+
+def equal_amplitudes(limit):
+    """100 electrons for every reflection with indices up to `limit`, but for (0, 0, 0)."""
+    indices = np.indices([2 * limit + 1] * 3).reshape(3, -1).T - limit
+    return StructureFactors(indices, 100.0 * indices.any(axis=1))

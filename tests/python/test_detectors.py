@@ -73,11 +73,16 @@ def test_geom_corners(text, tmp_path):
 def test_geom_bad_regions(lines, masked, tmp_path):
     expected = np.zeros((2, 20, 10), dtype=bool)
     expected[masked] = True
-    assert np.array_equal(mask_of(from_geom(tmp_path, GEOM + lines)), expected)
+    assert np.array_equal(mask_of(from_geom(tmp_path, f"{GEOM}{lines}\n")), expected)
+
+
+def test_a_geom_that_ends_within_a_panel_is_doubted(tmp_path):
+    with pytest.warns(InputWarning, match="cut short"):
+        from_geom(tmp_path, GEOM[: GEOM.index("0\ncoffset")])
 
 
 def test_geom_edge_pixels(tmp_path):
-    mask = mask_of(from_geom(tmp_path, GEOM + "a/mask_edge_pixels = 2"))
+    mask = mask_of(from_geom(tmp_path, GEOM + "a/mask_edge_pixels = 2\n"))
     assert mask.sum() == 200 - 6 * 16
     assert not mask[0, 2:-2, 2:-2].any()
 

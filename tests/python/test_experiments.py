@@ -8,7 +8,16 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from exabragg import Beam, Crystal, Detector, InputError, Scan, Whitelist
+from exabragg import (
+    Beam,
+    Crystal,
+    Detector,
+    InputError,
+    Scan,
+    Simulator,
+    StructureFactors,
+    Whitelist,
+)
 from exabragg._expt import read_experiments
 from exabragg._refl import Reflections
 
@@ -164,3 +173,66 @@ def test_the_wrong_detector_or_experiment_is_refused(inputs):
         Scan.from_file(inputs / "cunir_indexed.expt")
     with pytest.raises(InputError, match=r"domain_size_A is missing.*10228 Å"):
         Crystal.from_file(inputs / "cunir_indexed.expt")
+
+
+def centroids(whitelist, values):
+    """[fast, slow] for each box, from the panel's corner."""
+    found = []
+    for (_, f0, f1, s0, s1), box in zip(whitelist.boxes, whitelist.split(values), strict=True):
+        moments = box.sum(0) @ np.arange(f0, f1), box.sum(1) @ np.arange(s0, s1)
+        found.append(np.divide(moments, box.sum()) + 0.5)
+    return np.array(found)
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS[:3])
+def test_spots_fall_where_dials_predicts_them(name, inputs, by_dials):
+    path, predicted = inputs / f"{name}.expt", by_dials[f"{name}.expt"]["predictions"]
+    rotates = name == "cysteine_rotation"
+    detector = Detector.from_file(path, **({"thickness_mm": 0} if rotates else {}))
+    beam = Beam.from_file(path, fluence_per_m2=1e24)
+    crystal = Crystal.from_file(path, domain_size_A=400 if rotates else 1000)
+    # The ten images, and enough on each side to record their spots in full.
+    scan = Scan.from_file(path, start_deg=-146.5, width_deg=4) if rotates else None
+
+    panels, places = np.array(predicted["panel"]), np.array(predicted["xyzcal.px"])[:, :2]
+    reach = 10 if rotates else 6
+    whole = ((places > reach) & (places < detector._layout.sizes[panels] - reach)).all(axis=1)
+    begins = np.floor(places[whole]).astype(int)
+    boxes = np.column_stack([panels[whole], np.repeat(begins, 2, axis=1) + (0, 1, 0, 1)])
+    whitelist = Whitelist.from_boxes(boxes, detector, margin_px=reach)
+    indices = np.array(predicted["miller_index"])
+    amplitudes = StructureFactors(indices, np.full(len(indices), 100))
+    simulator = Simulator(detector, amplitudes, policy=whitelist)
+    values = simulator.render(beam, crystal, scan=scan, oversample="auto")
+
+    offsets = np.linalg.norm(centroids(whitelist, values) - places[whole], axis=1)
+    assert len(offsets) > 25
+    assert np.median(offsets) < 0.1
+
+
+@pytest.mark.parametrize(("material", "energy_eV"), [("Si", 8000), ("Si", 18000), ("CdTe", 25000)])
+def test_a_thick_sensor_shifts_a_spot_by_the_mean_depth_of_absorption(material, energy_eV):
+    beam, two_theta = Beam(energy_eV=energy_eV, fluence_per_m2=1e24), np.radians(40)
+    # (1, 0, 0) diffracts exactly, towards +x.
+    edge = beam.wavelengths_A[0] / (2 * np.sin(two_theta / 2))
+    crystal = Crystal(
+        unit_cell=(edge, 5, 5, 90, 90, 90), rotation_deg=(0, -20, 0), domain_size_A=500
+    )
+    placing = {"distance_mm": 100, "size": (1000, 40), "beam_centre_px": (0, 20)}
+    thin = Detector.named("square", pixel_size_mm=0.1, **placing)
+    thick = Detector.named(
+        "square", pixel_size_mm=0.1, thickness_mm=1, material=material, **placing
+    )
+
+    def centroid(detector):
+        whitelist = Whitelist.from_boxes([[0, 810, 880, 0, 40]], detector)
+        simulator = Simulator(detector, StructureFactors([(1, 0, 0)], [100]), policy=whitelist)
+        return centroids(whitelist, simulator.render(beam, crystal, oversample=4))[0]
+
+    length = thick._attenuation_length_for(beam) * np.cos(two_theta)
+    shift = (length - 1 / np.expm1(1 / length)) * np.tan(two_theta) / 0.1
+    assert centroid(thin) == pytest.approx([1000 * np.tan(two_theta), 20], abs=0.01)
+    assert centroid(thick.replace(layers=200)) - centroid(thin) == pytest.approx(
+        [shift, 0], abs=0.005
+    )
+    assert centroid(thick) - centroid(thin) == pytest.approx([shift, 0], abs=0.05)
