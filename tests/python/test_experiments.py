@@ -198,7 +198,8 @@ def test_spots_fall_where_dials_predicts_them(name, inputs, by_dials):
     reach = 10 if rotates else 6
     whole = ((places > reach) & (places < detector._layout.sizes[panels] - reach)).all(axis=1)
     begins = np.floor(places[whole]).astype(int)
-    boxes = np.column_stack([panels[whole], np.repeat(begins, 2, axis=1) + (0, 1, 0, 1)])
+    boxes = np.column_stack([panels[whole], np.repeat(begins, 2, axis=1)])
+    boxes[:, 2::2] += 1
     whitelist = Whitelist.from_boxes(boxes, detector, margin_px=reach)
     indices = np.array(predicted["miller_index"])
     amplitudes = StructureFactors(indices, np.full(len(indices), 100))
