@@ -144,8 +144,8 @@ def _delimiter(row: str) -> str | None:
     """None stands for any run of spaces and tabs."""
     if ";" in row:
         return ";"
-    by_commas = "," in row and all(len(field.split()) <= 1 for field in row.split(","))
-    return "," if by_commas else None
+    # With decimal commas, two numbers stand between one comma and the next.
+    return "," if "," in row and not re.search(r'[\d."]\s+[-+.\d"]', row) else None
 
 
 def _in_plain_notation(rows: list[str], delimiter: str | None) -> list[str]:
@@ -174,7 +174,8 @@ def _first_fault(rows: list[str], delimiter: str | None) -> _RowError:
                 remedy = "correct it, or begin the line with # if it is a comment"
                 return _RowError(row, f"has no number in column {column}: {remedy}")
         if len(fields) != columns:
-            cause = "the file seems cut short" if row == len(rows) - 1 else "make them equal"
+            cut = row == len(rows) - 1 and len(fields) < columns
+            cause = "the file seems cut short" if cut else "check its separators"
             return _RowError(row, f"has {len(fields)} columns, the first row {columns}: {cause}")
     return _RowError(0, "starts a table that cannot be read: check its quotation marks")
 

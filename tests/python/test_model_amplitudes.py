@@ -8,7 +8,17 @@ import gemmi
 import numpy as np
 import pytest
 
-from exabragg import InputError, InputWarning, Sites, StructureFactors
+from exabragg import (
+    Beam,
+    Crystal,
+    Detector,
+    InputError,
+    InputWarning,
+    Panel,
+    Simulator,
+    Sites,
+    StructureFactors,
+)
 from exabragg._amplitudes.dispersion import element_group
 
 ENERGY = 7300.0
@@ -246,6 +256,27 @@ def test_sites_and_an_overall_b_factor(small):
     np.testing.assert_array_equal(copy._amplitudes_at(ENERGY), found._amplitudes_at(ENERGY))
     with pytest.raises(InputError, match="7200 to 7400"):
         found._amplitudes_at(7100)
+
+
+def test_an_image_across_an_edge_is_that_of_direct_sums(small):
+    model, energies = dry(small, 2), np.array([7090, 7111, 7113, 7140])
+    sums = [np.abs(direct_sum(small, model.indices, energy)) for energy in energies]
+    panel = Panel(
+        origin_mm=(-32, -32, -30),
+        fast_axis=(1, 0, 0),
+        slow_axis=(0, 1, 0),
+        pixel_size_mm=1,
+        size=(64, 64),
+    )
+    beam = Beam(wavelengths_A=gemmi.hc / energies, fluence_per_m2=1e24)
+    crystal = Crystal(unit_cell=model.unit_cell, rotation_deg=(10, 20, 30), cells=(4, 4, 4))
+
+    def image(amplitudes):
+        return np.asarray(Simulator(Detector([panel]), amplitudes).render(beam, crystal))
+
+    expected = image(StructureFactors(model.indices, np.transpose(sums)))
+    assert error(image(model), expected) < 1e-4
+    assert error(image(StructureFactors(-model.indices, np.transpose(sums))), expected) > 1e-2
 
 
 def test_bulk_solvent_is_a_hole_in_a_flat_density(save):

@@ -190,6 +190,14 @@ def test_sf_mmcif(text):
         StructureFactors.from_file(text(pairs.replace("_symmetry.", "_other.")))
 
 
+def test_a_truncated_sf_mmcif_is_noticed(text):
+    whole = cif("F_meas_au", ["1 2 3 10.5", "2 1 1 20.5"])
+    with pytest.warns(InputWarning, match="cut short"):
+        StructureFactors.from_file(text(whole[:-3]))
+    with pytest.raises(InputError, match=r"cut short.*line \d+"):
+        StructureFactors.from_file(text(whole[:-6]))
+
+
 def test_a_truncated_mtz_is_refused(mtz):
     path = mtz({"F F": [1, 2, 3]})
     content = path.read_bytes()

@@ -67,6 +67,8 @@ def test_saved_forms_read_alike(read, content):
         ("1,2,3\n1,,3\n", "line 2.*column 2"),
         ("1;2;3\n1;2;1,234\n", "line 2.*thousands"),
         ("1 2 1,234.5\n", "line 1.*thousands"),
+        ("1,2,about 3\n", "line 1.*column 3"),
+        ('1,2,3\n1,2,"1,234.5"\n', "line 2.*separators"),
         (CLEAN + "END\n", "line 3"),
     ],
 )

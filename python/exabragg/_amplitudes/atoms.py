@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from exabragg import _model
 from exabragg._amplitudes.dispersion import CALCULATED_ELEMENTS, Group, Sites, element_group
-from exabragg._amplitudes.files import CIF_BLOCK, reading, text_of
+from exabragg._amplitudes.files import CIF_BLOCK, cif_document, reading, text_of
 from exabragg._amplitudes.reflections import note
 from exabragg._amplitudes.symmetry import Symmetry
 from exabragg._model import InputError
@@ -128,7 +128,7 @@ def _parse(source: str, text: str) -> gemmi.Structure:
             "reflections as structure_factors.files"
         )
     if CIF_BLOCK.search(text):
-        return gemmi.make_structure_from_block(gemmi.cif.read_string(text)[0])
+        return gemmi.make_structure_from_block(cif_document(source, text)[0])
     previous, last = ["", *text[-200:].split("\n")][-2:]
     if last.startswith(("ATOM", "HETATM", "ANISOU")) and len(last) < len(previous.rstrip()) - 2:
         raise ValueError("its last line is not whole")

@@ -59,7 +59,8 @@ def reading(source: str, expected: str) -> Iterator[None]:
     except InputError:
         raise
     except (RuntimeError, ValueError, IndexError, OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{source} is cut short, damaged or not {expected} ({error})") from None
+        cause = re.sub(r"^string:(\d+)\S*", r"line \1:", str(error))
+        raise InputError(f"{source} is cut short, damaged or not {expected} ({cause})") from None
 
 
 def text_of(path: Path, size: int = -1) -> str:
@@ -69,6 +70,14 @@ def text_of(path: Path, size: int = -1) -> str:
 
 def _open(path: Path) -> gzip.GzipFile | io.BufferedReader:
     return gzip.open(path) if path.suffix == ".gz" else path.open("rb")
+
+
+def cif_document(source: str, text: str) -> gemmi.cif.Document:
+    document = gemmi.cif.read_string(text)
+    last = text.rpartition("\n")[2].strip()
+    if last and not last.startswith("#"):
+        warn(f"{source} ends without a line break, and may be cut short")
+    return document
 
 
 def read_reflections(
@@ -128,7 +137,7 @@ def _without_placeholders(values: Floats, sigmas: Floats) -> Floats:
 
 
 def _cif_columns(source: str, path: Path) -> list[Column]:
-    document = gemmi.cif.read_string(text_of(path))
+    document = cif_document(source, text_of(path))
     model = any(len(block.find_values("_atom_site.Cartn_x")) for block in document)
     blocks = [block for block in gemmi.as_refln_blocks(document) if block and block.is_merged()]
     if not blocks:
