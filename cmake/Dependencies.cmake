@@ -15,3 +15,4 @@ endforeach()
 message(STATUS "Kokkos ${Kokkos_VERSION} with ${Kokkos_DEVICES}")
 
 find_package(Threads REQUIRED)
+find_package(HDF5 1.10.7 REQUIRED COMPONENTS C)

@@ -35,3 +35,6 @@ add_library(
   render/stage.cpp
   result.cpp)
 target_link_libraries(exabragg PUBLIC exabragg_model INTERFACE $<LINK_ONLY:Kokkos::kokkos> Threads::Threads)
+
+add_library(exabragg_io STATIC io/description.cpp io/frames.cpp io/hdf5.cpp)
+target_link_libraries(exabragg_io PUBLIC exabragg_model PRIVATE HDF5::HDF5)

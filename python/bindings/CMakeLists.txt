@@ -11,3 +11,4 @@ endfunction()
 
 exabragg_add_module(_model exabragg_model model.cpp)
 exabragg_add_module(_render exabragg render.cpp dlpack.cpp)
+exabragg_add_module(_io exabragg_io io.cpp)

@@ -90,7 +90,8 @@ void bind_structure_factors(py::module_& module) {
             return StructureFactors(records<Miller>(indices), records<std::complex<float>>(parts),
                                     std::move(groups));
           },
-          "indices"_a, "parts"_a, "groups"_a, "From F0 and each group's G as [reflection, part].");
+          "indices"_a, "parts"_a, "groups"_a, "From F0 and each group's G as [reflection, part].")
+      .def("size_bytes", &StructureFactors::size_bytes, "The memory of one copy.");
 }
 
 void bind_shot(py::module_& module) {

@@ -9,6 +9,7 @@ from exabragg._detector import Detector, Panel
 from exabragg._model import InputError
 from exabragg._scan import Scan
 from exabragg._simulator import Result, Simulator
+from exabragg._sparse_frames import SparseFrames
 from exabragg._spectrum import Spectrum
 from exabragg._structure_factors import StructureFactors
 from exabragg._values import InputWarning
@@ -29,6 +30,7 @@ __all__ = [
     "Scan",
     "Simulator",
     "Sites",
+    "SparseFrames",
     "Spectrum",
     "StructureFactors",
     "Whitelist",

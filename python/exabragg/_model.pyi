@@ -74,6 +74,7 @@ class StructureFactors:
     def from_parts(
         indices: ArrayLike, parts: ArrayLike, groups: Sequence[Dispersion]
     ) -> StructureFactors: ...
+    def size_bytes(self) -> int: ...
 
 class Beam:
     def __init__(

@@ -63,6 +63,10 @@ public:
   /// Real and imaginary parts in turn.
   [[nodiscard]] const std::vector<float>& parts() const { return parts_; }
   [[nodiscard]] const std::vector<Dispersion>& groups() const { return groups_; }
+  [[nodiscard]] std::size_t size_bytes() const {
+    return std::span(rows_).size_bytes() + std::span(amplitudes_).size_bytes() +
+           std::span(parts_).size_bytes();
+  }
 
 private:
   template <class Value>

@@ -44,7 +44,7 @@ def test_paths_are_relative_to_the_job_and_are_listed(tmp_path):
     np.save(tmp_path / "mosaic.npy", [np.eye(3)] * 2)
     path = write_job(tmp_path, replace={"[crystal]": '[crystal]\nmosaic_rotations = "mosaic.npy"'})
     job = Job(path)
-    assert set(job.input_files) == {tmp_path / "mosaic.npy", tmp_path / "f.hkl"}
+    assert set(job.input_files.values()) == {tmp_path / "mosaic.npy", tmp_path / "f.hkl"}
     assert job.shot(0).lattices[0].mosaic_rotations.shape == (2, 3, 3)
 
 

@@ -19,7 +19,7 @@ TableT = TypeVar("TableT", bound="Table")
 @dataclass
 class _Reading:
     folder: Path
-    files: list[Path] = field(default_factory=list)
+    files: dict[str, Path] = field(default_factory=dict)
 
 
 def _input_file(name: object, info: ValidationInfo) -> Path:
@@ -33,7 +33,7 @@ def _input_file(name: object, info: ValidationInfo) -> Path:
         raise ValueError(
             f"cannot read {path} ({error.strerror}); give a path relative to the job file"
         ) from None
-    info.context.files.append(path)
+    info.context.files[name] = path
     return path
 
 
@@ -73,14 +73,16 @@ class Table(pydantic.BaseModel):
         return {name: getattr(self, name) for name in self.model_fields_set - set(but)}
 
 
-def parse(kind: type[TableT], content: dict[str, Any], folder: Path) -> tuple[TableT, list[Path]]:
-    """`content` as a checked table, and the files that it names."""
+def parse(
+    kind: type[TableT], content: dict[str, Any], folder: Path
+) -> tuple[TableT, dict[str, Path]]:
+    """`content` as a checked table, and its files by the names that it gives them."""
     reading = _Reading(folder)
     try:
         table = kind.model_validate(content, context=reading)
     except pydantic.ValidationError as error:
         raise InputError(_explain(error.errors(), content)) from None
-    return table, list(dict.fromkeys(reading.files))
+    return table, reading.files
 
 
 def _nearest(key: str, known: list[str]) -> str:

@@ -10,7 +10,7 @@ from exabragg._job.arrays import read_array
 from exabragg._job.base import parse
 from exabragg._job.shots import Shots
 from exabragg._job.tables import Tables
-from exabragg._model import InputError
+from exabragg._model import InputError, require_memory
 from exabragg._shot import Shot
 from exabragg._structure_factors import StructureFactors
 from exabragg._values import PathLike
@@ -28,7 +28,7 @@ class Job:
 
     Attributes:
         text: The job as written.
-        input_files: Every file that the job names, and `pixels`.
+        input_files: Every file that the job names, by that name, and `pixels`.
     """
 
     def __init__(self, path: PathLike, *, pixels: PathLike | None = None) -> None:
@@ -45,7 +45,7 @@ class Job:
         self._listed = None
         if self._pixels is not None:
             self._listed = self._read_pixels(self._pixels)
-            self.input_files.append(self._pixels)
+            self.input_files["of --pixels"] = self._pixels
 
     @cached_property
     def whitelist(self) -> Whitelist | None:
@@ -74,6 +74,18 @@ class Job:
     def shot(self, number: int) -> Shot:
         with _naming(self.path):
             return self.shots.shot(number)
+
+    def frame_bytes(self, *, exact: bool) -> int:
+        """The size of one result."""
+        pixels = self.detector.pixel_count if self.whitelist is None else len(self.whitelist)
+        return pixels * (8 if exact else 4)
+
+    def require_memory(self, *, exact: bool) -> None:
+        with _naming(self.path):
+            what = f"detector: a size of {self.detector.pixel_count:,} pixels"
+            require_memory(
+                what if self.whitelist is None else "pixels", self.frame_bytes(exact=exact)
+            )
 
     def validate(self) -> None:
         """Makes the slow parts, and checks that the first shot fits them."""

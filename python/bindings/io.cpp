@@ -1,0 +1,99 @@
+// exabragg._io: the HDF5 writers. It does not link Kokkos.
+#include "python/bindings/casters.hpp"
+#include "simtbx/io/description.hpp"
+#include "simtbx/io/frames.hpp"
+
+#include <pybind11/native_enum.h>
+#include <pybind11/stl/filesystem.h>
+
+#include <system_error>
+
+namespace py = pybind11;
+using namespace py::literals;
+
+namespace exabragg::python {
+namespace {
+
+using namespace io;
+using Path = std::filesystem::path;
+using WithoutGil = py::call_guard<py::gil_scoped_release>;
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 sets the signature.
+void raise_os_error(std::exception_ptr thrown) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const std::system_error& error) {
+    const int code = error.code().value();
+    py::set_error(PyExc_OSError,
+                  py::make_tuple(code, code == EIO ? error.what() : error.code().message()));
+  }
+}
+
+void bind_frames(py::module_& module) {
+  py::native_enum<PixelType>(module, "PixelType", "enum.Enum", "Named as NumPy's types are.")
+      .value("int32", PixelType::int32)
+      .value("float32", PixelType::float32)
+      .value("float64", PixelType::float64)
+      .finalize();
+  py::native_enum<Compression>(module, "Compression", "enum.Enum", "A chunk's filters.")
+      .value("none", Compression::none)
+      .value("bitshuffle", Compression::bitshuffle)
+      .value("gzip", Compression::gzip)
+      .finalize();
+  module.attr("MOST_FRAME_BYTES") = most_frame_bytes;
+  module.def("frame_shape", &frame_shape, "detector"_a, "The shape in which an image is stored.");
+  py::class_<FrameWriter>(module, "FrameWriter", "Writes a new file frame by frame.")
+      .def(py::init<Path, std::vector<std::int64_t>, PixelType, Compression>(), "path"_a, "shape"_a,
+           "type"_a, "compression"_a)
+      .def(
+          "append",
+          [](FrameWriter& writer, const Array<std::uint8_t>& chunk, const Beam& beam) {
+            const auto bytes = records<std::byte>(chunk);
+            const py::gil_scoped_release released;
+            writer.append(bytes, beam);
+          },
+          "chunk"_a, "beam"_a, "Add a frame that is already compressed.")
+      .def("close", &FrameWriter::close, WithoutGil(), "Complete the file.");
+  py::class_<FrameSource>(module, "FrameSource", "Some frames of a file, for a master.")
+      .def(py::init<Path, std::int64_t, std::int64_t>(), "path"_a, "begin"_a, "end"_a);
+  module.def(
+      "write_master",
+      [](const Path& path, const std::vector<FrameSource>& sources) {
+        write_master(path, sources);
+      },
+      "path"_a, "sources"_a, WithoutGil(), "Write virtual datasets over the sources' frames.");
+}
+
+void bind_description(py::module_& module) {
+  module.attr("FORMAT_VERSION") = format_version;
+  py::class_<Readout>(module, "Readout", "How pixel values are to be understood.")
+      .def(py::init<std::optional<std::int64_t>, std::optional<std::int64_t>, double>(),
+           "lowest"_a = py::none(), "saturation"_a = py::none(), "gain"_a = 1.0);
+  py::class_<Description>(module, "Description", "What a file says about its frames.")
+      .def(py::init<Vec3, std::string, Readout, std::optional<Scan>, std::string,
+                    std::map<std::string, std::string>>(),
+           "beam_direction"_a, "sensor_material"_a, "readout"_a, "sweep"_a, "time"_a,
+           "provenance"_a);
+  module.def("describe_images", &describe_images, "path"_a, "detector"_a, "description"_a,
+             WithoutGil(), "Complete a file of full images as NXmx.");
+  module.def(
+      "describe_whitelist",
+      [](const Path& path, const Detector& detector, const Description& description,
+         const Array<std::int64_t>& pixels) {
+        const auto indices = records<std::int64_t>(pixels);
+        const py::gil_scoped_release released;
+        describe_whitelist(path, detector, description, indices);
+      },
+      "path"_a, "detector"_a, "description"_a, "pixels"_a, "Complete a file of listed pixels.");
+}
+
+} // namespace
+} // namespace exabragg::python
+
+PYBIND11_MODULE(_io, module) {
+  module.doc() = "The HDF5 writers of exabragg. Use them from one thread at a time.";
+  py::module_::import("exabragg._model");
+  py::register_local_exception_translator(exabragg::python::raise_os_error);
+  exabragg::python::bind_frames(module);
+  exabragg::python::bind_description(module);
+}

@@ -1,0 +1,1 @@
+"""Running a series: sharing out its frames, writing them safely, and resuming."""

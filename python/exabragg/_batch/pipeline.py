@@ -1,0 +1,74 @@
+"""Rendering, copying and compressing frames ahead of the thread that writes them."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, Generic
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exabragg._job.loader import Job
+from exabragg._output.writer import Encoded
+from exabragg._shot import Shot
+from exabragg._simulator import Result, Simulator
+
+_AHEAD_BYTES = 1.5e9
+_POLL_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Frame(Generic[Encoded]):
+    number: int
+    shot: Shot
+    encoded: Encoded
+    render_seconds: float
+
+
+def frames_ahead(frame_bytes: int, cores: int) -> int:
+    """How many frames are under way at once: one for each core, as far as memory allows."""
+    return max(2, min(cores + 2, int(_AHEAD_BYTES // max(frame_bytes, 1))))
+
+
+class Pipeline(Generic[Encoded]):
+    """One thread renders, in order; others copy each result to the host and encode it."""
+
+    def __init__(
+        self, job: Job, simulator: Simulator, encode: Callable[[NDArray[Any]], Encoded], ahead: int
+    ) -> None:
+        self._job = job
+        self._simulator = simulator
+        self._encode = encode
+        self._ahead = ahead
+        self._renderer = ThreadPoolExecutor(1, "exabragg-render")
+        self._encoders = ThreadPoolExecutor(ahead, "exabragg-encode")
+
+    def frames(self, numbers: Iterable[int]) -> Iterator[Frame[Encoded] | None]:
+        """The frames in order, with None every so often while the next is not ready."""
+        started = map(self._start, numbers)
+        pending = deque(islice(started, self._ahead))
+        while pending:
+            while not wait([pending[0]], _POLL_SECONDS).done:
+                yield None
+            yield pending.popleft().result()
+            pending.extend(islice(started, 1))
+
+    def close(self) -> None:
+        """Drops the frames that have not been started, and waits for the rest."""
+        self._renderer.shutdown(cancel_futures=True)
+        self._encoders.shutdown(cancel_futures=True)
+
+    def _start(self, number: int) -> Future[Frame[Encoded]]:
+        return self._encoders.submit(
+            self._finish, number, self._renderer.submit(self._render, number)
+        )
+
+    def _render(self, number: int) -> tuple[Shot, Result]:
+        shot = self._job.shot(number)
+        return shot, self._simulator._render(shot)
+
+    def _finish(self, number: int, rendering: Future[tuple[Shot, Result]]) -> Frame[Encoded]:
+        shot, result = rendering.result()
+        return Frame(number, shot, self._encode(np.asarray(result)), result.render_seconds)

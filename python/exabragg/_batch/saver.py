@@ -1,0 +1,61 @@
+"""Cutting a rank's frames into parts, each of which is saved as a whole."""
+
+import time
+from typing import Generic
+
+from exabragg._batch.pipeline import Frame
+from exabragg._batch.progress import Tally
+from exabragg._output.files import naming
+from exabragg._output.writer import Encoded, Part, SeriesWriter
+
+# A kill costs the open part. But a reader keeps every part open, and may have only 1,024 files.
+_MOST_PARTS = 250
+_SHORTEST_SECONDS = 0.5
+_LONGEST_SECONDS = 30
+
+
+class Saver(Generic[Encoded]):
+    """A part stays open for a quarter of the run so far, and until it has its share of frames."""
+
+    def __init__(self, writer: SeriesWriter[Encoded], tally: Tally) -> None:
+        self._writer = writer
+        self._tally = tally
+        self._least_frames = writer.request.job.shots.count / _MOST_PARTS
+        self._start = self._due = time.monotonic()
+        self._part: Part[Encoded] | None = None
+        self._frames = range(0)
+
+    def add(self, frame: Frame[Encoded]) -> None:
+        if frame.number != self._frames.stop:
+            self.save()
+        part, self._part = self._part, None  # A part that fails is never saved.
+        if part is None:
+            part = self._writer.open_part(frame.number)
+            self._frames = range(frame.number, frame.number)
+            now = time.monotonic()
+            self._due = now + min(max((now - self._start) / 4, _SHORTEST_SECONDS), _LONGEST_SECONDS)
+        try:
+            with naming(self._writer.request.folder):
+                part.add(frame.shot, frame.encoded)
+        except BaseException:
+            part.discard()
+            raise
+        self._part = part
+        self._frames = range(self._frames.start, frame.number + 1)
+        self._tally.rendered += 1
+        self._tally.render_seconds += frame.render_seconds
+
+    def save_if_due(self) -> None:
+        if len(self._frames) >= self._least_frames and time.monotonic() >= self._due:
+            self.save()
+
+    def save(self) -> None:
+        part, self._part = self._part, None
+        if part is None:
+            return
+        try:
+            with naming(self._writer.request.folder):
+                part.commit()
+        finally:
+            part.discard()
+        self._tally.saved += len(self._frames)

@@ -1,0 +1,132 @@
+"""A run of a series: which frames it makes, and what it does with what is already there."""
+
+import logging
+from contextlib import closing
+from itertools import chain
+from typing import Any
+
+from exabragg._batch import ranges, signals
+from exabragg._batch.manifest import Manifest
+from exabragg._batch.pipeline import Pipeline, frames_ahead
+from exabragg._batch.progress import Progress
+from exabragg._batch.saver import Saver
+from exabragg._batch.team import Team
+from exabragg._model import InputError
+from exabragg._output.writer import SeriesWriter
+from exabragg._simulator import Simulator
+
+_log = logging.getLogger("exabragg")
+
+
+class SeriesRun:
+    """Construction refuses to mix or lose frames, and changes no file.
+
+    Args:
+        frames: Those of this team: all of them, or a shard.
+    """
+
+    def __init__(
+        self, writer: SeriesWriter[Any], team: Team, frames: range, *, resume: bool, overwrite: bool
+    ) -> None:
+        self._writer = writer
+        self._request = writer.request
+        self._team = team
+        self._frames = frames
+        self._all = range(self._request.job.shots.count)
+        self._overwrite = overwrite
+        if team.rank == 0:
+            self._manifest = Manifest(writer)
+            self._check_existing(resume)
+
+    def run(self, simulator: Simulator) -> Progress:
+        """Makes the frames that are missing. Rank 0 then completes the series, if it can."""
+        team = self._team
+        missing = team.share(self._prepare() if team.rank == 0 else [])
+        progress = Progress(team, len(self._frames), len(self._frames) - ranges.count(missing))
+        with closing(progress), signals.deferred() as received:
+            try:
+                self._work(
+                    simulator, ranges.share(missing, team.rank, team.size), progress, received
+                )
+            except OSError as error:
+                error.add_note("The frames saved so far are kept: put this right, and --resume.")
+                raise
+            progress.wait_for_team()
+            progress.close()
+            if team.rank == 0:
+                self._conclude(progress)
+        return progress
+
+    def _check_existing(self, resume: bool) -> None:
+        path, folder = self._request.path, self._request.folder
+        if folder.exists() and not folder.is_dir():
+            raise InputError(f"-o {path}: its frames go in {folder}, which is a file; move that")
+        if self._overwrite:
+            return
+        finished = self._writer.finished()
+        begun = ranges.count(ranges.missing(self._frames, finished)) < len(self._frames)
+        # A shard with no frames of its own may find the series complete.
+        if not resume and (begun or (path.exists() and self._frames)):
+            raise InputError(
+                f"-o {path}: {path if path.exists() else folder} exists; "
+                "give --resume to complete it, or --overwrite to replace it"
+            )
+        if finished or path.exists() or self._manifest.path.exists():
+            self._manifest.require_unchanged()
+
+    def _prepare(self) -> list[range]:
+        """Readies the output, in an order that a kill cannot turn into a wrong series."""
+        if self._overwrite:
+            self._request.path.unlink(missing_ok=True)
+            self._writer.remove_frames()
+        self._request.folder.mkdir(exist_ok=True)
+        if self._overwrite or not self._manifest.path.exists():
+            self._manifest.write()
+        self._manifest.require_unchanged()  # Another job may have begun here since the check.
+        self._writer.remove_leftovers(self._frames)
+        missing = ranges.missing(self._frames, self._writer.finished())
+        if missing:
+            self._request.path.unlink(missing_ok=True)
+        if before := len(self._frames) - ranges.count(missing):
+            _log.info("resuming: %d of %d frames are already saved", before, len(self._frames))
+        return missing
+
+    def _work(
+        self, simulator: Simulator, mine: list[range], progress: Progress, received: list[int]
+    ) -> None:
+        job = self._request.job
+        ahead = frames_ahead(job.frame_bytes(exact=self._request.exact), self._team.cores)
+        saver = Saver(self._writer, progress.mine)
+        with closing(Pipeline(job, simulator, self._writer.encode, ahead)) as pipeline:
+            try:
+                for frame in pipeline.frames(chain.from_iterable(mine)):
+                    if frame is not None:
+                        saver.add(frame)
+                    if received:
+                        progress.mine.stopped_by = received[0]
+                        break
+                    saver.save_if_due()
+                    progress.update()
+            finally:
+                saver.save()
+
+    def _conclude(self, progress: Progress) -> None:
+        lacking = ranges.missing(self._all, self._writer.finished())
+        stops = [tally.stopped_by for tally in progress.tallies if tally.stopped_by is not None]
+        if not lacking:
+            self._writer.finish()
+            _log.info("wrote %s, with %d frames", self._request.path, len(self._all))
+        elif stops:
+            saved = f" with {progress.saved} of {len(self._frames)} frames saved; --resume goes on"
+            raise signals.Stopped(stops[0], saved)
+        elif self._frames != self._all:
+            _log.info(
+                "this shard is saved; %s will appear when the other %d frames are",
+                self._request.path,
+                ranges.count(lacking),
+            )
+        else:
+            raise RuntimeError(
+                f"frame {lacking[0].start} is not in {self._request.folder}: "
+                "every rank must write to one shared folder; --resume makes what is missing"
+            )

@@ -1,0 +1,57 @@
+"""Ctrl-C and SIGTERM."""
+
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+class Stopped(BaseException):
+    """A signal ended the run. `status` is the exit status that a shell would give."""
+
+    def __init__(self, number: int, outcome: str = "") -> None:
+        super().__init__(f"stopped by {signal.Signals(number).name}{outcome}")
+        self.status = 128 + number
+
+
+@contextmanager
+def _handled_by(
+    handler: Callable[[int, FrameType | None], None] | signal.Handlers,
+) -> Iterator[None]:
+    before = {number: signal.signal(number, handler) for number in _SIGNALS}
+    try:
+        yield
+    finally:
+        for number, earlier in before.items():
+            signal.signal(number, earlier)
+
+
+@contextmanager
+def ending_at_once() -> Iterator[None]:
+    """For work that leaves nothing behind. Python would wait for a long kernel to return."""
+    with _handled_by(signal.SIG_DFL):
+        yield
+
+
+@contextmanager
+def deferred() -> Iterator[list[int]]:
+    """Lists the signals that come, in place of acting on them. A second Ctrl-C acts at once."""
+    received: list[int] = []
+
+    def note(number: int, _: FrameType | None) -> None:
+        received.append(number)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with _handled_by(note):
+        yield received
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """For short work that would leave a file behind: it ends, and then Stopped is raised."""
+    with deferred() as received:
+        yield
+    if received:
+        raise Stopped(received[0])

@@ -1,0 +1,38 @@
+"""The `exabragg` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+import argparse
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from exabragg._batch.signals import ending_at_once
+from exabragg._cli import check, info, simulate
+from exabragg._cli.messages import exit_status, showing_messages
+
+_COMMANDS = {"simulate": simulate, "check": check, "info": info}
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="exabragg",
+        description="Simulate X-ray diffraction images.",
+        epilog="Exit status: 0; 2 for a wrong job or call; 1 for any other failure.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"exabragg {version('exabragg')}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, module in _COMMANDS.items():
+        summary = str(module.__doc__).partition("\n")[0]
+        module.add_arguments(
+            commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        )
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    call = _parser().parse_args(arguments)
+    with ending_at_once(), showing_messages():
+        try:
+            _COMMANDS[call.command].run(call)
+        except BaseException as error:
+            return exit_status(error)
+    return 0

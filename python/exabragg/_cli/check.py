@@ -1,0 +1,128 @@
+"""Validate a job, and print what was understood and the memory that it needs."""
+
+import argparse
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from exabragg import _model
+from exabragg._batch.pipeline import frames_ahead
+from exabragg._batch.team import Team
+from exabragg._beam import Beam
+from exabragg._cli.job_options import add_job_arguments
+from exabragg._cli.messages import print_facts
+from exabragg._crystal import Crystal
+from exabragg._detector import Detector
+from exabragg._job.loader import Job
+from exabragg._layout import unit
+from exabragg._shot import Shot
+from exabragg._structure_factors import StructureFactors
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_job_arguments(parser)
+
+
+def run(call: argparse.Namespace) -> None:
+    job = Job(call.job, pixels=call.pixels)
+    job.require_memory(exact=call.exact)
+    job.validate()
+    print_facts(_facts(job, call.exact))
+
+
+def _facts(job: Job, exact: bool) -> Iterator[tuple[str, str]]:
+    shot = job.shot(0)
+    yield "job", f"{job.path} is valid"
+    yield "shots", f"{job.shots.count:,}; the first is shown" if job.shots.count > 1 else "1"
+    yield "beam", _beam(shot.beam)
+    yield "detector", _detector(job.detector, shot.beam)
+    yield "sensor", _sensor(job.detector, shot.beam)
+    yield "pixels", "all" if job.whitelist is None else f"{len(job.whitelist):,} listed"
+    if job.amplitudes is not None:
+        yield "amplitudes", _amplitudes(job.amplitudes)
+    yield from _scatterers(shot)
+    limit = "" if shot.d_min_A is None else f", crystals to {shot.d_min_A:g} Å"
+    yield "sampling", f"{shot.oversample} x {shot.oversample} sub-pixels{limit}"
+    yield "memory", _memory(job, exact)
+
+
+def _scatterers(shot: Shot) -> Iterator[tuple[str, str]]:
+    for crystal in shot.lattices:
+        yield "crystal", _crystal(crystal)
+        if (halos := crystal.diffuse) is not None:
+            yield "diffuse", f"γ {_list(halos.gamma_A)} Å, σ {_list(halos.sigma_A)} Å"
+    for background in shot.backgrounds:
+        yield "background", f"{background.molecules:.4g} molecules"
+    if (scan := shot.scan) is not None:
+        turn = f"{scan.width_deg:g}° from {scan.start_deg:g}° about {_list(scan.axis)}"
+        yield "scan", f"{turn}, in {_some(int(scan.steps), 'step')}"
+    if (stop := shot.beamstop) is not None:
+        yield "beamstop", f"radius {stop.radius_mm:g} mm at {_list(stop.position_mm)} mm"
+
+
+def _beam(beam: Beam) -> str:
+    energies = _model.EV_TIMES_A / beam.wavelengths_A
+    span = f" from {energies.min():.6g} to {energies.max():.6g} eV" if np.ptp(energies) else ""
+    return (
+        f"{beam.mean_energy_eV:.6g} eV ({_model.EV_TIMES_A / beam.mean_energy_eV:.5g} Å), "
+        f"{_some(len(energies), 'source')}{span}, {beam.fluence_per_m2:.4g} photons/m², "
+        f"Kahn factor {beam.kahn_factor:.3g}"
+    )
+
+
+def _detector(detector: Detector, beam: Beam) -> str:
+    sizes = {" x ".join(map(str, panel.size)) for panel in detector.panels}
+    layout = detector._layout
+    widest = np.linalg.norm(unit(layout.grid_mm(3)) - unit(beam.direction), axis=-1).max()
+    return (
+        f"{_some(len(detector.panels), 'panel')} of "
+        f"{sizes.pop() if len(sizes) == 1 else 'unequal size'}, {detector.pixel_count:,} pixels, "
+        f"at {np.median(layout.distances_mm):.5g} mm, "
+        f"to {_model.EV_TIMES_A / beam.mean_energy_eV / widest:.3g} Å in the corners"
+    )
+
+
+def _sensor(detector: Detector, beam: Beam) -> str:
+    if detector.thickness_mm == 0:
+        return "thin; counts every photon"
+    return (
+        f"{detector.thickness_mm:g} mm in {_some(detector.layers, 'layer')}, "
+        f"attenuation length {detector._attenuation_length_for(beam):.4g} mm"
+    )
+
+
+def _amplitudes(amplitudes: StructureFactors) -> str:
+    group = "" if amplitudes.space_group is None else f", {amplitudes.space_group}"
+    cell = "" if amplitudes.unit_cell is None else f", cell {_list(amplitudes.unit_cell)}"
+    return f"{_some(len(amplitudes.indices), 'reflection')}{group}{cell}"
+
+
+def _crystal(crystal: Crystal) -> str:
+    a, b, c = unit(crystal._cell)
+    cell = [*np.linalg.norm(crystal._cell, axis=1), *np.degrees(np.arccos([b @ c, c @ a, a @ b]))]
+    return (
+        f"cell {_list(cell)}, {crystal.shape} spots, "
+        f"{_some(len(crystal.mosaic_rotations), 'mosaic domain')} of "
+        f"{crystal._native.cell_count():.4g} cells, scale {crystal.scale:.4g}"
+    )
+
+
+def _memory(job: Job, exact: bool) -> str:
+    frame = job.frame_bytes(exact=exact)
+    frames = frames_ahead(frame, Team().cores) if job.shots.is_series else 1
+    needs = {_some(frames, "result"): frames * frame}
+    if job.whitelist is not None:
+        needs["the pixel list"] = job.whitelist.pixels.nbytes
+    if job.amplitudes is not None:
+        needs["amplitudes"] = job.amplitudes._native.size_bytes()
+    parts = (f"{size / 1e6:,.1f} MB for {what}" for what, size in needs.items())
+    return f"about {sum(needs.values()) / 1e6:,.1f} MB: {', '.join(parts)}"
+
+
+def _some(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _list(values: ArrayLike) -> str:
+    return f"[{', '.join(f'{value:.5g}' for value in np.asarray(values).flat)}]"

@@ -1,0 +1,178 @@
+"""Render a job to an image or a data set."""
+
+import argparse
+import json
+import logging
+import re
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exabragg._batch import ranges, signals
+from exabragg._batch.manifest import manifest_path
+from exabragg._batch.series import SeriesRun
+from exabragg._batch.team import Team, join
+from exabragg._cli.job_options import add_job_arguments
+from exabragg._cli.messages import exit_status, show_only_errors
+from exabragg._job.loader import Job
+from exabragg._model import InputError
+from exabragg._output.codecs import CODECS
+from exabragg._output.files import atomically, destination
+from exabragg._output.formats import format_of
+from exabragg._output.writer import ImageWriter, Request, SeriesWriter
+from exabragg._shot import Shot
+from exabragg._simulator import Simulator
+from exabragg._view import view
+
+_log = logging.getLogger("exabragg")
+_REPORT_VERSION = 1
+
+
+def _shard(text: str) -> tuple[int, int]:
+    parts = re.fullmatch(r"(\d+)/(\d+)", text)
+    if parts is None or int(parts[1]) >= int(parts[2]):
+        raise argparse.ArgumentTypeError(f"{text}: give I/N with I from 0 to N - 1, such as 0/4")
+    return int(parts[1]), int(parts[2])
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_job_arguments(parser)
+    add = parser.add_argument
+    add("-o", "--output", type=Path, required=True, metavar="OUT", help="a .h5 or .npy file")
+    add("--preview", type=Path, metavar="PNG", help="draw the first image")
+    add("--report", type=Path, metavar="R.json", help="write the backend, memory and times")
+    add("--compression", choices=CODECS, help="default: bitshuffle for a series, none for an image")
+    series = parser.add_argument_group("series")
+    existing = series.add_mutually_exclusive_group()
+    existing.add_argument("--resume", action="store_true", help="make only the missing frames")
+    existing.add_argument("--overwrite", action="store_true", help="replace an existing series")
+    series.add_argument("--shard", type=_shard, metavar="I/N", help="make share I of N, from 0")
+    series.add_argument("--no-mpi", action="store_true", help="work alone, even under a launcher")
+
+
+def run(call: argparse.Namespace) -> None:
+    team = Team() if call.no_mpi else join((Path.cwd(), vars(call)))
+    if team.rank > 0:
+        show_only_errors()
+    try:
+        _simulate(call, team)
+    except signals.Stopped:
+        raise
+    except BaseException as error:
+        if team.size > 1:
+            team.abort(exit_status(error, f"exabragg, rank {team.rank}"))
+        raise
+
+
+@dataclass(frozen=True)
+class _Extras:
+    """What is written beside the images, if asked for."""
+
+    job: Job
+    preview: Path | None
+    report: Path | None
+
+    def draw(self, shot: Shot, values: NDArray[Any]) -> None:
+        assert self.preview is not None
+        picture = view(self.job.detector, values, policy=self.job.whitelist, beam=shot.beam)
+        with signals.uninterrupted(), atomically(self.preview) as staged:
+            picture.save(staged, "PNG")
+
+    def write_report(self, simulator: Simulator, **figures: float) -> None:
+        if self.report is not None:
+            content = {
+                "format_version": _REPORT_VERSION,
+                "version": version("exabragg"),
+                "backend": simulator.backend,
+                "policy_bytes": simulator.policy_bytes,
+            }
+            with signals.uninterrupted(), atomically(self.report) as staged:
+                staged.write_text(json.dumps(content | figures, indent=1) + "\n")
+
+
+def _simulate(call: argparse.Namespace, team: Team) -> None:
+    format_ = format_of(call.output)
+    job = Job(call.job, pixels=call.pixels)
+    taken = [job.path, *job.input_files.values()]
+    paths: dict[str, Path] = {}
+    for option, given in (
+        ("-o", call.output),
+        ("--preview", call.preview),
+        ("--report", call.report),
+    ):
+        if given is not None:
+            paths[option] = destination(option, given, [*taken, *paths.values()])
+    if call.preview is not None and call.preview.suffix.lower() != ".png":
+        raise InputError(f"--preview {call.preview}: give a name that ends in .png")
+    job.require_memory(exact=call.exact)
+    writer = format_(Request(job, paths["-o"], call.exact, call.compression))
+    extras = _Extras(job, paths.get("--preview"), paths.get("--report"))
+    if job.shots.is_series and isinstance(writer, SeriesWriter):
+        _simulate_series(call, team, writer, extras)
+    elif job.shots.count > 1:
+        raise InputError(
+            f"-o {call.output}: this holds one image, and the job has {job.shots.count}; "
+            "give a .h5 file"
+        )
+    elif call.shard is not None:
+        raise InputError(f"--shard: {job.path} is a single image; leave the option out")
+    elif team.rank == 0:
+        _simulate_image(call, writer, extras)
+
+
+def _simulator(request: Request) -> Simulator:
+    job = request.job
+    job.validate()
+    return Simulator(job.detector, job.amplitudes, policy=job.whitelist, exact=request.exact)
+
+
+def _simulate_image(call: argparse.Namespace, writer: ImageWriter, extras: _Extras) -> None:
+    request = writer.request
+    if isinstance(writer, SeriesWriter) and manifest_path(request).exists() and not call.overwrite:
+        raise InputError(f"-o {call.output}: this is a series; give --overwrite to replace it")
+    if call.resume:
+        _log.info("a single image has nothing to resume, so it is rendered afresh")
+    simulator = _simulator(request)
+    shot = request.job.shot(0)
+    result = simulator._render(shot)
+    values = np.asarray(result)
+    with signals.uninterrupted():
+        writer.write_image(shot, values)
+        if isinstance(writer, SeriesWriter) and call.overwrite:
+            writer.remove_frames()
+            manifest_path(request).unlink(missing_ok=True)
+    if extras.preview is not None:
+        extras.draw(shot, values)
+    extras.write_report(simulator, render_seconds=result.render_seconds, frames=1)
+    _log.info("wrote %s", call.output)
+
+
+def _simulate_series(
+    call: argparse.Namespace, team: Team, writer: SeriesWriter[Any], extras: _Extras
+) -> None:
+    job = writer.request.job
+    if call.shard is not None and call.overwrite:
+        raise InputError(
+            "--overwrite with --shard would remove other shards' frames: "
+            f"first delete {writer.request.path} and {writer.request.folder}"
+        )
+    frames = ranges.fraction(job.shots.count, *call.shard or (0, 1))
+    series = SeriesRun(writer, team, frames, resume=call.resume, overwrite=call.overwrite)
+    simulator = _simulator(writer.request)
+    if team.rank == 0 and extras.preview is not None:
+        shot = job.shot(0)
+        extras.draw(shot, np.asarray(simulator._render(shot)))
+    progress = series.run(simulator)
+    if team.rank == 0:
+        rendering = sum(tally.render_seconds for tally in progress.tallies)
+        extras.write_report(
+            simulator,
+            render_seconds=rendering / max(progress.rendered, 1),
+            frames=progress.rendered,
+            frames_per_second=progress.rendered / progress.seconds,
+            ranks=team.size,
+        )

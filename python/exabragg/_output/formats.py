@@ -1,0 +1,22 @@
+"""The output formats, by the ending of the file's name."""
+
+from pathlib import Path
+
+from exabragg._model import InputError
+from exabragg._output.hdf5 import Hdf5Writer
+from exabragg._output.npy import NpyWriter
+from exabragg._output.writer import ImageWriter
+
+_WRITERS: dict[str, type[ImageWriter]] = {
+    ".h5": Hdf5Writer,
+    ".hdf5": Hdf5Writer,
+    ".nxs": Hdf5Writer,
+    ".npy": NpyWriter,
+}
+
+
+def format_of(path: Path) -> type[ImageWriter]:
+    try:
+        return _WRITERS[path.suffix.lower()]
+    except KeyError:
+        raise InputError(f"-o {path}: give a name that ends in {', '.join(_WRITERS)}") from None

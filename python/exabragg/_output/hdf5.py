@@ -1,0 +1,147 @@
+"""HDF5 output: NXmx for full images, and the sparse layout for a whitelist.
+
+A series is a folder of parts and a master file. A part gets its name only when it is whole and on
+the disk, and never changes after that, so the names alone say which frames are finished.
+"""
+
+import math
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exabragg import _io
+from exabragg._model import InputError
+from exabragg._output import files
+from exabragg._output.codecs import CODECS, Bytes
+from exabragg._output.description import describe
+from exabragg._output.writer import Part, Request, SeriesWriter
+from exabragg._shot import Shot
+
+_FINISHED = re.compile(r"frames_(\d+)-(\d+)\.h5")
+_STAGED = re.compile(r"\.frames_(\d+)\.\w+\.partial")
+_WRITEBACK_BYTES = 32 << 20
+
+
+@dataclass(frozen=True)
+class Chunk:
+    content: Bytes
+    type: _io.PixelType
+
+
+class Hdf5Writer(SeriesWriter[Chunk]):
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        job = request.job
+        listed = job.whitelist
+        self._shape = _io.frame_shape(job.detector._native) if listed is None else [len(listed)]
+        size = math.prod(self._shape) * (8 if request.exact else 4)
+        if size > _io.MOST_FRAME_BYTES:
+            raise InputError(
+                f"{job.path}: detector: a frame of {size / 1e9:.3g} GB is over the "
+                f"{_io.MOST_FRAME_BYTES / 1e9:g} GB that HDF5 output holds; give -o a .npy file"
+            )
+        self._compression = request.compression or ("bitshuffle" if job.shots.is_series else "none")
+
+    @property
+    def settings(self) -> dict[str, str]:
+        return {"--compression": self._compression, "the file format": str(_io.FORMAT_VERSION)}
+
+    def encode(self, values: NDArray[Any]) -> Chunk:
+        if values.size != math.prod(self._shape):
+            values = self._padded(values)
+        return Chunk(CODECS[self._compression](values), _io.PixelType[values.dtype.name])
+
+    def write_image(self, shot: Shot, values: NDArray[Any]) -> None:
+        chunk = self.encode(values)
+        with files.atomically(self.request.path) as staged:
+            frames = self.create(staged, chunk.type)
+            frames.append(chunk.content, shot.beam._native)
+            frames.close()
+            self._describe(staged)
+
+    def open_part(self, first: int) -> Part[Chunk]:
+        return _Part(self, first)
+
+    def finished(self) -> list[range]:
+        return [frames for frames, _ in self._parts()]
+
+    def finish(self) -> None:
+        sources = []
+        reached = 0
+        for frames, path in self._parts():
+            if frames.stop > reached:  # Parts overlap if two runs took the same frames.
+                relative = path.relative_to(self.request.path.parent)
+                sources.append(_io.FrameSource(relative, reached - frames.start, len(frames)))
+                reached = frames.stop
+        with files.atomically(self.request.path) as staged:
+            _io.write_master(staged, sources)
+            self._describe(staged)
+
+    def remove_leftovers(self, frames: range) -> None:
+        for name, path in self._named(_STAGED):
+            if int(name[1]) in frames:
+                path.unlink(missing_ok=True)
+
+    def remove_frames(self) -> None:
+        for _, path in self._named(_FINISHED) + self._named(_STAGED):
+            path.unlink()
+
+    def create(self, path: Path, kind: _io.PixelType) -> _io.FrameWriter:
+        return _io.FrameWriter(path, self._shape, kind, _io.Compression[self._compression])
+
+    def _named(self, pattern: re.Pattern[str]) -> list[tuple[re.Match[str], Path]]:
+        paths = self.request.folder.glob("*")
+        return [(name, path) for path in paths if (name := pattern.fullmatch(path.name))]
+
+    def _parts(self) -> list[tuple[range, Path]]:
+        parts = [(range(int(n[1]), int(n[2]) + 1), path) for n, path in self._named(_FINISHED)]
+        return sorted(parts, key=lambda part: part[0].start)
+
+    def _padded(self, values: NDArray[Any]) -> NDArray[Any]:
+        frame = np.zeros(self._shape, values.dtype)
+        panels = self.request.job.detector._layout.split("values", values)
+        for stored, panel in zip(frame, panels, strict=True):
+            stored[: panel.shape[0], : panel.shape[1]] = panel
+        return frame
+
+    def _describe(self, path: Path) -> None:
+        job = self.request.job
+        description = describe(self.request)
+        if job.whitelist is None:
+            _io.describe_images(path, job.detector._native, description)
+        else:
+            _io.describe_whitelist(path, job.detector._native, description, job.whitelist.pixels)
+
+
+class _Part(Part[Chunk]):
+    def __init__(self, writer: Hdf5Writer, first: int) -> None:
+        self._writer = writer
+        self._first = first
+        self._last = first - 1
+        self._staged = files.staging_path(writer.request.folder / f"frames_{first:06d}")
+        self._frames: _io.FrameWriter | None = None
+        self._cached_bytes = 0
+
+    def add(self, shot: Shot, frame: Chunk) -> None:
+        if self._frames is None:
+            self._frames = self._writer.create(self._staged, frame.type)
+        self._frames.append(frame.content, shot.beam._native)
+        self._last += 1
+        self._cached_bytes += len(frame.content)
+        if self._cached_bytes > _WRITEBACK_BYTES:
+            files.start_writeback(self._staged)
+            self._cached_bytes = 0
+
+    def commit(self) -> None:
+        if self._frames is not None:
+            self._frames.close()
+            name = f"frames_{self._first:06d}-{self._last:06d}.h5"
+            files.publish(self._staged, self._staged.with_name(name))
+
+    def discard(self) -> None:
+        self._frames = None
+        self._staged.unlink(missing_ok=True)
