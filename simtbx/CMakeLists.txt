@@ -16,6 +16,7 @@ add_library(
   exabragg_kernels OBJECT
   device/memory.cpp
   device/runtime.cpp
+  mask.cpp
   render/instances/full_detector_culled.cpp
   render/instances/full_detector_exact.cpp
   render/instances/pixel_list_culled.cpp

@@ -1,6 +1,7 @@
 // exabragg._render: simulators and their results. On a GPU build it needs the driver to import.
 #include "python/bindings/casters.hpp"
 #include "python/bindings/dlpack.hpp"
+#include "simtbx/mask.hpp"
 #include "simtbx/simulator.hpp"
 
 #include <variant>
@@ -54,6 +55,9 @@ void bind_rendering(py::module_& module) {
       .def("on_host", on_host, "A flat array that shares the host's copy and keeps it alive.")
       .def("dlpack", to_dlpack, "shape"_a, "A DLPack capsule of the device's copy.")
       .def_static("dlpack_device", dlpack_device, "DLPack's device type and number.");
+  py::class_<Masker>(module, "Masker", "Marks the values that reach a threshold.")
+      .def(py::init<double>(), "threshold"_a)
+      .def("mask", &Masker::mask, "values"_a, WithoutGil(), "1 or 0 for each value, as int32.");
   py::class_<AnySimulator>(module, "Simulator", "Renders the whole detector or a list of pixels.")
       .def(py::init(&make_simulator), "detector"_a, "amplitudes"_a, "pixels"_a, "exact"_a)
       .def(

@@ -8,6 +8,7 @@ from exabragg._crystal import Crystal, Diffuse
 from exabragg._detector import Detector, Panel
 from exabragg._model import InputError
 from exabragg._scan import Scan
+from exabragg._series.images import Series
 from exabragg._simulator import Result, Simulator
 from exabragg._sparse_frames import SparseFrames
 from exabragg._spectrum import Spectrum
@@ -28,6 +29,7 @@ __all__ = [
     "Panel",
     "Result",
     "Scan",
+    "Series",
     "Simulator",
     "Sites",
     "SparseFrames",

@@ -6,6 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from exabragg._layout import unit
 from exabragg._model import InputError
 from exabragg._rotations import about, random_axes
 from exabragg._values import Floats
@@ -66,6 +67,4 @@ def mosaic_rotations(
             'above 0, and need mosaic_method = "spiral"'
         )
     spreads = 1 / np.linalg.norm(axes / spread_deg, axis=1)
-    turned = axes @ (frame / np.linalg.norm(frame, axis=1, keepdims=True))
-    turned /= np.linalg.norm(turned, axis=1, keepdims=True)
-    return about(turned, angles * np.radians(spreads))
+    return about(unit(axes @ unit(frame)), angles * np.radians(spreads))

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from exabragg._layout import unit
 from exabragg._model import InputError
 from exabragg._values import Floats, numbers
 
@@ -27,9 +28,7 @@ def about_xyz(angles_deg: Floats) -> Floats:
 
 def random_axes(generator: np.random.Generator, count: int) -> Floats:
     """Unit vectors, uniform on the sphere."""
-    axes = generator.standard_normal((count, 3))
-    lengths: Floats = np.linalg.norm(axes, axis=1, keepdims=True)
-    return axes / lengths
+    return unit(generator.standard_normal((count, 3)))
 
 
 def random_rotation(generator: np.random.Generator) -> Floats:

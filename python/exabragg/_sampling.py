@@ -15,6 +15,7 @@ from exabragg._beam import Beam
 from exabragg._checks import MOST_ORIENTATIONS, count_or_auto, number_within
 from exabragg._crystal import Crystal
 from exabragg._detector import Detector
+from exabragg._layout import unit
 from exabragg._scan import Scan
 from exabragg._shot import Shot
 from exabragg._structure_factors import StructureFactors
@@ -139,14 +140,8 @@ class Sampling:
         return np.array([np.abs(column).max(initial=0) for column in indices.T], dtype=float)
 
     @cached_property
-    def _panels(self) -> tuple[Floats, Floats, Floats]:
-        """Origins, edges as [panel, fast or slow, xyz], and each panel's longer pixel side."""
-        panels = self._detector.panels
-        axes = np.array([(panel.fast_axis, panel.slow_axis) for panel in panels])
-        pixels = np.array([panel.pixel_size_mm for panel in panels])
-        lengths = pixels * [panel.size for panel in panels] / np.linalg.norm(axes, axis=2)
-        origins = np.array([panel.origin_mm for panel in panels])
-        return origins, axes * lengths[..., np.newaxis], pixels.max(axis=1)
+    def _corners_mm(self) -> Floats:
+        return self._detector._layout.grid_mm().reshape(-1, 3)
 
     @cached_property
     def _seen_from_sample(self) -> tuple[float, Floats]:
@@ -154,13 +149,13 @@ class Sampling:
 
     def _seen_from(self, point_mm: Floats) -> tuple[float, Floats]:
         """The largest angle that a pixel subtends, and the directions of the panels' corners."""
-        origins, edges, pixels = self._panels
-        origins = origins - point_mm
-        along = -np.einsum("pej,pj->pe", edges, origins) / np.einsum("pej,pej->pe", edges, edges)
-        nearest = origins + np.einsum("pe,pej->pj", along.clip(0, 1), edges)
-        corners = (origins[:, np.newaxis] + [[0, 0], [0, 1], [1, 0], [1, 1]] @ edges).reshape(-1, 3)
-        angle = float((pixels / np.linalg.norm(nearest, axis=1).clip(min=1e-6)).max())
-        return angle, corners / np.linalg.norm(corners, axis=1, keepdims=True).clip(min=1e-6)
+        layout = self._detector._layout
+        origins = layout.origins_mm - point_mm
+        foot = np.vecdot(layout.duals, -origins[:, np.newaxis]).clip(0, layout.sizes)
+        nearest = origins + np.einsum("pe,pej->pj", foot, layout.steps_mm)
+        distances = np.linalg.norm(nearest, axis=1).clip(min=1e-6)
+        angle = (np.linalg.norm(layout.steps_mm, axis=2).max(axis=1) / distances).max()
+        return float(angle), unit(self._corners_mm - point_mm)
 
 
 def _picked(name: str, enough: float) -> int:

@@ -37,6 +37,10 @@ class Shot:
     d_min_A: float | None = None
     beamstop: Beamstop | None = None
     detector_shift_mm: ArrayLike = (0, 0, 0)
+    number: int = 0
+    """Its place in a series."""
+    structure: int = 0
+    """Which of a series' sets of amplitudes it uses."""
     sampling_settled: bool = False
     """Whether each "auto" has been replaced, and any warning given."""
 

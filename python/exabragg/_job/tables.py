@@ -11,6 +11,7 @@ from exabragg._job.crystal import CrystalTable, DiffuseTable
 from exabragg._job.detector import DetectorTable
 from exabragg._job.sampling import SamplingTable
 from exabragg._job.scan import ScanTable
+from exabragg._job.series import ShotsTable
 from exabragg._job.structure_factors import StructureFactorsTable
 from exabragg._job.whitelist import WhitelistTable
 
@@ -25,6 +26,7 @@ class Tables(Table):
     beamstop: BeamstopTable | None = None
     scan: ScanTable | None = None
     whitelist: WhitelistTable | None = None
+    shots: ShotsTable | None = None
     sampling: SamplingTable = Field(default_factory=SamplingTable)
 
     @model_validator(mode="after")
