@@ -124,6 +124,8 @@ class Sampling:
         blurs = []
         for crystal in shot.lattices:
             sigma = _SIGMA_RHO / crystal._longest_domain_A
+            if crystal.shape == "tophat":  # Its hard edge converges more slowly.
+                sigma /= 3
             outermost = min(reach, self._listed_reach(crystal)) / sigma
             pixel = pixel_angle * wavenumber / sigma
             blurs.append(_Blur(pixel, outermost * turn, outermost * crystal._mosaic_rms))
