@@ -33,7 +33,7 @@ def random_shot(random):
         direction=(*random.normal(0, 0.05, 2), -1),
         **({"divergence_mrad": random.uniform(0, 20, 2), "divergence_steps": 4} if on[1] else {}),
     )
-    domains = random.choice([10, 90]) if on[1] or on[4] else random.choice([10, 90, "auto"])
+    domains = random.choice([4] if on[1] else [10, 90] if on[4] else [10, 90, "auto"])
     mosaic = {
         "mosaic_spread_deg": random.uniform(0, 0.1 if domains == "auto" else 0.7),
         "mosaic_domains": "auto" if domains == "auto" else int(domains),
