@@ -134,7 +134,9 @@ def _parse(source: str, text: str) -> gemmi.Structure:
         raise ValueError("its last line is not whole")
     if text.startswith("HEADER") and "\nEND" not in text:
         warn(f"{source} has no END record, and may be cut short")
-    return gemmi.read_pdb_string(text)
+    # Old entries have their code and a line number where the element and charge now are.
+    numbered = text.startswith("HEADER") and text[62:66].isalnum() and text[62:66] == text[72:76]
+    return gemmi.read_pdb_string(text, max_line_length=72 if numbered else 0)
 
 
 def principal_b_factors(atom: gemmi.Atom) -> list[float]:
