@@ -1,16 +1,15 @@
 """Reading the HDF5 files that a whitelist gives."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from exabragg._detector import Detector
 from exabragg._model import InputError
+from exabragg._saved import open_saved, saved_panels
 from exabragg._values import Integers, PathLike
-
-_FORMAT_VERSION = 1
 
 
 class SparseFrames:
@@ -22,38 +21,14 @@ class SparseFrames:
     """
 
     def __init__(self, path: PathLike) -> None:
-        import h5py
-        import hdf5plugin  # noqa: F401 (it registers the bitshuffle filter)
-
-        try:
-            self._file = h5py.File(path, "r")
-        except OSError as error:
-            raise InputError(f"{path}: cannot read it as HDF5 ({error})") from None
-        try:
-            self._read(Path(path))
-        except InputError:
+        self._file = open_saved(path)
+        if "entry/data/indices" not in self._file:
             self.close()
-            raise
-
-    def _read(self, path: Path) -> None:
-        if "entry/data/indices" not in self._file or "entry/exabragg" not in self._file:
             raise InputError(f"{path} has no pixel list: give a file simulated with a whitelist")
-        if self._file["entry/exabragg/format_version"][()] > _FORMAT_VERSION:
-            raise InputError(f"{path} has a newer format: upgrade exabragg")
         self._values = self._file["entry/data/data"]
-        # HDF5 would read a missing part as its fill value, and say nothing.
-        for source in self._values.virtual_sources() if self._values.is_virtual else ():
-            part = path.resolve().parent / source.file_name.replace("%%", "%")
-            if not part.is_file():
-                raise InputError(f"{path} needs {part}: keep that folder beside the master file")
         self.pixels: Integers = self._file["entry/data/indices"][()]
-        detector = self._file["entry/instrument/detector"]
-        modules = sorted(name for name in detector if name.startswith("module"))
-        sizes = np.array([detector[name]["data_size"][()][-2:] for name in modules])
-        starts = np.cumsum(sizes.prod(axis=1)) - sizes.prod(axis=1)
-        panel = np.searchsorted(starts, self.pixels, side="right") - 1
-        slow, fast = np.divmod(self.pixels - starts[panel], sizes[panel, 1])
-        self.addresses: Integers = np.column_stack([panel, slow, fast])
+        layout = Detector(saved_panels(self._file))._layout
+        self.addresses: Integers = np.column_stack(layout.address(self.pixels))
 
     def __len__(self) -> int:
         return len(self._values)

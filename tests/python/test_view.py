@@ -1,7 +1,11 @@
 import numpy as np
 import pytest
+from PIL import Image
 
 from exabragg import Beam, Detector, InputError, Panel, Whitelist, view
+from exabragg._cli import main
+from exabragg._job.loader import Job
+from small_jobs import write_job
 
 
 def panel(origin, fast=(1, 0, 0), slow=(0, -1, 0), size=(1000, 1000)):
@@ -72,3 +76,56 @@ def test_panels_all_round_the_sample_are_drawn():
 def test_the_wrong_shape_is_refused():
     with pytest.raises(InputError, match=r"\(1, 1000, 1000\)"):
         view(SQUARE, np.zeros((10, 10)))
+
+
+SECOND_PANEL = """
+[[detector.panels]]
+origin_mm = [24, -10, -55]
+fast_axis = [0, 1, 0]
+slow_axis = [1, 0, 0.2]
+pixel_size_mm = [0.5, 0.8]
+size = [50, 20]
+
+[detector]
+masked = [[1, 3, 9, 0, 20]]
+"""
+
+
+@pytest.mark.parametrize(
+    "whitelist", ["", "[whitelist]\nboxes = [[0, 5, 30, 9, 30], [1, 20, 40, 2, 9]]"]
+)
+def test_the_command_draws_a_file_as_python_draws_its_job(whitelist, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tilted = {"[beam]": "[beam]\ndirection = [0.1, 0.05, -1]"}
+    job = Job(write_job(tmp_path, replace=tilted, add=SECOND_PANEL + whitelist))
+    for name in ("a.h5", "b.npy"):
+        assert main(["simulate", "job.toml", "-o", name]) == 0
+    assert main(["view", "a.h5", "--size", "300"]) == 0
+    assert main(["view", "b.npy", "--size", "300", "--job", "job.toml"]) == 0
+    options = {"policy": job.whitelist, "beam": job.shot(0).beam, "size": 300}
+    expected = np.asarray(view(job.detector, np.load("b.npy"), **options))
+    for name in ("a.png", "b.png"):
+        assert np.mean(np.asarray(Image.open(name)) != expected) < 1e-3
+    assert main(["view", "a.h5", "--size", "300", "--shoeboxes", "job.toml", "-o", "c.png"]) == 0
+    changed = np.asarray(Image.open("c.png")).astype(int)
+    assert np.count_nonzero(changed[..., 1] > changed[..., 0] + 100) > 200
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("job.toml", "cannot read it as HDF5"),
+        ("a.h5 --frame 1", "frames 0 to 0"),
+        ("a.h5 -o a.h5", ".png"),
+        ("a.h5 --size 5", "64"),
+        ("a.h5 --experiment 0", "--shoeboxes"),
+        ("a.h5 --shoeboxes f.hkl", "not a DIALS reflection table"),
+        ("a.npy", "--job"),
+    ],
+)
+def test_wrong_calls_are_refused(arguments, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["simulate", str(write_job(tmp_path)), "-o", "a.h5"]) == 0
+    assert main(["view", *arguments.split()]) == 2
+    assert message in capsys.readouterr().err
+    assert not list(tmp_path.glob("*.png"))

@@ -1,0 +1,113 @@
+"""Reading back the HDF5 files that exabragg writes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exabragg import _model
+from exabragg._beam import Beam
+from exabragg._detector import Detector, Panel
+from exabragg._layout import boxes_of_mask
+from exabragg._model import InputError
+from exabragg._values import PathLike
+from exabragg._whitelist import Whitelist
+
+if TYPE_CHECKING:
+    import h5py
+
+_FORMAT_VERSION = 1
+_DETECTOR = "entry/instrument/detector"
+
+
+def open_saved(path: PathLike) -> "h5py.File":
+    """Opens a file, once it is known to be ours and to have all its parts."""
+    import h5py
+    import hdf5plugin  # noqa: F401 (it registers the bitshuffle filter)
+
+    try:
+        file = h5py.File(path, "r")
+    except OSError as error:
+        raise InputError(f"{path}: cannot read it as HDF5 ({error})") from None
+    try:
+        _require_whole(file, Path(path))
+    except InputError:
+        file.close()
+        raise
+    return file
+
+
+def _require_whole(file: "h5py.File", path: Path) -> None:
+    if "entry/exabragg" not in file:
+        raise InputError(f"{path} is not exabragg's output: give the .h5 file that -o named")
+    if file["entry/exabragg/format_version"][()] > _FORMAT_VERSION:
+        raise InputError(f"{path} has a newer format: upgrade exabragg")
+    # HDF5 would read a missing part as its fill value, and say nothing.
+    values = file["entry/data/data"]
+    for source in values.virtual_sources() if values.is_virtual else ():
+        part = path.resolve().parent / source.file_name.replace("%%", "%")
+        if not part.is_file():
+            raise InputError(f"{path} needs {part}: keep that folder beside the master file")
+
+
+def saved_panels(file: "h5py.File") -> list[Panel]:
+    """In the laboratory frame of the job."""
+    to_nexus = file["entry/exabragg/laboratory_to_nexus"][()]
+    panels = []
+    for name in sorted(name for name in file[_DETECTOR] if name.startswith("module")):
+        module = file[_DETECTOR][name]
+        origin, fast, slow = (
+            module[axis][()] * module[axis].attrs["vector"] @ to_nexus
+            for axis in ("module_offset", "fast_pixel_direction", "slow_pixel_direction")
+        )
+        panels.append(
+            Panel(
+                origin_mm=origin,
+                fast_axis=fast,
+                slow_axis=slow,
+                pixel_size_mm=np.linalg.norm([fast, slow], axis=1),
+                size=module["data_size"][()][:-3:-1],
+            )
+        )
+    return panels
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What a picture needs. The detector has no sensor, and the beam one wavelength."""
+
+    detector: Detector
+    beam: Beam
+    policy: Whitelist | None
+    values: NDArray[Any]
+
+
+def read_frame(path: PathLike, number: int) -> Frame:
+    with open_saved(path) as file:
+        frames = file["entry/data/data"]
+        if not 0 <= number < len(frames):
+            raise InputError(f"--frame {number}: {path} has frames 0 to {len(frames) - 1}")
+        _model.require_memory(str(path), 4 * frames.nbytes / len(frames))
+        beam = Beam(
+            wavelength_A=file["entry/instrument/beam/incident_wavelength"][number],
+            direction=file["entry/exabragg/laboratory_to_nexus"][2],
+            fluence_per_m2=0,
+        )
+        panels = saved_panels(file)
+        if "entry/data/indices" in file:
+            policy = Whitelist(file["entry/data/indices"][()])
+            return Frame(Detector(panels), beam, policy, frames[number])
+        masked = []
+        if "pixel_mask" in file[_DETECTOR]:
+            masks = _unpadded(file[_DETECTOR]["pixel_mask"][()], panels)
+            masked = [box for pair in enumerate(masks) for box in boxes_of_mask(*pair)]
+        values = np.concatenate(_unpadded(frames[number], panels), axis=None)
+        return Frame(Detector(panels, masked=masked), beam, None, values)
+
+
+def _unpadded(frame: NDArray[Any], panels: list[Panel]) -> list[NDArray[Any]]:
+    """A file pads every panel to the size of the largest."""
+    padded = frame.reshape(len(panels), *frame.shape[-2:])
+    return [a[: p.size[1], : p.size[0]] for a, p in zip(padded, panels, strict=True)]
