@@ -1,0 +1,1 @@
+"""The standard workloads, and their time, memory and error."""

@@ -1,0 +1,73 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import exabragg
+from exabragg._benchmark.accuracy import _at_peak_everywhere, error_of
+from exabragg._benchmark.timing import brightest_pixels, measure
+from exabragg._benchmark.workloads import WORKLOADS
+
+
+def small(name):
+    workload = WORKLOADS[name]
+    return replace(
+        workload,
+        pixels_across_panel=1 if workload.panels_across > 1 else 60,
+        brightest=workload.brightest and 10,
+        cubic_cell_A=workload.cubic_cell_A and 40,
+    )
+
+
+@pytest.fixture(autouse=True)
+def small_samples(monkeypatch):
+    monkeypatch.setattr("exabragg._benchmark.accuracy._TERMS", 1_000_000)
+
+
+@pytest.fixture(scope="module")
+def amplitudes():
+    return WORKLOADS["ls49-30"].amplitudes(None)
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_every_workload_is_within_the_error_bound(name, amplitudes):
+    measured = measure(small(name), amplitudes, shots=2, budget_seconds=np.inf)
+    assert len(measured.seconds) == 2
+    assert 0 < measured.error.share_of_bound < 1
+
+
+def test_made_up_amplitudes_fill_a_centred_sphere_and_differ_by_channel(amplitudes):
+    volume = 67.2 * 59.8 * 47.2 * np.sin(np.radians(110.3))
+    assert len(amplitudes.indices) == pytest.approx(4 / 3 * np.pi * volume / 1.7**3 / 2, rel=0.01)
+    assert not (amplitudes.indices[:, :2].sum(axis=1) % 2).any()
+    assert np.mean(amplitudes._amplitudes_at(7120) != amplitudes._amplitudes_at(7121)) > 0.99
+
+
+def test_a_known_error_is_found(amplitudes):
+    workload = small("ls49-10")
+    detector, shot = workload.detector(), workload.shot(1, amplitudes.unit_cell)
+    image = np.asarray(exabragg.Simulator(detector, amplitudes)._render(shot))
+    error = error_of(1.01 * image, None, shot, detector, amplitudes)
+    assert error.relative == pytest.approx(0.01, rel=1e-3)
+    assert error.share_of_bound > 1
+
+
+def test_the_bounds_second_image_has_the_peak_everywhere():
+    panel = exabragg.Detector.named("square", distance_mm=100, size=1, pixel_size_mm=0.1)
+    simulator = exabragg.Simulator(panel, exabragg.StructureFactors([[0, 0, 0]], [10]), exact=True)
+    centred = exabragg.Beam(wavelength_A=1, fluence_per_m2=1e20)
+    tilted = centred.replace(direction=(0.002, 0, -1))
+    crystal = WORKLOADS["ls49-30"].shot(1, (50, 60, 70, 90, 90, 90)).lattices[0]
+    peak = np.asarray(simulator.render(centred, crystal))
+    assert np.asarray(simulator.render(tilted, crystal)) < 1e-6 * peak
+    flat = simulator.render(tilted, _at_peak_everywhere(crystal))
+    np.testing.assert_allclose(flat, peak, rtol=1e-3)
+
+
+def test_shoeboxes_are_the_brightest_pixels(amplitudes):
+    workload = small("ls49-10")
+    simulator = exabragg.Simulator(workload.detector(), amplitudes)
+    shot = workload.shot(1, amplitudes.unit_cell)
+    image = np.ravel(simulator._render(shot))
+    pixels = brightest_pixels(simulator, shot, 50).pixels
+    np.testing.assert_array_equal(pixels, np.flatnonzero(image >= np.sort(image)[-50]))
