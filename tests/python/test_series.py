@@ -1,3 +1,9 @@
+import importlib.util
+import subprocess
+import sys
+from pathlib import Path
+
+import h5py
 import numpy as np
 import pytest
 
@@ -10,8 +16,10 @@ from exabragg import (
     Series,
     Simulator,
     Spectrum,
+    StructureFactors,
     Whitelist,
 )
+from exabragg._cli import main
 from exabragg._job.loader import Job
 from small_jobs import write_job
 
@@ -99,9 +107,36 @@ def test_shots_choose_among_structures(tmp_path):
     keys = 'count = 2\nstructure = {list = [0, 1]}\n[[shots.structures]]\nfiles = "twice.hkl"'
     path = write_job(tmp_path, add=f"[shots]\n{keys}")
     np.savetxt(tmp_path / "twice.hkl", np.loadtxt(tmp_path / "f.hkl") * [1, 1, 1, 2])
-    (first, _), (second, labels) = Series.from_job(path)
+    (first, _), (second, labels) = Series.from_job(path, parts=["bragg"])
     assert labels["structure"] == 1
     assert np.asarray(second) == pytest.approx(4 * np.asarray(first))
+    assert np.array_equal(labels["bragg"], second)
+    assert main(["simulate", str(path), "-o", str(tmp_path / "set.h5")]) == 0
+    with h5py.File(tmp_path / "set.h5") as file:
+        assert np.array_equal(file["entry/data/data"], np.concatenate([first, second]))
+
+
+def test_each_structure_brings_its_cell(job):
+    cells = [(20, 20, 30, 90, 90, 120), (25, 26, 27, 90, 100, 90)]
+    structures = [StructureFactors([(1, 0, 0)], [1], unit_cell=cell) for cell in cells]
+    series = Series(job.detector, structures, beam=BEAM, crystal=CRYSTAL, count=12)
+    drawn = [series.labels(number) for number in range(12)]
+    assert {labels["structure"] for labels in drawn} == {0, 1}
+    for labels in drawn:
+        assert labels["unit_cell"][0] == pytest.approx(cells[labels["structure"]])
+
+
+def test_the_command_says_that_a_file_has_one_detector(tmp_path, capsys):
+    path = write_job(tmp_path, add="[shots]\ncount = 2\ndistance_mm = {uniform = [50, 70]}")
+    assert main(["simulate", str(path), "-o", str(tmp_path / "set.h5")]) == 0
+    assert "a file has one detector" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
+def test_the_pytorch_example_learns_to_find_spots():
+    example = Path(__file__).parents[2] / "python" / "examples" / "train_spot_finder.py"
+    done = subprocess.run([sys.executable, example], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 @pytest.mark.parametrize(

@@ -99,12 +99,10 @@ def _amplitudes(amplitudes: StructureFactors) -> str:
 
 
 def _crystal(crystal: Crystal) -> str:
-    a, b, c = unit(crystal._cell)
-    cell = [*np.linalg.norm(crystal._cell, axis=1), *np.degrees(np.arccos([b @ c, c @ a, a @ b]))]
     return (
-        f"cell {_list(cell)}, {crystal.shape} spots, "
+        f"cell {_list(crystal.unit_cell)}, {crystal.shape} spots, "
         f"{_some(len(crystal.mosaic_rotations), 'mosaic domain')} of "
-        f"{crystal._native.cell_count():.4g} cells, scale {crystal.scale:.4g}"
+        f"{crystal._native.cell_count():.4g} cells, scale {crystal._total_scale:.4g}"
     )
 
 

@@ -24,8 +24,10 @@ from exabragg._output.codecs import CODECS
 from exabragg._output.files import atomically, destination
 from exabragg._output.formats import format_of
 from exabragg._output.writer import ImageWriter, Request, SeriesWriter
+from exabragg._series.simulator import PlanSimulator
 from exabragg._shot import Shot
 from exabragg._simulator import Simulator
+from exabragg._values import warn
 from exabragg._view import view
 
 _log = logging.getLogger("exabragg")
@@ -127,7 +129,12 @@ def _simulate(call: argparse.Namespace, team: Team) -> None:
 def _simulator(request: Request) -> Simulator:
     job = request.job
     job.validate()
-    return Simulator(job.detector, job.amplitudes, policy=job.whitelist, exact=request.exact)
+    if job.shots.variation.moves_detector:
+        warn(
+            "shots.distance_mm and beam_centre_shift_mm move the detector, but a file has one "
+            "detector: DIALS will take every frame to be at the place that [detector] gives"
+        )
+    return PlanSimulator(job.shots.plan, policy=job.whitelist, exact=request.exact)
 
 
 def _simulate_image(call: argparse.Namespace, writer: ImageWriter, extras: _Extras) -> None:

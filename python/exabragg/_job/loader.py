@@ -88,11 +88,9 @@ class Job:
             )
 
     def validate(self) -> None:
-        """Makes the slow parts, and checks that the first shot fits them."""
+        """Makes the slow parts, and checks that the shots fit them."""
         with _naming(self.path):
-            shot = self.shot(0).native(self.detector)
-            amplitudes = None if self.amplitudes is None else self.amplitudes._native
-            shot.validate(self.detector._native, amplitudes)
+            self.shots.plan.validate()
 
     def _read_pixels(self, path: Path) -> Whitelist:
         pixels = read_array("--pixels", path)

@@ -1,6 +1,7 @@
 """The shots that a job describes. A shot depends only on the job and its number."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 from exabragg._detector import Detector
@@ -13,36 +14,44 @@ from exabragg._shot import Shot
 from exabragg._structure_factors import StructureFactors
 
 
-class Shots(Plan):
-    """Construction makes the cheap checks: `amplitudes` may be slow, so it is called last.
+class Shots:
+    """Construction makes the cheap checks. `amplitudes` may be slow, so only `plan` calls it.
 
     Attributes:
+        count: The number of shots.
         is_series: Whether the job asks for a data set, even one of a single shot.
     """
 
     def __init__(
         self, tables: Tables, detector: Detector, amplitudes: Callable[[], StructureFactors | None]
     ) -> None:
-        self.is_series = tables.shots is not None
-        further = (tables.shots and tables.shots.structures) or []
-        template = _first_shot(tables, _ANY_CELL)
-        if further and not template.lattices:
+        self._tables, self._detector, self._amplitudes = tables, detector, amplitudes
+        self._further = (tables.shots and tables.shots.structures) or []
+        self._template = _first_shot(tables, _ANY_CELL)
+        if self._further and not self._template.lattices:
             raise InputError("shots.structures has no use without a crystal")
-        variation = Variation(template, 1 + len(further), **_keys(tables))
-        first = amplitudes()
-        structures = [] if first is None else [first, *(table.build() for table in further)]
-        cell_given = variation.records or "unit_cell" in variation.variables
-        if (
-            first is not None
-            and not cell_given
-            and not all(each.has_cell for each in tables.crystal or ())
-        ):
-            template = _first_shot(tables, first.unit_cell)
-        super().__init__(template, variation, detector, structures)
+        self.variation = Variation(self._template, 1 + len(self._further), **_keys(tables))
+        self.count = self.variation.count
+        self.is_series = tables.shots is not None
+
+    @cached_property
+    def plan(self) -> Plan:
+        template, first = self._template, self._amplitudes()
+        if first is None:
+            return Plan(template, self.variation, self._detector, [])
+        structures = [first, *(table.build() for table in self._further)]
+        cell_varies = self.variation.records or "unit_cell" in self.variation.variables
+        if not cell_varies and not all(table.has_cell for table in self._tables.crystal or ()):
+            template = _first_shot(self._tables, first.unit_cell)
+        return Plan(template, self.variation, self._detector, structures)
+
+    def shot(self, number: int) -> Shot:
+        """Shot `number`, counted from 0."""
+        return self.plan.shot(number)
 
     def labels(self, shot: Shot) -> dict[str, Any]:
         """The parameters of one of these shots, as numbers and arrays of fixed shapes."""
-        return labels_of(shot, self)
+        return labels_of(shot, self.plan)
 
 
 def _keys(tables: Tables) -> dict[str, Any]:

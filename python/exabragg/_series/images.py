@@ -13,9 +13,10 @@ from exabragg._detector import Detector
 from exabragg._scan import Scan
 from exabragg._series.labels import labels_of
 from exabragg._series.plan import Plan
+from exabragg._series.simulator import PlanSimulator
 from exabragg._series.variation import Variation
 from exabragg._shot import Shot, listed
-from exabragg._simulator import Result, Simulator
+from exabragg._simulator import Result
 from exabragg._structure_factors import StructureFactors
 from exabragg._values import PathLike, instance
 from exabragg._whitelist import Whitelist
@@ -68,6 +69,7 @@ class Series:
         structures = listed("amplitudes", amplitudes, StructureFactors)
         variation = Variation(template, len(structures), **shots)
         plan = Plan(template, variation, instance("detector", detector, Detector), structures)
+        plan.validate()
         self._start(plan, policy, exact, parts, spot_threshold)
 
     @classmethod
@@ -85,7 +87,7 @@ class Series:
         job = Job(path)
         job.validate()
         series = cls.__new__(cls)
-        series._start(job.shots, job.whitelist, exact, parts, spot_threshold)
+        series._start(job.shots.plan, job.whitelist, exact, parts, spot_threshold)
         return series
 
     def __len__(self) -> int:
@@ -93,7 +95,7 @@ class Series:
 
     def __getitem__(self, number: int) -> tuple[Result, dict[str, Any]]:
         shot = self._shot(number)
-        simulator = self._simulators[shot.structure]
+        simulator = self._simulator
         labels = labels_of(shot, self._plan)
         if self._parts & {"bragg", "spot_mask"}:
             bragg = simulator._render(_part(shot, lattices=shot.lattices))
@@ -132,12 +134,15 @@ class Series:
             choice("parts", part, _PARTS) for part in ([parts] if isinstance(parts, str) else parts)
         }
         self._masker = _render.Masker(number_within("spot_threshold", threshold, 1e-30, 1e30))
-        self._simulators = [
-            Simulator(plan.detector, each, policy=policy, exact=exact) for each in plan.structures
-        ]
+        self._simulator = PlanSimulator(plan, policy=policy, exact=exact)
 
 
 def _part(shot: Shot, **scatterers: Any) -> Shot:
     """The expected photons of some of a shot's scatterers."""
-    kept = ("scan", "oversample", "d_min_A", "beamstop", "detector_shift_mm", "sampling_settled")
-    return Shot(shot.beam, **{name: getattr(shot, name) for name in kept}, **scatterers)
+    kept = ("scan", "oversample", "d_min_A", "beamstop", "detector_shift_mm", "structure")
+    return Shot(
+        shot.beam,
+        sampling_settled=True,
+        **{name: getattr(shot, name) for name in kept},
+        **scatterers,
+    )

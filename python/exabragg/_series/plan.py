@@ -80,6 +80,16 @@ class Plan:
         )
         return replace(self._samplings[structure].settle(shot), sampling_settled=True)
 
+    def validate(self) -> None:
+        """Checks the first and the last shot with every structure, also if they are blank."""
+        for number in {0, self.count - 1}:
+            shot = self.shot(number)
+            lit = replace(shot, lattices=shot.lattices or self._template.lattices)
+            for structure in self.structures:
+                lit.native(self.detector).validate(
+                    self.detector._native, None if structure is None else structure._native
+                )
+
     def distance_mm(self, shift_mm: Floats) -> float:
         """How far along the beam the panels' centres lie, on average."""
         return float((self._detector_centre + shift_mm) @ self._forward)
