@@ -1,13 +1,10 @@
 """A job that renders in a moment, for tests to vary."""
 
-import sys
 from itertools import product
 
 import numpy as np
 
 from exabragg import StructureFactors
-
-COMMAND = [sys.executable, "-m", "exabragg"]
 
 JOB = """\
 [beam]

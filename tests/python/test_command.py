@@ -12,8 +12,8 @@ import pytest
 from PIL import Image
 
 import exabragg
-from exabragg._cli import main
-from small_jobs import COMMAND, write_job
+from commands import COMMAND, contents, run
+from small_jobs import write_job
 
 CASES = """
     anomalous background bragg_background diffuse divergence gauss mosaic multipanel oversampled
@@ -22,23 +22,12 @@ CASES = """
 """.split()  # noqa: SIM905
 
 
-def run(*arguments):
-    try:
-        return main([str(each) for each in arguments])
-    except SystemExit as exit_:
-        return exit_.code
-
-
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     """The working folder, with job.toml in it."""
     monkeypatch.chdir(tmp_path)
     write_job(tmp_path)
     return tmp_path
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.mark.parametrize("mode", [[], ["--exact"]], ids=["culled", "exact"])

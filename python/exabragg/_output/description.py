@@ -1,7 +1,6 @@
 """What an HDF5 file says about a job's frames."""
 
 import logging
-import math
 from datetime import UTC, datetime
 from importlib.metadata import version
 
@@ -9,25 +8,23 @@ import numpy as np
 
 from exabragg import _io
 from exabragg._beam import Beam
-from exabragg._job.loader import Job
 from exabragg._output.writer import Request
-from exabragg._scan import Scan
 from exabragg._values import Floats
 
 
 def describe(request: Request) -> _io.Description:
     job = request.job
-    direction = _beam_axis(job.shot(0).beam)
+    first = job.shot(0)
+    direction = _beam_axis(first.beam)
     if np.linalg.norm(direction - (0, 0, -1)) > 1e-9:
         logging.getLogger("exabragg").info(
             "NeXus has the beam on its axis, so the file's geometry is turned to put it there"
         )
-    sweep = _sweep(job)
     return _io.Description(
         beam_direction=direction,
         sensor_material=job.detector.material or "Si",
         readout=_io.Readout(),
-        sweep=None if sweep is None else sweep._native,
+        sweep=first.scan._native if first.scan is not None and first.scan.width_deg else None,
         time=f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
         provenance={
             "version": version("exabragg"),
@@ -46,12 +43,3 @@ def _beam_axis(beam: Beam) -> Floats:
     mean: Floats = np.average(directions, axis=0, weights=beam.weights)
     spread = np.linalg.norm(directions - mean, axis=1).max()
     return nominal if np.linalg.norm(nominal - mean) <= spread else mean / np.linalg.norm(mean)
-
-
-def _sweep(job: Job) -> Scan | None:
-    """The first frame's rotation, if the frames follow each other round one axis."""
-    first, last = (job.shot(number).scan for number in (0, job.shots.count - 1))
-    if first is None or last is None or first.width_deg == 0:
-        return None
-    turned = (job.shots.count - 1) * first.width_deg
-    return first if math.isclose(last.start_deg - first.start_deg, turned, rel_tol=1e-6) else None
