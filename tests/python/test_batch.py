@@ -211,7 +211,7 @@ def test_a_full_disk_keeps_the_saved_frames(kilobytes):
         pytest.skip("needs a mount namespace, for a small disk")
     write_series(30)
     Path("disk").mkdir()
-    script = f'mount -t tmpfs -o size={kilobytes}k none disk; "$@"; status=$?; cp -a disk/* .; exit $status'
+    script = f'mount -t tmpfs -o size={kilobytes}k none disk; "$@"; s=$?; cp -a disk/* .; exit $s'
     arguments = [*HASTY, "simulate", "job.toml", "-o", "disk/set.h5"]
     done = launch("unshare", "-rm", "sh", "-c", script, "sh", *arguments)
     assert done.returncode == 1

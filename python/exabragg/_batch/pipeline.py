@@ -16,6 +16,8 @@ from exabragg._shot import Shot
 from exabragg._simulator import Result, Simulator
 
 _AHEAD_BYTES = 1.5e9
+# Fewer than the results that a simulator keeps for reuse, so that a shot allocates none.
+_MOST_AHEAD = 14
 _POLL_SECONDS = 0.1
 
 
@@ -29,7 +31,7 @@ class Frame(Generic[Encoded]):
 
 def frames_ahead(frame_bytes: int, cores: int) -> int:
     """How many frames are under way at once: one for each core, as far as memory allows."""
-    return max(2, min(cores + 2, int(_AHEAD_BYTES // max(frame_bytes, 1))))
+    return max(2, min(cores + 2, _MOST_AHEAD, int(_AHEAD_BYTES // max(frame_bytes, 1))))
 
 
 class Pipeline(Generic[Encoded]):
