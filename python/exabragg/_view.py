@@ -168,14 +168,15 @@ def _darkness(values: Floats) -> Floats:
     if not values.any():
         return values
     quartile, median = np.percentile(values, [25, 50])
-    top = np.percentile(values[values > 1e-6 * values.max()], 99.9)
+    top = values.max()
     if quartile > median / 4:  # A background, which stays visible however strong the spots are.
         floor = 0.8 * np.percentile(values, 1)
         knee = median - floor
         top = np.clip(top - floor, 4 * knee, 30 * knee)
         values = np.maximum(values - floor, 0)
     else:
-        knee = top / 1000
+        knee = np.median(values[values > 1e-7 * top])
+        top = min(top, 100 * knee)
     return np.asarray(np.minimum(np.arcsinh(values / knee) / np.arcsinh(top / knee), 1))
 
 
