@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exabragg import _borrowed, _model
+from exabragg import _model
+from exabragg._borrowed import Borrower
 from exabragg._checks import (
     integer_within,
     number_within,
@@ -17,13 +18,13 @@ from exabragg._checks import (
 )
 from exabragg._model import InputError
 from exabragg._spectrum import ENERGIES_EV, Spectrum
-from exabragg._values import Floats, PathLike, Value, instance, number, numbers
+from exabragg._values import Floats, instance, number, numbers
 
 FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
 _MOST_SOURCES = 1_000_000
 
 
-class Beam(Value):
+class Beam(Borrower):
     """Sources that add incoherently.
 
     Give one of `energy_eV`, `wavelength_A`, `spectrum` and `wavelengths_A`, and one of `photons`
@@ -43,6 +44,7 @@ class Beam(Value):
         polarization_axis: The electric vector.
     """
 
+    _TABLE = "beam"
     _ALTERNATIVES = ("energy_eV", "wavelength_A", "spectrum", "photons")
 
     def __init__(
@@ -101,27 +103,6 @@ class Beam(Value):
         self._native = _model.Beam(
             *self._sources(), self.fluence_per_m2, self.kahn_factor, self.polarization_axis
         )
-
-    @classmethod
-    def from_file(
-        cls,
-        path: PathLike,
-        *,
-        experiment: int | None = None,
-        image: int | None = None,
-        **arguments: Any,
-    ) -> Self:
-        """The wavelength, direction and polarization of a DIALS .expt, or a .geom's wavelength.
-
-        `experiment` counts from 0, and `image` selects from a beam that varies along a scan.
-        `arguments` give the photons, and replace what the file has.
-        """
-        return cls(**_borrowed.from_file("beam", path, experiment, image, arguments))
-
-    @classmethod
-    def from_dxtbx(cls, model: object, *, image: int | None = None, **arguments: Any) -> Self:
-        """Like `from_file`, for a dxtbx Experiment or Beam."""
-        return cls(**_borrowed.from_dxtbx("beam", model, image, arguments))
 
     @property
     def mean_energy_eV(self) -> float:

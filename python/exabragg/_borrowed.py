@@ -1,16 +1,15 @@
 """Beams, crystals and scans from a file or a dxtbx object, completed by the user's arguments.
 
-Each function gives the arguments of a constructor. The readers need pydantic, which is slow to
-import, so they are imported on first use.
+The reader of experiments needs pydantic, which is slow to import, so it is imported on first use.
 """
 
 import logging
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 from exabragg._checks import refuse_unused
 from exabragg._geom import Geom, is_geom
 from exabragg._model import InputError
-from exabragg._values import PathLike
+from exabragg._values import PathLike, Value
 
 if TYPE_CHECKING:
     from exabragg._expt import Experiment
@@ -19,22 +18,47 @@ Arguments: TypeAlias = dict[str, Any]
 _note = logging.getLogger("exabragg").info
 
 
-def from_file(
-    table: str, path: PathLike, number: int | None, image: int | None, given: Arguments
-) -> Arguments:
-    """`table` is "beam", "crystal" or "scan"."""
-    if table == "beam" and is_geom(table, path, number):
-        refuse_unused(table, "with a .geom file", image=image)
-        return _with_wavelength(f"beam.file: {path}", Geom("beam.file", path).beam(), given)
-    from exabragg._expt import read_experiment
+class Borrower(Value):
+    """A beam, crystal or scan, which an experiment can give."""
 
-    return _READERS[table](read_experiment(table, path, number), image, given)
+    _TABLE: ClassVar[str]
 
+    @classmethod
+    def from_file(
+        cls,
+        path: PathLike,
+        *,
+        experiment: int | None = None,
+        image: int | None = None,
+        **arguments: Any,
+    ) -> Self:
+        """From a DIALS .expt file; a beam's wavelength may also come from a CrystFEL .geom.
 
-def from_dxtbx(table: str, model: object, image: int | None, given: Arguments) -> Arguments:
-    from exabragg._expt import live_experiment
+        A beam takes its wavelength, direction and polarization. A crystal takes its cell vectors,
+        on the goniometer at scan angle 0. A scan takes one image's rotation, in "auto" steps.
 
-    return _READERS[table](live_experiment(table, model), image, given)
+        Args:
+            path: The file.
+            experiment: Its position in the file, from 0; the first by default.
+            image: A number in the scan's image range, for the models at that image. By default, a
+                beam or crystal is the static one, and a scan is that of the first image.
+            arguments: The constructor's: what the file lacks, or is to be replaced.
+        """
+        if cls._TABLE == "beam" and is_geom("beam", path, experiment):
+            refuse_unused("beam", "with a .geom file", image=image)
+            read = Geom("beam.file", path).beam()
+            return cls(**_with_wavelength(f"beam.file: {path}", read, arguments))
+        from exabragg._expt import read_experiment
+
+        chosen = read_experiment(cls._TABLE, path, experiment)
+        return cls(**_READERS[cls._TABLE](chosen, image, arguments))
+
+    @classmethod
+    def from_dxtbx(cls, model: object, *, image: int | None = None, **arguments: Any) -> Self:
+        """Like `from_file`, for a dxtbx Experiment, Beam, or Crystal that has no goniometer."""
+        from exabragg._expt import live_experiment
+
+        return cls(**_READERS[cls._TABLE](live_experiment(cls._TABLE, model), image, arguments))
 
 
 def _beam(experiment: "Experiment", image: int | None, given: Arguments) -> Arguments:

@@ -7,7 +7,8 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exabragg import _borrowed, _model
+from exabragg import _model
+from exabragg._borrowed import Borrower
 from exabragg._checks import (
     MOST_ORIENTATIONS,
     Count,
@@ -23,7 +24,7 @@ from exabragg._model import InputError
 from exabragg._mosaic import METHODS, mosaic_rotations
 from exabragg._rotations import about_xyz, checked_rotation, random_rotation
 from exabragg._unit_cell import orientation_of, parameters, standard_vectors
-from exabragg._values import Floats, PathLike, Value, instance, integer, number, numbers, warn
+from exabragg._values import Floats, Value, instance, integer, number, numbers, warn
 
 _IDENTITY = ((1, 0, 0), (0, 1, 0), (0, 0, 1))
 _DOMAINS_UNTIL_RENDERED = 100
@@ -59,7 +60,7 @@ class Diffuse(Value):
         )
 
 
-class Crystal(Value):
+class Crystal(Borrower):
     """One lattice. Vectors are in the laboratory frame at scan angle 0.
 
     `orientation` and then `rotation_deg` turn all that is given: the cell, `domain_axes` and
@@ -85,6 +86,7 @@ class Crystal(Value):
         diffuse: Halos.
     """
 
+    _TABLE = "crystal"
     _ALTERNATIVES = ("unit_cell", "orientation", "rotation_deg")
 
     def __init__(
@@ -145,27 +147,6 @@ class Crystal(Value):
         self._native = self._model_with(self._total_scale, self.mosaic_rotations)
         if np.linalg.det(self._cell) < 0:
             warn("crystal.a_A, b_A and c_A are left-handed; the cell is used as given")
-
-    @classmethod
-    def from_file(
-        cls,
-        path: PathLike,
-        *,
-        experiment: int | None = None,
-        image: int | None = None,
-        **arguments: Any,
-    ) -> Self:
-        """The cell and orientation of a DIALS .expt: on its goniometer, at scan angle 0.
-
-        `experiment` counts from 0, and `image` selects from a crystal that varies along a scan.
-        `arguments` give the rest, such as `domain_size_A`.
-        """
-        return cls(**_borrowed.from_file("crystal", path, experiment, image, arguments))
-
-    @classmethod
-    def from_dxtbx(cls, model: object, *, image: int | None = None, **arguments: Any) -> Self:
-        """Like `from_file`, for a dxtbx Experiment, or a Crystal with no goniometer."""
-        return cls(**_borrowed.from_dxtbx("crystal", model, image, arguments))
 
     @property
     def unit_cell(self) -> Floats:

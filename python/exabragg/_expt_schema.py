@@ -15,7 +15,7 @@ Vector: TypeAlias = tuple[float, float, float]
 Direction: TypeAlias = Annotated[Vector, AfterValidator(_not_zero)]
 Matrix: TypeAlias = Annotated[tuple[float, ...], Field(min_length=9, max_length=9)]
 Count: TypeAlias = Annotated[int, Field(ge=0, lt=2**31)]
-Pixel: TypeAlias = Annotated[int, Field(gt=-(2**31), lt=2**31)]
+Int32: TypeAlias = Annotated[int, Field(gt=-(2**31), lt=2**31)]
 _IDENTITY = (1, 0, 0, 0, 1, 0, 0, 0, 1)
 
 
@@ -71,7 +71,7 @@ class _ScanProperties(Model):
 
 
 class Scan(Model):
-    image_range: tuple[int, int]
+    image_range: tuple[Int32, Int32]
     oscillation: tuple[float, float] = (0, 0)  # Start and width, in older files.
     properties: _ScanProperties = Field(default_factory=_ScanProperties)
 
@@ -105,7 +105,7 @@ class Panel(Frame):
     thickness: float = 0
     material: str = ""
     mu: float = 0
-    mask: list[tuple[Pixel, Pixel, Pixel, Pixel]] = []  # Fast, slow begin; fast, slow end.
+    mask: list[tuple[Int32, Int32, Int32, Int32]] = []  # Fast, slow begin; fast, slow end.
     px_mm_strategy: _Strategy = Field(default_factory=_Strategy)
 
 

@@ -2,13 +2,11 @@
 
 from typing import Any, TypeVar
 
-from exabragg._beam import Beam
+from exabragg._borrowed import Borrower
 from exabragg._checks import refuse_unused
-from exabragg._crystal import Crystal
 from exabragg._job.base import InputFile, Table
-from exabragg._scan import Scan
 
-ModelT = TypeVar("ModelT", Beam, Crystal, Scan)
+ModelT = TypeVar("ModelT", bound=Borrower)
 
 
 class BorrowingTable(Table):
@@ -20,6 +18,6 @@ class BorrowingTable(Table):
         """`arguments` holds the table's keys, these three among them."""
         if self.file is None:
             unused = {"experiment": self.experiment, "image": self.image}
-            refuse_unused(kind.__name__.lower(), "without file", **unused)
+            refuse_unused(kind._TABLE, "without file", **unused)
             return kind(**arguments)
         return kind.from_file(self.file, **{k: v for k, v in arguments.items() if k != "file"})
