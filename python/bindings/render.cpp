@@ -86,5 +86,6 @@ PYBIND11_MODULE(_render, module) {
   module.def("backend", device::backend, "The Kokkos backend's name.");
   module.def("device_name", device::name, python::WithoutGil(), "The GPU's name, or CPU.");
   module.def("concurrency", device::concurrency, python::WithoutGil(), "Threads that run at once.");
+  module.def("allocated_bytes", device::allocated_bytes, "The memory held on the device.");
   python::bind_rendering(module);
 }

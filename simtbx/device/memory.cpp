@@ -4,6 +4,7 @@
 #include "simtbx/device/runtime.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 
 namespace exabragg::device {
@@ -12,18 +13,27 @@ namespace {
 template <class MemorySpace> using Bytes = Kokkos::View<char*, MemorySpace>;
 using DeviceSpace = Space::memory_space;
 
+std::atomic<std::size_t>& device_bytes() {
+  static std::atomic<std::size_t> bytes = 0;
+  return bytes;
+}
+
 template <class MemorySpace> auto unowned(std::span<const std::byte> bytes, std::size_t count) {
   return Kokkos::View<char*, MemorySpace, Kokkos::MemoryTraits<Kokkos::Unmanaged>>(
       reinterpret_cast<char*>(const_cast<std::byte*>(bytes.data())), count);
 }
 
 template <class MemorySpace>
-std::span<std::byte> allocate(const std::string& label, std::size_t bytes,
+std::span<std::byte> allocate(const std::string& label, std::size_t bytes, std::size_t counted,
                               std::shared_ptr<const void>& owner) {
   auto* view = new Bytes<MemorySpace>(
       Kokkos::view_alloc("exabragg::" + label, Kokkos::WithoutInitializing), bytes);
   note_allocation();
-  owner.reset(view, [](auto* owned) { run_release([owned] { delete owned; }); });
+  device_bytes() += counted;
+  owner.reset(view, [counted](auto* owned) {
+    device_bytes() -= counted;
+    run_release([owned] { delete owned; });
+  });
   return {reinterpret_cast<std::byte*>(view->data()), bytes};
 }
 
@@ -34,8 +44,8 @@ Memory::Memory(const std::string& label, std::size_t bytes, Place place) {
     const bool staging = place == Place::staging;
     limits::require_memory("the " + label, static_cast<double>(bytes),
                            staging ? limits::host_memory_bytes() : available_bytes());
-    bytes_ = staging ? allocate<StagingSpace>(label, bytes, owner_)
-                     : allocate<DeviceSpace>(label, bytes, owner_);
+    bytes_ = staging ? allocate<StagingSpace>(label, bytes, 0, owner_)
+                     : allocate<DeviceSpace>(label, bytes, bytes, owner_);
   });
 }
 
@@ -89,6 +99,8 @@ void Memory::clear() const {
 #endif
   });
 }
+
+std::size_t allocated_bytes() { return device_bytes(); }
 
 void fence() {
   run([] { Space().fence(); });

@@ -49,6 +49,9 @@ private:
   std::span<std::byte> bytes_;
 };
 
+/// The bytes that this process holds in Memory on the device. What is only shared does not count.
+std::size_t allocated_bytes();
+
 /// Waits for the work that exabragg has queued.
 void fence();
 /// Waits for all work on the device, other libraries' too.

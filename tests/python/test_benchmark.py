@@ -1,4 +1,9 @@
+import json
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -7,13 +12,17 @@ import exabragg
 from exabragg._benchmark.accuracy import _at_peak_everywhere, error_of
 from exabragg._benchmark.timing import brightest_pixels, measure
 from exabragg._benchmark.workloads import WORKLOADS
+from exabragg._cli import main
 
 
 def small(name):
     workload = WORKLOADS[name]
     return replace(
         workload,
-        pixels_across_panel=1 if workload.panels_across > 1 else 60,
+        pixels_across_panel=1 if workload.panels_across > 1 else 40,
+        domains=min(workload.domains, 25),
+        channels=min(workload.channels, 10),
+        scan=workload.scan and workload.scan.replace(steps=4),
         brightest=workload.brightest and 10,
         cubic_cell_A=workload.cubic_cell_A and 40,
     )
@@ -21,7 +30,7 @@ def small(name):
 
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
-    monkeypatch.setattr("exabragg._benchmark.accuracy._TERMS", 1_000_000)
+    monkeypatch.setattr("exabragg._benchmark.accuracy._TERMS", 300_000)
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +43,7 @@ def test_every_workload_is_within_the_error_bound(name, amplitudes):
     measured = measure(small(name), amplitudes, shots=2, budget_seconds=np.inf)
     assert len(measured.seconds) == 2
     assert 0 < measured.error.share_of_bound < 1
+    assert measured.device_bytes >= measured.policy_bytes > 0
 
 
 def test_made_up_amplitudes_fill_a_centred_sphere_and_differ_by_channel(amplitudes):
@@ -69,5 +79,40 @@ def test_shoeboxes_are_the_brightest_pixels(amplitudes):
     simulator = exabragg.Simulator(workload.detector(), amplitudes)
     shot = workload.shot(1, amplitudes.unit_cell)
     image = np.ravel(simulator._render(shot))
-    pixels = brightest_pixels(simulator, shot, 50).pixels
-    np.testing.assert_array_equal(pixels, np.flatnonzero(image >= np.sort(image)[-50]))
+    pixels = brightest_pixels(simulator, shot, 20).pixels
+    np.testing.assert_array_equal(pixels, np.flatnonzero(image >= np.sort(image)[-20]))
+    lit = np.flatnonzero(image)
+    more = brightest_pixels(simulator, shot, len(lit) + 20).pixels
+    assert len(np.setdiff1d(more, lit)) == 20
+
+
+def test_the_command_writes_what_it_prints_and_the_script_plots_it(tmp_path, monkeypatch, capsys):
+    for name in ("shoeboxes", "water"):
+        monkeypatch.setitem(WORKLOADS, name, small(name))
+    ours, theirs, plot = (tmp_path / name for name in ("ours.json", "theirs.json", "plot.svg"))
+    assert main(["benchmark", "shoeboxes", "water", "--shots", "3", "--json", str(ours)]) == 0
+    results = json.loads(ours.read_text())["workloads"]
+    rows = [line.split() for line in capsys.readouterr().out.splitlines()[2:]]
+    assert [row[0] for row in rows] == list(results) == ["shoeboxes", "water"]
+    for name, milliseconds, *_ in rows:
+        assert milliseconds == f"{1e3 * sorted(results[name]['seconds'])[1]:.3f}"
+
+    theirs.write_text(json.dumps({"water": 1234 * results["water"]["median_seconds"]}))
+    script = Path(__file__).parents[2] / "scripts" / "plot-benchmark"
+    subprocess.run([sys.executable, script, ours, "--other", theirs, "-o", plot], check=True)
+    assert {"1,234×", WORKLOADS["water"].title} <= set(ElementTree.parse(plot).getroot().itertext())
+
+
+@pytest.mark.parametrize(
+    ("call", "named"),
+    [
+        (["ls49"], "ls49-30"),
+        (["--shots", "0"], "--shots"),
+        (["--seconds", "nan"], "--seconds"),
+        (["--json", "no/such/folder.json"], "--json"),
+        (["--model", "missing.pdb"], "missing.pdb"),
+    ],
+)
+def test_a_wrong_call_is_refused(call, named, capsys):
+    assert main(["benchmark", *call]) == 2
+    assert named in capsys.readouterr().err

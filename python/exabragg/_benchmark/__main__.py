@@ -1,9 +1,7 @@
-"""Runs the benchmark as `python -m exabragg._benchmark`."""
+"""`python -m exabragg._benchmark` is `exabragg benchmark`."""
 
-import argparse
+import sys
 
-from exabragg._benchmark import command
+from exabragg._cli import main
 
-parser = argparse.ArgumentParser(description=command.__doc__)
-command.add_arguments(parser)
-command.run(parser.parse_args())
+sys.exit(main(["benchmark", *sys.argv[1:]]))

@@ -1,6 +1,5 @@
 """Times one workload, warm, shot after shot."""
 
-import itertools
 import time
 from dataclasses import dataclass, replace
 
@@ -9,11 +8,9 @@ import numpy as np
 from exabragg._benchmark.accuracy import Error, error_of
 from exabragg._benchmark.workloads import Workload
 from exabragg._shot import Shot
-from exabragg._simulator import Simulator
+from exabragg._simulator import Result, Simulator
 from exabragg._structure_factors import StructureFactors
 from exabragg._whitelist import Whitelist
-
-MOST_SHOTS = 10_000
 
 
 @dataclass(frozen=True)
@@ -22,6 +19,8 @@ class Measurement:
     median_seconds: float
     quartile_seconds: tuple[float, float]
     seconds: list[float]
+    device_bytes: int
+    """All that the simulator and one result hold. On a CPU the amplitudes are shared, not held."""
     policy_bytes: int
     error: Error
 
@@ -30,40 +29,55 @@ def measure(
     workload: Workload, model: StructureFactors | None, *, shots: int, budget_seconds: float
 ) -> Measurement:
     """Times shots 1 to `shots`, or as many as start within the budget. Shot 0 warms up."""
+    from exabragg._render import allocated_bytes
+
     detector, amplitudes = workload.detector(), workload.amplitudes(model)
+    held_by_others = allocated_bytes()
     simulator = whole = Simulator(detector, amplitudes)
     warm_up = workload.shot(0, amplitudes.unit_cell)
     policy = None
     seconds = []
     end = time.perf_counter() + budget_seconds
-    for number in itertools.count(1):
+    for number in range(1, shots + 1):
         shot = workload.shot(number, amplitudes.unit_cell)
         if workload.brightest is not None:
             policy = brightest_pixels(whole, shot, workload.brightest)
+            held_by_others = allocated_bytes()
             simulator = Simulator(detector, amplitudes, policy=policy)
         if number == 1 or policy is not None:
             np.asarray(simulator._render(warm_up))
         result = simulator._render(shot)
-        start = time.perf_counter()
-        if workload.copied_to_host:
-            np.asarray(result)
-        copy_seconds = time.perf_counter() - start if workload.copied_to_host else 0
-        seconds.append(result.render_seconds + copy_seconds)
+        seconds.append(
+            result.render_seconds + (_copy_seconds(result) if workload.copied_to_host else 0)
+        )
         if number == 1:
+            device_bytes = allocated_bytes() - held_by_others
+            start = time.perf_counter()
             error = error_of(np.asarray(result), policy, shot, detector, amplitudes)
             end += time.perf_counter() - start
         del result  # The next shot reuses its memory.
-        if number == shots or time.perf_counter() > end:
+        if time.perf_counter() > end:
             break
     lower, median, upper = np.quantile(seconds, (0.25, 0.5, 0.75)).tolist()
     return Measurement(
-        workload.title, median, (lower, upper), seconds, simulator.policy_bytes, error
+        workload.title, median, (lower, upper), seconds, device_bytes, simulator.policy_bytes, error
     )
 
 
+def _copy_seconds(result: Result) -> float:
+    start = time.perf_counter()
+    np.asarray(result)
+    return time.perf_counter() - start
+
+
 def brightest_pixels(simulator: Simulator, shot: Shot, count: int) -> Whitelist:
-    """Those of the Bragg spots alone, in rising order; fewer if fewer are lit."""
-    lattices = tuple(each.replace(diffuse=None) for each in shot.lattices)
-    image = np.ravel(simulator._render(replace(shot, lattices=lattices)))
-    lit = np.flatnonzero(image > 0)
-    return Whitelist(np.sort(lit[np.argsort(image[lit])[-count:]]))
+    """Those of the Bragg spots alone, in rising order.
+
+    Where too few are lit, spots twice as wide rank the tails that lie below the cutoff.
+    """
+    (crystal,) = shot.lattices
+    assert crystal.cells is not None
+    lattices = (crystal.replace(diffuse=None, cells=crystal.cells / n) for n in (1, 2))
+    image, wider = (np.ravel(simulator._render(replace(shot, lattices=(x,)))) for x in lattices)
+    lit = np.flatnonzero((image > 0) | (wider > 0))
+    return Whitelist(np.sort(lit[np.lexsort((wider[lit], image[lit]))[-count:]]))

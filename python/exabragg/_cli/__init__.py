@@ -5,10 +5,16 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from exabragg._batch.signals import ending_at_once
-from exabragg._cli import check, info, simulate, view
+from exabragg._cli import benchmark, check, info, simulate, view
 from exabragg._cli.messages import exit_status, showing_messages
 
-_COMMANDS = {"simulate": simulate, "check": check, "view": view, "info": info}
+_COMMANDS = {
+    "simulate": simulate,
+    "check": check,
+    "view": view,
+    "benchmark": benchmark,
+    "info": info,
+}
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -8,15 +8,25 @@ from importlib.metadata import version
 from pathlib import Path
 
 from exabragg._benchmark.amplitudes import D_MIN_A
-from exabragg._benchmark.timing import MOST_SHOTS, Measurement, measure
+from exabragg._benchmark.timing import Measurement, measure
 from exabragg._benchmark.workloads import WORKLOADS
 from exabragg._checks import choice, integer_within, number_within
 from exabragg._model import InputError
 from exabragg._structure_factors import StructureFactors
 
-_ROW = "{:<13}{:>11}{:>8}{:>7}{:>11}{:>10}{:>10}  {}"
-_HEADINGS = ("workload", "median ms", "spread", "shots", "policy MB", "error", "of bound", "")
+_ROW = "{:<13}{:>11}{:>8}{:>7}{:>11}{:>11}{:>10}{:>10}  {}"
+_HEADINGS = (
+    "workload",
+    "median ms",
+    "spread",
+    "shots",
+    "device MB",
+    "policy MB",
+    "error",
+    "of bound",
+)
 _DEFAULT_SHOTS, _DEFAULT_SECONDS = 25, 3
+_MOST_SHOTS = 10_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,7 +62,7 @@ def run(call: argparse.Namespace) -> None:
         "amplitudes": call.model.name if call.model else "made up",
     }
     print(", ".join(f"{name}: {value}" for name, value in facts.items()))
-    print(_ROW.format(*_HEADINGS).rstrip(), flush=True)
+    print(_ROW.format(*_HEADINGS, "").rstrip(), flush=True)
     results = {}
     for name in names or WORKLOADS:
         measured = measure(WORKLOADS[name], model, shots=shots, budget_seconds=seconds)
@@ -67,7 +77,7 @@ def _limits(shots: int | None, seconds: float | None) -> tuple[int, float]:
     if shots is None and seconds is None:
         return _DEFAULT_SHOTS, _DEFAULT_SECONDS
     return (
-        MOST_SHOTS if shots is None else integer_within("--shots", shots, 1, MOST_SHOTS),
+        _MOST_SHOTS if shots is None else integer_within("--shots", shots, 1, _MOST_SHOTS),
         math.inf if seconds is None else number_within("--seconds", seconds, 0, 1e6),
     )
 
@@ -79,6 +89,7 @@ def _row(name: str, measured: Measurement) -> str:
         f"{1e3 * measured.median_seconds:.3f}",
         f"{(upper - lower) / measured.median_seconds:.0%}",
         len(measured.seconds),
+        f"{measured.device_bytes / 1e6:.2f}",
         f"{measured.policy_bytes / 1e6:.2f}",
         f"{measured.error.relative:.1e}",
         f"{measured.error.share_of_bound:.2%}",
