@@ -2,6 +2,7 @@ add_compile_options(-Wall -Wextra)
 if(EXABRAGG_SANITIZE)
   add_compile_options(-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
 endif()
 
 # What every user of the headers needs.

@@ -86,9 +86,9 @@ public:
     PerLane<int> values;
     each([&](int l) { values[l] = value(l); });
     int result = values[0];
-#pragma GCC unroll 1 // Unrolled, it would not be seen as a reduction.
-    for (const int one : values) {
-      result = one < result ? one : result;
+#pragma omp simd reduction(min : result)
+    for (int l = 0; l < lanes_per_thread; ++l) {
+      result = values[l] < result ? values[l] : result;
     }
     return result;
 #endif

@@ -9,6 +9,7 @@ namespace exabragg {
 
 /// Photon energy in eV times wavelength in Å (CODATA 2018).
 inline constexpr double eV_times_A = 12398.419843320026;
+inline constexpr double electron_radius_squared_m2 = 7.94079248018965e-30;
 
 /// Directions and axes need not be normalised.
 struct Beam {

@@ -64,8 +64,13 @@ Detector::Detector(std::vector<Panel> panels, Sensor sensor, std::vector<PixelBo
     : panels_(std::move(panels)), sensor_(sensor), masked_(std::move(masked)) {
   require_count("detector.panels", panels_.size(), 1, limits::panels);
   for (std::size_t i = 0; i < panels_.size(); ++i) {
-    normalise(panels_[i], "detector.panels[" + std::to_string(i) + "]");
-    first_pixels_.push_back(first_pixels_.back() + panels_[i].size[0] * panels_[i].size[1]);
+    Panel& panel = panels_[i];
+    normalise(panel, "detector.panels[" + std::to_string(i) + "]");
+    first_pixels_.push_back(first_pixels_.back() + panel.size[0] * panel.size[1]);
+    const double nearest = dot(panel.origin_mm, panel.normal());
+    largest_solid_angle_ =
+        std::max(largest_solid_angle_,
+                 panel.pixel_size_mm[0] * panel.pixel_size_mm[1] / (nearest * nearest));
   }
   validate(sensor_);
   for (const PixelBox& box : masked_) {

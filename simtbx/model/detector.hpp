@@ -52,6 +52,8 @@ public:
   [[nodiscard]] const std::vector<PixelBox>& masked() const { return masked_; }
   [[nodiscard]] std::int64_t pixel_count() const { return first_pixels_.back(); }
   [[nodiscard]] std::int64_t first_pixel(std::size_t panel) const { return first_pixels_[panel]; }
+  /// A bound on any pixel's solid angle.
+  [[nodiscard]] double largest_solid_angle() const { return largest_solid_angle_; }
   [[nodiscard]] PixelAddress address(std::int64_t pixel) const;
   /// Refuses a list that is too long or names a pixel which the detector does not have.
   void require_pixels(std::span<const std::int64_t> pixels) const;
@@ -61,6 +63,7 @@ private:
   Sensor sensor_;
   std::vector<PixelBox> masked_;
   std::vector<std::int64_t> first_pixels_{0};
+  double largest_solid_angle_ = 0;
 };
 
 } // namespace exabragg

@@ -3,6 +3,8 @@
 #include "simtbx/model/error.hpp"
 #include "simtbx/model/limits.hpp"
 
+#include <algorithm>
+
 namespace exabragg {
 
 using namespace detail;
@@ -49,6 +51,25 @@ void validate_against(const Shot& shot, const Detector& detector) {
   }
 }
 
+/// Values past float32's range would come out as infinity.
+void validate_brightness(const Shot& shot, const Detector& detector,
+                         const StructureFactors* amplitudes) {
+  double electrons2 = 0;
+  for (const Crystal& crystal : shot.lattices) {
+    electrons2 += crystal.scale * std::pow(crystal.cell_count() * amplitudes->largest(), 2);
+  }
+  for (const Background& background : shot.backgrounds) {
+    electrons2 += background.molecules * std::pow(std::ranges::max(background.amplitudes), 2);
+  }
+  const double photons = electron_radius_squared_m2 * shot.beam.fluence_per_m2 * electrons2 *
+                         detector.largest_solid_angle();
+  if (photons > 1e37) {
+    refuse("a pixel could get ", photons,
+           " photons, which float32 cannot hold: lower "
+           "beam.fluence_per_m2, crystal.scale or background.molecules");
+  }
+}
+
 } // namespace
 
 Mat3 Scan::rotation_at(std::int64_t step) const {
@@ -91,6 +112,7 @@ void validate(const Shot& shot, const Detector& detector, const StructureFactors
     validate(*shot.beamstop);
   }
   validate_against(shot, detector);
+  validate_brightness(shot, detector, amplitudes);
 }
 
 } // namespace exabragg

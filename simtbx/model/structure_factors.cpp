@@ -14,10 +14,9 @@ namespace {
 // Its square, summed over a spectrum, stays far within single precision.
 constexpr double largest_amplitude = 1e15;
 
-bool usable(double amplitude) { return amplitude >= 0 && amplitude <= largest_amplitude; }
-bool usable(std::complex<float> part) {
-  return usable(std::abs(part.real())) && usable(std::abs(part.imag()));
-}
+/// Negative or NaN for a value that is no amplitude.
+double magnitude(double amplitude) { return amplitude; }
+double magnitude(std::complex<float> part) { return std::abs(part.real()) + std::abs(part.imag()); }
 
 MillerBox bounding_box(std::span<const Miller> indices) {
   MillerBox box{indices.front(), indices.front()};
@@ -83,10 +82,12 @@ void StructureFactors::index(std::span<const Miller> indices, std::span<const Va
   const auto values_of = [&](std::size_t row) { return values.subspan(row * columns, columns); };
   for (std::size_t i = 0; i < indices.size(); ++i) {
     for (const Value& value : values_of(i)) {
-      if (!usable(value)) {
+      if (const double size = magnitude(value);
+          std::isnan(size) || size < 0 || size > largest_amplitude) {
         refuse("structure_factors: F = ", value, " at ", indices[i],
                ": give an amplitude from 0 to ", largest_amplitude);
       }
+      largest_ = std::max(largest_, magnitude(value));
     }
     std::int32_t& row = row_of(indices[i]);
     if (row >= 0 && !std::ranges::equal(values_of(i), values_of(static_cast<std::size_t>(row)))) {

@@ -55,6 +55,8 @@ public:
   void require_covers(const Beam& beam) const;
 
   [[nodiscard]] const MillerBox& box() const { return box_; }
+  /// The largest |F|, or the largest part.
+  [[nodiscard]] double largest() const { return largest_; }
   /// For each position in the box, the reflection's row, or -1 if it has no amplitude.
   [[nodiscard]] const std::vector<std::int32_t>& rows() const { return rows_; }
   /// 0 where the amplitudes are given in parts.
@@ -73,6 +75,7 @@ private:
   void index(std::span<const Miller> indices, std::span<const Value> values, std::size_t columns);
 
   MillerBox box_{};
+  double largest_ = 0;
   std::vector<std::int32_t> rows_;
   std::size_t tables_ = 0;
   std::vector<double> amplitudes_;

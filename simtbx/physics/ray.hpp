@@ -8,8 +8,6 @@
 
 namespace exabragg::physics {
 
-inline constexpr double electron_radius_squared_m2 = 7.94079248018965e-30;
-
 struct Ray {
   Vec3 direction;
   double cos_incidence;    ///< To the panel's normal.

@@ -31,7 +31,7 @@ void plan_sampling(Exposure& exposure, const Shot& shot, const Sensor& sensor) {
 
 Exposure plan_shot(Plan& plan, const Shot& shot, const Detector& detector) {
   Exposure exposure{};
-  exposure.photons_per_electron2 = physics::electron_radius_squared_m2 * shot.beam.fluence_per_m2;
+  exposure.photons_per_electron2 = electron_radius_squared_m2 * shot.beam.fluence_per_m2;
   exposure.kahn_factor = shot.beam.kahn_factor;
   exposure.q_max = shot.d_min_A ? 1 / *shot.d_min_A : std::numeric_limits<double>::infinity();
   plan_sampling(exposure, shot, detector.sensor());

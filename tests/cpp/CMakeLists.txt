@@ -1,0 +1,22 @@
+find_package(Catch2 QUIET)
+if(NOT Catch2_FOUND)
+  message(WARNING "Catch2 was not found, so there is no target exabragg_tests")
+  return()
+endif()
+
+# These see Kokkos, and so go through a GPU's compiler.
+add_library(exabragg_kernel_tests OBJECT EXCLUDE_FROM_ALL allocation_log.cpp rectangle.cpp)
+target_link_libraries(exabragg_kernel_tests PRIVATE exabragg_kernel_options)
+
+add_executable(
+  exabragg_tests EXCLUDE_FROM_ALL
+  $<TARGET_OBJECTS:exabragg_kernel_tests>
+  main.cpp
+  shots.cpp
+  test_culling.cpp
+  test_memory.cpp
+  test_physics.cpp
+  test_policies.cpp
+  test_simulator.cpp)
+target_link_libraries(exabragg_tests PRIVATE Catch2::Catch2 exabragg)
+target_compile_options(exabragg_tests PRIVATE -O0) # Quicker to compile than to optimise and run.
