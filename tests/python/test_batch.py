@@ -149,6 +149,35 @@ def test_a_failing_rank_ends_the_job_with_its_message():
     assert not Path("set.h5").exists()
 
 
+@pytest.mark.parametrize("rank", [0, 1])
+def test_a_signal_to_one_rank_stops_both_cleanly(rank):
+    write_series(2000)
+    noting_pid = ["sh", "-c", 'echo $$ > pid$OMPI_COMM_WORLD_RANK; exec "$@"', "sh"]
+    arguments = [*MPIEXEC, *noting_pid, *HASTY, *SIMULATE]
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:
+        while not {0, 1000} <= {numbers.start for numbers in parts().values()}:
+            assert process.poll() is None
+            time.sleep(0.001)
+        os.kill(int(Path(f"pid{rank}").read_text()), signal.SIGTERM)
+        printed = process.stderr.read()
+    assert process.returncode == 128 + signal.SIGTERM
+    assert f"stopped by SIGTERM with {saved()} of 2000 frames saved" in printed
+    assert not any(numbers[-1] in (999, 1999) for numbers in parts().values())
+    assert not list(Path().rglob("*.partial"))
+
+
+def test_the_slurm_example_runs_and_can_be_requeued(monkeypatch):
+    write_series(4)
+    Path("srun").write_text('#!/bin/sh\nshift\nexec mpiexec -n 2 "$@"\n')
+    Path("srun").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path.cwd()}:{Path(sys.executable).parent}", prepend=":")
+    example = Path(__file__).parents[2] / "python" / "examples" / "series.sbatch"
+    for _ in range(2):
+        done = launch("bash", example, "job.toml", "set.h5", timeout=120)
+        assert done.returncode == 0, done.stderr
+    assert_whole(expected_frames())
+
+
 def test_a_launcher_without_a_working_mpi_is_refused():
     write_series(2)
     environment = os.environ | {"PMI_SIZE": "4"}

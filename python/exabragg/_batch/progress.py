@@ -3,6 +3,7 @@
 import sys
 import time
 from dataclasses import dataclass
+from itertools import chain
 
 from tqdm import tqdm
 
@@ -25,17 +26,19 @@ class Tally:
 
 
 class Progress:
-    """Gathers the ranks' tallies on rank 0, which shows them.
+    """Gathers the ranks' tallies on rank 0, which shows them. A signal to one rank stops all.
 
     Args:
         total: The frames that the team is responsible for.
         before: Those of them that earlier runs finished.
+        signals: The list in which this rank's signals arrive.
     """
 
-    def __init__(self, team: Team, total: int, before: int) -> None:
+    def __init__(self, team: Team, total: int, before: int, signals: list[int]) -> None:
         self._team = team
         self._total = total
         self._before = before
+        self._signals = signals
         self.tallies = [Tally(rank) for rank in range(team.size)]
         self.mine = self.tallies[team.rank]
         self._start = self._last = time.monotonic()
@@ -59,11 +62,13 @@ class Progress:
     def update(self) -> None:
         """Call it often: it keeps its own pace."""
         if self._team.rank > 0:
+            self.mine.stopped_by = next(chain(self._signals, self._team.receive()), None)
             if self._due(_SEND_SECONDS):
-                self._team.send(self.mine)
+                self._team.send(self.mine, 0)
             return
         for tally in self._team.receive():
             self.tallies[tally.rank] = tally
+        self._pass_on_stop()
         if self._bar is not None:
             self._bar.set_postfix_str(f"{self.saved} saved", refresh=False)
             self._bar.update(self._before + self.rendered - self._bar.n)
@@ -74,7 +79,7 @@ class Progress:
         """Reports this rank's end. Rank 0 returns when every rank has."""
         self.mine.ended = True
         if self._team.rank > 0:
-            self._team.send(self.mine)
+            self._team.send(self.mine, 0)
             return
         self.update()
         while not all(tally.ended for tally in self.tallies):
@@ -86,6 +91,14 @@ class Progress:
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
+
+    def _pass_on_stop(self) -> None:
+        stops = [*self._signals, *(each.stopped_by for each in self.tallies if each.stopped_by)]
+        if stops and self.mine.stopped_by is None:
+            self.mine.stopped_by = stops[0]
+            for other in self.tallies[1:]:
+                if not other.ended:
+                    self._team.send(stops[0], other.rank)
 
     def _due(self, interval: float) -> bool:
         due = time.monotonic() >= self._last + interval

@@ -42,12 +42,13 @@ class SeriesRun:
         """Makes the frames that are missing. Rank 0 then completes the series, if it can."""
         team = self._team
         missing = team.share(self._prepare() if team.rank == 0 else [])
-        progress = Progress(team, len(self._frames), len(self._frames) - ranges.count(missing))
-        with closing(progress), signals.deferred() as received:
+        total = len(self._frames)
+        with (
+            signals.deferred() as received,
+            closing(Progress(team, total, total - ranges.count(missing), received)) as progress,
+        ):
             try:
-                self._work(
-                    simulator, ranges.share(missing, team.rank, team.size), progress, received
-                )
+                self._work(simulator, ranges.share(missing, team.rank, team.size), progress)
             except OSError as error:
                 error.add_note("The frames saved so far are kept: put this right, and --resume.")
                 raise
@@ -91,9 +92,7 @@ class SeriesRun:
             _log.info("resuming: %d of %d frames are already saved", before, len(self._frames))
         return missing
 
-    def _work(
-        self, simulator: Simulator, mine: list[range], progress: Progress, received: list[int]
-    ) -> None:
+    def _work(self, simulator: Simulator, mine: list[range], progress: Progress) -> None:
         job = self._request.job
         ahead = frames_ahead(job.frame_bytes(exact=self._request.exact), self._team.cores)
         saver = Saver(self._writer, progress.mine)
@@ -102,23 +101,21 @@ class SeriesRun:
                 for frame in pipeline.frames(chain.from_iterable(mine)):
                     if frame is not None:
                         saver.add(frame)
-                    if received:
-                        progress.mine.stopped_by = received[0]
-                        break
                     saver.save_if_due()
                     progress.update()
+                    if progress.mine.stopped_by is not None:
+                        break
             finally:
                 saver.save()
 
     def _conclude(self, progress: Progress) -> None:
         lacking = ranges.missing(self._all, self._writer.finished())
-        stops = [tally.stopped_by for tally in progress.tallies if tally.stopped_by is not None]
         if not lacking:
             self._writer.finish()
             _log.info("wrote %s, with %d frames", self._request.path, len(self._all))
-        elif stops:
+        elif progress.mine.stopped_by is not None:
             saved = f" with {progress.saved} of {len(self._frames)} frames saved; --resume goes on"
-            raise signals.Stopped(stops[0], saved)
+            raise signals.Stopped(progress.mine.stopped_by, saved)
         elif self._frames != self._all:
             _log.info(
                 "this shard is saved; %s will appear when the other %d frames are",

@@ -37,8 +37,8 @@ class Team:
         """Rank 0's value, on every rank."""
         return value
 
-    def send(self, message: object) -> None:
-        """To rank 0, from another rank."""
+    def send(self, message: object, rank: int) -> None:
+        """A short message to another rank."""
 
     def receive(self) -> Iterator[Any]:
         """The messages that have come, without waiting."""
@@ -71,8 +71,8 @@ class _MpiTeam(Team):
         shared: T = self._team.bcast(value)
         return shared
 
-    def send(self, message: object) -> None:
-        self._team.send(message, dest=0)
+    def send(self, message: object, rank: int) -> None:
+        self._team.send(message, dest=rank)
 
     def receive(self) -> Iterator[Any]:
         while self._team.iprobe():

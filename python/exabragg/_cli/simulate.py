@@ -62,8 +62,6 @@ def run(call: argparse.Namespace) -> None:
         show_only_errors()
     try:
         _simulate(call, team)
-    except signals.Stopped:
-        raise
     except BaseException as error:
         if team.size > 1:
             team.abort(exit_status(error, f"exabragg, rank {team.rank}"))
