@@ -169,9 +169,10 @@ def _steps(shot: Shot) -> int:
 
 
 def _settings(shot: Shot) -> list[object]:
-    """What the check depends on, apart from the beam and the cell, which change little."""
+    """What the check depends on, apart from the cell and the spectrum's detail."""
     scan = shot.scan
     settings: list[object] = [shot.oversample, shot.d_min_A, scan and (scan.steps, scan.width_deg)]
+    settings.append(int(10 * shot.beam.wavelengths_A.item(0)))
     for crystal in shot.lattices:
         for triple in (crystal.cells, crystal.domain_size_A, crystal.mosaic_spread_deg):
             settings.append(None if triple is None else triple.tolist())

@@ -1,4 +1,5 @@
 import importlib.util
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -46,6 +47,8 @@ def test_python_and_the_job_file_give_the_same_images_in_any_order(job, tmp_path
     for number in (2, -1, 0):
         assert images[number].max() > 0
         assert np.array_equal(series[number][0], images[number])
+    for either in (series, from_job):
+        assert np.array_equal(pickle.loads(pickle.dumps(either))[1][0], images[1])
     with pytest.raises(IndexError):
         series[4]
 

@@ -1,7 +1,8 @@
 """A series as a sequence of images and their labels."""
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, Self
 
 from exabragg._background import Background
@@ -57,6 +58,8 @@ class Series:
         spot_threshold: float = 1,
         **shots: Any,
     ) -> None:
+        given = {name: value for name, value in locals().items() if name not in ("self", "shots")}
+        self._make_again: Callable[[], Series] = partial(type(self), **given, **shots)
         template = Shot(
             beam=instance("beam", beam, Beam),
             lattices=listed("crystal", crystal, Crystal),
@@ -87,8 +90,13 @@ class Series:
         job = Job(path)
         job.validate()
         series = cls.__new__(cls)
+        options: dict[str, Any] = {"exact": exact, "parts": parts, "spot_threshold": spot_threshold}
+        series._make_again = partial(cls.from_job, job.path.absolute(), **options)
         series._start(job.shots.plan, job.whitelist, exact, parts, spot_threshold)
         return series
+
+    def __reduce__(self) -> tuple[Callable[[], "Series"], tuple[()]]:
+        return self._make_again, ()
 
     def __len__(self) -> int:
         return self._plan.count

@@ -1,5 +1,6 @@
 """Draws the shots of a series. A shot depends only on the plan and its number."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -43,6 +44,10 @@ class Plan:
         self.structures: list[StructureFactors | None] = list(structures) or [None]
         self.count = variation.count
         self._cells = [each.unit_cell for each in structures] if len(structures) > 1 else []
+        if any(cell is not None for cell in self._cells):
+            logging.getLogger("exabragg").info(
+                "each structure that has a cell gives it to its shots"
+            )
         self._samplings = [Sampling(detector, each) for each in self.structures]
 
     def shot(self, number: int) -> Shot:

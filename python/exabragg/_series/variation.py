@@ -1,6 +1,7 @@
 """How the shots of a series differ from each other: the keys of [shots], checked."""
 
 import difflib
+import logging
 import zlib
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -75,6 +76,9 @@ class Variation:
         if "file" in keys:
             self.records, scan = read_records(keys.pop("file"))
             self.scan = self.scan or scan
+            logging.getLogger("exabragg").info(
+                "shots.file sets each shot's cell, orientation, wavelength and beam direction"
+            )
         elif count is None:
             raise InputError("shots.count is missing: add it")
         most = len(self.records) or _MOST_SHOTS
@@ -113,7 +117,7 @@ class Variation:
         variables = self.variables
         turns = [variables[name] for name in ("orientation", "rotation_deg") if name in variables]
         scattered = self.random_orientation or any(each.is_random for each in turns)
-        if self.random_orientation and self.scan is not None:
+        if self.random_orientation and self.scan is not None and self.scan.width_deg != 0:
             raise InputError(
                 'shots.orientation = "random" makes stills, and a scan makes one sweep: remove the '
                 'scan, or give crystal.orientation = "random" instead'
