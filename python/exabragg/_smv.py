@@ -1,0 +1,68 @@
+"""One image as an SMV file: 16-bit counts under an ADSC header."""
+
+from pathlib import Path
+
+from numpy.typing import ArrayLike
+
+from exabragg._beam import Beam
+from exabragg._detector import Detector
+from exabragg._model import InputError
+from exabragg._output.files import atomically
+from exabragg._plain_header import FORMAT_VERSION, PlainHeader, whole_counts
+from exabragg._scan import Scan
+
+MOST_COUNTS = 65535
+_MASKED = 0
+_BLOCK_BYTES = 512
+
+
+def smv_header(detector: Detector, beam: Beam, scan: Scan | None) -> PlainHeader:
+    """Raises unless SMV can state this geometry."""
+    header = PlainHeader.of("SMV", detector, beam, scan)
+    if header.pixel_size_mm[0] != header.pixel_size_mm[1]:
+        raise InputError("SMV holds only square pixels: write miniCBF or HDF5")
+    return header
+
+
+def write_smv(
+    path: Path,
+    image: ArrayLike,
+    detector: Detector,
+    beam: Beam,
+    scan: Scan | None = None,
+    *,
+    exposure_s: float = 1,
+    gain: float = 1,
+    pedestal: float = 0,
+) -> None:
+    """Writes the file whole or not at all. Values are rounded and held within 0 to 65535.
+
+    Masked pixels become 0. Readers trust neither 0 nor 65535, so the image should have an offset:
+    `pedestal` tells them of it, and `gain` of the counts for each photon.
+    """
+    header = smv_header(detector, beam, scan)
+    counts = whole_counts(image, detector, (0, MOST_COUNTS), _MASKED, "<u2")
+    pixel_mm = header.pixel_size_mm[0]
+    entries = {
+        "PIXEL_SIZE": pixel_mm,
+        "DISTANCE": header.distance_mm,
+        "WAVELENGTH": header.wavelength_A,
+        "BEAM_CENTER_X": header.beam_centre_px[1] * pixel_mm,
+        "BEAM_CENTER_Y": header.beam_centre_px[0] * pixel_mm,
+        "PHI": header.start_deg,
+        "OSC_START": header.start_deg,
+        "OSC_RANGE": header.width_deg,
+        "TIME": exposure_s,
+        "GAIN": gain,
+        "IMAGE_PEDESTAL": pedestal,
+    }
+    text = "".join(f"{key}={value:.12g};\n" for key, value in entries.items())
+    text = (
+        "DIM=2;\nBYTE_ORDER=little_endian;\nTYPE=unsigned_short;\n"
+        f"SIZE1={counts.shape[1]};\nSIZE2={counts.shape[0]};\n{text}"
+        f"EXABRAGG_FORMAT_VERSION={FORMAT_VERSION};\n}}\f"
+    )
+    head = f"{{\nHEADER_BYTES={_BLOCK_BYTES:5};\n{text}".encode().ljust(_BLOCK_BYTES)
+    with atomically(path) as staged, staged.open("wb") as file:
+        file.write(head)
+        file.write(counts.data)
