@@ -1,5 +1,6 @@
 // exabragg._io: the HDF5 writers. It does not link Kokkos.
 #include "python/bindings/casters.hpp"
+#include "python/bindings/gil.hpp"
 #include "simtbx/io/description.hpp"
 #include "simtbx/io/frames.hpp"
 
@@ -16,8 +17,6 @@ namespace {
 
 using namespace io;
 using Path = std::filesystem::path;
-using WithoutGil = py::call_guard<py::gil_scoped_release>;
-
 // NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 sets the signature.
 void raise_os_error(std::exception_ptr thrown) {
   try {
@@ -49,7 +48,7 @@ void bind_frames(py::module_& module) {
           "append",
           [](FrameWriter& writer, const Array<std::uint8_t>& chunk, const Beam& beam) {
             const auto bytes = records<std::byte>(chunk);
-            const py::gil_scoped_release released;
+            const ReleasedGil released;
             writer.append(bytes, beam);
           },
           "chunk"_a, "beam"_a, "Add a frame that is already compressed.")
@@ -81,7 +80,7 @@ void bind_description(py::module_& module) {
       [](const Path& path, const Detector& detector, const Description& description,
          const Array<std::int64_t>& pixels) {
         const auto indices = records<std::int64_t>(pixels);
-        const py::gil_scoped_release released;
+        const ReleasedGil released;
         describe_whitelist(path, detector, description, indices);
       },
       "path"_a, "detector"_a, "description"_a, "pixels"_a, "Complete a file of listed pixels.");

@@ -1,6 +1,7 @@
 // exabragg._render: simulators and their results. On a GPU build it needs the driver to import.
 #include "python/bindings/casters.hpp"
 #include "python/bindings/dlpack.hpp"
+#include "python/bindings/gil.hpp"
 #include "simtbx/mask.hpp"
 #include "simtbx/simulator.hpp"
 
@@ -12,8 +13,6 @@ using namespace py::literals;
 namespace exabragg::python {
 namespace {
 
-using WithoutGil = py::call_guard<py::gil_scoped_release>;
-
 struct AnySimulator {
   std::variant<Simulator<FullDetector>, Simulator<Whitelist>> simulator;
 };
@@ -22,7 +21,7 @@ AnySimulator make_simulator(const Detector& detector,
                             const std::shared_ptr<StructureFactors>& amplitudes,
                             const std::optional<Array<std::int64_t>>& pixels, bool exact) {
   const Mode mode = exact ? Mode::exact : Mode::culled;
-  const py::gil_scoped_release released;
+  const ReleasedGil released;
   if (pixels) {
     return {Simulator<Whitelist>(detector, amplitudes, mode, records<std::int64_t>(*pixels))};
   }
@@ -44,7 +43,7 @@ py::array on_host(const py::object& owner) {
   const auto& result = owner.cast<const Result&>();
   void* data = nullptr;
   {
-    const py::gil_scoped_release released;
+    const ReleasedGil released;
     data = result.on_host<std::byte>().data();
   }
   return {dtype_of(result.type()), {result.size()}, {size_of(result.type())}, data, owner};

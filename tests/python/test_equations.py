@@ -142,7 +142,7 @@ def random_shot(rng, shape, with_halos):
         "beam": exabragg.Beam(
             wavelengths_A=rng.uniform(1.4, 1.5, 4),
             weights=rng.random(4),
-            directions=([0, 0, -1] + rng.normal(0, 0.01, (2, 3)))[[0, 1, 0, 0]],
+            directions=rng.normal([0, 0, -1], 0.01, (2, 3))[[0, 1, 0, 0]],
             fluence_per_m2=1e24,
             kahn_factor=rng.random(),
             polarization_axis=[1, 0.4, 0.2],
