@@ -7,6 +7,7 @@ add_library(
   model/detector.cpp
   model/error.cpp
   model/limits.cpp
+  model/noise.cpp
   model/shot.cpp
   model/structure_factors.cpp)
 target_link_libraries(exabragg_model PUBLIC exabragg_options)
@@ -20,7 +21,10 @@ add_library(
   render/instances/full_detector_culled.cpp
   render/instances/full_detector_exact.cpp
   render/instances/pixel_list_culled.cpp
-  render/instances/pixel_list_exact.cpp)
+  render/instances/pixel_list_exact.cpp
+  response/instances/full_detector.cpp
+  response/instances/pixel_list.cpp
+  response/spread.cpp)
 target_link_libraries(exabragg_kernels PRIVATE exabragg_kernel_options)
 
 add_library(
@@ -34,6 +38,9 @@ add_library(
   render/plan_lattice.cpp
   render/plan_sources.cpp
   render/stage.cpp
+  response/margin.cpp
+  response/pixel_set.cpp
+  response/shares.cpp
   result.cpp)
 target_link_libraries(exabragg PUBLIC exabragg_model INTERFACE $<LINK_ONLY:Kokkos::kokkos> Threads::Threads)
 

@@ -4,7 +4,9 @@
 #include "policies/full_detector.hpp"
 #include "policies/whitelist.hpp"
 #include "simtbx/device/runtime.hpp"
+#include "simtbx/model/error.hpp"
 #include "simtbx/render/stage.hpp"
+#include "simtbx/response/counter.hpp"
 #include "simtbx/result.hpp"
 
 #include <chrono>
@@ -37,23 +39,50 @@ public:
             const Arguments&... policy_arguments)
       : mode_(mode), policy_(detector, policy_arguments...) {
     device::run([&] {
-      const ResultPool::Blank blank = results_.take(policy_.slot_count(), value_type());
       stage_ =
           std::make_unique<render::Stage>(detector, std::move(amplitudes), policy_.tile_count());
-      fill(stage_->warm_up(), blank.values);
+      timed(value_type(), [&](const auto& values) { fill(stage_->warm_up(), policy_, values); });
     });
   }
 
-  /// The expected photons in each of the policy's slots.
+  /// The expected photons in each of the policy's slots or, if the shot has noise, int32 counts.
   Result render(const Shot& shot) {
     std::optional<Result> result;
     device::run([&] {
-      const auto start = std::chrono::steady_clock::now();
-      const ResultPool::Blank blank = results_.take(policy_.slot_count(), value_type());
-      fill(stage_->load({&shot, 1}), blank.values);
-      result = blank.result;
-      result->render_seconds =
-          std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+      if (shot.noise) {
+        prepare(*shot.noise, mode_);
+      }
+      result = timed(shot.noise ? ValueType::int32 : value_type(), [&](const auto& values) {
+        const render::Work work = stage_->load({&shot, 1});
+        if (shot.noise) {
+          fill_counts(work, {*shot.noise, shot.number}, values);
+        } else {
+          fill(work, policy_, values);
+        }
+      });
+    });
+    return *result;
+  }
+
+  /// The counts of shot `number` for photons of the caller's own, one value for each slot. Point
+  /// spread needs the full detector.
+  Result count(std::span<const double> photons, const Noise& noise, std::int64_t number) {
+    validate_photons(photons, policy_.slot_count());
+    validate_shot_number(number);
+    if (noise.point_spread && !response::Counter<Policy>::needs_no_margin) {
+      detail::refuse("noise.point_spread needs the photons around the listed pixels as well: give "
+                     "those of the whole detector");
+    }
+    std::optional<Result> result;
+    device::run([&] {
+      prepare(noise, Mode::exact);
+      const device::Memory staged("photons", photons.size_bytes(), device::Memory::Place::staging);
+      std::ranges::copy(photons, staged.as<double>().begin());
+      result = timed(ValueType::int32, [&](const auto& counts) {
+        counter_->count({noise, number}, counts, [&](const auto& values, const response::Margin*) {
+          values.copy_from(staged, staged.size());
+        });
+      });
     });
     return *result;
   }
@@ -69,20 +98,58 @@ private:
     return mode_ == Mode::exact ? ValueType::float64 : ValueType::float32;
   }
 
-  void fill(const render::Work& work, const device::Memory& values) const {
+  /// The result that queue(values) fills.
+  template <class Queue> Result timed(ValueType type, Queue queue) {
+    const auto start = std::chrono::steady_clock::now();
+    ResultPool::Blank blank = results_.take(policy_.slot_count(), type);
+    queue(blank.values);
+    device::fence();
+    blank.result.render_seconds =
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    return blank.result;
+  }
+
+  void fill(const render::Work& work, const MemoryPolicy auto& policy,
+            const device::Memory& values) const {
     values.clear();
     if (mode_ == Mode::exact) {
-      render::accumulate(work, policy_.indexing(), values.as<double>());
+      render::accumulate(work, policy.indexing(), values.as<double>());
     } else {
-      render::accumulate(work, policy_.indexing(), values.as<float>());
+      render::accumulate(work, policy.indexing(), values.as<float>());
     }
-    device::fence();
+  }
+
+  void fill_counts(render::Work work, const response::Frame& frame, const device::Memory& counts) {
+    counter_->count(frame, counts, [&](const auto& photons, const response::Margin* margin) {
+      if (margin == nullptr) {
+        fill(work, policy_, photons);
+        return;
+      }
+      if (!work.warm_up) {
+        work.lit_tiles = margin->lit_tiles.as<std::uint32_t>();
+      }
+      fill(work, *margin->policy, photons);
+    });
+  }
+
+  /// Does what later shots with this kind of noise need not repeat, such as loading a GPU's
+  /// kernels.
+  void prepare(const Noise& noise, Mode mode) {
+    validate(noise);
+    if (!counter_) {
+      counter_ = std::make_unique<response::Counter<Policy>>(stage_->detector(), policy_);
+    }
+    if (counter_->prepare(noise, mode == Mode::exact) && mode == mode_ && device::is_gpu()) {
+      timed(ValueType::int32,
+            [&](const auto& counts) { fill_counts(stage_->warm_up(), {noise, 0}, counts); });
+    }
   }
 
   Mode mode_;
   Policy policy_;
   ResultPool results_;
   std::unique_ptr<render::Stage> stage_;
+  std::unique_ptr<response::Counter<Policy>> counter_;
 };
 
 } // namespace exabragg

@@ -94,6 +94,25 @@ void bind_structure_factors(py::module_& module) {
       .def("size_bytes", &StructureFactors::size_bytes, "The memory of one copy.");
 }
 
+void bind_noise(py::module_& module) {
+  py::native_enum<PointSpread::Shape>(module, "SpreadShape", "enum.Enum", "A point spread's shape.")
+      .value("gauss", PointSpread::Shape::gauss)
+      .value("fiber", PointSpread::Shape::fiber)
+      .finalize();
+  py::class_<PointSpread>(module, "PointSpread", "How a pixel's signal spreads; Noise checks it.")
+      .def(py::init<PointSpread::Shape, double, std::optional<std::int64_t>>(), "shape"_a,
+           "fwhm_px"_a, "radius_px"_a);
+  py::class_<Noise>(module, "Noise", "The steps from photons to counts.")
+      .def(py::init([](std::int64_t seed, double flicker, double calibration,
+                       std::int64_t calibration_seed, std::optional<PointSpread> spread,
+                       double gain, double offset, double read_noise, std::int64_t saturation) {
+             return validated(Noise{seed, flicker, calibration, calibration_seed, spread, gain,
+                                    offset, read_noise, saturation});
+           }),
+           "seed"_a, "flicker"_a, "calibration"_a, "calibration_seed"_a, "point_spread"_a, "gain"_a,
+           "offset"_a, "read_noise"_a, "saturation"_a);
+}
+
 void bind_shot(py::module_& module) {
   py::class_<Beam>(module, "Beam", "A list of sources.")
       .def(py::init([](const Array<double>& wavelengths, const Array<double>& weights,
@@ -122,9 +141,10 @@ void bind_shot(py::module_& module) {
            "position_mm"_a, "radius_mm"_a, "arm_width_mm"_a, "arm_direction"_a);
   py::class_<Shot>(module, "Shot", "Everything that may change from one image to the next.")
       .def(py::init<Beam, std::vector<Crystal>, std::vector<Background>, Scan, std::int64_t,
-                    std::optional<double>, std::optional<double>, Vec3, std::optional<Beamstop>>(),
+                    std::optional<double>, std::optional<double>, Vec3, std::optional<Beamstop>,
+                    std::optional<Noise>, std::int64_t>(),
            "beam"_a, "lattices"_a, "backgrounds"_a, "scan"_a, "oversample"_a, "d_min_A"_a,
-           "attenuation_length_mm"_a, "detector_shift_mm"_a, "beamstop"_a)
+           "attenuation_length_mm"_a, "detector_shift_mm"_a, "beamstop"_a, "noise"_a, "number"_a)
       .def("validate",
            py::overload_cast<const Shot&, const Detector&, const StructureFactors*>(&validate),
            "detector"_a, "amplitudes"_a, "Check each part, and that the parts fit together.");
@@ -149,5 +169,6 @@ PYBIND11_MODULE(_model, module) {
   python::bind_detector(module);
   python::bind_crystal(module);
   python::bind_structure_factors(module);
+  python::bind_noise(module);
   python::bind_shot(module);
 }

@@ -72,7 +72,18 @@ void bind_rendering(py::module_& module) {
                 std::visit([&](auto& one) { return one.render(shot); }, any.simulator);
             return std::pair(result, result.render_seconds);
           },
-          "shot"_a, WithoutGil(), "The values, and the seconds that they took.");
+          "shot"_a, WithoutGil(), "The values, and the seconds that they took.")
+      .def(
+          "count",
+          [](AnySimulator& any, const Array<double>& photons, const Noise& noise,
+             std::int64_t number) {
+            const auto values = records<double>(photons);
+            const py::gil_scoped_release released;
+            const Result result = std::visit(
+                [&](auto& one) { return one.count(values, noise, number); }, any.simulator);
+            return std::pair(result, result.render_seconds);
+          },
+          "photons"_a, "noise"_a, "number"_a, "Like render, for given photons.");
 }
 
 } // namespace

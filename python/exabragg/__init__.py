@@ -7,6 +7,7 @@ from exabragg._beamstop import Beamstop
 from exabragg._crystal import Crystal, Diffuse
 from exabragg._detector import Detector, Panel
 from exabragg._model import InputError
+from exabragg._noise import Noise
 from exabragg._scan import Scan
 from exabragg._series.images import Series
 from exabragg._simulator import Result, Simulator
@@ -26,6 +27,7 @@ __all__ = [
     "Diffuse",
     "InputError",
     "InputWarning",
+    "Noise",
     "Panel",
     "Result",
     "Scan",

@@ -108,6 +108,27 @@ class Beamstop:
         arm_direction: ArrayLike,
     ) -> None: ...
 
+class SpreadShape(enum.Enum):
+    gauss = 0
+    fiber = 1
+
+class PointSpread:
+    def __init__(self, shape: SpreadShape, fwhm_px: float, radius_px: int | None) -> None: ...
+
+class Noise:
+    def __init__(
+        self,
+        seed: int,
+        flicker: float,
+        calibration: float,
+        calibration_seed: int,
+        point_spread: PointSpread | None,
+        gain: float,
+        offset: float,
+        read_noise: float,
+        saturation: int,
+    ) -> None: ...
+
 class Shot:
     def __init__(
         self,
@@ -120,5 +141,7 @@ class Shot:
         attenuation_length_mm: float | None,
         detector_shift_mm: ArrayLike,
         beamstop: Beamstop | None,
+        noise: Noise | None,
+        number: int,
     ) -> None: ...
     def validate(self, detector: Detector, amplitudes: StructureFactors | None) -> None: ...

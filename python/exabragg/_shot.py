@@ -13,6 +13,7 @@ from exabragg._beamstop import Beamstop
 from exabragg._checks import Count
 from exabragg._crystal import Crystal
 from exabragg._detector import Detector
+from exabragg._noise import Noise
 from exabragg._scan import Scan
 from exabragg._values import instance, integer, numbers, optional_number
 
@@ -37,6 +38,7 @@ class Shot:
     d_min_A: float | None = None
     beamstop: Beamstop | None = None
     detector_shift_mm: ArrayLike = (0, 0, 0)
+    noise: Noise | None = None
     number: int = 0
     """Its place in a series."""
     structure: int = 0
@@ -56,4 +58,6 @@ class Shot:
             detector._attenuation_length_for(self.beam),
             numbers("detector_shift_mm", self.detector_shift_mm, 3),
             None if beamstop is None else instance("beamstop", beamstop, Beamstop)._native,
+            None if self.noise is None else instance("noise", self.noise, Noise)._native,
+            integer("shot", self.number),
         )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from exabragg._background import Background
 from exabragg._beam import Beam
@@ -12,11 +12,13 @@ from exabragg._beamstop import Beamstop
 from exabragg._checks import Count
 from exabragg._crystal import Crystal
 from exabragg._detector import Detector
+from exabragg._model import InputError
+from exabragg._noise import Noise
 from exabragg._sampling import Sampling
 from exabragg._scan import Scan
 from exabragg._shot import Shot, listed
 from exabragg._structure_factors import StructureFactors
-from exabragg._values import instance
+from exabragg._values import instance, integer, numbers
 from exabragg._whitelist import Whitelist
 
 if TYPE_CHECKING:
@@ -119,8 +121,10 @@ class Simulator:
         beamstop: Beamstop | None = None,
         oversample: Count = 1,
         d_min_A: float | None = None,
+        noise: Noise | None = None,
+        shot: int = 0,
     ) -> Result:
-        """The expected photons in each pixel.
+        """The expected photons in each pixel or, with `noise`, its counts.
 
         Args:
             beam: The sources.
@@ -130,10 +134,35 @@ class Simulator:
             beamstop: Casts a shadow.
             oversample: Sub-pixels along each axis, or "auto" for enough.
             d_min_A: The crystal scatters to this resolution only.
+            noise: The detector's response.
+            shot: The image's number. Images with different numbers have independent noise.
         """
         lattices = listed("crystal", crystal, Crystal)
         backgrounds = listed("background", background, Background)
-        return self._render(Shot(beam, lattices, backgrounds, scan, oversample, d_min_A, beamstop))
+        if noise is None and integer("shot", shot) != 0:
+            raise InputError(f"shot = {shot} has no use without noise: give noise, or remove it")
+        return self._render(
+            Shot(
+                beam,
+                lattices,
+                backgrounds,
+                scan,
+                oversample,
+                d_min_A,
+                beamstop,
+                noise=noise,
+                number=shot,
+            )
+        )
+
+    def _count(self, photons: ArrayLike, noise: Noise, shot: int = 0) -> Result:
+        """The counts for the caller's own photons, which have the shape of a result."""
+        values, seconds = self._native.count(
+            numbers("photons", photons, *self._shape).ravel(),
+            instance("noise", noise, Noise)._native,
+            integer("shot", shot),
+        )
+        return Result(values, self._shape, seconds)
 
     def _render(self, shot: Shot) -> Result:
         shot = self._sampling.settle(shot)

@@ -111,6 +111,10 @@ void validate(const Shot& shot, const Detector& detector, const StructureFactors
   if (shot.beamstop) {
     validate(*shot.beamstop);
   }
+  if (shot.noise) {
+    validate(*shot.noise);
+  }
+  validate_shot_number(shot.number);
   validate_against(shot, detector);
   validate_brightness(shot, detector, amplitudes);
 }

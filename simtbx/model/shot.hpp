@@ -5,6 +5,7 @@
 #include "simtbx/model/beam.hpp"
 #include "simtbx/model/crystal.hpp"
 #include "simtbx/model/detector.hpp"
+#include "simtbx/model/noise.hpp"
 #include "simtbx/model/structure_factors.hpp"
 
 namespace exabragg {
@@ -37,6 +38,8 @@ struct Shot {
   std::optional<double> attenuation_length_mm{}; ///< In place of the sensor's own.
   Vec3 detector_shift_mm{};                      ///< Moves every panel.
   std::optional<Beamstop> beamstop{};
+  std::optional<Noise> noise{}; ///< With it the result is counts, not photons.
+  std::int64_t number = 0;      ///< Shots with different numbers have independent noise.
 };
 
 /// Throws InputError.

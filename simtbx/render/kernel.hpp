@@ -7,6 +7,7 @@
 #include "simtbx/render/every_term.hpp"
 #include "simtbx/render/halos.hpp"
 #include "simtbx/render/spots.hpp"
+#include "simtbx/response/kernel.hpp"
 #include "simtbx/simulator.hpp"
 
 namespace exabragg::render {

@@ -84,5 +84,6 @@ def _first_shot(tables: Tables, unit_cell: Sequence[float] | None) -> Shot:
         backgrounds=tuple(table.build(beam) for table in tables.background or ()),
         scan=None if tables.scan is None else tables.scan.build(),
         beamstop=None if tables.beamstop is None else tables.beamstop.build(),
+        noise=None if tables.noise is None else tables.noise.build(),
     )
     return tables.sampling.apply(shot)

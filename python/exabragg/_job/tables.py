@@ -9,6 +9,7 @@ from exabragg._job.base import OneOrMore, Table
 from exabragg._job.beam import BeamstopTable, BeamTable
 from exabragg._job.crystal import CrystalTable, DiffuseTable
 from exabragg._job.detector import DetectorTable
+from exabragg._job.noise import NoiseTable
 from exabragg._job.sampling import SamplingTable
 from exabragg._job.scan import ScanTable
 from exabragg._job.series import ShotsTable
@@ -26,6 +27,7 @@ class Tables(Table):
     beamstop: BeamstopTable | None = None
     scan: ScanTable | None = None
     whitelist: WhitelistTable | None = None
+    noise: NoiseTable | None = None
     shots: ShotsTable | None = None
     sampling: SamplingTable = Field(default_factory=SamplingTable)
 

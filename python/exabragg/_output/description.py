@@ -8,6 +8,7 @@ import numpy as np
 
 from exabragg import _io
 from exabragg._beam import Beam
+from exabragg._noise import Noise
 from exabragg._output.writer import Request
 from exabragg._values import Floats
 
@@ -23,7 +24,7 @@ def describe(request: Request) -> _io.Description:
     return _io.Description(
         beam_direction=direction,
         sensor_material=job.detector.material or "Si",
-        readout=_io.Readout(),
+        readout=_readout(first.noise),
         sweep=first.scan._native if first.scan is not None and first.scan.width_deg else None,
         time=f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
         provenance={
@@ -32,6 +33,13 @@ def describe(request: Request) -> _io.Description:
             "mode": "exact" if request.exact else "default",
         },
     )
+
+
+def _readout(noise: Noise | None) -> _io.Readout:
+    if noise is None:
+        return _io.Readout()
+    # Readers trust the file's saturation value itself, and a saturated pixel must lie beyond it.
+    return _io.Readout(lowest=0, saturation=noise.saturation - 1, gain=noise.gain)
 
 
 def _beam_axis(beam: Beam) -> Floats:

@@ -11,6 +11,7 @@ from exabragg._beamstop import Beamstop
 from exabragg._checks import Count, choice, number_within
 from exabragg._crystal import Crystal
 from exabragg._detector import Detector
+from exabragg._noise import Noise
 from exabragg._scan import Scan
 from exabragg._series.labels import labels_of
 from exabragg._series.plan import Plan
@@ -35,6 +36,7 @@ class Series:
         amplitudes: One set, or several that shots choose from.
         beam, crystal, scan, background, beamstop, oversample, d_min_A: As for `Simulator.render`.
             With a `scan`, each shot starts where the one before it ended.
+        noise: The detector's response, which turns the images into counts.
         parts: Further images, put among the labels: "bragg", "background" and "spot_mask".
         spot_threshold: The expected Bragg photons from which a pixel is in "spot_mask".
         shots: `count`, `seed` and what varies, with the names and forms of a job's [shots] table.
@@ -52,6 +54,7 @@ class Series:
         beamstop: Beamstop | None = None,
         oversample: Count = 1,
         d_min_A: float | None = None,
+        noise: Noise | None = None,
         policy: Whitelist | None = None,
         exact: bool = False,
         parts: Sequence[str] = (),
@@ -68,6 +71,7 @@ class Series:
             oversample=oversample,
             d_min_A=d_min_A,
             beamstop=beamstop,
+            noise=noise,
         )
         structures = listed("amplitudes", amplitudes, StructureFactors)
         variation = Variation(template, len(structures), **shots)

@@ -1,0 +1,47 @@
+// The detector's response: how photons become counts. The members are in the order of the steps.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <span>
+
+namespace exabragg {
+
+/// The count of a masked pixel. No other count is negative.
+inline constexpr std::int32_t masked_count = -1;
+
+struct PointSpread {
+  enum class Shape : std::uint8_t { gauss, fiber };
+
+  Shape shape = Shape::gauss;
+  double fwhm_px = 1;
+  /// How far it reaches along each axis. The shares within that square are scaled to sum to 1.
+  std::optional<std::int64_t> radius_px{};
+
+  /// radius_px or, without it, one that suits the shape and width.
+  [[nodiscard]] int radius() const;
+  bool operator==(const PointSpread&) const = default;
+};
+
+/// With the defaults, counts are plain Poisson.
+struct Noise {
+  std::int64_t seed = 0;
+  double flicker = 0;     ///< The relative r.m.s. error of each pixel's photons.
+  double calibration = 0; ///< The relative r.m.s. error of each pixel's gain, in every image.
+  std::int64_t calibration_seed = 0;
+  std::optional<PointSpread> point_spread{};
+  double gain = 1;       ///< Counts for a photon.
+  double offset = 0;     ///< In counts.
+  double read_noise = 0; ///< R.m.s., in counts.
+  /// The count of a pixel that reaches it or would pass it.
+  std::int64_t saturation = std::numeric_limits<std::int32_t>::max();
+};
+
+/// Throws InputError.
+void validate(const Noise& noise);
+void validate_shot_number(std::int64_t number);
+/// Refuses any but `count` finite values that are not negative.
+void validate_photons(std::span<const double> photons, std::size_t count);
+
+} // namespace exabragg

@@ -1,0 +1,143 @@
+// Runs the steps from photons to counts over any memory policy's pixels.
+#pragma once
+
+#include "simtbx/response/steps.hpp"
+
+namespace exabragg::response {
+
+/// The pixels that one thread has in hand. Lanes from `count` on repeat the last.
+struct Pixels {
+  PerLane<std::int64_t> flat, slot;
+  int count;
+
+  template <class Value> [[nodiscard]] EXABRAGG_INLINE PerLane<double> gather(Value value) const {
+    PerLane<double> values;
+    for (int l = 0; l < lanes_per_thread; ++l) {
+      values[l] = value(l);
+    }
+    return values;
+  }
+  template <class Target>
+  EXABRAGG_INLINE void scatter(const PerLane<double>& values, const Target& target) const {
+    for (int l = 0; l < count; ++l) {
+      target.set(slot[l], values[l]);
+    }
+  }
+};
+
+/// A row of lanes takes a tile, and calls the body for each handful of its pixels.
+template <PixelIndexing Indexing, class Body> struct OverPixels {
+  Launches<Indexing> over;
+  Body body;
+
+  __attribute__((flatten)) EXABRAGG_INLINE void operator()(std::int64_t thread) const {
+    const Tile tile = over.indexing.tile(thread / threads_per_row);
+    const PanelPixels panel = over.panels[tile.box.panel];
+    for (int first = static_cast<int>(thread % threads_per_row); first < tile.items;
+         first += device::lanes) {
+      Pixels pixels;
+      pixels.count = lesser(tile.items - first, +lanes_per_thread);
+      Worker::each([&](int l) {
+        const Item item = over.indexing.item(tile, first + lesser(l, pixels.count - 1));
+        pixels.flat[l] = panel.flat(item.slow, item.fast);
+        pixels.slot[l] = item.slot;
+      });
+      body(pixels);
+    }
+  }
+};
+
+template <PixelIndexing Indexing, class Body>
+void launch(const std::string& label, const Launches<Indexing>& over, const Body& body) {
+  device::launch_range(label, over.tile_count * threads_per_row,
+                       OverPixels<Indexing, Body>{over, body});
+}
+
+struct List {
+  std::span<std::int64_t> flat;
+
+  EXABRAGG_INLINE void operator()(const Pixels& pixels) const {
+    for (int l = 0; l < pixels.count; ++l) {
+      flat[pixels.slot[l]] = pixels.flat[l];
+    }
+  }
+};
+
+struct Mark {
+  PixelSet masked;
+  MaskBits bits;
+
+  EXABRAGG_INLINE void operator()(const Pixels& pixels) const {
+    for (int l = 0; l < pixels.count; ++l) {
+      if (masked.holds(pixels.flat[l])) {
+        Kokkos::atomic_fetch_or(&bits[pixels.slot[l] >> 5], 1U << (pixels.slot[l] & 31));
+      }
+    }
+  }
+};
+
+struct Count {
+  Frame frame;
+  Reals photons;
+  Counts counts;
+
+  EXABRAGG_INLINE void operator()(const Pixels& pixels) const {
+    PerLane<double> values = pixels.gather([&](int l) { return photons.get(pixels.slot[l]); });
+    detect(frame, pixels.flat, values);
+    read_out(frame, pixels.flat, values);
+    pixels.scatter(values, counts);
+  }
+};
+
+struct Detect {
+  Frame frame;
+  Reals photons;
+
+  EXABRAGG_INLINE void operator()(const Pixels& pixels) const {
+    PerLane<double> values = pixels.gather([&](int l) { return photons.get(pixels.slot[l]); });
+    detect(frame, pixels.flat, values);
+    pixels.scatter(values, photons);
+  }
+};
+
+struct ReadOut {
+  Frame frame;
+  PixelSet widened;
+  Reals signal;
+  Counts counts;
+
+  EXABRAGG_INLINE void operator()(const Pixels& pixels) const {
+    PerLane<double> values =
+        pixels.gather([&](int l) { return signal.get(widened.place(pixels.flat[l])); });
+    read_out(frame, pixels.flat, values);
+    pixels.scatter(values, counts);
+  }
+};
+
+template <PixelIndexing Indexing>
+void Launches<Indexing>::list(std::span<std::int64_t> pixels) const {
+  launch("exabragg::list pixels", *this, List{pixels});
+}
+
+template <PixelIndexing Indexing>
+void Launches<Indexing>::mark(PixelSet masked, MaskBits bits) const {
+  launch("exabragg::mark masked", *this, Mark{masked, bits});
+}
+
+template <PixelIndexing Indexing>
+void Launches<Indexing>::count(const Frame& frame, Reals photons, Counts counts) const {
+  launch("exabragg::count", *this, Count{frame, photons, counts});
+}
+
+template <PixelIndexing Indexing>
+void Launches<Indexing>::detect(const Frame& frame, Reals photons) const {
+  launch("exabragg::detect", *this, Detect{frame, photons});
+}
+
+template <PixelIndexing Indexing>
+void Launches<Indexing>::read_out(const Frame& frame, PixelSet widened, Reals signal,
+                                  Counts counts) const {
+  launch("exabragg::read out", *this, ReadOut{frame, widened, signal, counts});
+}
+
+} // namespace exabragg::response

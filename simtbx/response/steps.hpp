@@ -1,0 +1,49 @@
+// From photons to counts, but for the point spread, which comes between detect() and read_out().
+#pragma once
+
+#include "simtbx/response/launches.hpp"
+#include "simtbx/response/poisson.hpp"
+
+namespace exabragg::response {
+
+/// Multiplies each value by 1 + error × g, or by 0 if that is negative.
+EXABRAGG_INLINE void perturb(const Words& words, double error, PerLane<double>& values) {
+  Worker::each(
+      [&](int l) { values[l] *= greater(1 + error * normal(words.a[l], words.b[l]), 0.0); });
+}
+
+/// Flicker, counting and calibration.
+EXABRAGG_INLINE void detect(const Frame& frame, const PerLane<std::int64_t>& pixels,
+                            PerLane<double>& values) {
+  const Stream stream{frame.noise.seed, frame.number, pixels};
+  if (frame.noise.flicker > 0) {
+    perturb(stream.draw(flicker_draw), frame.noise.flicker, values);
+  }
+  poisson(stream, values);
+  if (frame.noise.calibration > 0) {
+    const Stream fixed{frame.noise.calibration_seed, 0, pixels};
+    perturb(fixed.draw(calibration_draw), frame.noise.calibration, values);
+  }
+}
+
+/// Gain, offset, read noise, rounding and saturation. A value is rounded up with a probability
+/// equal to its fraction. That keeps its mean: rounding to the nearest would erase weak photons
+/// that the point spread has shared out.
+EXABRAGG_INLINE void read_out(const Frame& frame, const PerLane<std::int64_t>& pixels,
+                              PerLane<double>& values) {
+  const Noise& noise = frame.noise;
+  Worker::each([&](int l) { values[l] = noise.gain * values[l] + noise.offset; });
+  if (noise.read_noise > 0 || any_lane([&](int l) { return values[l] != std::floor(values[l]); })) {
+    const Words words = Stream{noise.seed, frame.number, pixels}.draw(read_out_draw);
+    Worker::each([&](int l) {
+      // Of 21 bits, so that adding it to a whole count is exact.
+      const double dither = (static_cast<std::int32_t>(words.c[l] >> 12) + 0.5) * 0x1p-20;
+      values[l] =
+          std::floor(values[l] + noise.read_noise * normal(words.a[l], words.b[l]) + dither);
+    });
+  }
+  const auto saturation = static_cast<double>(noise.saturation);
+  Worker::each([&](int l) { values[l] = lesser(greater(values[l], 0.0), saturation); });
+}
+
+} // namespace exabragg::response
