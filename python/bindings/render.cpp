@@ -78,7 +78,7 @@ void bind_rendering(py::module_& module) {
           [](AnySimulator& any, const Array<double>& photons, const Noise& noise,
              std::int64_t number) {
             const auto values = records<double>(photons);
-            const py::gil_scoped_release released;
+            const ReleasedGil released;
             const Result result = std::visit(
                 [&](auto& one) { return one.count(values, noise, number); }, any.simulator);
             return std::pair(result, result.render_seconds);
