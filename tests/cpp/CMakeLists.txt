@@ -14,9 +14,10 @@ add_executable(
   main.cpp
   shots.cpp
   test_culling.cpp
+  test_io.cpp
   test_memory.cpp
   test_physics.cpp
   test_policies.cpp
   test_simulator.cpp)
-target_link_libraries(exabragg_tests PRIVATE Catch2::Catch2 exabragg)
+target_link_libraries(exabragg_tests PRIVATE Catch2::Catch2 HDF5::HDF5 exabragg exabragg_io)
 target_compile_options(exabragg_tests PRIVATE -O0) # Quicker to compile than to optimise and run.

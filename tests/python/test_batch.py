@@ -21,6 +21,7 @@ import exabragg
 from commands import COMMAND, contents, run
 from exabragg._batch import ranges
 from exabragg._job.loader import Job
+from exabragg._output.files import staging_path
 from small_jobs import write_job
 
 pytestmark = pytest.mark.filterwarnings("ignore::exabragg.InputWarning")
@@ -312,6 +313,7 @@ def test_resume_allows_new_comments_and_remakes_a_deleted_part():
         assert run(*SIMULATE, "--shard", f"{shard}/3") == 0
     edit("job.toml", "[beam]", "# A remark.\n[beam]")
     next(path for path, numbers in parts().items() if 2 in numbers).unlink()
+    staging_path(Path("set.h5")).write_text("a master whose writer was killed")
     for _ in range(2):
         assert run(*SIMULATE, "--resume") == 0
         assert_whole(expected_frames())

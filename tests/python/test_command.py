@@ -102,7 +102,7 @@ def test_output_goes_through_a_link(folder):
         ({}, "-o out.tiff", "-o out.tiff: give a name that ends in .h5"),
         ({}, "-o lost/out.h5", "there is no folder"),
         ({}, "-o folder.h5", "not a plain file"),
-        ({}, f"-o {'n' * 300}.h5", "too long"),
+        ({}, f"-o {'n' * 250}.h5", "too long"),
         ({}, "--preview lost/a.png", "--preview lost/a.png: there is no folder"),
         ({}, "--preview a.jpg", "ends in .png"),
         ({}, "-o out.npy --compression gzip", "a .npy file has none"),

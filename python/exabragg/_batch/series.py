@@ -12,6 +12,7 @@ from exabragg._batch.progress import Progress
 from exabragg._batch.saver import Saver
 from exabragg._batch.team import Team
 from exabragg._model import InputError
+from exabragg._output.files import remove_staged
 from exabragg._output.writer import SeriesWriter
 from exabragg._simulator import Simulator
 
@@ -49,13 +50,13 @@ class SeriesRun:
         ):
             try:
                 self._work(simulator, ranges.share(missing, team.rank, team.size), progress)
+                progress.wait_for_team()
+                progress.close()
+                if team.rank == 0:
+                    self._conclude(progress)
             except OSError as error:
                 error.add_note("The frames saved so far are kept: put this right, and --resume.")
                 raise
-            progress.wait_for_team()
-            progress.close()
-            if team.rank == 0:
-                self._conclude(progress)
         return progress
 
     def _check_existing(self, resume: bool) -> None:
@@ -85,6 +86,9 @@ class SeriesRun:
             self._manifest.write()
         self._manifest.require_unchanged()  # Another job may have begun here since the check.
         self._writer.remove_leftovers(self._frames)
+        if self._frames == self._all:  # Otherwise another shard may be writing these.
+            remove_staged(self._request.path)
+            remove_staged(self._manifest.path)
         missing = ranges.missing(self._frames, self._writer.finished())
         if missing:
             self._request.path.unlink(missing_ok=True)

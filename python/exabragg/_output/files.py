@@ -1,5 +1,6 @@
 """Files that appear whole or not at all."""
 
+import glob
 import os
 import secrets
 from collections.abc import Iterable, Iterator
@@ -22,6 +23,7 @@ def destination(option: str, given: Path, taken: Iterable[Path]) -> Path:
         elif any(path == other.resolve() for other in taken):
             fault = "the run already uses this file; give another name"
         else:
+            staging_path(path).exists()  # Raises if that name is too long.
             return path
     except OSError as error:
         fault = f"{error.strerror}; give another name"
@@ -30,7 +32,13 @@ def destination(option: str, given: Path, taken: Iterable[Path]) -> Path:
 
 def staging_path(path: Path) -> Path:
     """A hidden name beside `path`, which no other process has."""
-    return path.with_name(f".{path.name[:50]}.{secrets.token_hex(6)}.partial")
+    return path.with_name(f".{path.name}.{secrets.token_hex(6)}.partial")
+
+
+def remove_staged(path: Path) -> None:
+    """Removes what killed processes had begun of `path`."""
+    for staged in path.parent.glob(f".{glob.escape(path.name)}.{'?' * 12}.partial"):
+        staged.unlink(missing_ok=True)
 
 
 def publish(staged: Path, path: Path) -> None:
