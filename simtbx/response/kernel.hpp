@@ -30,7 +30,7 @@ template <PixelIndexing Indexing, class Body> struct OverPixels {
   Launches<Indexing> over;
   Body body;
 
-  __attribute__((flatten)) EXABRAGG_INLINE void operator()(std::int64_t thread) const {
+  __attribute__((flatten)) KOKKOS_FUNCTION void operator()(std::int64_t thread) const {
     const Tile tile = over.indexing.tile(thread / threads_per_row);
     const PanelPixels panel = over.panels[tile.box.panel];
     for (int first = static_cast<int>(thread % threads_per_row); first < tile.items;

@@ -43,7 +43,7 @@ EXABRAGG_INLINE void invert(const PerLane<double>& means, const Words& words,
   }
 }
 
-/// n! exp(n) / n^n / √(2πn) as a logarithm: what Stirling's formula leaves out.
+/// ln(n! exp(n) / n^n / √(2πn)): what Stirling's formula leaves out.
 EXABRAGG_INLINE float stirling_remainder(float n) {
   const float x = physics::reciprocal(n);
   const float series = x * physics::polynomial(x * x, 1 / 12., -1 / 360., 1 / 1260., -1 / 1680.);
@@ -57,7 +57,7 @@ EXABRAGG_INLINE float probability(double k, double mean) {
   const auto excess = static_cast<float>(k + 1 - mean);
   const float per_mean = physics::reciprocal(static_cast<float>(mean));
   const float ratio = excess * physics::reciprocal(n + static_cast<float>(mean));
-  const float near = excess * ratio + 2 * n * atanh_excess(lesser(ratio, 0.25F));
+  const float near = excess * ratio + 2 * n * atanh_excess(ratio);
   const float far = n * logarithm(n * per_mean) - excess;
   const float deviance = std::abs(ratio) < 0.25F ? near : far;
   return physics::decay(deviance + stirling_remainder(n)) * per_mean *
