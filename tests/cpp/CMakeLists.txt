@@ -16,6 +16,7 @@ add_executable(
   test_culling.cpp
   test_io.cpp
   test_memory.cpp
+  test_noise.cpp
   test_physics.cpp
   test_policies.cpp
   test_simulator.cpp)
