@@ -121,7 +121,14 @@ void bind_shot(py::module_& module) {
                                    copy_records<Vec3>(directions), fluence, kahn, axis});
            }),
            "wavelengths_A"_a, "weights"_a, "directions"_a, "fluence_per_m2"_a, "kahn_factor"_a,
-           "polarization_axis"_a);
+           "polarization_axis"_a)
+      .def(
+          "with_tables",
+          [](Beam beam, std::vector<int> tables) {
+            beam.tables = std::move(tables);
+            return validated(std::move(beam));
+          },
+          "tables"_a, "A copy in which each source names its table of amplitudes.");
   py::class_<Background>(module, "Background", "Scattering by amorphous matter.")
       .def(py::init([](const Array<double>& stol, const Array<double>& amplitudes, double count) {
              return validated(

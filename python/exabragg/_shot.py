@@ -43,13 +43,16 @@ class Shot:
     """Its place in a series."""
     structure: int = 0
     """Which of a series' sets of amplitudes it uses."""
+    tables: Sequence[int] = ()
+    """Each source's table of amplitudes; by default, the table of its own number."""
     sampling_settled: bool = False
     """Whether each "auto" has been replaced, and any warning given."""
 
     def native(self, detector: Detector) -> _model.Shot:
         beamstop = self.beamstop
+        beam = instance("beam", self.beam, Beam)._native
         return _model.Shot(
-            instance("beam", self.beam, Beam)._native,
+            beam.with_tables(self.tables) if self.tables else beam,
             [crystal._native for crystal in self.lattices],
             [background._native for background in self.backgrounds],
             _model.Scan() if self.scan is None else instance("scan", self.scan, Scan)._native,

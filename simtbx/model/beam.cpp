@@ -56,6 +56,9 @@ void validate(const Beam& beam) {
   require_within("beam.kahn_factor", beam.kahn_factor, 0, 1);
   require_direction("beam.polarization_axis", beam.polarization_axis);
   validate_directions(beam);
+  if (!beam.tables.empty()) {
+    require_one_a_source("beam.tables", beam.tables.size(), beam);
+  }
 }
 
 } // namespace exabragg

@@ -19,12 +19,17 @@ struct Beam {
   double fluence_per_m2 = 0;                ///< Photons, of all sources together.
   double kahn_factor = 0;
   Vec3 polarization_axis{1, 0, 0}; ///< The electric vector.
+  /// Each source's table of amplitudes; the table of its own number if empty.
+  std::vector<int> tables{};
 
   [[nodiscard]] double weight(std::size_t source) const {
     return weights.empty() ? 1 : weights[source];
   }
   [[nodiscard]] Vec3 direction(std::size_t source) const {
     return directions[directions.size() == 1 ? 0 : source];
+  }
+  [[nodiscard]] int table(std::size_t source) const {
+    return tables.empty() ? static_cast<int>(source) : tables[source];
   }
 };
 

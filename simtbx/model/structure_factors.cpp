@@ -129,7 +129,10 @@ StructureFactors::StructureFactors(std::span<const Miller> indices,
 
 void StructureFactors::require_covers(const Beam& beam) const {
   const std::size_t sources = beam.wavelengths_A.size();
-  if (tables_ > 1 && tables_ != sources) {
+  for (const int table : beam.tables) {
+    require_within("beam.tables", table, 0, std::max(static_cast<double>(tables_) - 1, 0.0));
+  }
+  if (beam.tables.empty() && tables_ > 1 && tables_ != sources) {
     refuse("structure_factors.files has ", tables_, " tables: give one, or one for each of the ",
            sources, " wavelengths_A");
   }

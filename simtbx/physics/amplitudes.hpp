@@ -24,10 +24,10 @@ struct Amplitudes {
   }
 
   /// `dispersion` points to each group's f' + i f" at the source's energy.
-  [[nodiscard]] EXABRAGG_INLINE double intensity(int row, int source,
+  [[nodiscard]] EXABRAGG_INLINE double intensity(int row, int table,
                                                  const Complex<double>* dispersion) const {
     if (table_count > 0) {
-      return square(tables[std::int64_t{row} * table_count + (table_count > 1 ? source : 0)]);
+      return square(tables[std::int64_t{row} * table_count + (table_count > 1 ? table : 0)]);
     }
     const Complex<float>* part = &parts[std::int64_t{row} * (1 + group_count)];
     double real = part[0].real;

@@ -12,7 +12,8 @@ Slice add_channels(Plan& plan, const Beam& beam) {
   const Slice added = appended(plan.channels, [&] {
     for (std::size_t source = 0; source < beam.wavelengths_A.size(); ++source) {
       if (const double weight = beam.weight(source); weight > 0) {
-        plan.channels.push_back({1 / beam.wavelengths_A[source], weight, static_cast<int>(source)});
+        plan.channels.push_back(
+            {1 / beam.wavelengths_A[source], weight, static_cast<int>(source), beam.table(source)});
         total += weight;
       }
     }

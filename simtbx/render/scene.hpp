@@ -36,6 +36,7 @@ struct Channel {
   double k;
   double weight; ///< A shot's weights sum to 1.
   int source;    ///< Its place in the Beam.
+  int table;     ///< Of amplitudes, where there are several.
 };
 
 /// The channels that travel in one direction, by rising k.
@@ -180,7 +181,7 @@ struct Scene : ShotLists<ConstSpan> {
   [[nodiscard]] EXABRAGG_INLINE double weighted_intensity(int row, int channel) const {
     const Channel& source = channels[channel];
     return source.weight *
-           amplitudes.intensity(row, source.source,
+           amplitudes.intensity(row, source.table,
                                 dispersion.data() + std::int64_t{channel} * amplitudes.group_count);
   }
 
