@@ -17,10 +17,9 @@ namespace {
 
 using namespace io;
 using Path = std::filesystem::path;
-// NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 sets the signature.
 void raise_os_error(std::exception_ptr thrown) {
   try {
-    std::rethrow_exception(thrown);
+    std::rethrow_exception(std::move(thrown));
   } catch (const std::system_error& error) {
     const int code = error.code().value();
     py::set_error(PyExc_OSError,

@@ -159,7 +159,7 @@ void link_column(const Group& master, const std::filesystem::path& folder, const
   for (const FrameSource& source : sources) {
     const Stored& next = stored.emplace_back(inspect(folder / source.path, column));
     whole.resize(stored.front().extent.size());
-    if (next.extent.size() != whole.size() || next.extent[0] < static_cast<hsize_t>(source.end) ||
+    if (next.extent.size() != whole.size() || std::cmp_less(next.extent[0], source.end) ||
         H5Tequal(next.type.id(), stored.front().type.id()) <= 0) {
       detail::refuse((folder / source.path).string(),
                      " does not hold the frames that its name says: delete it, and resume");

@@ -65,7 +65,7 @@ Handle dataspace(const Extent& extent, const Extent& start, const Extent& count)
 
 const Object& Object::attribute(const char* name, const std::string& text) const {
   const std::array texts{text.c_str()};
-  write_attribute(*this, name, text_type().id(), {}, texts.data());
+  write_attribute(*this, name, text_type().id(), {}, static_cast<const void*>(texts.data()));
   return *this;
 }
 
@@ -117,7 +117,7 @@ Dataset Group::write(const char* name, hid_t type, const Extent& extent, const v
 
 Dataset Group::write(const char* name, const std::string& text) const {
   const std::array texts{text.c_str()};
-  return write(name, text_type().id(), {}, texts.data());
+  return write(name, text_type().id(), {}, static_cast<const void*>(texts.data()));
 }
 
 Dataset Group::write(const char* name, double number) const {

@@ -48,7 +48,7 @@ def _in_scratch_folder(tmp_path, monkeypatch):
 
 def write_series(count, size="[48, 40]"):
     keys = f'count = {count}\nseed = 5\norientation = "random"\nenergy_eV = {{normal = [9500, 20]}}'
-    write_job(Path(), add=f"[shots]\n{keys}", replace={"[48, 40]": size})
+    write_job(Path(), add=f"[noise]\nseed = 3\n[shots]\n{keys}", replace={"[48, 40]": size})
 
 
 def expected_frames():
@@ -239,7 +239,7 @@ def test_a_signal_saves_what_is_rendered_and_two_ranks_resume(number):
 def test_a_full_disk_keeps_the_saved_frames(kilobytes):
     if launch("unshare", "-rm", "mount", "-t", "tmpfs", "none", ".").returncode:
         pytest.skip("needs a mount namespace, for a small disk")
-    write_series(30)
+    write_series(60)
     Path("disk").mkdir()
     script = f'mount -t tmpfs -o size={kilobytes}k none disk; "$@"; s=$?; cp -a disk/* .; exit $s'
     arguments = [*HASTY, "simulate", "job.toml", "-o", "disk/set.h5"]
