@@ -3,6 +3,7 @@
 import argparse
 import json
 import logging
+import os
 import re
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -167,6 +168,8 @@ def _simulate_series(
         )
     frames = ranges.fraction(job.shots.count, *call.shard or (0, 1))
     series = SeriesRun(writer, team, frames, resume=call.resume, overwrite=call.overwrite)
+    # Idle OpenMP threads would spin on the cores that compress and write.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     simulator = _simulator(writer.request)
     if team.rank == 0 and extras.preview is not None:
         shot = job.shot(0)

@@ -20,10 +20,12 @@ from exabragg._output.codecs import CODECS, Bytes
 from exabragg._output.description import describe
 from exabragg._output.writer import Part, Request, SeriesWriter
 from exabragg._shot import Shot
+from exabragg._values import warn
 
 _FINISHED = re.compile(r"frames_(\d+)-(\d+)\.h5")
 _STAGED = re.compile(r"\.frames_(\d+)\.\w+\.partial")
 _WRITEBACK_BYTES = 32 << 20
+_MANY_PARTS = 900  # Most systems let a process open 1,024 files.
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,11 @@ class Hdf5Writer(SeriesWriter[Chunk]):
                 relative = path.relative_to(self.request.path.parent)
                 sources.append(_io.FrameSource(relative, reached - frames.start, len(frames)))
                 reached = frames.stop
+        if len(sources) > _MANY_PARTS:
+            warn(
+                f"{self.request.path} has {len(sources)} parts, and HDF5 reads those that it "
+                f"cannot keep open as -1: run `ulimit -n {2 * len(sources)}` before reading it"
+            )
         with files.atomically(self.request.path) as staged:
             _io.write_master(staged, sources)
             self._describe(staged)
