@@ -53,11 +53,11 @@ public:
         prepare(*shot.noise, mode_);
       }
       result = timed(shot.noise ? ValueType::int32 : value_type(), [&](const auto& values) {
-        const render::Work work = stage_->load({&shot, 1});
         if (shot.noise) {
-          fill_counts(work, {*shot.noise, shot.number}, values);
+          fill_counts(stage_->load({&shot, 1}), {*shot.noise, shot.number}, values);
         } else {
-          fill(work, policy_, values);
+          values.clear(); // A GPU does this while the host plans the shot.
+          add(stage_->load({&shot, 1}), policy_, values);
         }
       });
     });
@@ -112,6 +112,11 @@ private:
   void fill(const render::Work& work, const MemoryPolicy auto& policy,
             const device::Memory& values) const {
     values.clear();
+    add(work, policy, values);
+  }
+
+  void add(const render::Work& work, const MemoryPolicy auto& policy,
+           const device::Memory& values) const {
     if (mode_ == Mode::exact) {
       render::accumulate(work, policy.indexing(), values.as<double>());
     } else {

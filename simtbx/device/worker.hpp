@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 
 namespace exabragg::device {
 
@@ -30,13 +29,6 @@ template <class T> struct VectorPerLane {
   }
 };
 
-/// Empty where low > high.
-struct Interval {
-  float low, high;
-
-  [[nodiscard]] EXABRAGG_INLINE bool empty() const { return low > high; }
-};
-
 /// One entry of the table that a worker's lanes share.
 struct alignas(16) Staged {
   Vector<float> at;
@@ -49,7 +41,7 @@ public:
   /// `table` has staged_entries, and is this worker's alone.
   EXABRAGG_INLINE explicit Worker(Staged* table) : table_(table) {}
 
-  [[nodiscard]] EXABRAGG_INLINE const Staged& staged(int i) const { return table_[i]; }
+  [[nodiscard]] EXABRAGG_INLINE Staged& staged(int i) const { return table_[i]; }
 
   /// Calls body(l) for every lane.
   template <class Body> static EXABRAGG_INLINE void each(Body body) {
@@ -100,43 +92,46 @@ public:
     return least([&](int l) { return test(l) ? 0 : 1; }) == 0;
   }
 
-  /// Sets staged(i) = entry(i) for i < count, the lanes sharing the work.
-  template <class Entry> EXABRAGG_INLINE void stage(int count, Entry entry) {
+  /// Calls body(i) for i from `first` to `end`. A GPU overlaps `unrolled` calls to hide their
+  /// latency.
+  template <int unrolled, class Body>
+  static EXABRAGG_INLINE void repeat(int first, int end, Body body) {
+#ifdef __CUDA_ARCH__
+#pragma unroll unrolled
+#endif
+    for (int i = first; i < end; ++i) {
+      body(i);
+    }
+  }
+
+  /// Calls body(i) for i < count, the lanes sharing the work. All then see what it has staged.
+  template <class Body> static EXABRAGG_INLINE void share(int count, Body body) {
     converge();
     for (int i = lane(0); i < count; i += lanes / lanes_per_thread) {
-      table_[i] = entry(i);
+      body(i);
     }
     converge();
   }
 
-  /// The lanes share the work of find(i), an Interval, for i < count. Then, in rising order,
-  /// use(i, interval) is called for each that is not empty.
-  template <class Find, class Use>
-  static EXABRAGG_INLINE void search(int count, Find find, Use use) {
+  /// The lanes share the work of test(i) for i < count. Then, in rising order, use(i) is called for
+  /// each that passed.
+  template <class Test, class Use>
+  static EXABRAGG_INLINE void search(int count, Test test, Use use) {
     for (int first = 0; first < count; first += lanes) {
 #ifdef __CUDA_ARCH__
-      const Interval mine = first + lane(0) < count ? find(first + lane(0)) : Interval{1, 0};
-      for (unsigned found = __ballot_sync(all, !mine.empty()); found != 0; found &= found - 1) {
-        const int l = __ffs(static_cast<int>(found)) - 1;
-        use(first + l, Interval{__shfl_sync(all, mine.low, l), __shfl_sync(all, mine.high, l)});
+      const bool passed = first + lane(0) < count && test(first + lane(0));
+      for (unsigned found = __ballot_sync(all, passed); found != 0; found &= found - 1) {
+        use(first + __ffs(static_cast<int>(found)) - 1);
       }
 #else
       const int here = std::min(count - first, +lanes);
-      std::array<float, lanes> low;
-      std::array<float, lanes> high;
-      const auto keep = [&](int l) {
-        const Interval found = find(first + l);
-        low[l] = found.low;
-        high[l] = found.high;
-      };
-#pragma omp simd
+      unsigned found = 0;
+#pragma omp simd reduction(| : found)
       for (int l = 0; l < here; ++l) {
-        keep(l);
+        found |= static_cast<unsigned>(test(first + l)) << l;
       }
-      for (int l = 0; l < here; ++l) {
-        if (const Interval found{low[l], high[l]}; !found.empty()) {
-          use(first + l, found);
-        }
+      for (; found != 0; found &= found - 1) {
+        use(first + __builtin_ctz(found));
       }
 #endif
     }
@@ -166,9 +161,8 @@ private:
 
 #ifdef KOKKOS_ENABLE_CUDA
 
-template <class Body> struct WorkerLaunch {
+template <class Body, int blocks_per_multiprocessor> struct WorkerLaunch {
   static constexpr int workers_per_block = 4;
-  static constexpr int blocks_per_multiprocessor = 4;
   using Policy = Kokkos::TeamPolicy<
       Space, Kokkos::LaunchBounds<workers_per_block * lanes, blocks_per_multiprocessor>>;
   Body body;
@@ -189,7 +183,7 @@ template <class Body> struct WorkerLaunch {
 
 #else
 
-template <class Body> struct WorkerLaunch {
+template <class Body, int> struct WorkerLaunch {
   Body body;
 
   __attribute__((flatten)) void operator()(int /*worker*/) const {
@@ -204,8 +198,11 @@ template <class Body> struct WorkerLaunch {
 #endif
 
 /// Queues body(worker) on as many workers as run at once; they share out the work with take().
-template <class Body> void launch_workers(const std::string& label, const Body& body) {
-  Kokkos::parallel_for(label, WorkerLaunch<Body>::policy(), WorkerLaunch<Body>{body});
+/// A GPU runs `crowding` blocks of them on each multiprocessor, which limits their registers.
+template <int crowding = 4, class Body>
+void launch_workers(const std::string& label, const Body& body) {
+  using Launch = WorkerLaunch<Body, crowding>;
+  Kokkos::parallel_for(label, Launch::policy(), Launch{body});
 }
 
 /// Queues body(i) for i < count.

@@ -53,6 +53,31 @@ void validate(const PixelBox& box, const std::vector<Panel>& panels) {
   }
 }
 
+/// The corners of the box round all panels, along the first one's axes.
+std::vector<Vec3> outline_of(const std::vector<Panel>& panels) {
+  const Mat3 axes{panels[0].fast_axis, panels[0].slow_axis, panels[0].normal()};
+  Vec3 low = axes * panels[0].origin_mm;
+  Vec3 high = low;
+  for (const Panel& panel : panels) {
+    const Vec3 fast = static_cast<double>(panel.size[0]) * panel.pixel_size_mm[0] * panel.fast_axis;
+    const Vec3 slow = static_cast<double>(panel.size[1]) * panel.pixel_size_mm[1] * panel.slow_axis;
+    for (const Vec3 corner : {Vec3{}, fast, slow, fast + slow}) {
+      const Vec3 point = axes * (panel.origin_mm + corner);
+      low = {std::min(low.x, point.x), std::min(low.y, point.y), std::min(low.z, point.z)};
+      high = {std::max(high.x, point.x), std::max(high.y, point.y), std::max(high.z, point.z)};
+    }
+  }
+  std::vector<Vec3> corners;
+  for (const double x : {low.x, high.x}) {
+    for (const double y : {low.y, high.y}) {
+      for (const double z : {low.z, high.z}) {
+        corners.push_back(inverse(axes) * Vec3{x, y, z});
+      }
+    }
+  }
+  return corners;
+}
+
 } // namespace
 
 Vec3 Panel::normal() const {
@@ -72,10 +97,23 @@ Detector::Detector(std::vector<Panel> panels, Sensor sensor, std::vector<PixelBo
         std::max(largest_solid_angle_,
                  panel.pixel_size_mm[0] * panel.pixel_size_mm[1] / (nearest * nearest));
   }
+  outline_ = outline_of(panels_);
   validate(sensor_);
   for (const PixelBox& box : masked_) {
     validate(box, panels_);
   }
+}
+
+double Detector::greatest_deflection(Vec3 beam, Vec3 shift_mm) const {
+  double greatest = 0;
+  for (const Vec3 corner : outline_) {
+    // A cone narrower than a hemisphere is convex: it holds the panels if it holds their outline.
+    if (dot(corner + shift_mm, beam) <= 0) {
+      return 2;
+    }
+    greatest = std::max(greatest, norm(unit(corner + shift_mm) - beam));
+  }
+  return greatest;
 }
 
 PixelAddress Detector::address(std::int64_t pixel) const {

@@ -54,6 +54,8 @@ public:
   [[nodiscard]] std::int64_t first_pixel(std::size_t panel) const { return first_pixels_[panel]; }
   /// A bound on any pixel's solid angle.
   [[nodiscard]] double largest_solid_angle() const { return largest_solid_angle_; }
+  /// A bound on |d - `beam`| over the directions d to the panels, once they are shifted.
+  [[nodiscard]] double greatest_deflection(Vec3 beam, Vec3 shift_mm) const;
   [[nodiscard]] PixelAddress address(std::int64_t pixel) const;
   /// Refuses a list that is too long or names a pixel which the detector does not have.
   void require_pixels(std::span<const std::int64_t> pixels) const;
@@ -64,6 +66,7 @@ private:
   std::vector<PixelBox> masked_;
   std::vector<std::int64_t> first_pixels_{0};
   double largest_solid_angle_ = 0;
+  std::vector<Vec3> outline_; ///< Points whose convex hull holds every panel.
 };
 
 } // namespace exabragg

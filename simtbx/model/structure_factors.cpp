@@ -39,13 +39,15 @@ MillerBox bounding_box(std::span<const Miller> indices) {
 
 } // namespace
 
-std::complex<double> Dispersion::at(double energy_eV) const {
-  const auto above = static_cast<std::size_t>(
-      std::upper_bound(energies_eV.begin() + 1, energies_eV.end() - 1, energy_eV) -
-      energies_eV.begin());
+std::complex<double> Dispersion::at(double energy_eV, std::size_t& interval) const {
+  if (energy_eV < energies_eV[interval] || energy_eV >= energies_eV[interval + 1]) {
+    const auto inner = energies_eV.begin() + 1;
+    interval =
+        static_cast<std::size_t>(std::upper_bound(inner, energies_eV.end() - 1, energy_eV) - inner);
+  }
   const double share =
-      (energy_eV - energies_eV[above - 1]) / (energies_eV[above] - energies_eV[above - 1]);
-  return (1 - share) * values[above - 1] + share * values[above];
+      (energy_eV - energies_eV[interval]) / (energies_eV[interval + 1] - energies_eV[interval]);
+  return (1 - share) * values[interval] + share * values[interval + 1];
 }
 
 void validate(const Dispersion& dispersion) {
@@ -136,10 +138,14 @@ void StructureFactors::require_covers(const Beam& beam) const {
     refuse("structure_factors.files has ", tables_, " tables: give one, or one for each of the ",
            sources, " wavelengths_A");
   }
+  const auto [shortest, longest] = std::ranges::minmax(beam.wavelengths_A);
   for (const Dispersion& group : groups_) {
     // An energy at a table's end must survive the trip to a wavelength and back.
     const double low = group.energies_eV.front() * (1 - 1e-12);
     const double high = group.energies_eV.back() * (1 + 1e-12);
+    if (eV_times_A / longest >= low && eV_times_A / shortest <= high) {
+      continue;
+    }
     for (std::size_t source = 0; source < sources; ++source) {
       const double energy = eV_times_A / beam.wavelengths_A[source];
       if (beam.weight(source) > 0 && (energy < low || energy > high)) {

@@ -19,8 +19,9 @@ struct Dispersion {
   std::vector<double> energies_eV{}; ///< Strictly rising.
   std::vector<std::complex<double>> values{};
 
-  /// The energy must be within the table.
-  [[nodiscard]] std::complex<double> at(double energy_eV) const;
+  /// The energy must be within the table. `interval` is a guess at the place of the last energy
+  /// that is not above it, and is set to that place.
+  [[nodiscard]] std::complex<double> at(double energy_eV, std::size_t& interval) const;
 };
 
 /// Throws InputError.

@@ -80,6 +80,13 @@ EXABRAGG_INLINE float reciprocal(float x) {
   return 1 / x;
 #endif
 }
+EXABRAGG_INLINE double inverse_root(double x) {
+#ifdef __CUDA_ARCH__
+  return rsqrt(x);
+#else
+  return 1 / std::sqrt(x);
+#endif
+}
 EXABRAGG_INLINE double root(double x) { return std::sqrt(x); }
 EXABRAGG_INLINE float root(float x) {
 #ifdef __CUDA_ARCH__

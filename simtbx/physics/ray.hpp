@@ -15,7 +15,7 @@ struct Ray {
 };
 
 EXABRAGG_INLINE Ray ray_to(Vec3 point_mm, Vec3 normal) {
-  const double inverse_distance = 1 / norm(point_mm);
+  const double inverse_distance = inverse_root(norm2(point_mm));
   const Vec3 direction = inverse_distance * point_mm;
   return {direction, dot(direction, normal), inverse_distance};
 }

@@ -21,8 +21,11 @@ EXABRAGG_INLINE Vec3 nearest_reflection(Vec3 h) {
 
 /// Whether the reflection at offset δ is the nearest.
 EXABRAGG_INLINE bool is_nearest(Vec3 offset) {
-  return offset.x > -0.5 && offset.x <= 0.5 && offset.y > -0.5 && offset.y <= 0.5 &&
-         offset.z > -0.5 && offset.z <= 0.5;
+  // Without short cuts, it vectorises.
+  const auto holds = [](double delta) {
+    return static_cast<int>(delta > -0.5) & static_cast<int>(delta <= 0.5);
+  };
+  return (holds(offset.x) & holds(offset.y) & holds(offset.z)) != 0;
 }
 
 /// The greatest 1/λ at which the difference `d - i` of two directions is within `q_max`.
@@ -32,7 +35,7 @@ EXABRAGG_INLINE double wavenumber_limit(Vec3 deflection, double q_max) {
 
 /// The factor on F² from an overall B, at the scattering vector `g` of a reflection.
 EXABRAGG_INLINE double debye_waller(double b_factor_A2, Vec3 g) {
-  return b_factor_A2 == 0 ? 1 : std::exp(-0.5 * b_factor_A2 * norm2(g));
+  return std::exp(-0.5 * b_factor_A2 * norm2(g));
 }
 
 /// 2 to the power `exponent`, which is -gauss_halvings ρ²; 0 once it has halved `cutoff` times.

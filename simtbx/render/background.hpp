@@ -72,6 +72,7 @@ public:
   static constexpr const char* label = "exabragg::background";
   static constexpr bool culled = false;
   static constexpr bool costly = false;
+  static constexpr int crowding = 8;
 
   EXABRAGG_INLINE explicit BackgroundTerms(Worker& /*worker*/) {}
 

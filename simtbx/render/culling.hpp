@@ -7,6 +7,13 @@
 
 namespace exabragg::render {
 
+/// Empty where low > high.
+struct Interval {
+  float low, high;
+
+  [[nodiscard]] EXABRAGG_INLINE bool empty() const { return low > high; }
+};
+
 /// The vectors centre + a along_fast + b along_slow + c, with |a|, |b| <= 1 and |c| <= blur.
 struct Footprint {
   Vec3f centre, along_fast, along_slow;
@@ -15,6 +22,13 @@ struct Footprint {
   /// From rays' directions to their deflections from a beam that spreads by `divergence`.
   [[nodiscard]] EXABRAGG_INLINE Footprint deflected(Vec3f beam, float divergence) const {
     return {centre - beam, along_fast, along_slow, blur + divergence};
+  }
+
+  /// How far these vectors stray from the centre, in Miller indices at k = 1, in any orientation.
+  [[nodiscard]] EXABRAGG_INLINE Vec3f spread(const Lattice& lattice, const Cluster& cluster) const {
+    return absolute(cluster.centre * along_fast) + absolute(cluster.centre * along_slow) +
+           multiply_add(blur, lattice.edges_A,
+                        cluster.deviation * (absolute(along_fast) + absolute(along_slow)));
   }
 };
 
@@ -63,21 +77,12 @@ EXABRAGG_INLINE Footprint footprint_of(const View& view, const PixelBox& box) {
 struct Sweep {
   Vec3f low, high;
 
-  /// `deviation` is added to the half width.
-  static EXABRAGG_INLINE Sweep of(const Footprint& deflections, const Lattice& lattice,
-                                  const Mat3f& orientation, Vec3f deviation = {}) {
-    const Vec3f middle = orientation * deflections.centre;
-    const Vec3f half = absolute(orientation * deflections.along_fast) +
-                       absolute(orientation * deflections.along_slow) +
-                       multiply_add(deflections.blur, lattice.edges_A, deviation);
-    return {middle - half, middle + half};
-  }
-
   static EXABRAGG_INLINE Sweep of(const Footprint& deflections, const Lattice& lattice,
                                   const Cluster& cluster) {
-    const Vec3f extent = absolute(deflections.centre) + absolute(deflections.along_fast) +
-                         absolute(deflections.along_slow);
-    return of(deflections, lattice, cluster.centre, cluster.deviation * extent);
+    const Vec3f middle = cluster.centre * deflections.centre;
+    const Vec3f half =
+        deflections.spread(lattice, cluster) + cluster.deviation * absolute(deflections.centre);
+    return {middle - half, middle + half};
   }
 
   /// The part of `k` in which the sweep comes within `half_width` of `index` on all three axes.
@@ -111,7 +116,7 @@ struct Demand {
 class Candidates {
 public:
   /// A larger box is not worth searching: its pixels lie far apart for this cell.
-  static constexpr int most = 256;
+  static constexpr int most = 1024;
 
   EXABRAGG_INLINE Candidates(const View& view, const Footprint& directions, const Bundle& bundle,
                              const Lattice& lattice, const Cluster& cluster, const Demand& demand)
@@ -132,26 +137,28 @@ public:
 
   /// In lexical order, so that a pixel meets its reflections in the same order in any box.
   [[nodiscard]] EXABRAGG_INLINE Miller index(int i) const {
-    const int column = i / size_.z;
-    const int sheet = column / size_.y;
+    const int column = quotient(i, size_.z);
+    const int sheet = quotient(column, size_.y);
     return first_ + Miller{sheet, column - sheet * size_.y, i - column * size_.z};
   }
 
-  /// The k at which the i-th candidate may be met.
-  [[nodiscard]] EXABRAGG_INLINE Interval test(const Scene& scene, const Lattice& lattice,
-                                              int i) const {
+  [[nodiscard]] EXABRAGG_INLINE bool may_be_met(const Scene& scene, const Lattice& lattice,
+                                                int i) const {
     const Miller candidate = index(i);
     const float length2 = norm2(lattice.coarse_reciprocal_cell * candidate.as<float>());
-    if (length2 < lengths2_.low || length2 > lengths2_.high) {
-      return {1, 0};
-    }
-    const Interval k = sweep_.meets(candidate.as<float>(), demand_.support.half_width, k_);
-    return k.empty() || (demand_.own_amplitude && scene.amplitudes.row(candidate) < 0)
-               ? Interval{1, 0}
-               : k;
+    return length2 >= lengths2_.low && length2 <= lengths2_.high &&
+           !sweep_.meets(candidate.as<float>(), demand_.support.half_width, k_).empty() &&
+           (!demand_.own_amplitude || scene.amplitudes.row(candidate) >= 0);
   }
 
 private:
+  /// Integer division is slow on a GPU, and float32 does small ones exactly.
+  static EXABRAGG_INLINE int quotient(int above, int below) {
+    return above < 1 << 20 ? static_cast<int>((static_cast<float>(above) + 0.5F) *
+                                              physics::reciprocal(static_cast<float>(below)))
+                           : above / below;
+  }
+
   EXABRAGG_INLINE void bound(float low, float high, float half_width, int listed_low,
                              int listed_high, int& first, int& size) const {
     using physics::greater, physics::lesser;
@@ -214,7 +221,7 @@ template <class Terms> EXABRAGG_INLINE bool may_be_lit(const View& view, const P
     const Candidates candidates(view, directions, bundle, lattice, cluster, Terms::demand(lattice));
     bool found = candidates.count() > Candidates::most;
     for (int i = 0; i < candidates.count() && !found; ++i) {
-      found = !candidates.test(view.scene, lattice, i).empty();
+      found = candidates.may_be_met(view.scene, lattice, i);
     }
     return found;
   });

@@ -11,6 +11,7 @@ public:
   static constexpr const char* label = "exabragg::halos";
   static constexpr bool culled = true;
   static constexpr bool costly = true;
+  static constexpr int crowding = 4;
 
   static EXABRAGG_INLINE bool apply_to(const Lattice& lattice) { return lattice.halo_factor > 0; }
   static EXABRAGG_INLINE Demand demand(const Lattice& lattice) {
@@ -23,9 +24,8 @@ public:
     traverse<Halos>(view, packet, [&](const Encounter& encounter) {
       const Lattice& lattice = encounter.lattice;
       const Band& band = encounter.band;
-      const Slice channels =
-          view.scene.channels_in(band, band.bin(encounter.k.low), band.bin(encounter.k.high));
-      const PerLane<double> k_limit = wavenumber_limits(view, encounter);
+      const Slice channels = encounter.channels(encounter.k);
+      const PerLane<double> k_limit = encounter.wavenumber_limits();
       PerLane<double> sum{};
       for (int s = lattice.halo_operators.first; s < lattice.halo_operators.end(); ++s) {
         for (int i = channels.first; i < channels.end(); ++i) {
@@ -38,8 +38,8 @@ public:
           }
         }
       }
-      Worker::each(
-          [&](int l) { photons[l] += lattice.halo_factor * encounter.weight[l] * sum[l]; });
+      const PerLane<double> weights = encounter.weights();
+      Worker::each([&](int l) { photons[l] += lattice.halo_factor * weights[l] * sum[l]; });
     });
   }
 
@@ -55,12 +55,12 @@ private:
     const Lattice& lattice = encounter.lattice;
     const float strength =
         physics::halo_strength<float>(part.symmetry, encounter.index.as<double>());
-    worker_.stage(part.neighbours.count, [&](int i) {
+    Worker::share(part.neighbours.count, [&](int i) {
       const Miller step = lattice.stencil.step(part.neighbours.first + i);
       const double intensity =
           scene.weighted_intensity(lattice, encounter.index + step, part.channel);
-      return device::Staged{(part.symmetry.correlation * step.as<double>()).as<float>(),
-                            static_cast<float>(strength * intensity)};
+      worker_.staged(i) = {(part.symmetry.correlation * step.as<double>()).as<float>(),
+                           static_cast<float>(strength * intensity)};
     });
   }
 
@@ -70,13 +70,17 @@ private:
     stage(scene, encounter, part);
     const double k = scene.channels[part.channel].k;
     const Interval only_k{static_cast<float>(k), static_cast<float>(k)};
-    const auto add_orientation = [&](const Mat3& orientation, Interval) {
+    const VectorPerLane<double> deflections = encounter.deflections();
+    const Mat3 correlation = part.symmetry.correlation;
+    const Vec3 index = encounter.index.as<double>();
+    encounter.for_each_orientation(only_k, [&](int orientation) {
+      const Mat3 to_indices = scene.orientations[orientation];
       VectorPerLane<float> place;
       PerLane<float> counts;
       Worker::each([&](int l) {
-        const Vec3 offset = encounter.offset(k, orientation * encounter.deflection[l]);
+        const Vec3 offset = k * (to_indices * deflections[l]) - index;
         counts[l] = (k <= k_limit[l]) && physics::is_nearest(offset) ? 1.0F : 0.0F;
-        place.set(l, (part.symmetry.correlation * offset).as<float>());
+        place.set(l, (correlation * offset).as<float>());
       });
       PerLane<float> halos{};
       for (int i = 0; i < part.neighbours.count; ++i) {
@@ -88,8 +92,7 @@ private:
         }
       }
       Worker::each([&](int l) { sum[l] += counts[l] * halos[l]; });
-    };
-    for_each_orientation(scene, encounter, encounter.lattice.halos, only_k, add_orientation);
+    });
   }
 
   Worker& worker_;

@@ -121,9 +121,9 @@ private:
   }
 
   template <class Terms> void launch() {
-    device::launch_workers(Terms::label,
-                           Kernel<Terms, Indexing, Real>{work_.scene, indexing_, queue_++,
-                                                         work_.lit_tiles, accumulator_});
+    device::launch_workers<Terms::crowding>(
+        Terms::label, Kernel<Terms, Indexing, Real>{work_.scene, indexing_, queue_++,
+                                                    work_.lit_tiles, accumulator_});
   }
 
   const Work& work_;

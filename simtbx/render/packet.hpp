@@ -7,7 +7,6 @@
 
 namespace exabragg::render {
 
-using device::Interval;
 using device::PerLane;
 using device::VectorPerLane;
 using device::Worker;

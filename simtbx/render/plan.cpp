@@ -29,6 +29,16 @@ void plan_sampling(Exposure& exposure, const Shot& shot, const Sensor& sensor) {
   }
 }
 
+double greatest_deflection(std::span<const Pencil> pencils, const Shot& shot,
+                           const Detector& detector) {
+  double divergence = 0;
+  for (const Pencil& pencil : pencils) {
+    divergence = std::max(divergence, norm(pencil.direction - pencils[0].direction));
+  }
+  return std::min(
+      detector.greatest_deflection(pencils[0].direction, shot.detector_shift_mm) + divergence, 2.0);
+}
+
 Exposure plan_shot(Plan& plan, const Shot& shot, const Detector& detector) {
   Exposure exposure{};
   exposure.photons_per_electron2 = electron_radius_squared_m2 * shot.beam.fluence_per_m2;
@@ -36,27 +46,34 @@ Exposure plan_shot(Plan& plan, const Shot& shot, const Detector& detector) {
   exposure.q_max = shot.d_min_A ? 1 / *shot.d_min_A : std::numeric_limits<double>::infinity();
   plan_sampling(exposure, shot, detector.sensor());
 
+  plan_sources(plan, exposure, shot.beam);
+  const double deflection =
+      greatest_deflection(part_of(plan.pencils, exposure.pencils), shot, detector);
   double longest_edge = 0;
-  for (const Crystal& crystal : shot.lattices) {
-    longest_edge =
-        std::max({longest_edge, norm(crystal.a_A), norm(crystal.b_A), norm(crystal.c_A)});
-  }
-  plan_sources(plan, exposure, shot.beam, longest_edge);
-  const double backscatter = 2 / std::ranges::min(shot.beam.wavelengths_A);
+  const double q_max = deflection / std::ranges::min(shot.beam.wavelengths_A);
   exposure.lattices = appended(plan.lattices, [&] {
     for (const Crystal& crystal : shot.lattices) {
-      plan_lattice(plan, crystal, shot.scan, backscatter);
+      plan_lattice(plan, crystal, shot.scan, q_max);
+      longest_edge =
+          std::max({longest_edge, norm(crystal.a_A), norm(crystal.b_A), norm(crystal.c_A)});
     }
   });
-  plan_background(plan, exposure, shot, detector);
+  if (!shot.lattices.empty()) {
+    plan_bands(plan, exposure, longest_edge, deflection);
+  }
+  plan_background(plan, exposure, shot, deflection);
   return exposure;
 }
 
 void plan_dispersion(Plan& plan, const StructureFactors& amplitudes) {
-  for (const Channel& channel : plan.channels) {
-    for (const Dispersion& group : amplitudes.groups()) {
-      const std::complex<double> value = group.at(eV_times_A * channel.k);
-      plan.dispersion.push_back({value.real(), value.imag()});
+  const std::size_t groups = amplitudes.groups().size();
+  plan.dispersion.resize(plan.channels.size() * groups);
+  for (std::size_t group = 0; group < groups; ++group) {
+    std::size_t interval = 0;
+    for (std::size_t channel = 0; channel < plan.channels.size(); ++channel) {
+      const std::complex<double> value =
+          amplitudes.groups()[group].at(eV_times_A * plan.channels[channel].k, interval);
+      plan.dispersion[channel * groups + group] = {value.real(), value.imag()};
     }
   }
 }

@@ -31,15 +31,20 @@ template <class T> std::span<T> part_of(std::vector<T>& list, Slice slice) {
   return std::span(list).subspan(slice.first, slice.count);
 }
 
-/// A bundle's or a cluster's members differ by about this much in Miller indices, at most. Wider
-/// groups have more reflections to test, and narrower ones are more to test.
-inline constexpr double group_width = 2;
+/// How far apart the members of a group may be in Miller indices. Wider groups have more
+/// reflections to test, and narrower ones are more to test.
+inline constexpr double band_length = 6;
+inline constexpr double bundle_width = 2;
+inline constexpr double cluster_width = 4;
 
-/// Adds channels, pencils, bands and bundles. `longest_edge_A` is that of any of the shot's cells.
-void plan_sources(Plan& plan, Exposure& exposure, const Beam& beam, double longest_edge_A);
-/// Adds a lattice, with its orientations and clusters, for scattering vectors up to `q_max`.
+/// Adds channels and pencils.
+void plan_sources(Plan& plan, Exposure& exposure, const Beam& beam);
+/// Adds bands and bundles. `longest_edge_A` is that of any of the shot's cells, and no ray is
+/// deflected by much more than `deflection`.
+void plan_bands(Plan& plan, Exposure& exposure, double longest_edge_A, double deflection);
+/// Adds a lattice, with its orientations and clusters, for scattering vectors up to about `q_max`.
 void plan_lattice(Plan& plan, const Crystal& crystal, const Scan& scan, double q_max);
-/// Adds curves, and decides which pencils' background is tabulated.
-void plan_background(Plan& plan, Exposure& exposure, const Shot& shot, const Detector& detector);
+/// Adds curves, and decides which pencils' background is tabulated, up to `deflection`.
+void plan_background(Plan& plan, Exposure& exposure, const Shot& shot, double deflection);
 
 } // namespace exabragg::render

@@ -22,22 +22,7 @@ double multiple_of(Plan& plan, const Pencil& tabulated, const Pencil& pencil) {
   return same ? ratio : 0;
 }
 
-/// A bound on the length of any ray's deflection from `direction`.
-double greatest_deflection(const Detector& detector, Vec3 shift_mm, Vec3 direction) {
-  double least_cosine = 1;
-  for (const Panel& panel : detector.panels()) {
-    const Vec3 fast = static_cast<double>(panel.size[0]) * panel.pixel_size_mm[0] * panel.fast_axis;
-    const Vec3 slow = static_cast<double>(panel.size[1]) * panel.pixel_size_mm[1] * panel.slow_axis;
-    const Vec3 origin = panel.origin_mm + shift_mm;
-    for (const Vec3 corner : {origin, origin + fast, origin + slow, origin + fast + slow}) {
-      least_cosine = std::min(least_cosine, dot(corner, direction) / norm(corner));
-    }
-  }
-  // A cone narrower than a hemisphere is convex: it holds a panel if it holds its corners.
-  return least_cosine > 0 ? std::sqrt(2 - 2 * least_cosine) : 2;
-}
-
-void plan_table(Plan& plan, Exposure& exposure, const Detector& detector) {
+void plan_table(Plan& plan, Exposure& exposure, double deflection) {
   const auto pencils = part_of(plan.pencils, exposure.pencils);
   const auto tabulated =
       std::ranges::max_element(pencils, {}, [](const Pencil& p) { return p.channels.count; });
@@ -47,9 +32,8 @@ void plan_table(Plan& plan, Exposure& exposure, const Detector& detector) {
   for (Pencil& pencil : pencils) {
     pencil.table_share = multiple_of(plan, *tabulated, pencil);
   }
-  // Divergence and the sensor's depth may take a ray past the table; it is then summed directly.
-  const double range =
-      greatest_deflection(detector, exposure.shift_mm, tabulated->direction) + 0.01;
+  // The sensor's depth may take a ray past the table; it is then summed directly.
+  const double range = deflection + 0.01;
   const double k_max = plan.channels[tabulated->channels.end() - 1].k;
   const double steps = std::min(std::ceil(range * k_max / 2 / stol_step), most_steps);
   exposure.table = {{plan.angle_steps, static_cast<int>(steps)},
@@ -60,7 +44,7 @@ void plan_table(Plan& plan, Exposure& exposure, const Detector& detector) {
 
 } // namespace
 
-void plan_background(Plan& plan, Exposure& exposure, const Shot& shot, const Detector& detector) {
+void plan_background(Plan& plan, Exposure& exposure, const Shot& shot, double deflection) {
   for (const Background& background : shot.backgrounds) {
     exposure.molecules += background.molecules;
   }
@@ -74,7 +58,7 @@ void plan_background(Plan& plan, Exposure& exposure, const Shot& shot, const Det
       plan.curves.push_back({pieces, background.molecules / exposure.molecules});
     }
   });
-  plan_table(plan, exposure, detector);
+  plan_table(plan, exposure, deflection);
 }
 
 } // namespace exabragg::render

@@ -74,7 +74,7 @@ void add_clusters(Plan& plan, Slice orientations, double q_max) {
          half_of(1),
          half_of(-1)});
   };
-  group_nearby(part_of(plan.orientations, orientations), group_width / q_max, elements, emit);
+  group_nearby(part_of(plan.orientations, orientations), cluster_width / q_max, elements, emit);
 }
 
 void add_halos(Plan& plan, Lattice& lattice, const Crystal& crystal, const Diffuse& diffuse) {

@@ -77,10 +77,10 @@ void add_band(Plan& plan, int pencil, Slice channels) {
   plan.bands.push_back(band);
 }
 
-void add_bands(Plan& plan, Slice pencils, double longest_edge_A) {
+void add_bands(Plan& plan, Slice pencils, double longest_k) {
   const auto together = [&](int first, int other) {
     const double spread = plan.channels[other].k - plan.channels[first].k;
-    return other - first < band_channels && 2 * spread * longest_edge_A <= group_width;
+    return other - first < band_channels && spread <= longest_k;
   };
   for (int pencil = pencils.first; pencil < pencils.end(); ++pencil) {
     for_each_run(plan.pencils[pencil].channels, together,
@@ -88,11 +88,11 @@ void add_bands(Plan& plan, Slice pencils, double longest_edge_A) {
   }
 }
 
-void add_bundles(Plan& plan, Slice bands, double longest_edge_A) {
+void add_bundles(Plan& plan, Slice bands, double width_per_A) {
   const auto direction_of = [&](const Band& band) { return plan.pencils[band.pencil].direction; };
   const auto coordinates = [&](const Band& band) {
     const Vec3 wave = double{band.k_high} * direction_of(band);
-    return std::array{wave.x, wave.y, wave.z, 2.0 * band.k_low, 2.0 * band.k_high};
+    return std::array{wave.x, wave.y, wave.z, double{band.k_low}, double{band.k_high}};
   };
   const auto emit = [&](std::span<Band> run, const auto& lowest, const auto& highest) {
     Vec3 mean{};
@@ -105,24 +105,27 @@ void add_bundles(Plan& plan, Slice bands, double longest_edge_A) {
     }
     plan.bundles.push_back(
         {{static_cast<int>(run.data() - plan.bands.data()), static_cast<int>(run.size())},
-         static_cast<float>(lowest[3] / 2),
-         static_cast<float>(highest[4] / 2),
+         static_cast<float>(lowest[3]),
+         static_cast<float>(highest[4]),
          mean.as<float>(),
          static_cast<float>(divergence)});
   };
-  group_nearby(part_of(plan.bands, bands), group_width / 2 / longest_edge_A, coordinates, emit);
+  group_nearby(part_of(plan.bands, bands), width_per_A, coordinates, emit);
 }
 
 } // namespace
 
-void plan_sources(Plan& plan, Exposure& exposure, const Beam& beam, double longest_edge_A) {
+void plan_sources(Plan& plan, Exposure& exposure, const Beam& beam) {
   const Slice channels = add_channels(plan, beam);
   exposure.pencils = appended(plan.pencils, [&] { add_pencils(plan, beam, channels); });
-  if (longest_edge_A > 0) {
-    const Slice bands =
-        appended(plan.bands, [&] { add_bands(plan, exposure.pencils, longest_edge_A); });
-    exposure.bundles = appended(plan.bundles, [&] { add_bundles(plan, bands, longest_edge_A); });
-  }
+}
+
+void plan_bands(Plan& plan, Exposure& exposure, double longest_edge_A, double deflection) {
+  const Slice bands = appended(plan.bands, [&] {
+    add_bands(plan, exposure.pencils, band_length / (deflection * longest_edge_A));
+  });
+  exposure.bundles =
+      appended(plan.bundles, [&] { add_bundles(plan, bands, bundle_width / longest_edge_A); });
 }
 
 } // namespace exabragg::render

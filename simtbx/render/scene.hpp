@@ -24,6 +24,14 @@ struct Slice {
   int first, count;
 
   [[nodiscard]] EXABRAGG_INLINE int end() const { return first + count; }
+  [[nodiscard]] EXABRAGG_INLINE bool holds(int i) const {
+    return static_cast<unsigned>(i - first) < static_cast<unsigned>(count);
+  }
+  /// The part that is also in `other`; its count may be negative.
+  [[nodiscard]] EXABRAGG_INLINE Slice within(Slice other) const {
+    const int from = physics::greater(first, other.first);
+    return {from, physics::lesser(end(), other.end()) - from};
+  }
 };
 
 struct PanelFrame {
@@ -98,6 +106,12 @@ struct Lattice {
   Mat3f coarse_reciprocal_cell;
   Vec3f edges_A;    ///< No orientation's rows are longer.
   float distortion; ///< Relative error in |q|, from rounding and from inexact mosaic rotations.
+
+  [[nodiscard]] EXABRAGG_INLINE double debye_waller(Miller index) const {
+    return b_factor_A2 == 0
+               ? 1
+               : physics::debye_waller(b_factor_A2, reciprocal_cell * index.as<double>());
+  }
 };
 
 struct Curve {
@@ -170,6 +184,19 @@ template <template <class> class List> struct ShotLists {
   }
 };
 
+/// Orientations in float32, stored by element so that lanes read neighbouring ones together.
+struct CoarseOrientations {
+  const float* elements;
+  std::int64_t count;
+
+  EXABRAGG_INLINE Mat3f operator[](int i) const {
+    const auto row = [&](const float* first) {
+      return Vec3f{first[i], first[count + i], first[2 * count + i]};
+    };
+    return {row(elements), row(elements + 3 * count), row(elements + 6 * count)};
+  }
+};
+
 template <class T> using ConstSpan = std::span<const T>;
 
 struct Scene : ShotLists<ConstSpan> {
@@ -189,10 +216,7 @@ struct Scene : ShotLists<ConstSpan> {
   [[nodiscard]] EXABRAGG_INLINE double weighted_intensity(const Lattice& lattice, Miller index,
                                                           int channel) const {
     const int row = amplitudes.row(index);
-    return row < 0 ? 0
-                   : weighted_intensity(row, channel) *
-                         physics::debye_waller(lattice.b_factor_A2,
-                                               lattice.reciprocal_cell * index.as<double>());
+    return row < 0 ? 0 : weighted_intensity(row, channel) * lattice.debye_waller(index);
   }
 
   /// The band's channels, counted from its first, in the bins from `low` to `high`.
@@ -201,10 +225,8 @@ struct Scene : ShotLists<ConstSpan> {
     return {first, channels_below[band.bins.first + high + 1] - first};
   }
 
-  [[nodiscard]] EXABRAGG_INLINE Mat3f coarse_orientation(int i) const {
-    const float* m = coarse.data() + i;
-    const auto n = static_cast<std::int64_t>(orientations.size());
-    return {{m[0], m[n], m[2 * n]}, {m[3 * n], m[4 * n], m[5 * n]}, {m[6 * n], m[7 * n], m[8 * n]}};
+  [[nodiscard]] EXABRAGG_INLINE CoarseOrientations coarse_orientations() const {
+    return {coarse.data(), static_cast<int>(orientations.size())};
   }
 };
 

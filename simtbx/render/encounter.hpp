@@ -1,0 +1,89 @@
+// What the traversal hands to a sink: a packet's rays, one reflection that they may meet, and the
+// sources and orientations in which they may meet it.
+#pragma once
+
+#include "simtbx/render/culling.hpp"
+
+namespace exabragg::render {
+
+struct Encounter {
+  const View& view;
+  const Lattice& lattice;
+  const Cluster& cluster;
+  const Band& band;
+  const Rays& rays;
+  Slice served; ///< The lanes whose turn it is.
+  Miller index;
+  Interval k;       ///< Outside this, no ray meets the reflection.
+  Vec3f deflection; ///< The middle of the rays' deflections.
+  Vec3f spread;     ///< In any orientation, a ray's h/k is within this of the middle one's.
+  Vec3f half_width; ///< Of the reflection's support.
+
+  [[nodiscard]] EXABRAGG_INLINE const Pencil& pencil() const {
+    return view.scene.pencils[band.pencil];
+  }
+  /// The band's channels that may lie in `within`, counted from its first.
+  [[nodiscard]] EXABRAGG_INLINE Slice channels(Interval within) const {
+    return view.scene.channels_in(band, band.bin(within.low), band.bin(within.high));
+  }
+
+  [[nodiscard]] EXABRAGG_INLINE VectorPerLane<double> deflections() const {
+    const Vec3 beam = pencil().direction;
+    VectorPerLane<double> result;
+    Worker::each([&](int l) { result.set(l, rays.direction[l] - beam); });
+    return result;
+  }
+
+  /// r_e² Φ Ω C P for each ray, or 0 if it is not the lane's turn.
+  [[nodiscard]] EXABRAGG_INLINE PerLane<double> weights() const {
+    const Pencil beam = pencil();
+    const double kahn = view.exposure.kahn_factor;
+    PerLane<double> result;
+    Worker::each([&](int l) {
+      const double weight = rays.polarized(l, beam, kahn);
+      result[l] = served.holds(Worker::lane(l)) ? weight : 0;
+    });
+    return result;
+  }
+
+  /// For each ray, the greatest k that is within the resolution limit.
+  [[nodiscard]] EXABRAGG_INLINE PerLane<double> wavenumber_limits() const {
+    const double q_max = view.exposure.q_max;
+    PerLane<double> result;
+    if (std::isinf(q_max)) {
+      Worker::each([&](int l) { result[l] = q_max; });
+    } else {
+      const VectorPerLane<double> all = deflections();
+      Worker::each([&](int l) { result[l] = physics::wavenumber_limit(all[l], q_max); });
+    }
+    return result;
+  }
+
+  /// Calls use(i) for each of the scene's orientations in which a ray may meet the reflection at a
+  /// k in `within`.
+  template <class Use>
+  EXABRAGG_INLINE void for_each_orientation(Interval within, const Use& use) const {
+    const Slice orientations = cluster.orientations;
+    const Vec3f middle = 0.5F * (within.low + within.high) * deflection;
+    const float half_span = (within.high - within.low) / (within.low + within.high);
+    const Vec3f target = index.as<float>();
+    const Vec3f margin = within.high * spread + half_width;
+    const CoarseOrientations coarse = view.scene.coarse_orientations();
+    Worker::search(
+        orientations.count,
+        [=](int i) {
+          const Vec3f h = coarse[orientations.first + i] * middle;
+          const Vec3f gap = absolute(h - target) - multiply_add(half_span, absolute(h), margin);
+          return physics::greater(gap.x, physics::greater(gap.y, gap.z)) <= 0;
+        },
+        [&](int i) { use(orientations.first + i); });
+  }
+
+  /// The part of `k` in which a ray may meet the reflection in one orientation.
+  [[nodiscard]] EXABRAGG_INLINE Interval k_in(int orientation) const {
+    const Vec3f middle = view.scene.coarse_orientations()[orientation] * deflection;
+    return Sweep{middle - spread, middle + spread}.meets(index.as<float>(), half_width, k);
+  }
+};
+
+} // namespace exabragg::render
