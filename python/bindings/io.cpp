@@ -72,6 +72,7 @@ void bind_description(py::module_& module) {
                     std::map<std::string, std::string>>(),
            "beam_direction"_a, "sensor_material"_a, "readout"_a, "sweep"_a, "time"_a,
            "provenance"_a);
+  module.def("laboratory_to_nexus", &laboratory_to_nexus, "beam_direction"_a);
   module.def("describe_images", &describe_images, "path"_a, "detector"_a, "description"_a,
              WithoutGil(), "Complete a file of full images as NXmx.");
   module.def(

@@ -14,6 +14,7 @@ from exabragg._simulator import Result, Simulator
 from exabragg._sparse_frames import SparseFrames
 from exabragg._spectrum import Spectrum
 from exabragg._structure_factors import StructureFactors
+from exabragg._truth.tables import Truth
 from exabragg._values import InputWarning
 from exabragg._view import view
 from exabragg._whitelist import Whitelist
@@ -37,6 +38,7 @@ __all__ = [
     "SparseFrames",
     "Spectrum",
     "StructureFactors",
+    "Truth",
     "Whitelist",
     "view",
 ]

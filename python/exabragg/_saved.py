@@ -22,15 +22,19 @@ _FORMAT_VERSION = 1
 _DETECTOR = "entry/instrument/detector"
 
 
-def open_saved(path: PathLike) -> "h5py.File":
-    """Opens a file, once it is known to be ours and to have all its parts."""
+def open_hdf5(path: PathLike) -> "h5py.File":
     import h5py
     import hdf5plugin  # noqa: F401 (it registers the bitshuffle filter)
 
     try:
-        file = h5py.File(path, "r")
+        return h5py.File(path, "r")
     except OSError as error:
         raise InputError(f"{path}: cannot read it as HDF5 ({error})") from None
+
+
+def open_saved(path: PathLike) -> "h5py.File":
+    """Opens a file, once it is known to be ours and to have all its parts."""
+    file = open_hdf5(path)
     try:
         _require_whole(file, Path(path))
     except InputError:

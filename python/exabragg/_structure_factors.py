@@ -2,10 +2,11 @@
 
 import reprlib
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from exabragg import _model
 from exabragg._amplitudes.atoms import read_model
@@ -17,10 +18,10 @@ from exabragg._amplitudes.reflections import (
     resolution_limit,
     side_by_side,
 )
-from exabragg._amplitudes.symmetry import Indices, Symmetry
+from exabragg._amplitudes.symmetry import Indices, Symmetry, keys
 from exabragg._amplitudes.transform import Parts, model_parts
 from exabragg._model import InputError
-from exabragg._values import Floats, PathLike, instance, number
+from exabragg._values import Floats, Integers, PathLike, instance, number
 
 
 class StructureFactors:
@@ -141,6 +142,25 @@ class StructureFactors:
         factors = np.array([1, *(group.at(energy_eV) for group in self._groups)], np.complex64)
         return np.asarray(np.abs(self._parts @ factors), np.float64)
 
+    def _rows_of(self, indices: NDArray[Any]) -> Integers:
+        """The place of each in `self.indices`, or -1."""
+        listed, order = self._sorted_keys
+        wanted = keys(indices)
+        places = np.searchsorted(listed, wanted).clip(max=len(listed) - 1)
+        return np.where(listed[places] == wanted, order[places], -1)
+
+    @cached_property
+    def _sorted_keys(self) -> tuple[Integers, Integers]:
+        packed = keys(self.indices)
+        order = np.argsort(packed, kind="stable")
+        return packed[order], order
+
+    def _subset(self, rows: Integers) -> Self:
+        state = self.__getstate__()
+        for name in ("indices", "_tables", "_parts"):
+            state[name] = None if state[name] is None else state[name][rows]
+        return self._from_state(state)
+
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> Self:
         result = cls.__new__(cls)
@@ -148,7 +168,8 @@ class StructureFactors:
         return result
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_native"}
+        derived = ("_native", "_sorted_keys")
+        return {name: value for name, value in vars(self).copy().items() if name not in derived}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         for value in state.values():

@@ -15,14 +15,6 @@ namespace {
 const std::string detector_path = "/entry/instrument/detector";
 const std::string root_axis = detector_path + "/transformations/root";
 
-/// The least rotation that puts the beam along -z, and then half a turn about y.
-Mat3 laboratory_to_nexus(Vec3 beam_direction) {
-  const Vec3 beam = unit(beam_direction);
-  const Vec3 across = cross(beam, {0, 0, -1});
-  const Vec3 axis = norm(across) > 1e-12 ? unit(across) : Vec3{0, 1, 0};
-  return diagonal(Vec3{-1, 1, -1}) * rotation(axis, std::atan2(norm(across), -beam.z));
-}
-
 void write_translation(const Group& group, const char* name, double length_mm, Vec3 direction,
                        const std::string& depends_on) {
   group.write(name, length_mm)
@@ -175,6 +167,13 @@ Group describe(const Group& file, const Detector& detector, const Description& d
 }
 
 } // namespace
+
+Mat3 laboratory_to_nexus(Vec3 beam_direction) {
+  const Vec3 beam = unit(beam_direction);
+  const Vec3 across = cross(beam, {0, 0, -1});
+  const Vec3 axis = norm(across) > 1e-12 ? unit(across) : Vec3{0, 1, 0};
+  return diagonal(Vec3{-1, 1, -1}) * rotation(axis, std::atan2(norm(across), -beam.z));
+}
 
 void describe_images(const std::filesystem::path& path, const Detector& detector,
                      const Description& description) {

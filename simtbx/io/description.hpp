@@ -31,6 +31,9 @@ struct Description {
   std::map<std::string, std::string> provenance{}; ///< Texts for /entry/exabragg.
 };
 
+/// The least rotation that puts the beam along -z, and then half a turn about y.
+Mat3 laboratory_to_nexus(Vec3 beam_direction);
+
 /// Each completes a file that FrameWriter or write_master wrote. Failures throw std::system_error.
 void describe_images(const std::filesystem::path& path, const Detector& detector,
                      const Description& description);

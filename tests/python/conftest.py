@@ -15,6 +15,10 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "exabra
 DIALS = Path(os.environ.get("EXABRAGG_DIALS", CACHE / "dials"))
 
 
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="give DIALS data sets of full size")
+
+
 def require(path, what):
     if not path.exists():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")

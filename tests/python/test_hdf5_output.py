@@ -61,6 +61,10 @@ def made_up(shape, dtype="float32", seed=0):
     return np.random.default_rng(seed).gamma(0.3, 1000, shape).astype(dtype)
 
 
+def write_image(writer, values):
+    writer.write_image(writer.request.job.shot(0), values, lambda _: None)
+
+
 def write_parts(writer, frames, parts, beams=None):
     writer.request.folder.mkdir()
     shot = writer.request.job.shot(0)
@@ -68,9 +72,9 @@ def write_parts(writer, frames, parts, beams=None):
         part = writer.open_part(numbers.start)
         for number in numbers:
             beam = shot.beam if beams is None else beams[number]
-            part.add(replace(shot, beam=beam), writer.encode(frames[number]))
+            part.add(replace(shot, beam=beam), writer.encode(shot, frames[number]))
         part.commit()
-    writer.finish()
+    writer.finish(lambda _: None)
 
 
 pytestmark = pytest.mark.filterwarnings("ignore::exabragg.InputWarning")
@@ -82,7 +86,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::exabragg.InputWarning")
 def test_an_image_reads_back_exactly(tmp_path, compression, dtype, size):
     writer = writer_for(tmp_path, compression=compression, replace={"[48, 40]": str(list(size))})
     values = made_up((1, *size[::-1]), dtype)
-    writer.write_image(writer.request.job.shot(0), values)
+    write_image(writer, values)
     with h5py.File(tmp_path / "out.h5") as file:
         np.testing.assert_array_equal(file["entry/data/data"][()], values, strict=True)
         assert file["entry/exabragg/job"][()].decode() == writer.request.job.text
@@ -107,7 +111,7 @@ def test_dxtbx_reads_unequal_panels_a_mask_a_spectrum_and_a_backward_scan(tmp_pa
     job = writer.request.job
     job.detector = job.detector.replace(masked=[[1, 2, 5, 60, 67]])
     values = made_up(job.detector.shape, "int32")
-    writer.write_image(job.shot(0), values)
+    write_image(writer, values)
     seen = json.loads(dials("python", "-c", READ_WITH_DXTBX, tmp_path / "out.h5"))
     assert seen["values"] == values.tolist()
     bad = np.zeros((67, 13), bool)
@@ -126,7 +130,7 @@ def test_dxtbx_reads_unequal_panels_a_mask_a_spectrum_and_a_backward_scan(tmp_pa
 def test_a_tilted_beam_keeps_its_angles_to_the_detector(tmp_path, dials):
     beam = np.array([0.04, -0.03, -math.sqrt(1 - 0.05**2)])
     writer = writer_for(tmp_path, replace={"[beam]": f"[beam]\ndirection = {beam.tolist()}"})
-    writer.write_image(writer.request.job.shot(0), made_up((1, 40, 48)))
+    write_image(writer, made_up((1, 40, 48)))
     seen = json.loads(dials("python", "-c", READ_WITH_DXTBX, tmp_path / "out.h5"))
     given = np.array([[-21, 18, -60], [1, 0, 0], [0, -1, 0]])
     np.testing.assert_allclose(np.array(seen["frames"][0]) @ (0, 0, -1), given @ beam, atol=1e-12)
@@ -177,7 +181,7 @@ def test_more_parts_than_a_reader_may_open_get_a_warning(tmp_path):
     for number in range(1, 901):
         os.link(folder / "frames_000000-000000.h5", folder / f"frames_{number}-{number}.h5")
     with pytest.warns(exabragg.InputWarning, match="901 parts.*ulimit -n 1802"):
-        writer.finish()
+        writer.finish(lambda _: None)
 
 
 def test_a_damaged_part_is_named(tmp_path):
@@ -185,7 +189,7 @@ def test_a_damaged_part_is_named(tmp_path):
     write_parts(writer, made_up((2, 1, 40, 48)), [range(1), range(1, 2)])
     os.truncate(tmp_path / "out_data" / "frames_000001-000001.h5", 3000)
     with pytest.raises(exabragg.InputError, match=r"frames_000001-000001\.h5 is damaged"):
-        writer.finish()
+        writer.finish(lambda _: None)
 
 
 @pytest.mark.parametrize("pixels", [[1919, 0, 1920 + 14, 0, 50], []])
@@ -207,7 +211,7 @@ def test_the_sparse_reader_refuses_what_it_would_misread(tmp_path):
     write_parts(writer, made_up((1, 1)), [range(1)])
     (tmp_path / "out_data").rename(tmp_path / "moved")
     full = writer_for(tmp_path, name="full.h5")
-    full.write_image(full.request.job.shot(0), made_up((1, 40, 48)))
+    write_image(full, made_up((1, 40, 48)))
     for name, message in ("out.h5", "needs"), ("full.h5", "no pixel list"), ("f.hkl", "as HDF5"):
         with pytest.raises(exabragg.InputError, match=f"{name}.* {message}"):
             exabragg.SparseFrames(tmp_path / name)

@@ -11,6 +11,7 @@ from typing import Any
 from exabragg._model import InputError
 from exabragg._output.files import atomically
 from exabragg._output.writer import Request, SeriesWriter
+from exabragg._truth.writer import TruthWriter
 
 _FORMAT_VERSION = 1
 
@@ -25,7 +26,7 @@ class Manifest:
     Comments in the job, and the folder that it lies in, are not part of it.
     """
 
-    def __init__(self, writer: SeriesWriter[Any]) -> None:
+    def __init__(self, writer: SeriesWriter[Any], truth: TruthWriter) -> None:
         request = writer.request
         job = request.job
         self.path = manifest_path(request)
@@ -33,6 +34,7 @@ class Manifest:
             "the version of exabragg": version("exabragg"),
             "--exact": request.exact,
             **writer.settings,
+            **truth.settings,
             **dict(_flattened(tomllib.loads(job.text))),
             **{f"the file {name}": _digest(path) for name, path in job.input_files.items()},
         }

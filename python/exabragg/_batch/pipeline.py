@@ -1,19 +1,18 @@
 """Rendering, copying and compressing frames ahead of the thread that writes them."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, Generic
+from typing import Generic
 
 import numpy as np
-from numpy.typing import NDArray
 
-from exabragg._job.loader import Job
-from exabragg._output.writer import Encoded
+from exabragg._output.writer import Encoded, SeriesWriter
 from exabragg._shot import Shot
 from exabragg._simulator import Result, Simulator
+from exabragg._truth.records import Records
 
 _AHEAD_BYTES = 1.5e9
 # Fewer than the results that a simulator keeps for reuse, so that a shot allocates none.
@@ -26,6 +25,7 @@ class Frame(Generic[Encoded]):
     number: int
     shot: Shot
     encoded: Encoded
+    truth: bytes
     render_seconds: float
 
 
@@ -38,11 +38,12 @@ class Pipeline(Generic[Encoded]):
     """One thread renders, in order; others copy each result to the host and encode it."""
 
     def __init__(
-        self, job: Job, simulator: Simulator, encode: Callable[[NDArray[Any]], Encoded], ahead: int
+        self, writer: SeriesWriter[Encoded], records: Records, simulator: Simulator, ahead: int
     ) -> None:
-        self._job = job
+        self._job = writer.request.job
         self._simulator = simulator
-        self._encode = encode
+        self._writer = writer
+        self._records = records
         self._ahead = ahead
         self._renderer = ThreadPoolExecutor(1, "exabragg-render")
         self._encoders = ThreadPoolExecutor(ahead, "exabragg-encode")
@@ -73,4 +74,5 @@ class Pipeline(Generic[Encoded]):
 
     def _finish(self, number: int, rendering: Future[tuple[Shot, Result]]) -> Frame[Encoded]:
         shot, result = rendering.result()
-        return Frame(number, shot, self._encode(np.asarray(result)), result.render_seconds)
+        encoded = self._writer.encode(shot, np.asarray(result))
+        return Frame(number, shot, encoded, self._records.encode(shot), result.render_seconds)

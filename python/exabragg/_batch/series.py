@@ -15,6 +15,7 @@ from exabragg._model import InputError
 from exabragg._output.files import remove_staged
 from exabragg._output.writer import SeriesWriter
 from exabragg._simulator import Simulator
+from exabragg._truth.writer import TruthWriter
 
 _log = logging.getLogger("exabragg")
 
@@ -35,8 +36,9 @@ class SeriesRun:
         self._frames = frames
         self._all = range(self._request.job.shots.count)
         self._overwrite = overwrite
+        self._truth = TruthWriter.of_series(writer)
         if team.rank == 0:
-            self._manifest = Manifest(writer)
+            self._manifest = Manifest(writer, self._truth)
             self._check_existing(resume)
 
     def run(self, simulator: Simulator) -> Progress:
@@ -65,7 +67,7 @@ class SeriesRun:
             raise InputError(f"-o {path}: its frames go in {folder}, which is a file; move that")
         if self._overwrite:
             return
-        finished = self._writer.finished()
+        finished = self._writer.finished() + self._truth.records.finished()
         begun = ranges.count(ranges.missing(self._frames, finished)) < len(self._frames)
         # A shard with no frames of its own may find the series complete.
         if not resume and (begun or (path.exists() and self._frames)):
@@ -79,8 +81,9 @@ class SeriesRun:
     def _prepare(self) -> list[range]:
         """Readies the output, in an order that a kill cannot turn into a wrong series."""
         if self._overwrite:
-            self._request.path.unlink(missing_ok=True)
+            self._unfinish()
             self._writer.remove_frames()
+            self._truth.records.remove_all()
         self._request.folder.mkdir(exist_ok=True)
         if self._overwrite or not self._manifest.path.exists():
             self._manifest.write()
@@ -89,18 +92,29 @@ class SeriesRun:
         if self._frames == self._all:  # Otherwise another shard may be writing these.
             remove_staged(self._request.path)
             remove_staged(self._manifest.path)
-        missing = ranges.missing(self._frames, self._writer.finished())
+        self._truth.records.remove_leftovers(self._frames)
+        missing = self._missing(self._frames)
         if missing:
-            self._request.path.unlink(missing_ok=True)
+            self._unfinish()
         if before := len(self._frames) - ranges.count(missing):
             _log.info("resuming: %d of %d frames are already saved", before, len(self._frames))
         return missing
 
+    def _missing(self, wanted: range) -> list[range]:
+        """Those that lack their pixels or their truth."""
+        gaps = ranges.missing(wanted, self._writer.finished())
+        gaps += ranges.missing(wanted, self._truth.records.finished())
+        return ranges.missing(wanted, ranges.missing(wanted, gaps))
+
+    def _unfinish(self) -> None:
+        self._writer.unfinish()
+        self._truth.remove_files()
+
     def _work(self, simulator: Simulator, mine: list[range], progress: Progress) -> None:
         job = self._request.job
         ahead = frames_ahead(job.frame_bytes(exact=self._request.exact), self._team.cores)
-        saver = Saver(self._writer, progress.mine)
-        with closing(Pipeline(job, simulator, self._writer.encode, ahead)) as pipeline:
+        saver = Saver(self._writer, self._truth.records, progress.mine)
+        with closing(Pipeline(self._writer, self._truth.records, simulator, ahead)) as pipeline:
             try:
                 for frame in pipeline.frames(chain.from_iterable(mine)):
                     if frame is not None:
@@ -113,16 +127,19 @@ class SeriesRun:
                 saver.save()
 
     def _conclude(self, progress: Progress) -> None:
-        lacking = ranges.missing(self._all, self._writer.finished())
+        lacking = self._missing(self._all)
         if not lacking:
-            self._writer.finish()
-            _log.info("wrote %s, with %d frames", self._request.path, len(self._all))
+            self._truth.write_files()
+            self._writer.finish(self._truth.add_tables)
+            images = self._writer.images
+            name = self._request.path if images is None else images.template
+            _log.info("wrote %s, with %d frames", name, len(self._all))
         elif progress.mine.stopped_by is not None:
             saved = f" with {progress.saved} of {len(self._frames)} frames saved; --resume goes on"
             raise signals.Stopped(progress.mine.stopped_by, saved)
         elif self._frames != self._all:
             _log.info(
-                "this shard is saved; %s will appear when the other %d frames are",
+                "this shard is saved; %s will be whole when the other %d frames are",
                 self._request.path,
                 ranges.count(lacking),
             )

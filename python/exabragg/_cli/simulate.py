@@ -28,6 +28,7 @@ from exabragg._output.writer import ImageWriter, Request, SeriesWriter
 from exabragg._series.simulator import PlanSimulator
 from exabragg._shot import Shot
 from exabragg._simulator import Simulator
+from exabragg._truth.writer import TruthWriter
 from exabragg._values import warn
 from exabragg._view import view
 
@@ -45,10 +46,12 @@ def _shard(text: str) -> tuple[int, int]:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_job_arguments(parser)
     add = parser.add_argument
-    add("-o", "--output", type=Path, required=True, metavar="OUT", help="a .h5 or .npy file")
+    add("-o", "--output", type=Path, required=True, metavar="OUT", help=".h5, .cbf, .img or .npy")
     add("--preview", type=Path, metavar="PNG", help="draw the first image")
     add("--report", type=Path, metavar="R.json", help="write the backend, memory and times")
     add("--compression", choices=CODECS, help="default: bitshuffle for a series, none for an image")
+    add("--truth", action="store_true", help="write an image's .expt and .mtz, as a series does")
+    add("--reflections", action="store_true", help="add each spot's place and photons to the truth")
     series = parser.add_argument_group("series")
     existing = series.add_mutually_exclusive_group()
     existing.add_argument("--resume", action="store_true", help="make only the missing frames")
@@ -110,7 +113,7 @@ def _simulate(call: argparse.Namespace, team: Team) -> None:
     if call.preview is not None and call.preview.suffix.lower() != ".png":
         raise InputError(f"--preview {call.preview}: give a name that ends in .png")
     job.require_memory(exact=call.exact)
-    writer = format_(Request(job, paths["-o"], call.exact, call.compression))
+    writer = format_(Request(job, paths["-o"], call.exact, call.compression, call.reflections))
     extras = _Extras(job, paths.get("--preview"), paths.get("--report"))
     if job.shots.is_series and isinstance(writer, SeriesWriter):
         _simulate_series(call, team, writer, extras)
@@ -142,13 +145,21 @@ def _simulate_image(call: argparse.Namespace, writer: ImageWriter, extras: _Extr
         raise InputError(f"-o {call.output}: this is a series; give --overwrite to replace it")
     if call.resume:
         _log.info("a single image has nothing to resume, so it is rendered afresh")
+    beside = request.path.with_name(f"{request.path.stem}_truth")
+    truth = TruthWriter(writer, beside if call.truth or call.reflections else None)
     simulator = _simulator(request)
     shot = request.job.shot(0)
     result = simulator._render(shot)
     values = np.asarray(result)
+    truth.take_only(shot)
     with signals.uninterrupted():
-        writer.write_image(shot, values)
-        if isinstance(writer, SeriesWriter) and call.overwrite:
+        writer.write_image(shot, values, truth.add_tables)
+        truth.remove_files()
+        truth.write_files()
+        if isinstance(writer, SeriesWriter) and call.overwrite and manifest_path(request).exists():
+            replaced = TruthWriter.of_series(writer)
+            replaced.remove_files()
+            replaced.records.remove_all()
             writer.remove_frames()
             manifest_path(request).unlink(missing_ok=True)
     if extras.preview is not None:

@@ -19,6 +19,7 @@ class Shots:
 
     Attributes:
         count: The number of shots.
+        template: What they vary. Its cell is a stand-in where the job has none of its own.
         is_series: Whether the job asks for a data set, even one of a single shot.
     """
 
@@ -27,16 +28,16 @@ class Shots:
     ) -> None:
         self._tables, self._detector, self._amplitudes = tables, detector, amplitudes
         self._further = (tables.shots and tables.shots.structures) or []
-        self._template = _first_shot(tables, _ANY_CELL)
-        if self._further and not self._template.lattices:
+        self.template = _first_shot(tables, _ANY_CELL)
+        if self._further and not self.template.lattices:
             raise InputError("shots.structures has no use without a crystal")
-        self.variation = Variation(self._template, 1 + len(self._further), **_keys(tables))
+        self.variation = Variation(self.template, 1 + len(self._further), **_keys(tables))
         self.count = self.variation.count
         self.is_series = tables.shots is not None
 
     @cached_property
     def plan(self) -> Plan:
-        template, first = self._template, self._amplitudes()
+        template, first = self.template, self._amplitudes()
         if first is None:
             return Plan(template, self.variation, self._detector, [])
         structures = [first, *(table.build() for table in self._further)]

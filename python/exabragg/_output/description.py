@@ -1,4 +1,4 @@
-"""What an HDF5 file says about a job's frames."""
+"""What output files say about a job's frames."""
 
 import logging
 from datetime import UTC, datetime
@@ -8,15 +8,18 @@ import numpy as np
 
 from exabragg import _io
 from exabragg._beam import Beam
+from exabragg._layout import unit
 from exabragg._noise import Noise
 from exabragg._output.writer import Request
+from exabragg._scan import Scan
+from exabragg._shot import Shot
 from exabragg._values import Floats
 
 
 def describe(request: Request) -> _io.Description:
     job = request.job
     first = job.shot(0)
-    direction = _beam_axis(first.beam)
+    direction = beam_axis(first.beam)
     if np.linalg.norm(direction - (0, 0, -1)) > 1e-9:
         logging.getLogger("exabragg").info(
             "NeXus has the beam on its axis, so the file's geometry is turned to put it there"
@@ -25,24 +28,40 @@ def describe(request: Request) -> _io.Description:
         beam_direction=direction,
         sensor_material=job.detector.material or "Si",
         readout=_readout(first.noise),
-        sweep=first.scan._native if first.scan is not None and first.scan.width_deg else None,
+        sweep=None if (sweep := sweep_of(first)) is None else sweep._native,
         time=f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
-        provenance={
-            "version": version("exabragg"),
-            "job": job.text,
-            "mode": "exact" if request.exact else "default",
-        },
+        provenance=provenance(request),
     )
 
 
+def provenance(request: Request) -> dict[str, str]:
+    mode = "exact" if request.exact else "default"
+    return {"version": version("exabragg"), "job": request.job.text, "mode": mode}
+
+
+def sweep_of(first: Shot) -> Scan | None:
+    """The first frame's rotation; None for stills."""
+    return first.scan if first.scan is not None and first.scan.width_deg else None
+
+
+def trusted_range(noise: Noise | None) -> tuple[int, int]:
+    """Readers trust both ends, so a saturated pixel lies beyond the upper one."""
+    return 0, 2**31 - 1 if noise is None else noise.saturation - 1
+
+
+def polarization(beam: Beam, direction: Floats) -> tuple[float, Floats]:
+    """The fraction and the normal of DIALS and XDS, for a beam that travels along `direction`."""
+    normal = np.cross(beam.polarization_axis, direction)
+    if np.linalg.norm(normal) < 1e-9:  # Only an unpolarized beam has such an axis: any will do.
+        normal = np.cross(np.eye(3)[np.abs(direction).argmin()], direction)
+    return (1 + beam.kahn_factor) / 2, unit(normal)
+
+
 def _readout(noise: Noise | None) -> _io.Readout:
-    if noise is None:
-        return _io.Readout()
-    # Readers trust the file's saturation value itself, and a saturated pixel must lie beyond it.
-    return _io.Readout(lowest=0, saturation=noise.saturation - 1, gain=noise.gain)
+    return _io.Readout() if noise is None else _io.Readout(*trusted_range(noise), noise.gain)
 
 
-def _beam_axis(beam: Beam) -> Floats:
+def beam_axis(beam: Beam) -> Floats:
     """The nominal direction if it lies among the sources' own, and otherwise their mean."""
     nominal = beam.direction / np.linalg.norm(beam.direction)
     if beam.directions is None:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from exabragg._model import InputError
+from exabragg._output.frame_files import CbfWriter, SmvWriter
 from exabragg._output.hdf5 import Hdf5Writer
 from exabragg._output.npy import NpyWriter
 from exabragg._output.writer import ImageWriter
@@ -11,6 +12,9 @@ _WRITERS: dict[str, type[ImageWriter]] = {
     ".h5": Hdf5Writer,
     ".hdf5": Hdf5Writer,
     ".nxs": Hdf5Writer,
+    ".cbf": CbfWriter,
+    ".img": SmvWriter,
+    ".smv": SmvWriter,
     ".npy": NpyWriter,
 }
 

@@ -17,8 +17,8 @@ from exabragg import _io
 from exabragg._model import InputError
 from exabragg._output import files
 from exabragg._output.codecs import CODECS, Bytes
-from exabragg._output.description import describe
-from exabragg._output.writer import Part, Request, SeriesWriter
+from exabragg._output.description import describe, trusted_range
+from exabragg._output.writer import AddTables, Images, Part, Request, SeriesWriter
 from exabragg._shot import Shot
 from exabragg._values import warn
 
@@ -35,6 +35,8 @@ class Chunk:
 
 
 class Hdf5Writer(SeriesWriter[Chunk]):
+    holds_tables = True
+
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         job = request.job
@@ -52,29 +54,37 @@ class Hdf5Writer(SeriesWriter[Chunk]):
     def settings(self) -> dict[str, str]:
         return {"--compression": self._compression, "the file format": str(_io.FORMAT_VERSION)}
 
-    def encode(self, values: NDArray[Any]) -> Chunk:
+    @property
+    def images(self) -> Images | None:
+        job = self.request.job
+        if job.whitelist is not None:
+            return None
+        return Images(self.request.path, trusted_range(job.shots.template.noise), is_nxmx=True)
+
+    def encode(self, shot: Shot, values: NDArray[Any]) -> Chunk:
         if values.size != math.prod(self._shape):
             values = self._padded(values)
         return Chunk(CODECS[self._compression](values), _io.PixelType[values.dtype.name])
 
-    def write_image(self, shot: Shot, values: NDArray[Any]) -> None:
-        chunk = self.encode(values)
+    def write_image(self, shot: Shot, values: NDArray[Any], add_tables: AddTables) -> None:
+        chunk = self.encode(shot, values)
         with files.atomically(self.request.path) as staged:
             frames = self.create(staged, chunk.type)
             frames.append(chunk.content, shot.beam._native)
             frames.close()
             self._describe(staged)
+            add_tables(staged)
 
     def open_part(self, first: int) -> Part[Chunk]:
         return _Part(self, first)
 
     def finished(self) -> list[range]:
-        return [frames for frames, _ in self._parts()]
+        return [frames for frames, _ in files.parts(self.request.folder, _FINISHED)]
 
-    def finish(self) -> None:
+    def finish(self, add_tables: AddTables) -> None:
         sources = []
         reached = 0
-        for frames, path in self._parts():
+        for frames, path in files.parts(self.request.folder, _FINISHED):
             if frames.stop > reached:  # Parts overlap if two runs took the same frames.
                 relative = path.relative_to(self.request.path.parent)
                 sources.append(_io.FrameSource(relative, reached - frames.start, len(frames)))
@@ -87,26 +97,17 @@ class Hdf5Writer(SeriesWriter[Chunk]):
         with files.atomically(self.request.path) as staged:
             _io.write_master(staged, sources)
             self._describe(staged)
+            add_tables(staged)
 
     def remove_leftovers(self, frames: range) -> None:
-        for name, path in self._named(_STAGED):
-            if int(name[1]) in frames:
-                path.unlink(missing_ok=True)
+        files.remove_numbered(self.request.folder, _STAGED, frames)
 
     def remove_frames(self) -> None:
-        for _, path in self._named(_FINISHED) + self._named(_STAGED):
-            path.unlink()
+        for pattern in (_FINISHED, _STAGED):
+            files.remove_numbered(self.request.folder, pattern)
 
     def create(self, path: Path, kind: _io.PixelType) -> _io.FrameWriter:
         return _io.FrameWriter(path, self._shape, kind, _io.Compression[self._compression])
-
-    def _named(self, pattern: re.Pattern[str]) -> list[tuple[re.Match[str], Path]]:
-        paths = self.request.folder.glob("*")
-        return [(name, path) for path in paths if (name := pattern.fullmatch(path.name))]
-
-    def _parts(self) -> list[tuple[range, Path]]:
-        parts = [(range(int(n[1]), int(n[2]) + 1), path) for n, path in self._named(_FINISHED)]
-        return sorted(parts, key=lambda part: part[0].start)
 
     def _padded(self, values: NDArray[Any]) -> NDArray[Any]:
         frame = np.zeros(self._shape, values.dtype)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from exabragg._model import InputError
 from exabragg._output.files import atomically
-from exabragg._output.writer import ImageWriter, Request
+from exabragg._output.writer import AddTables, ImageWriter, Request
 from exabragg._shot import Shot
 
 
@@ -19,7 +19,7 @@ class NpyWriter(ImageWriter):
                 f"--compression {request.compression}: a .npy file has none; give -o a .h5 file"
             )
 
-    def write_image(self, shot: Shot, values: NDArray[Any]) -> None:
+    def write_image(self, shot: Shot, values: NDArray[Any], add_tables: AddTables) -> None:
         with atomically(self.request.path) as staged, staged.open("wb") as file:
             # numpy.save would not say why a write failed.
             header = np.lib.format.header_data_from_array_1_0(values)

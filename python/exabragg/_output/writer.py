@@ -1,9 +1,10 @@
 """What the command needs of an output format."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
 
@@ -11,6 +12,8 @@ from exabragg._job.loader import Job
 from exabragg._shot import Shot
 
 Encoded = TypeVar("Encoded")
+AddTables: TypeAlias = Callable[[Path], None]
+"""Adds the truth's tables to an HDF5 file."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class Request:
     path: Path
     exact: bool
     compression: str | None
+    reflections: bool = False
 
     @property
     def folder(self) -> Path:
@@ -28,14 +32,41 @@ class Request:
         return self.path.with_name(f"{self.path.stem}_data")
 
 
+@dataclass(frozen=True)
+class Images:
+    """How other programs find a request's frames, and which values they may trust.
+
+    Where each frame has a file, the last `digits` #s of `template` stand for its number, from 1.
+    """
+
+    template: Path
+    trusted: tuple[int, int]
+    digits: int = 0
+    is_nxmx: bool = False
+
+    def path_of(self, number: int) -> Path:
+        if not self.digits:
+            return self.template
+        stem = f"{self.template.stem[: -self.digits]}{number + 1:0{self.digits}}"
+        return self.template.with_stem(stem)
+
+
 class ImageWriter(ABC):
     """Construction touches no file, and raises InputError if the format cannot hold the request."""
+
+    holds_tables: ClassVar[bool] = False
+    """Whether it calls `add_tables`. Otherwise those get a file of their own."""
 
     def __init__(self, request: Request) -> None:
         self.request = request
 
+    @property
+    def images(self) -> Images | None:
+        """None if DIALS cannot open the output."""
+        return None
+
     @abstractmethod
-    def write_image(self, shot: Shot, values: NDArray[Any]) -> None:
+    def write_image(self, shot: Shot, values: NDArray[Any], add_tables: AddTables) -> None:
         """Replaces the output by a single image, atomically."""
 
 
@@ -63,7 +94,7 @@ class SeriesWriter(ImageWriter, Generic[Encoded]):
         """Options, by name, that must not change when a series is resumed."""
 
     @abstractmethod
-    def encode(self, values: NDArray[Any]) -> Encoded:
+    def encode(self, shot: Shot, values: NDArray[Any]) -> Encoded:
         """The slow part of writing a frame. It should release the GIL."""
 
     @abstractmethod
@@ -74,8 +105,12 @@ class SeriesWriter(ImageWriter, Generic[Encoded]):
         """The frames that any process has committed."""
 
     @abstractmethod
-    def finish(self) -> None:
+    def finish(self, add_tables: AddTables) -> None:
         """Writes what marks the series as whole, once every frame is finished. It may repeat."""
+
+    def unfinish(self) -> None:
+        """Removes that mark."""
+        self.request.path.unlink(missing_ok=True)
 
     @abstractmethod
     def remove_leftovers(self, frames: range) -> None:

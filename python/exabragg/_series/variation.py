@@ -110,6 +110,10 @@ class Variation:
     def moves_detector(self) -> bool:
         return bool(self.variables.keys() & {"distance_mm", "beam_centre_shift_mm"})
 
+    @property
+    def changes_energy(self) -> bool:
+        return bool(self.spectrum or self.records or "energy_eV" in self.variables)
+
     def draws(self, number: int) -> "Draws":
         return Draws(self.variables, self._seed, number)
 

@@ -1,0 +1,142 @@
+"""miniCBF and SMV output: a file for each frame, which gets its name only when it is whole."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar
+
+from numpy.typing import NDArray
+
+from exabragg import _cbf, _smv
+from exabragg._beam import Beam
+from exabragg._detector import Detector
+from exabragg._model import InputError
+from exabragg._output import files
+from exabragg._output.description import trusted_range
+from exabragg._output.writer import AddTables, Images, Part, Request, SeriesWriter
+from exabragg._output.xds import xds_input
+from exabragg._plain_header import FORMAT_VERSION, PlainHeader
+from exabragg._scan import Scan
+from exabragg._shot import Shot
+from exabragg._values import warn
+
+_STAGED = re.compile(r"\.frame_(\d+)\.[\w.]+\.partial")
+
+
+class _FrameFilesWriter(SeriesWriter[None]):
+    """The thread that encodes a frame writes it too, so a part has nothing left to do."""
+
+    _KIND: ClassVar[str]
+    _XDS_DETECTOR: ClassVar[str]
+    _TRUSTED: ClassVar[tuple[int, int]]
+    _header: Callable[[Detector, Beam, Scan | None], PlainHeader]
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        job, shot = request.job, request.job.shots.template
+        if request.compression is not None:
+            raise InputError(f"--compression: {self._KIND} has no choice of it; give -o a .h5 file")
+        try:
+            if job.whitelist is not None:
+                raise InputError(f"{self._KIND} holds every pixel, not a whitelist: write HDF5")
+            if job.shots.variation.moves_detector:
+                raise InputError(
+                    f"shots.distance_mm and beam_centre_shift_mm: a series of {self._KIND} has "
+                    "one detector, and each header would misplace it; write HDF5"
+                )
+            self._header(job.detector, shot.beam, job.shots.variation.scan)
+        except InputError as error:
+            raise InputError(f"-o {request.path.name}: {job.path}: {error}") from None
+        if shot.noise is None:
+            warn(f"{self._KIND} holds whole counts, so photons are rounded: add [noise] to count")
+        elif shot.noise.offset < self._TRUSTED[0]:
+            warn(f"readers of {self._KIND} take a count of 0 as a bad pixel: give noise.offset")
+        self._ending = request.path.suffix.lower()
+        self._finished = re.compile(rf"frame_(\d+)\{self._ending}")
+        self._xds_path = request.folder / "XDS.INP"
+
+    @property
+    def images(self) -> Images:
+        request, shots = self.request, self.request.job.shots
+        lowest, highest = trusted_range(shots.template.noise)
+        trusted = max(lowest, self._TRUSTED[0]), min(highest, self._TRUSTED[1])
+        if not shots.is_series:
+            return Images(request.path, trusted)
+        digits = max(len(str(shots.count)), 5)
+        template = request.folder / f"frame_{'#' * digits}{self._ending}"
+        return Images(template, trusted, digits=digits)
+
+    @property
+    def settings(self) -> dict[str, str]:
+        return {"the file format": f"{self._ending} {FORMAT_VERSION}"}
+
+    def write_image(self, shot: Shot, values: NDArray[Any], add_tables: AddTables) -> None:
+        self.encode(shot, values)
+
+    def encode(self, shot: Shot, values: NDArray[Any]) -> None:
+        self._write(self.images.path_of(shot.number), shot, values)
+
+    @abstractmethod
+    def _write(self, path: Path, shot: Shot, values: NDArray[Any]) -> None: ...
+
+    def open_part(self, first: int) -> Part[None]:
+        return _Written()
+
+    def finished(self) -> list[range]:
+        found = files.named(self.request.folder, self._finished)
+        return [range(int(name[1]) - 1, int(name[1])) for name, _ in found]
+
+    def finish(self, add_tables: AddTables) -> None:
+        job, first = self.request.job, self.request.job.shot(0)
+        header = self._header(job.detector, first.beam, first.scan)
+        if header.width_deg:
+            with files.atomically(self._xds_path) as staged:
+                staged.write_text(xds_input(job, header, self.images, self._XDS_DETECTOR))
+
+    def unfinish(self) -> None:
+        super().unfinish()
+        self._xds_path.unlink(missing_ok=True)
+
+    def remove_leftovers(self, frames: range) -> None:
+        numbers = range(frames.start + 1, frames.stop + 1)
+        files.remove_numbered(self.request.folder, _STAGED, numbers)
+
+    def remove_frames(self) -> None:
+        self._xds_path.unlink(missing_ok=True)
+        for pattern in (self._finished, _STAGED):
+            files.remove_numbered(self.request.folder, pattern)
+
+
+class _Written(Part[None]):
+    def add(self, shot: Shot, frame: None) -> None:
+        pass
+
+    def commit(self) -> None:
+        pass
+
+    def discard(self) -> None:
+        pass
+
+
+class CbfWriter(_FrameFilesWriter):
+    _KIND = "miniCBF"
+    _XDS_DETECTOR = "PILATUS"
+    _TRUSTED = (0, _cbf.MOST_COUNTS - 1)
+    _header = staticmethod(_cbf.cbf_header)
+
+    def _write(self, path: Path, shot: Shot, values: NDArray[Any]) -> None:
+        detector, cutoff = self.request.job.detector, self.images.trusted[1]
+        _cbf.write_cbf(path, values, detector, shot.beam, shot.scan, saturation=cutoff)
+
+
+class SmvWriter(_FrameFilesWriter):
+    _KIND = "SMV"
+    _XDS_DETECTOR = "ADSC"
+    _TRUSTED = (1, _smv.MOST_COUNTS - 1)
+    _header = staticmethod(_smv.smv_header)
+
+    def _write(self, path: Path, shot: Shot, values: NDArray[Any]) -> None:
+        detector = self.request.job.detector
+        gain, offset = (1, 0) if shot.noise is None else (shot.noise.gain, shot.noise.offset)
+        _smv.write_smv(path, values, detector, shot.beam, shot.scan, gain=gain, pedestal=offset)

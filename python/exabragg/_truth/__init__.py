@@ -1,0 +1,1 @@
+"""What was simulated, written beside the images."""
