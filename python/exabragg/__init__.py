@@ -1,5 +1,7 @@
 """A fast simulator of X-ray diffraction images, for CPUs and GPUs."""
 
+import typing as _typing
+
 from exabragg._amplitudes.dispersion import Sites
 from exabragg._background import Background
 from exabragg._beam import Beam
@@ -18,6 +20,9 @@ from exabragg._truth.tables import Truth
 from exabragg._values import InputWarning
 from exabragg._view import view
 from exabragg._whitelist import Whitelist
+
+if not _typing.TYPE_CHECKING:
+    from exabragg._loading import on_demand as __getattr__  # noqa: F401
 
 __all__ = [
     "Background",
