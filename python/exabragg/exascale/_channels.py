@@ -1,0 +1,70 @@
+"""The device, and the amplitudes of each energy channel."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from exabragg._model import InputError
+from exabragg.exascale._library import Library, Table
+from exabragg.exascale._settings import Settings, whole
+
+
+class gpu_instance(Settings):
+    """Chooses the GPU, if nothing has been rendered yet. A CPU build has no use for it."""
+
+    def __init__(self, deviceId: int = -1) -> None:
+        self._device = whole("deviceId", deviceId, -1, 1 << 16)
+        if self._device >= 0:
+            os.environ["KOKKOS_DEVICE_ID"] = str(self._device)
+
+    def get_deviceID(self) -> int:
+        return self._device
+
+    def finalize_kokkos(self) -> None:
+        """Does nothing: Kokkos ends with the process."""
+
+
+class gpu_energy_channels(Settings):
+    """A table of amplitudes in P1 for each channel. `gpu_instance` chooses the device."""
+
+    def __init__(self, deviceId: int = -1) -> None:
+        self._device = whole("deviceId", deviceId, -1, 1 << 16)
+        self._library = Library()
+
+    def get_deviceID(self) -> int:
+        return self._device
+
+    def get_nchannels(self) -> int:
+        return len(self._library.tables)
+
+    def structure_factors_to_GPU_direct(
+        self, dummy_int: int, indices: Any, amplitudes: Any
+    ) -> None:
+        """Adds the next channel, whatever `dummy_int` is."""
+        tables = self._library.tables
+        tables.append(Table.of(indices, amplitudes, tables[-1] if tables else None))
+
+    def structure_factors_replace_GPU_direct(
+        self, ichannel: int, indices: Any, amplitudes: Any
+    ) -> None:
+        """Calls that were made before keep the old amplitudes."""
+        self._library.tables[ichannel] = Table.of(indices, amplitudes, self._table(ichannel))
+
+    def print_Fhkl(self, channel: int, first_element: int, last_element: int) -> None:
+        """Prints part of the box of all indices, in which l runs fastest."""
+        table = self._table(channel)
+        places = table.indices - table.indices.min(axis=0)
+        flat = np.ravel_multi_index(tuple(places.T), places.max(axis=0) + 1)
+        listed = dict(zip(flat.tolist(), table.amplitudes.tolist(), strict=True))
+        for element in range(first_element, last_element):
+            print(f"Fhkl[{element}] = {listed.get(element, 0):f}")
+
+    def _table(self, channel: int) -> Table:
+        tables = self._library.tables
+        if not 0 <= channel < len(tables):
+            raise InputError(
+                f"there is no channel {channel} among {len(tables)}: "
+                "add it with structure_factors_to_GPU_direct"
+            )
+        return tables[channel]

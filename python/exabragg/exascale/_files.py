@@ -1,0 +1,158 @@
+"""nanoBragg's image as files, and as dxtbx's models."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from exabragg._beam import Beam
+from exabragg._cbf import MOST_COUNTS as MOST_CBF_COUNTS
+from exabragg._cbf import cbf_header, write_cbf
+from exabragg._detector import Detector
+from exabragg._model import InputError
+from exabragg._scan import Scan
+from exabragg._smv import MOST_COUNTS, smv_header, write_smv
+from exabragg._values import Floats, PathLike, warn
+from exabragg.exascale._image import Image
+from exabragg.exascale._panels import Face, Sensor, detector_of
+from exabragg.exascale._rays import Ray
+from exabragg.exascale._settings import Setting, Vector, flag, one_of, signed
+
+_BRIGHTEST = 55000
+
+
+class Files(Image):
+    """Files and dxtbx's models are in DIALS's frame, whatever `beamcenter_convention` is."""
+
+    cbf_int = Setting(False, flag)
+
+    def get_intfile_scale(self, intfile_scale: float = 0) -> float:
+        """`intfile_scale` if it is above 0; otherwise what takes the brightest pixel to 55000."""
+        if (scale := signed("intfile_scale", intfile_scale)) > 0:
+            return scale
+        brightest = float(self._values().max())
+        return _BRIGHTEST / brightest if brightest > 0 else 1.0
+
+    def _scaled(self, intfile_scale: float) -> Floats:
+        return self._values() * self.get_intfile_scale(intfile_scale)
+
+    def to_smv_format(
+        self, fileout: PathLike, intfile_scale: float = 0, debug_x: int = -1, debug_y: int = -1
+    ) -> None:
+        """Values are scaled, rounded down and held within 0 to 65534."""
+        self.to_smv_format_py(fileout, intfile_scale, debug_x, debug_y)
+
+    def to_smv_format_py(
+        self,
+        fileout: PathLike,
+        intfile_scale: float = 0,
+        debug_x: int = -1,
+        debug_y: int = -1,
+        rotmat: bool = False,
+        extra: str | None = None,
+        verbose: bool = False,
+        gz: bool = False,
+    ) -> None:
+        """`rotmat` and `extra` add to the header, and `gz` adds .gz to the name."""
+        one_of((-1, -1))("debug_x, debug_y", (debug_x, debug_y))
+        cell = f"DIRECT_SPACE_ABC={','.join(map(repr, self._edges_A.ravel().tolist()))};\n"
+        write_smv(
+            Path(os.fspath(fileout) + (".gz" if gz else "")),
+            np.floor(self._scaled(intfile_scale)).clip(max=MOST_COUNTS - 1),
+            *self._plain_models(smv_header),
+            exposure_s=self.exposure_s,
+            gain=self.quantum_gain,
+            pedestal=self.adc_offset_adu,
+            extra=(cell if rotmat else "") + (extra or ""),
+        )
+
+    def to_cbf(
+        self,
+        cbf_filename: PathLike,
+        toggle_conventions: bool = False,
+        intfile_scale: float = 1.0,
+        cbf_int: bool = False,
+    ) -> None:
+        """A miniCBF of int32. Values are scaled and rounded; with `cbf_int`, towards 0."""
+        values = self._scaled(intfile_scale)
+        if 0 < (brightest := values.max()) < 1 or brightest > MOST_CBF_COUNTS:
+            warn(
+                f"to_cbf writes whole numbers up to {MOST_CBF_COUNTS}, and the brightest pixel is "
+                f"{brightest:.3g}: give intfile_scale, or 0 to have it picked"
+            )
+        counts = np.trunc(values) if cbf_int or self.cbf_int else values
+        models = self._plain_models(cbf_header)
+        write_cbf(Path(cbf_filename), counts, *models, exposure_s=self.exposure_s)
+
+    def to_nexus_nxmx(
+        self, nxmx_filename: PathLike, toggle_conventions: bool = False, intfile_scale: float = 1.0
+    ) -> None:
+        """Needs dxtbx."""
+        from exabragg.exascale import _dxtbx
+
+        images = _dxtbx.imageset(self._scaled(intfile_scale), self.detector, self.beam)
+        _dxtbx.write_nxmx(Path(nxmx_filename), images)
+
+    def _plain_models(
+        self, header: Callable[[Detector, Beam, Scan], object]
+    ) -> tuple[Detector, Beam, Scan]:
+        """The geometry, or the nearest that the `header` of a format can state."""
+        face, forward, axis = self._face, self._forward, self.spindle_axis
+
+        def models(face: Face, forward: Vector, axis: Vector) -> tuple[Detector, Beam, Scan]:
+            return (
+                detector_of((face,), Sensor()),
+                Beam(wavelength_A=self.wavelength_A, fluence_per_m2=0, direction=forward),
+                Scan(axis=axis, start_deg=self.phi_deg, width_deg=self.osc_deg),
+            )
+
+        given = models(face, forward, axis if self.phi_deg or self.osc_deg else face.fast_axis)
+        try:
+            header(*given)
+        except InputError as error:
+            x, y = self._centre_mm
+            origin = (-x, y, -self.close_distance_mm)
+            square = face._replace(origin_mm=origin, fast_axis=(1, 0, 0), slow_axis=(0, -1, 0))
+            given = models(square, (0, 0, -1), (-1 if self.osc_deg < 0 else 1, 0, 0))
+            header(*given)
+            warn(f"the header has the beam centre and distance, but not this geometry: {error}")
+        return given
+
+    def _in_imgcif(self, vector: Vector) -> Vector:
+        return tuple((self._to_imgcif @ vector).tolist())
+
+    @property
+    def beam(self) -> Any:
+        forward, normal = self._in_imgcif(self._forward), self._in_imgcif(self.polar_Bvector)
+        return Ray(forward, self.wavelength_A, self.flux, self.polarization, normal).as_dxtbx()
+
+    @property
+    def detector(self) -> Any:
+        from exabragg.exascale import _dxtbx
+
+        face = self._face
+        origin, fast, slow = map(self._in_imgcif, face[:3])
+        return _dxtbx.detector(Face(origin, fast, slow, face.pixel_size_mm, face.size))
+
+    @property
+    def crystal(self) -> Any:
+        from exabragg.exascale import _dxtbx
+
+        return _dxtbx.crystal(self._edges_A @ self._to_imgcif.T) if self._cell_A else None
+
+    @property
+    def imageset(self) -> Any:
+        from exabragg.exascale import _dxtbx
+
+        return _dxtbx.imageset(self._values(), self.detector, self.beam)
+
+    def as_explist(self, fname: PathLike | None = None, toggle_conventions: bool = False) -> Any:
+        """An ExperimentList, which is also saved if there is an `fname`."""
+        from exabragg.exascale import _dxtbx
+
+        experiments = _dxtbx.experiments(self.imageset, self.crystal)
+        if fname is not None:
+            experiments.as_file(os.fspath(fname))
+        return experiments

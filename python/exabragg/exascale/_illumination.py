@@ -1,0 +1,239 @@
+"""nanoBragg's beam: its photons, its polarization and its list of sources."""
+
+import math
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from exabragg._beam import Beam
+from exabragg._layout import unit
+from exabragg._model import EV_TIMES_A, InputError
+from exabragg._rotations import about
+from exabragg._values import warn
+from exabragg.exascale._cctbx import doubles
+from exabragg.exascale._rays import Ray, beam_list
+from exabragg.exascale._settings import (
+    Setting,
+    Settings,
+    Steps,
+    Vector,
+    direction,
+    flag,
+    only,
+    positive,
+    real,
+    vector,
+    whole,
+)
+
+Source: TypeAlias = tuple[float, float, Vector]
+"""A wavelength in Å, a factor on the fluence and a direction of travel."""
+_MOST_STEPS = 1000
+
+
+class Illumination(Settings):
+    beam_vector: Any = property(lambda self: self._forward)
+    polar_vector = Setting[Vector]((0.0, 0.0, 1.0), direction)
+    polarization = Setting(0.0, lambda name, value: real(name, value, -1, 1))
+    nopolar = only(False)
+    round_div = Setting(True, flag)
+
+    _forward: Vector = (1.0, 0.0, 0.0)
+    _wavelength_A = 1.0
+    _exposure_s = 1.0
+    _beamsize_mm = 0.1
+    _fluence = 1.25932015286227e29  # 1/r_e², so that the photons in a steradian are F².
+    _lit_mm: Vector = (0.1, 0.1)
+    """The amorphous sample's width and height. A beam narrows them, and never widens them."""
+    _dispersion = _across = _up = Steps()
+    _listed: tuple[Source, ...] = ()
+    """From `xray_beams`."""
+
+    def _take_beam(self, ray: Ray) -> None:
+        self._forward = ray.unit_s0
+        self.polarization = ray.polarization_fraction
+        self.polar_vector = np.cross(ray.unit_s0, ray.polarization_normal)
+        self._wavelength_A = real("the beam's wavelength", ray.wavelength, 1e-3, 1e3)
+        self._across = self._up = Steps.end_to_end(ray.divergence_rad)
+        if ray.flux > 0:
+            self.flux = ray.flux
+
+    def _take_sources(self, beam: Beam) -> None:
+        wavelengths, weights, directions = beam._sources()
+        self.fluence = beam.fluence_per_m2
+        if len(wavelengths) > 1:
+            shares = weights if len(weights) else np.ones(len(wavelengths))
+            forwards = map(tuple, np.broadcast_to(unit(directions), (len(shares), 3)).tolist())
+            columns = wavelengths.tolist(), (shares / shares.sum()).tolist(), forwards
+            self._listed = tuple(zip(*columns, strict=True))
+
+    def _sources(self) -> tuple[Source, ...]:
+        if self._listed:
+            return self._listed
+        if self._dispersion.number == self._across.number == self._up.number == 1:
+            return ((self._wavelength_A, 1.0, self._forward),)
+        fan = _fan(self._forward, self.polar_vector, self._across, self._up, self.round_div)
+        wavelengths = [self._wavelength_A * (1 + each) for each in self._dispersion.offsets()]
+        weight = 1 / (len(fan) * len(wavelengths))
+        return tuple((each, weight, forward) for forward in fan for each in wavelengths)
+
+    @property
+    def wavelength_A(self) -> float:
+        return self._wavelength_A
+
+    @wavelength_A.setter
+    def wavelength_A(self, value: float) -> None:
+        if self._listed:
+            warn("wavelength_A has no effect once xray_beams is set: give other xray_beams")
+        else:
+            self._wavelength_A = real("wavelength_A", value, 1e-3, 1e3)
+
+    @property
+    def energy_eV(self) -> float:
+        return EV_TIMES_A / self._wavelength_A
+
+    @energy_eV.setter
+    def energy_eV(self, value: float) -> None:
+        self.wavelength_A = EV_TIMES_A / positive("energy_eV", value)
+
+    @property
+    def fluence(self) -> float:
+        """Photons/m². Setting it changes `flux`; exposure and beam size then keep that flux."""
+        return self._fluence
+
+    @fluence.setter
+    def fluence(self, value: float) -> None:
+        self._fluence = real("fluence", value, 0, 1e60)
+
+    @property
+    def flux(self) -> float:
+        """Photons a second."""
+        return self._fluence * (self._beamsize_mm / 1000) ** 2 / self._exposure_s
+
+    @flux.setter
+    def flux(self, value: float) -> None:
+        self._fluence = real("flux", value) * self._exposure_s / (self._beamsize_mm / 1000) ** 2
+
+    @property
+    def exposure_s(self) -> float:
+        return self._exposure_s
+
+    @exposure_s.setter
+    def exposure_s(self, value: float) -> None:
+        self._exposure_s, self.flux = positive("exposure_s", value), self.flux
+
+    @property
+    def beamsize_mm(self) -> float:
+        return self._beamsize_mm
+
+    @beamsize_mm.setter
+    def beamsize_mm(self, value: float) -> None:
+        self._beamsize_mm, self.flux = positive("beamsize_mm", value), self.flux
+        self._lit_mm = tuple(min(each, self._beamsize_mm) for each in self._lit_mm)
+
+    @property
+    def polar_Bvector(self) -> Vector:
+        return direction("polar_Bvector", np.cross(self._forward, self.polar_vector))
+
+    @polar_Bvector.setter
+    def polar_Bvector(self, value: Any) -> None:
+        self.polar_vector = np.cross(vector("polar_Bvector", value), self._forward)
+
+    @property
+    def xray_beams(self) -> Any:
+        """One dxtbx Beam for each source. Set wavelengths in metres; they are read back in Å.
+
+        The fluxes become weights of mean 1, and their sum becomes `flux`.
+        """
+        return beam_list(
+            Ray(forward, wavelength, weight, self.polarization, self.polar_Bvector)
+            for wavelength, weight, forward in self._sources()
+        )
+
+    @xray_beams.setter
+    def xray_beams(self, beams: Any) -> None:
+        rays = [Ray.of(beam) for beam in beams]
+        if not rays:
+            self._listed = ()
+            return
+        forwards, metres, fluxes, fractions, normals, _ = map(np.array, zip(*rays, strict=True))
+        wrong = ~((metres >= 1e-13) & (metres <= 1e-7))
+        if wrong.any():
+            raise InputError(f"xray_beams has the wavelength {metres[wrong][0]:g}: give metres")
+        if not fluxes.any():  # dxtbx's default, which says nothing of the spectrum.
+            fluxes = np.full(len(rays), 1 / len(rays))
+        forward = direction("the mean of xray_beams", forwards.sum(axis=0))
+        wavelengths, weights = (metres * 1e10).tolist(), (fluxes / fluxes.mean()).tolist()
+        mean = np.mean(wavelengths), fluxes.sum(), fractions.mean(), tuple(normals.mean(axis=0))
+        self._take_beam(Ray(forward, *mean))
+        self._listed = tuple(zip(wavelengths, weights, (ray.unit_s0 for ray in rays), strict=True))
+
+    @property
+    def xray_source_wavelengths_A(self) -> Any:
+        return doubles(np.array([wavelength for wavelength, _, _ in self._sources()]))
+
+    @property
+    def xray_source_intensity_fraction(self) -> Any:
+        return doubles(np.array([weight for _, weight, _ in self._sources()]))
+
+    @property
+    def dispersion_pct(self) -> float:
+        return 100 * self._dispersion.width
+
+    @dispersion_pct.setter
+    def dispersion_pct(self, value: float) -> None:
+        width = real("dispersion_pct", value, 0, 100) / 100
+        self._dispersion = Steps.end_to_end(width, self._dispersion.number)
+
+    @property
+    def dispsteps(self) -> int:
+        return self._dispersion.number
+
+    @dispsteps.setter
+    def dispsteps(self, value: int) -> None:
+        number = whole("dispsteps", value, 0, 100 * _MOST_STEPS)
+        self._dispersion = Steps.end_to_end(self._dispersion.width, number)
+
+    @property
+    def divergence_hv_mrad(self) -> Vector:
+        return 1000 * self._across.width, 1000 * self._up.width
+
+    @divergence_hv_mrad.setter
+    def divergence_hv_mrad(self, value: Any) -> None:
+        across, up = vector("divergence_hv_mrad", value, 2, 0)
+        self._across = Steps.end_to_end(across / 1000, self._across.number)
+        self._up = Steps.end_to_end(up / 1000, self._up.number)
+
+    @property
+    def divsteps_hv(self) -> tuple[int, int]:
+        return self._across.number, self._up.number
+
+    @divsteps_hv.setter
+    def divsteps_hv(self, value: Any) -> None:
+        across, up = (
+            whole("divsteps_hv", n, 0, _MOST_STEPS) for n in vector("divsteps_hv", value, 2)
+        )
+        self._across = Steps.end_to_end(self._across.width, across)
+        self._up = Steps.end_to_end(self._up.width, up)
+
+    @property
+    def divstep_hv_mrad(self) -> Vector:
+        return 1000 * self._across.step, 1000 * self._up.step
+
+
+@lru_cache(maxsize=8)
+def _fan(forward: Vector, electric: Vector, across: Steps, up: Steps, trim: bool) -> list[Vector]:
+    """A grid of directions; with `trim`, those in an ellipse that is a little larger than it."""
+
+    def reach(angle: float, steps: Steps) -> float:
+        slack = 0 if steps.number % 2 else steps.step / 2
+        return 4 * (angle**2 - slack**2) / steps.width**2 if steps.width else -math.inf
+
+    axes = np.array([direction("polar_vector", np.cross(forward, electric)), electric])
+    return [
+        tuple(np.linalg.multi_dot([*about(axes, np.array([x, y])), forward]).tolist())
+        for x in across.offsets()
+        for y in up.offsets()
+        if not trim or reach(x, across) + reach(y, up) <= 1.1
+    ]

@@ -1,0 +1,85 @@
+"""What scattered when a call was made. These compare by value, so that equal calls are merged."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from exabragg._background import Background
+from exabragg._crystal import Crystal
+from exabragg._model import InputError
+from exabragg._scan import Scan
+from exabragg._values import Floats
+from exabragg.exascale._diffuse import Halos
+from exabragg.exascale._draws import seeded_rotations
+from exabragg.exascale._settings import Vector
+
+
+class Mosaic(NamedTuple):
+    blocks: bytes | None
+    """Given matrices, as float64. Without them, domains are drawn."""
+    domains: int
+    spread_deg: float
+    seed: int
+
+    def rotations(self) -> Floats:
+        if self.blocks is None:
+            drawn, _ = seeded_rotations(self.seed, self.domains - 1, math.radians(self.spread_deg))
+            return np.concatenate([[np.eye(3)], drawn])
+        given = np.frombuffer(self.blocks).reshape(-1, 3, 3)
+        if self.domains > len(given):
+            raise InputError(
+                f"mosaic_domains = {self.domains}, but set_mosaic_blocks gave {len(given)}: "
+                "call it again with that many"
+            )
+        return given[: self.domains]
+
+
+class Rotation(NamedTuple):
+    axis: Vector
+    start_deg: float
+    step_deg: float
+    steps: int
+
+    def scan(self) -> Scan:
+        # simtbx samples each step at its start, and exabragg at its middle.
+        return Scan(
+            axis=self.axis,
+            start_deg=self.start_deg - self.step_deg / 2,
+            width_deg=self.step_deg * self.steps,
+            steps=self.steps,
+        )
+
+
+class Lattice(NamedTuple):
+    cell_A: Vector
+    """a, b and c, one after another."""
+    cells: Vector
+    shape: str
+    mosaic: Mosaic
+    rotation: Rotation
+    halos: Halos | None
+
+    def shot_arguments(self) -> dict[str, Any]:
+        crystal = Crystal(
+            a_A=self.cell_A[:3],
+            b_A=self.cell_A[3:6],
+            c_A=self.cell_A[6:],
+            cells=self.cells,
+            shape=self.shape,
+            mosaic_rotations=self.mosaic.rotations(),
+            diffuse=self.halos and self.halos.diffuse(math.prod(self.cells)),
+        )
+        still = self.rotation.start_deg == self.rotation.step_deg == 0
+        return {"lattices": (crystal,), "scan": None if still else self.rotation.scan()}
+
+
+class Amorphous(NamedTuple):
+    knots: bytes
+    """Pairs of sin θ / λ and F, as float64."""
+    molecules: float
+
+    def shot_arguments(self) -> dict[str, Any]:
+        stol, amplitudes = np.frombuffer(self.knots).reshape(-1, 2).T
+        curve = Background(stol_per_A=stol, amplitudes=amplitudes, molecules=self.molecules)
+        return {"backgrounds": (curve,)}

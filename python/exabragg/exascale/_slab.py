@@ -1,0 +1,99 @@
+"""nanoBragg's amorphous matter."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from exabragg._model import InputError
+from exabragg._values import numbers, warn
+from exabragg.exascale._cctbx import as_numpy, records
+from exabragg.exascale._crystalline import Crystalline
+from exabragg.exascale._scatterers import Amorphous
+from exabragg.exascale._settings import Vector, only, positive, real, vector
+
+_AVOGADRO = 6.02214179e23
+
+
+class Slab(Crystalline):
+    """As in simtbx, setting any of these counts the molecules, and setting the beam does not."""
+
+    default_Fbg = only(0)
+
+    _knots = b""
+    _thick_mm = _molecules = 0.0
+    _density_gcm3 = 1.0
+    _weight_Da = 18.0
+
+    def _amorphous(self) -> Amorphous:
+        if not self._knots:
+            raise InputError("add_background needs a curve: set Fbg_vs_stol")
+        return Amorphous(self._knots, self._molecules)
+
+    def _count_molecules(self) -> None:
+        grams = math.prod(self.amorphous_sample_size_mm) / 1000 * self._density_gcm3
+        self._molecules = grams / self._weight_Da * _AVOGADRO
+
+    def _reconcile(self) -> None:
+        super()._reconcile()
+        self._count_molecules()
+
+    @property
+    def Fbg_vs_stol(self) -> Any:
+        """Pairs of sin θ / λ, rising, and the form factor of one molecule."""
+        return records("vec2_double", np.frombuffer(self._knots).reshape(-1, 2))
+
+    @Fbg_vs_stol.setter
+    def Fbg_vs_stol(self, value: Any) -> None:
+        self._knots = numbers("Fbg_vs_stol", as_numpy(value), -1, 2).astype(np.float64).tobytes()
+        self._count_molecules()
+
+    @property
+    def amorphous_sample_size_mm(self) -> Vector:
+        """Along the beam, and twice across it."""
+        return self._thick_mm, *self._lit_mm
+
+    @amorphous_sample_size_mm.setter
+    def amorphous_sample_size_mm(self, value: Any) -> None:
+        self._thick_mm, *across = vector("amorphous_sample_size_mm", value, 3, 0)
+        self._lit_mm = tuple(each or self.beamsize_mm for each in across)
+        self._count_molecules()
+
+    @property
+    def amorphous_sample_thick_mm(self) -> float:
+        return self._thick_mm
+
+    @amorphous_sample_thick_mm.setter
+    def amorphous_sample_thick_mm(self, value: float) -> None:
+        self._thick_mm = real("amorphous_sample_thick_mm", value)
+        self._count_molecules()
+
+    @property
+    def amorphous_density_gcm3(self) -> float:
+        return self._density_gcm3
+
+    @amorphous_density_gcm3.setter
+    def amorphous_density_gcm3(self, value: float) -> None:
+        self._density_gcm3 = real("amorphous_density_gcm3", value)
+        self._count_molecules()
+
+    @property
+    def amorphous_molecular_weight_Da(self) -> float:
+        return self._weight_Da
+
+    @amorphous_molecular_weight_Da.setter
+    def amorphous_molecular_weight_Da(self, value: float) -> None:
+        self._weight_Da = positive("amorphous_molecular_weight_Da", value)
+        self._count_molecules()
+
+    @property
+    def amorphous_sample_molecular_weight_Da(self) -> float:
+        """A slip that the LS49 and ExaFEL scripts share. It has no effect, as in simtbx."""
+        return self._weight_Da
+
+    @amorphous_sample_molecular_weight_Da.setter
+    def amorphous_sample_molecular_weight_Da(self, value: float) -> None:
+        warn(
+            f"amorphous_sample_molecular_weight_Da = {value} has no effect, here or in simtbx: "
+            "set amorphous_molecular_weight_Da"
+        )

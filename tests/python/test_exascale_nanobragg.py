@@ -1,0 +1,280 @@
+"""nanoBragg's conventions, against values worked out from simtbx's rules."""
+
+import gzip
+
+import numpy as np
+import pytest
+
+from exabragg import InputError, InputWarning
+from exabragg.exascale import (
+    convention,
+    get_xray_beams,
+    nanoBragg,
+    nanoBragg_beam,
+    shapetype,
+    sim_background,
+)
+from exabragg.exascale._draws import _uniform
+from simtbx_scripts import (
+    CELL,
+    INDICES,
+    PANEL,
+    WATER,
+    add_water,
+    amplitudes,
+    array,
+    beam_of,
+    detector_of,
+    error,
+    on_gpu,
+    simulation,
+    spots,
+)
+
+
+def test_the_default_fluence_puts_f_squared_in_a_steradian():
+    sim = nanoBragg(detpixels_slowfast=(5, 7), beam_center_mm=(0.2, 0.3), distance_mm=1e4)
+    sim.F000 = 3
+    image = spots(sim)
+    assert image.shape == (5, 7)
+    assert image[2, 3] == pytest.approx(9 * (0.1 / 1e4) ** 2, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "default", "given", "forward"),
+    [
+        ("MOSFLM", (3.1, 2.1), (1.55, 1.05), (1, 0, 0)),
+        ("DENZO", (3.05, 2.05), (1.5, 1.0), (1, 0, 0)),
+        ("ADXV", (3.05, -2.05), (1.0, -2.5), (0, 0, 1)),  # Its panel is mirrored.
+        ("XDS", (3.1, 2.1), (1.0, 1.5), (0, 0, 1)),
+        ("DIALS", (3.1, 2.1), (1.0, 1.5), (0, 0, -1)),
+    ],
+)
+def test_beam_centres(name, default, given, forward):
+    sim = nanoBragg(detpixels_slowfast=(40, 60))
+    sim.beamcenter_convention = convention[name]
+    sim.distance_mm = 80
+    assert sim.beam_vector == forward
+    assert sim.dials_origin_mm == pytest.approx((-default[0], default[1], -80))
+    sim.beam_center_mm = 1.0, 1.5
+    assert sim.dials_origin_mm == pytest.approx((-given[0], given[1], -80))
+    assert sim.beam_center_mm == pytest.approx((1.0, 1.5))
+
+
+def test_flux_exposure_and_size_set_the_fluence():
+    sim = nanoBragg()
+    sim.flux, sim.exposure_s, sim.beamsize_mm = 1e12, 2, 0.002
+    assert (sim.flux, sim.fluence) == pytest.approx((1e12, 5e23))
+    sim.fluence = 1e23
+    assert sim.flux == pytest.approx(2e11)
+
+
+def test_the_slab_is_as_wide_as_the_beam_was_when_it_was_last_set():
+    images = []
+    for again in False, True:
+        sim = simulation()
+        add_water(sim)
+        sim.beamsize_mm = 0.01
+        if again:
+            add_water(sim)
+        sim.add_background()
+        images.append(array(sim.raw_pixels))
+    assert error(images[0], 100 * images[1]) < 1e-6
+
+
+def test_a_cell_has_a_star_along_x_and_then_the_missets():
+    sim = nanoBragg(unit_cell_Adeg=(20, 30, 40, 80, 95, 110))
+    rows = np.reshape(sim.Amatrix, (3, 3))
+    assert rows[np.triu_indices(3, 1)] == pytest.approx(0)
+    sim.missets_deg = 90, 0, 90
+    assert np.reshape(sim.Amatrix, (3, 3)) == pytest.approx(rows[:, [2, 0, 1]])
+    assert sim.unit_cell_tuple == pytest.approx((20, 30, 40, 80, 95, 110))
+    sim.Amatrix_RUB = CELL
+    assert np.reshape(sim.Amatrix, (3, 3)) @ CELL.T == pytest.approx(np.eye(3))
+
+
+def test_a_cell_after_amatrix_undoes_it_with_a_warning():
+    sim = simulation()
+    sim.unit_cell_tuple = sim.unit_cell_tuple
+    with pytest.warns(InputWarning, match="set Amatrix last"):
+        sim.add_nanoBragg_spots()
+
+
+def test_oversample_follows_the_size_and_cell_counts_stay():
+    sim = nanoBragg(Ncells_abc=(10, 10, 10))
+    assert sim.oversample == 3  # 3 x 780 Å x 0.1 mm / (1 Å x 100 mm), rounded up.
+    sim.unit_cell_tuple = 39, 39, 19, 90, 90, 90
+    sim.oversample = 1
+    assert sim.Ncells_abc == (10, 10, 10)
+    sim.xtal_size_mm = (39e-6, 78e-6, 19e-6)
+    assert sim.Ncells_abc == pytest.approx((10, 20, 10))
+
+
+def test_seeds_give_the_numbers_of_simtbx():
+    assert _uniform(1, 3)[0] == pytest.approx([0.415999, 0.091965, 0.756410], abs=1e-6)
+    sim = nanoBragg(mosaic_spread_deg=0.5)
+    blocks = np.reshape(list(sim.get_mosaic_blocks()), (10, 3, 3))
+    angles = np.degrees(np.arccos((np.trace(blocks, axis1=1, axis2=2) - 1) / 2))
+    assert angles[0] == 0
+    assert 0.4 < angles.max() <= 0.5
+    sim.seed = 1
+    sim.randomize_orientation()
+    turn = np.reshape(sim.Amatrix, (3, 3)).T * (78, 78, 38)
+    angle = 90 * np.cbrt(1 - (2 * 0.756410 - 1) ** 2)
+    assert np.trace(turn) == pytest.approx(1 + 2 * np.cos(angle), abs=1e-3)
+
+
+def test_a_scan_starts_at_phi_and_may_run_backwards():
+    sim, stills = simulation(), []
+    for sim.phi_deg in -2, 0, 2:
+        stills.append(spots(sim))
+    sim.osc_deg, sim.phisteps = -6, 3
+    assert error(spots(sim), np.mean(stills, axis=0)) < 1e-5
+
+
+def test_sensor_layers_lie_at_both_faces():
+    sim = simulation()
+    sim.detector_thick_mm, sim.detector_thicksteps = 0.4, 1
+    assert (sim.detector_thicksteps, sim.detector_thickstep_mm) == (2, 0.4)
+    sim.detector_attenuation_length_mm = 1e-3
+    assert error(spots(sim), spots(simulation())) < 1e-5
+
+
+def test_dispersion_and_divergence_are_grids_of_sources():
+    sim, stills = simulation(), []
+    for sim.wavelength_A in 0.99, 1.01, 1:
+        stills.append(spots(sim))
+    sim.dispersion_pct, sim.dispsteps = 2, 3
+    assert error(spots(sim), np.mean(stills, axis=0)) < 1e-5
+    sim.divergence_hv_mrad, sim.divsteps_hv = (4, 2), (3, 3)
+    across = {tuple(np.round(source[2][:2], 6)) for source in sim._sources()}
+    assert across == {(0, 0), (0.002, 0), (-0.002, 0), (0, 0.001), (0, -0.001)}
+    sim.round_div = False
+    assert array(sim.xray_source_intensity_fraction) == pytest.approx([1 / 27] * 27)
+
+
+def test_a_beam_without_flux_adds_nothing():
+    sim = simulation()
+    alone = spots(sim)
+    beams = nanoBragg_beam.NBbeam()
+    beams.unit_s0, beams.spectrum = (0, 0, -1), [(1.0, 1e16), (1.1, 0)]
+    sim.xray_beams = beams.xray_beams
+    assert sim.flux == pytest.approx(0.5e16)
+    assert error(spots(sim), alone) < 1e-6
+    with pytest.raises(InputError, match="give metres"):
+        sim.xray_beams = [beam_of()]
+
+
+def test_a_negative_kahn_factor_turns_the_electric_vector():
+    turned, sim = simulation(), simulation()
+    turned.polarization, turned.polar_vector, sim.polarization = 0.6, (0, 1, 0), -0.6
+    assert error(spots(sim), spots(turned)) < 1e-6
+
+
+def test_default_f_stands_for_every_missing_reflection():
+    listed, sim = simulation(), simulation()
+    inner = np.abs(INDICES).max(axis=1) < 3
+    listed.Fhkl_tuple = INDICES, np.where(inner, amplitudes(0), 55)
+    sim.Fhkl_tuple, sim.default_F = (INDICES[inner], amplitudes(0)[inner]), 55
+    assert error(spots(sim), spots(listed)) < 1e-6
+
+
+def test_raw_pixels_are_shared_with_the_script():
+    sim = simulation()
+    sim.add_nanoBragg_spots()
+    held = sim.raw_pixels
+    once = array(held)
+    held *= 2
+    sim.add_nanoBragg_spots()
+    assert error(array(held), 3 * once) < 1e-12
+    sim.add_nanoBragg_spots_cuda()
+    assert error(array(held), once) < 1e-12
+    on_gpu(sim)[1].write_raw_pixels(sim)
+    assert not array(held).any()
+    sim.raw_pixels = np.ones((40, 56), int)
+    sim.add_nanoBragg_spots()
+    assert error(array(sim.raw_pixels), once + 1) < 1e-12
+    with pytest.raises(InputError, match="shape"):
+        sim.raw_pixels = np.ones((56, 40))
+
+
+def test_a_region_of_interest_includes_its_ends():
+    sim = simulation()
+    add_water(sim, 1e-4)
+    sim.region_of_interest = (3, 10), (20, 99)
+    sim.add_background()
+    sim.add_noise()
+    expected = np.zeros((40, 56), bool)
+    expected[20:, 3:11] = True
+    np.testing.assert_array_equal(array(sim.raw_pixels) != 0, expected)
+
+
+def test_one_source_may_stand_for_all_in_the_background():
+    spectrum = [(0.9, 1e12), (1.0, 2e12), (1.2, 1e12)]
+    sim = simulation()
+    sim.beamsize_mm, sim.xray_beams = 0.001, get_xray_beams(spectrum, beam_of())
+    add_water(sim, 100)
+    sim.add_background(oversample=1, override_source=2)
+    alone = sim_background(detector_of(PANEL), beam_of(), [1.2], [5], 4e12, Fbg_vs_stol=WATER)
+    assert error(array(sim.raw_pixels), array(alone)) < 1e-6
+
+
+@pytest.mark.parametrize("photons", [0, 20, 1e11])
+def test_noise_has_the_mean_and_variance_of_its_settings(photons):
+    sim = nanoBragg(detpixels_slowfast=(100, 100))
+    sim.seed, sim.adc_offset_adu, sim.quantum_gain = 1, 0, 0.5
+    sim.detector_psf_type = shapetype.Unknown
+    images = []
+    for _ in range(2):
+        sim.raw_pixels = np.full((100, 100), float(photons))
+        sim.add_noise()
+        images.append(array(sim.raw_pixels))
+    sigma = np.sqrt(0.25 * (photons + (0.03 * photons) ** 2) + 9)
+    assert images[0].mean() == pytest.approx(0.5 * photons, abs=0.04 * sigma)
+    assert images[0].std() == pytest.approx(sigma, rel=0.03)
+    assert (images[0] != images[1]).mean() > 0.9
+
+
+def test_smv_is_scaled_and_takes_further_lines(tmp_path):
+    sim = simulation()
+    image = spots(sim)
+    sim.to_smv_format_py(tmp_path / "one.img", rotmat=True, extra="RANK=3;\n", gz=True)
+    written = gzip.decompress((tmp_path / "one.img.gz").read_bytes())
+    size = int(written[15:20])
+    assert b"RANK=3;" in written[:size]
+    assert b"DIRECT_SPACE_ABC=22.0" in written[:size]
+    counts = np.frombuffer(written[size:], "<u2").reshape(40, 56)
+    assert counts == pytest.approx(image * 55000 / image.max() - 0.5, abs=0.501)
+    with pytest.raises(InputError, match="KEY=value"):
+        sim.to_smv_format_py(tmp_path / "two.img", extra="}")
+    with pytest.warns(InputWarning, match="not this geometry"):
+        simulation(PANEL | {"fast_axis": (1, 0, 0.01)}).to_smv_format(tmp_path / "tilted.img")
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "kind"),
+    [
+        ("Ncells_def", (1, 1, 1), AttributeError),
+        ("oversampel", 2, AttributeError),
+        ("fdet_vector", (1, 0, 0), AttributeError),
+        ("interpolate", 1, InputError),
+        ("nopolar", True, InputError),
+        ("curved_detector", True, InputError),
+        ("detector_twotheta_deg", 10, InputError),
+        ("xtal_shape", shapetype.Fiber, InputError),
+        ("detector_psf_type", shapetype.Round, InputError),
+        ("wavelength_A", "1.3", InputError),
+        ("flux", np.nan, InputError),
+        ("Ncells_abc", (5, 5), InputError),
+        ("Amatrix", np.ones(9), InputError),
+        ("Fhkl", INDICES, InputError),
+    ],
+)
+def test_what_is_not_supported_raises(name, value, kind):
+    with pytest.raises(kind, match=name):
+        setattr(nanoBragg(), name, value)
+
+
+def test_show_params_lists_the_settings(capsys):
+    simulation().show_params()
+    assert "Ncells_abc = (6.0, 5.0, 7.0)\n" in capsys.readouterr().out
