@@ -139,8 +139,13 @@ def test_ranks_shards_and_kills_give_the_same_files(monkeypatch):
 
 
 def test_frames_are_replaced_only_on_request(capsys):
-    assert run("simulate", write_sweep(5), "-o", "set.cbf") == 0
+    Path("set_data").mkdir()
+    Path("set_data/XDS.INP").write_text("! Another set's.")
+    assert run("simulate", write_sweep(5), "-o", "set.cbf") == 2
+    assert run("simulate", "job.toml", "-o", "set.cbf", "--overwrite") == 0
+    Path("set_data/XDS.INP").write_text("! Edited.")
     before = contents(Path("set_data"))
+    assert run("simulate", "job.toml", "-o", "set.cbf", "--resume") == 0
     assert run("simulate", "job.toml", "-o", "set.cbf") == 2
     assert run("simulate", "job.toml", "-o", "set.h5", "--resume") == 2
     assert "another value of the file format" in capsys.readouterr().err

@@ -1,6 +1,7 @@
 """The truth beside the images: it is what was rendered, and other programs read it so."""
 
 import json
+import subprocess
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 
 import exabragg
-from commands import contents, run
+from commands import COMMAND, contents, run
 from exabragg._job.loader import Job
 from exabragg._truth.reflections import reflections_of
 from small_jobs import equal_amplitudes, write_job
@@ -48,7 +49,8 @@ size = [13, 67]
 """
 TILTED_BEAM = {"[beam]": "[beam]\ndirection = [0.04, -0.03, -1]\nkahn_factor = 0.6"}
 READ_WITH_DXTBX = """
-import json, sys
+import json
+import subprocess, sys
 from dxtbx.model.experiment_list import ExperimentList
 from scitbx.matrix import sqr
 def seen(e):
@@ -311,3 +313,30 @@ def test_a_job_without_a_crystal_has_truth_too():
     assert (labels["lattices"].tolist(), len(table["photons"])) == ([0, 0], 0)
     assert sorted(files) == ["truth.expt", "truth.geom"]
     assert len(json.loads(files["truth.expt"])["experiment"]) == 2
+
+
+def test_a_disk_too_full_for_the_tables_leaves_no_master():
+    if subprocess.run(["unshare", "-rm", "true"], check=False).returncode:
+        pytest.skip("needs a mount namespace, for a small disk")
+    write_job(Path(), add=STILLS.replace("count = 9", "count = 30"))
+    assert run(*SIMULATE, "--reflections") == 0
+    expected = everything("set")
+    pages = sum(-(-path.stat().st_size // 4096) for path in Path("set_data").iterdir())
+    size = 4096 * pages + Path("set.h5").stat().st_size * 2 // 3
+    Path("set.h5").unlink()
+    Path("disk").mkdir()
+    script = (
+        f"mount -t tmpfs -o size={size} none disk; cp -a set_data disk; rm disk/*/truth*;"
+        '"$@"; echo $?; ls -A disk'
+    )
+    command = [*COMMAND, "simulate", "job.toml", "-o", "disk/set.h5", "--reflections", "--resume"]
+    done = subprocess.run(
+        ["unshare", "-rm", "sh", "-c", script, "sh", *command],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert done.stdout.split() == ["1", "set_data"]
+    assert "set.h5: No space left on device\nThe frames saved so far are kept" in done.stderr
+    assert run(*SIMULATE, "--reflections", "--resume") == 0
+    np.testing.assert_equal(everything("set"), expected)

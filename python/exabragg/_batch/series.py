@@ -75,7 +75,8 @@ class SeriesRun:
                 f"-o {path}: {path if path.exists() else folder} exists; "
                 "give --resume to complete it, or --overwrite to replace it"
             )
-        if finished or path.exists() or self._manifest.path.exists():
+        others = [*self._writer.marks, *self._truth.files(), self._manifest.path]
+        if finished or any(each.exists() for each in others):
             self._manifest.require_unchanged()
 
     def _prepare(self) -> list[range]:
@@ -107,7 +108,8 @@ class SeriesRun:
         return ranges.missing(wanted, ranges.missing(wanted, gaps))
 
     def _unfinish(self) -> None:
-        self._writer.unfinish()
+        for path in self._writer.marks:
+            path.unlink(missing_ok=True)
         self._truth.remove_files()
 
     def _work(self, simulator: Simulator, mine: list[range], progress: Progress) -> None:

@@ -90,13 +90,13 @@ class _FrameFilesWriter(SeriesWriter[None]):
     def finish(self, add_tables: AddTables) -> None:
         job, first = self.request.job, self.request.job.shot(0)
         header = self._header(job.detector, first.beam, first.scan)
-        if header.width_deg:
+        if header.width_deg and not self._xds_path.exists():  # Users edit it.
             with files.atomically(self._xds_path) as staged:
                 staged.write_text(xds_input(job, header, self.images, self._XDS_DETECTOR))
 
-    def unfinish(self) -> None:
-        super().unfinish()
-        self._xds_path.unlink(missing_ok=True)
+    @property
+    def marks(self) -> list[Path]:
+        return [*super().marks, self._xds_path]
 
     def remove_leftovers(self, frames: range) -> None:
         numbers = range(frames.start + 1, frames.stop + 1)

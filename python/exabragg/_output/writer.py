@@ -108,9 +108,10 @@ class SeriesWriter(ImageWriter, Generic[Encoded]):
     def finish(self, add_tables: AddTables) -> None:
         """Writes what marks the series as whole, once every frame is finished. It may repeat."""
 
-    def unfinish(self) -> None:
-        """Removes that mark."""
-        self.request.path.unlink(missing_ok=True)
+    @property
+    def marks(self) -> list[Path]:
+        """The files that would make the series look whole."""
+        return [self.request.path]
 
     @abstractmethod
     def remove_leftovers(self, frames: range) -> None:

@@ -32,7 +32,7 @@ class TruthWriter:
         self.records = Records(writer.request)
         self._blocks: Callable[[], Iterator[Block]] = self.records.read
         inputs = {path.resolve() for path in self._request.job.input_files.values()}
-        for path in inputs.intersection(self._files()):
+        for path in inputs.intersection(self.files()):
             raise InputError(f"-o {self._request.path}: the job reads {path}; give another name")
 
     @classmethod
@@ -73,10 +73,11 @@ class TruthWriter:
                 self.add_tables(staged)
 
     def remove_files(self) -> None:
-        for path in self._files():
+        for path in self.files():
             path.unlink(missing_ok=True)
 
-    def _files(self) -> list[Path]:
+    def files(self) -> list[Path]:
+        """Those that exist."""
         if self._prefix is None:
             return []
         name = re.compile(re.escape(self._prefix.name) + r"((_\d+)?\.mtz|\.expt|\.geom|\.h5)")
