@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,21 @@ if TYPE_CHECKING:
 
 _FORMAT_VERSION = 1
 _DETECTOR = "entry/instrument/detector"
+
+
+class Reader:
+    """Keeps a file open until it is closed, or its `with` block ends."""
+
+    _file: "h5py.File"
+
+    def close(self) -> None:
+        self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
 
 
 def open_hdf5(path: PathLike) -> "h5py.File":

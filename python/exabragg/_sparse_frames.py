@@ -1,18 +1,18 @@
 """Reading the HDF5 files that a whitelist gives."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from exabragg._detector import Detector
 from exabragg._model import InputError
-from exabragg._saved import open_saved, saved_panels
+from exabragg._saved import Reader, open_saved, saved_panels
 from exabragg._values import Integers, PathLike
 
 
-class SparseFrames:
+class SparseFrames(Reader):
     """The frames of a whitelist's HDF5 file. `frames[n]` reads one, in the whitelist's order.
 
     Attributes:
@@ -38,12 +38,3 @@ class SparseFrames:
 
     def __iter__(self) -> Iterator[NDArray[Any]]:
         return (self[number] for number in range(len(self)))
-
-    def close(self) -> None:
-        self._file.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()

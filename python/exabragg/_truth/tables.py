@@ -4,13 +4,13 @@ import io
 import os
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from exabragg._model import InputError
-from exabragg._saved import open_hdf5
+from exabragg._saved import Reader, open_hdf5
 from exabragg._values import PathLike
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def _fill(table: "h5py.Group", rows: NDArray[np.void], start: int, length: int) 
             column[start : start + len(rows)] = values
 
 
-class Truth:
+class Truth(Reader):
     """The parameters of the shots in a file. `truth[n]` reads one shot's, as `Series.labels` has.
 
     Args:
@@ -116,12 +116,3 @@ class Truth:
             number = range(len(self))[shot]
             rows = slice(*self._starts[number : number + 2])
         return {name: column[rows] for name, column in self._columns.items()}
-
-    def close(self) -> None:
-        self._file.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
