@@ -28,6 +28,14 @@ slow_axis = [0, -1, 0]
 pixel_size_mm = 0.9
 size = [48, 40]
 """
+SECOND_PANEL = """
+[[detector.panels]]
+origin_mm = [25, 18, -55]
+fast_axis = [0.8, 0, 0.6]
+slow_axis = [0.0024, -1, 0.0018]
+pixel_size_mm = [0.5, 0.7]
+size = [13, 67]
+"""
 
 
 def write_job(folder, *, replace=None, add=""):

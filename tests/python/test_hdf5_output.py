@@ -17,16 +17,8 @@ import exabragg
 from exabragg._job.loader import Job
 from exabragg._output.hdf5 import Hdf5Writer
 from exabragg._output.writer import Request
-from small_jobs import write_job
+from small_jobs import SECOND_PANEL, write_job
 
-SECOND_PANEL = """
-[[detector.panels]]
-origin_mm = [25, 18, -55]
-fast_axis = [0.8, 0, 0.6]
-slow_axis = [0.0024, -1, 0.0018]
-pixel_size_mm = [0.5, 0.7]
-size = [13, 67]
-"""
 SCAN = "[scan]\naxis = [0, 1, 0]\nstart_deg = 10\nwidth_deg = {}\nsteps = 20\n"
 
 READ_WITH_DXTBX = """

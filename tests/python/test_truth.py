@@ -14,7 +14,7 @@ import exabragg
 from commands import COMMAND, contents, run
 from exabragg._job.loader import Job
 from exabragg._truth.reflections import reflections_of
-from small_jobs import equal_amplitudes, write_job
+from small_jobs import SECOND_PANEL, equal_amplitudes, write_job
 
 pytestmark = pytest.mark.filterwarnings("ignore::exabragg.InputWarning")
 
@@ -38,14 +38,6 @@ steps = 5
 [shots]
 count = 6
 cell_scale = {ramp = [1, 1.01]}
-"""
-SECOND_PANEL = """
-[[detector.panels]]
-origin_mm = [25, 18, -55]
-fast_axis = [0.8, 0, 0.6]
-slow_axis = [0, -1, 0]
-pixel_size_mm = [0.5, 0.7]
-size = [13, 67]
 """
 TILTED_BEAM = {"[beam]": "[beam]\ndirection = [0.04, -0.03, -1]\nkahn_factor = 0.6"}
 READ_WITH_DXTBX = """
@@ -254,15 +246,25 @@ FINE = {"= 0.9": "= 0.3", "[48, 40]": "[144, 120]"}
 SPECTRUM = {"[1.3]": "[1.28, 1.3, 1.33]"}
 THICK = {"[[detector": '[detector]\nthickness_mm = 0.5\nmaterial = "Si"\nlayers = 3\n[[detector'}
 MOSAIC = {"scale = 1e5": "mosaic_spread_deg = 1\nmosaic_domains = 20"}
+TOPHAT = {"scale = 1e5": 'shape = "tophat"'}
+BY_SOURCE = {"[1.3]": "[1.3, 1.32]", '"f.hkl"': '"f.hkl", "g.hkl"'}
+OTHER = '[[shots.structures]]\nfiles = "g.hkl"'
 MOVING = STILLS + "distance_mm = {uniform = [50, 70]}\nbeam_centre_shift_mm = [2, -3]"
 
 
 @pytest.mark.parametrize(
     ("changes", "tables"),
-    [(SPECTRUM | THICK, SECOND_PANEL + STILLS), (MOSAIC, SWEEP), ({}, MOVING)],
+    [
+        (SPECTRUM | THICK, SECOND_PANEL + STILLS),
+        (MOSAIC, SWEEP),
+        ({}, MOVING),
+        (TOPHAT, STILLS + OTHER),
+        (BY_SOURCE, STILLS),
+    ],
 )
 def test_a_shots_reflections_add_up_to_its_image(changes, tables):
     job = write_job(Path(), replace=FINE | changes, add=tables)
+    np.savetxt("g.hkl", np.loadtxt("f.hkl") * (1, 1, 1, 3), "%d")
     series = exabragg.Series.from_job(job)
     images = [np.asarray(image, float).ravel() for image, _ in series]
     noisy = '\n[noise]\nseed = 1\n[background]\nmaterial = "water"\nthickness_mm = 1e-9\n'
@@ -283,6 +285,31 @@ def test_a_shots_reflections_add_up_to_its_image(changes, tables):
                     [mine.sum(), mine @ (fast + 0.5) / 100, mine @ (slow + 0.5) / 100],
                     atol=1e-4 * image.sum(),
                 )
+
+
+def test_dials_predicts_the_tables_spots_from_the_experiments(dials):
+    sharp = THICK | TILTED_BEAM | {"[5, 5, 5]": "[30, 30, 30]", "= 0.9": "= 0.1"}
+    scan = SWEEP.replace("steps = 5", "steps = 20").replace("count = 6", "count = 12")
+    write_job(Path(), replace=sharp | {"[48, 40]": "[420, 360]"}, add=scan)
+    assert run(*SIMULATE, "--reflections") == 0
+    script = (
+        "from dxtbx.model import ExperimentList; from dials.array_family import flex;"
+        "(e,) = ExperimentList.from_file('set_data/truth.expt');"
+        "t = flex.reflection_table.from_predictions(e);"
+        "print([[*h, *x] for h, x in zip(t['miller_index'], t['xyzcal.px'])])"
+    )
+    predicted = np.array(json.loads(dials("python", "-c", script)))
+    with exabragg.Truth("set.h5") as truth:
+        table = truth.reflections()
+    places = np.column_stack([table["centroid_px"], table["shot"] + 0.5])
+    whole = (np.abs(predicted[:, 3:] - (210, 180, 6)) < (195, 165, 4)).all(axis=1)
+    errors = []
+    for row in predicted[whole]:
+        rows = (table["miller_index"] == row[:3]).all(axis=1)
+        errors.append(np.average(places[rows], axis=0, weights=table["photons"][rows]) - row[3:])
+    assert len(errors) > 10
+    # Whole frames of 2° place a narrow spot only roughly along the scan.
+    assert (np.median(np.abs(errors), axis=0) < (0.1, 0.1, 0.3)).all()
 
 
 def test_spots_that_overlap_each_have_the_photons_of_their_own_image():

@@ -52,6 +52,8 @@ class _FrameFilesWriter(SeriesWriter[None]):
             warn(f"{self._KIND} holds whole counts, so photons are rounded: add [noise] to count")
         elif shot.noise.offset < self._TRUSTED[0]:
             warn(f"readers of {self._KIND} take a count of 0 as a bad pixel: give noise.offset")
+        if not job.shots.is_series and not re.search(r"\d", request.path.name):
+            warn(f"-o {request.path.name}: DIALS opens it only with a number in its name, as _0001")
         self._ending = request.path.suffix.lower()
         self._finished = re.compile(rf"frame_(\d+)\{self._ending}")
         self._xds_path = request.folder / "XDS.INP"
