@@ -33,6 +33,7 @@ def write_cbf(
     *,
     exposure_s: float = 1,
     saturation: int = MOST_COUNTS,
+    flux_per_s: float | None = None,
 ) -> None:
     """Writes the file whole or not at all. Values are rounded, and masked pixels become -1.
 
@@ -51,6 +52,7 @@ def write_cbf(
         "_array_data.header_contents",
         ";",
         *(f"# {line}" for line in _contents(header, detector, exposure_s, saturation)),
+        *([] if flux_per_s is None else [f"# Flux {flux_per_s:.12g}"]),
         ";",
         "",
         "_array_data.data",

@@ -5,6 +5,7 @@ from functools import lru_cache
 from statistics import NormalDist
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from exabragg._layout import unit
 from exabragg._model import InputError
@@ -30,13 +31,18 @@ def _gaussian(generator: np.random.Generator, count: int) -> tuple[Floats, Float
 
 
 def _spiral(generator: np.random.Generator, count: int) -> tuple[Floats, Floats]:
+    return spiral(generator.permutation(count // 2), count)
+
+
+def spiral(order: ArrayLike, count: int) -> tuple[Floats, Floats]:
+    """Axes and angles. `order` deals the quantiles of the angle out to the axes."""
     pairs = count // 2
     heights = (np.arange(pairs) + 0.5) / pairs
     azimuths, radii = np.sqrt(np.pi * pairs) * np.arcsin(heights), np.sqrt(1 - heights**2)
     axes = np.column_stack([radii * np.cos(azimuths), radii * np.sin(azimuths), heights])
     quantile = NormalDist().inv_cdf
     angles = np.array([quantile((1 + k / pairs) / 2) for k in range(pairs)])
-    return _with_inverses(axes, generator.permutation(angles), count)
+    return _with_inverses(axes, angles[np.asarray(order)], count)
 
 
 METHODS: dict[str, Callable[[np.random.Generator, int], tuple[Floats, Floats]]] = {
@@ -66,5 +72,10 @@ def mosaic_rotations(
             f"crystal.mosaic_spread_deg = {spread_deg.tolist()}: spreads that differ must all be "
             'above 0, and need mosaic_method = "spiral"'
         )
+    return spread_turns(spread_deg, frame, axes, angles)
+
+
+def spread_turns(spread_deg: Floats, frame: Floats, axes: Floats, angles: Floats) -> Floats:
+    """Each angle is in units of the spread about its axis; no spread may be 0."""
     spreads = 1 / np.linalg.norm(axes / spread_deg, axis=1)
     return about(unit(axes @ unit(frame)), angles * np.radians(spreads))

@@ -11,7 +11,14 @@ from dxtbx_model_ext import flex_Beam
 from scitbx.matrix import col, sqr
 
 import exabragg
-from exabragg.exascale import get_exascale, nanoBragg, nanoBragg_beam, shapetype, utils
+from exabragg.exascale import (
+    get_exascale,
+    nanoBragg,
+    nanoBragg_beam,
+    nexus_factory,
+    shapetype,
+    utils,
+)
 from simtbx_scripts import WATER, error
 
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
@@ -153,6 +160,7 @@ def test_files_agree_and_keep_the_geometry(tmp_path):
         assert values.as_numpy_array() == pytest.approx(image, abs=within)
         assert read.get_detector()[0].get_origin() == pytest.approx(DETECTOR[0].get_origin())
         assert read.get_beam().get_s0() == pytest.approx(BEAM.get_s0())
+    assert dxtbx.load(str(tmp_path / "b_001.cbf")).get_beam().get_flux() == pytest.approx(sim.flux)
 
 
 def test_the_models_of_a_plain_nanobragg_give_its_image():
@@ -167,6 +175,28 @@ def test_the_models_of_a_plain_nanobragg_give_its_image():
         each.add_nanoBragg_spots()
     assert again.beam_vector == pytest.approx((0, 0, -1))
     assert error(again.raw_pixels.as_numpy_array(), sim.raw_pixels.as_numpy_array()) < 1e-5
+
+
+def test_frames_are_appended_to_one_nexus_file(tmp_path):
+    sim, writer = nanoBragg(DETECTOR, BEAM), nexus_factory(tmp_path / "frames.h5")
+    writer.construct_entry()
+    writer.detector = sim.detector
+    writer.construct_detector()
+    for _ in range(2):
+        sim.raw_pixels += 7
+        writer.append_frame(data=(sim.raw_pixels,))
+    frames = writer.handle["entry/data/data"]
+    assert (frames.dtype, frames[1].min(), frames[0].max()) == (np.int32, 14, 7)
+    writer.handle.close()
+
+
+def test_threefold_domains_map_a_hexagonal_lattice_onto_itself():
+    sim = nanoBragg(unit_cell_Adeg=(30, 30, 50, 90, 90, 120), misset_deg=(10, 20, 30))
+    edges = np.linalg.inv(np.reshape(sim.Amatrix, (3, 3))).T
+    sim.set_mosaic_blocks_sym(Crystal(*edges.tolist(), "P 1"), "P 65 2 2", orig_mos_domains=1)
+    turned = np.reshape(list(sim.get_mosaic_domains_abc_phi_0()), (3, 3, 3)) @ np.linalg.inv(edges)
+    assert turned == pytest.approx(np.rint(turned))
+    assert np.trace(turned, axis1=1, axis2=2) == pytest.approx([3, 0, 0])
 
 
 def test_a_dxtbx_sensor_is_in_millimetres():

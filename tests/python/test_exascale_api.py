@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import exabragg
-from exabragg import InputError, InputWarning, Simulator
+from exabragg import InputError, InputWarning, Simulator, _render
 from exabragg.exascale import diffuse_api, get_exascale, get_xray_beams, gpu_detector, nanoBragg
 from simtbx_scripts import (
     CELL,
@@ -157,7 +157,7 @@ def test_a_small_whitelist_has_the_large_values_in_the_order_of_its_list():
         api.add_energy_channel_mask_allpanel(0, channels, detector, np.arange(901))
 
 
-def test_a_small_whitelist_holds_under_a_megabyte(shots):
+def test_a_small_whitelist_holds_under_a_megabyte():
     panel = PANEL | {"pixel_size_mm": 0.01, "size": (3000, 3000)}
     channels, count = channels_of(1), 15_000
 
@@ -171,13 +171,15 @@ def test_a_small_whitelist_holds_under_a_megabyte(shots):
         return api, detector
 
     run(0)
+    gc.collect()
+    before = _render.allocated_bytes()
     tracemalloc.start()
     kept = run(1)
     gc.collect()
     held, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert kept[1].get_deviceID() == 0
-    assert held + shots[-1][0].policy_bytes < 1e6
+    assert held + _render.allocated_bytes() - before < 1e6
     assert peak < 3000**2 / 4
 
 

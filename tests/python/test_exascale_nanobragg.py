@@ -4,9 +4,11 @@ import gzip
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from exabragg import InputError, InputWarning
 from exabragg.exascale import (
+    anisotropic_mosaicity,
     convention,
     get_xray_beams,
     nanoBragg,
@@ -14,6 +16,7 @@ from exabragg.exascale import (
     shapetype,
     sim_background,
 )
+from exabragg.exascale._cctbx import as_numpy
 from exabragg.exascale._draws import _uniform
 from simtbx_scripts import (
     CELL,
@@ -122,6 +125,17 @@ def test_seeds_give_the_numbers_of_simtbx():
     turn = np.reshape(sim.Amatrix, (3, 3)).T * (78, 78, 38)
     angle = 90 * np.cbrt(1 - (2 * 0.756410 - 1) ** 2)
     assert np.trace(turn) == pytest.approx(1 + 2 * np.cos(angle), abs=1e-3)
+
+
+def test_spiral_domains_are_those_of_simtbx():
+    maker = anisotropic_mosaicity.AnisoUmats(num_random_samples=6)
+    blocks, *derivatives = maker.generate_Umats(eta=(0.3, 1, 2), compute_derivs=False)
+    assert derivatives == [[], []]
+    turns = Rotation.from_matrix([as_numpy(each).reshape(3, 3) for each in blocks])
+    from_simtbx = [[0.286031, 0.161523, 0.055524], [0.0, 0.0, 0.0], [-0.125918, 0.014841, 0.191143]]
+    assert turns.as_rotvec(degrees=True)[::2] == pytest.approx(np.array(from_simtbx), abs=1e-6)
+    with pytest.raises(InputError, match="compute_derivs"):
+        maker.generate_Umats(0.1, how=2)
 
 
 def test_a_scan_starts_at_phi_and_may_run_backwards():
@@ -267,6 +281,7 @@ def test_smv_is_scaled_and_takes_further_lines(tmp_path):
         ("flux", np.nan, InputError),
         ("Ncells_abc", (5, 5), InputError),
         ("Amatrix", np.ones(9), InputError),
+        ("Fbg_vs_stol", WATER[::-1], InputError),
         ("Fhkl", INDICES, InputError),
     ],
 )

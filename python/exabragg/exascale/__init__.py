@@ -3,16 +3,18 @@
 The names, keywords, units and defaults are simtbx's. What is not supported raises.
 """
 
-from exabragg.exascale import nanoBragg_beam, utils
+from exabragg.exascale import anisotropic_mosaicity, nanoBragg_beam, utils
 from exabragg.exascale._api import exascale_api, exascale_api_small_whitelist, get_exascale
 from exabragg.exascale._channels import gpu_energy_channels, gpu_instance
 from exabragg.exascale._detectors import gpu_detector, gpu_detector_small_whitelist
 from exabragg.exascale._diffuse import diffuse_api
+from exabragg.exascale._files import nexus_factory
 from exabragg.exascale._nanobragg import nanoBragg
 from exabragg.exascale._settings import convention, pivot, shapetype
 from exabragg.exascale.utils import flexBeam_sim_colors, get_xray_beams, sim_background
 
 __all__ = [
+    "anisotropic_mosaicity",
     "convention",
     "diffuse_api",
     "exascale_api",
@@ -26,6 +28,7 @@ __all__ = [
     "gpu_instance",
     "nanoBragg",
     "nanoBragg_beam",
+    "nexus_factory",
     "pivot",
     "shapetype",
     "sim_background",

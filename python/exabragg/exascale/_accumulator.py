@@ -81,6 +81,10 @@ class _Part:
     values: NDArray[Any]
     scale: float
 
+    def scaled(self, places: Integers | slice = slice(None)) -> Floats:
+        product: Floats = np.multiply(self.values[places], self.scale, dtype=np.float64)
+        return product
+
 
 class Accumulator:
     """Slots are the detector's pixels or, if `packed`, the places in each call's list of pixels.
@@ -141,10 +145,10 @@ class Accumulator:
     def first(self, count: int) -> Floats:
         """The values of slots 0 to `count` - 1, where no later one is in use."""
         self._render()
-        total = np.zeros(count)
-        for slots, part in self._parts.items():
-            where = slice(slots) if isinstance(slots, int) else slots.listed
-            total[where] += np.multiply(part.values, part.scale, dtype=np.float64)
+        parts = self._parts.copy()
+        total = parts.pop(count).scaled() if count in parts else np.zeros(count)
+        for slots, part in parts.items():
+            total[slice(slots) if isinstance(slots, int) else slots.listed] += part.scaled()
         return total
 
     def at(self, selection: Integers) -> Floats:
@@ -156,7 +160,7 @@ class Accumulator:
             else:
                 places = np.searchsorted(slots.listed, selection).clip(max=len(slots.listed) - 1)
                 found = slots.listed[places] == selection
-            total[found] += np.multiply(part.values[places[found]], part.scale, dtype=np.float64)
+            total[found] += part.scaled(places[found])
         return total
 
     def _render(self) -> None:
@@ -166,11 +170,8 @@ class Accumulator:
             if group.sources and (pixels is None or len(pixels.listed)):
                 values = np.asarray(group.render()).reshape(-1)
                 slots = len(values) if pixels is None or self._packed else pixels
-                if part := self._parts.get(slots):
-                    values = np.multiply(values, group.scale, dtype=np.float64)
-                    values += np.multiply(part.values, part.scale, dtype=np.float64)
-                    self._parts[slots] = _Part(values, 1)
-                else:
-                    # A list's values are copied, so that its simulator's memory is free again.
-                    self._parts[slots] = _Part(values.copy() if pixels else values, group.scale)
+                # A list's values are copied, so that its simulator's memory is free again.
+                new = _Part(values.copy() if pixels else values, group.scale)
+                old = self._parts.get(slots)
+                self._parts[slots] = _Part(old.scaled() + new.scaled(), 1) if old else new
             del self._queue[conditions]

@@ -13,12 +13,17 @@ from exabragg._values import Floats
 
 @cache
 def installed(package: str) -> bool:
-    return find_spec(package) is not None
+    spec = find_spec(package)
+    return spec is not None and spec.origin is not None  # A mere folder of that name has none.
 
 
 def module(name: str) -> Any:
-    """A module of cctbx or dxtbx. They are slow to import, and have no type stubs."""
+    """A module of cctbx or dxtbx. They have no type stubs."""
     return import_module(name)
+
+
+if installed("dxtbx"):
+    module("dxtbx.model")  # Scripts count on simtbx to have loaded the libraries behind flex_Beam.
 
 
 def flex() -> Any:

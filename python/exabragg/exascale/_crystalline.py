@@ -1,7 +1,6 @@
 """nanoBragg's crystal: its cell, size, mosaic and rotation."""
 
 import math
-import time
 from typing import Any
 
 import numpy as np
@@ -44,7 +43,7 @@ class Crystalline(Placement):
     integral_form = only(False)
     mosaic_spread_deg = Setting(0.0, lambda name, value: real(name, value, 0, 180))
     mosaic_seed = Setting(12345678, whole)
-    seed = Setting(-int(time.time()), whole)
+    seed = Setting(0, whole)
     phi_deg = Setting(0.0, signed)
 
     _cell_A: Vector | None = None
@@ -207,6 +206,20 @@ class Crystalline(Placement):
         if not len(rows):
             raise InputError("set_mosaic_blocks got no matrix: give one or more")
         self._blocks, self.mosaic_domains = rows.tobytes(), len(rows)
+
+    def set_mosaic_blocks_sym(
+        self, crystal: Any, reference_symbol: str, orig_mos_domains: int, refining_eta: bool = False
+    ) -> None:
+        """Repeats the first domains about each threefold axis of the Laue group. Needs cctbx."""
+        one_of(False)("refining_eta", refining_eta)
+        symmetry = module("cctbx.sgtbx").space_group_info(reference_symbol)
+        conventional = symmetry.change_of_basis_op_to_primitive_setting().inverse()
+        edges = np.transpose(crystal.change_basis(conventional).get_real_space_vectors())
+        rotations = [each.r() for each in symmetry.group().build_derived_laue_group().all_ops()]
+        turns = [np.reshape(r.as_double(), (3, 3)) for r in rotations if r.info().type() == 3]
+        blocks = self._mosaic().rotations()[:orig_mos_domains]
+        turned = [blocks @ edges @ turn @ np.linalg.inv(edges) for turn in turns]
+        self.set_mosaic_blocks(np.concatenate([blocks, *turned]))
 
     def get_mosaic_blocks(self) -> Any:
         return records("mat3_double", self._mosaic().rotations())

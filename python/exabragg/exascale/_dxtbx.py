@@ -1,6 +1,6 @@
 """dxtbx's models and writers for an image that is in memory. Importing this needs dxtbx."""
 
-from pathlib import Path
+import os
 from typing import Any
 
 from dxtbx.format import nxmx_writer
@@ -9,7 +9,7 @@ from dxtbx.imageset import ImageSet, ImageSetData, MemReader
 from dxtbx.model import Crystal, Detector
 from dxtbx.model.experiment_list import ExperimentListFactory
 
-from exabragg._values import Floats
+from exabragg._values import Floats, PathLike
 from exabragg.exascale._cctbx import doubles
 from exabragg.exascale._panels import Face
 
@@ -65,12 +65,10 @@ def experiments(images: Any, lattice: Any) -> Any:
     return ExperimentListFactory.from_imageset_and_crystal(images, lattice)
 
 
-def write_nxmx(path: Path, images: Any) -> None:
+def nexus_writer(path: PathLike, dtype: str | None = None) -> Any:
     options = nxmx_writer.phil_scope.extract()
-    options.output_file = str(path)
+    options.output_file, options.dtype = os.fspath(path), dtype
     details = options.nexus_details
     details.instrument_name = details.source_name = details.sample_name = "exabragg"
     details.start_time = details.end_time_estimated = "NA"
-    writer = nxmx_writer.NXmxWriter(options)
-    writer(imageset=images)
-    writer.handle.close()
+    return nxmx_writer.NXmxWriter(options)

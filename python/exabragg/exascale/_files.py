@@ -23,6 +23,13 @@ from exabragg.exascale._settings import Setting, Vector, flag, one_of, signed
 _BRIGHTEST = 55000
 
 
+def nexus_factory(nxmx_filename: PathLike) -> Any:
+    """dxtbx's NXmx writer, for frames of int32."""
+    from exabragg.exascale import _dxtbx
+
+    return _dxtbx.nexus_writer(nxmx_filename, "int32")
+
+
 class Files(Image):
     """Files and dxtbx's models are in DIALS's frame, whatever `beamcenter_convention` is."""
 
@@ -84,7 +91,9 @@ class Files(Image):
             )
         counts = np.trunc(values) if cbf_int or self.cbf_int else values
         models = self._plain_models(cbf_header)
-        write_cbf(Path(cbf_filename), counts, *models, exposure_s=self.exposure_s)
+        write_cbf(
+            Path(cbf_filename), counts, *models, exposure_s=self.exposure_s, flux_per_s=self.flux
+        )
 
     def to_nexus_nxmx(
         self, nxmx_filename: PathLike, toggle_conventions: bool = False, intfile_scale: float = 1.0
@@ -93,7 +102,9 @@ class Files(Image):
         from exabragg.exascale import _dxtbx
 
         images = _dxtbx.imageset(self._scaled(intfile_scale), self.detector, self.beam)
-        _dxtbx.write_nxmx(Path(nxmx_filename), images)
+        writer = _dxtbx.nexus_writer(nxmx_filename)
+        writer(imageset=images)
+        writer.handle.close()
 
     def _plain_models(
         self, header: Callable[[Detector, Beam, Scan], object]

@@ -36,6 +36,7 @@ class nanoBragg(Files):
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__()
+        self.seed = int(np.random.default_rng().integers(1, 2**31 - 1))
         second = arguments[1] if len(arguments) > 1 else None
         from_models = isinstance(second, Beam) or hasattr(second, "get_unit_s0")
         if from_models or keywords.keys() & {"detector", "beam"}:

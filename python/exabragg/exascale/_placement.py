@@ -176,6 +176,11 @@ class Placement(Illumination):
         return np.array([fast, np.cross(fast, forward), -forward])
 
     @property
+    def twotheta_axis(self) -> Vector:
+        sense = 1 if self._convention in (convention.XDS, convention.DIALS) else -1
+        return tuple(sense * each + 0.0 for each in self._face.fast_axis)
+
+    @property
     def dials_origin_mm(self) -> Vector:
         return tuple((self._to_imgcif @ self._face.origin_mm).tolist())
 

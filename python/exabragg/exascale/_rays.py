@@ -55,7 +55,6 @@ def beam_list(rays: Iterable[Ray]) -> Any:
     """A flex_Beam where dxtbx is installed; otherwise a list."""
     if not installed("dxtbx"):
         return list(rays)
-    module("dxtbx.model")
     beams = module("dxtbx_model_ext").flex_Beam()
     for ray in rays:
         beams.append(ray.as_dxtbx())

@@ -46,6 +46,12 @@ def whole(name: str, value: Any, low: int = -(2**62), high: int = 2**62) -> int:
     return integer_within(name, value, low, high)
 
 
+def even(name: str, value: Any, low: int, high: int) -> int:
+    if (count := whole(name, value, low, high)) % 2:
+        raise InputError(f"{name} = {count}: give an even number")
+    return count
+
+
 def flag(name: str, value: Any) -> bool:
     return bool(real(name, value))
 

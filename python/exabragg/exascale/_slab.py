@@ -45,7 +45,11 @@ class Slab(Crystalline):
 
     @Fbg_vs_stol.setter
     def Fbg_vs_stol(self, value: Any) -> None:
-        self._knots = numbers("Fbg_vs_stol", as_numpy(value), -1, 2).astype(np.float64).tobytes()
+        knots = numbers("Fbg_vs_stol", as_numpy(value), -1, 2)
+        if len(wrong := np.flatnonzero(~(np.diff(knots[:, 0]) > 0))):
+            before, after = knots[wrong[0] : wrong[0] + 2, 0]
+            raise InputError(f"Fbg_vs_stol has {after} after {before}: sort it by sin θ / λ")
+        self._knots = knots.tobytes()
         self._count_molecules()
 
     @property

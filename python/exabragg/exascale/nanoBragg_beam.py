@@ -14,9 +14,9 @@ from exabragg.exascale._settings import (
     Settings,
     Vector,
     direction,
+    even,
     positive,
     real,
-    whole,
 )
 
 __all__ = ["NBbeam"]
@@ -31,12 +31,6 @@ def _spectrum(name: str, given: Iterable[Any]) -> list[Vector]:
     return [(real(name, wavelength, 1e-3, 1e3), real(name, flux)) for wavelength, flux in pairs]
 
 
-def _even(name: str, given: Any) -> int:
-    if (steps := whole(name, given, 0, 1000)) % 2:
-        raise InputError(f"{name} = {steps}: give an even number")
-    return steps
-
-
 class NBbeam(Settings):
     """Each flux is divided by the number of beams, which nanoBragg's weights then make up for.
 
@@ -49,7 +43,7 @@ class NBbeam(Settings):
     unit_s0 = Setting[Vector]((1.0, 0.0, 0.0), direction)
     polarization_fraction = Setting(1.0, lambda name, value: real(name, value, -1, 1))
     divergence_mrad = Setting(0.0, real)
-    divsteps = Setting(0, _even)
+    divsteps = Setting(0, lambda name, value: even(name, value, 0, 1000))
     size_mm = Setting(0.001, positive)
     _undo_nanoBragg_norm_by_nbeams = True
 
