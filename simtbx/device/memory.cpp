@@ -28,7 +28,6 @@ std::span<std::byte> allocate(const std::string& label, std::size_t bytes, std::
                               std::shared_ptr<const void>& owner) {
   auto* view = new Bytes<MemorySpace>(
       Kokkos::view_alloc("exabragg::" + label, Kokkos::WithoutInitializing), bytes);
-  note_allocation();
   device_bytes() += counted;
   owner.reset(view, [counted](auto* owned) {
     device_bytes() -= counted;

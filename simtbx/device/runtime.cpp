@@ -76,7 +76,6 @@ public:
     work();
   }
 
-  std::int64_t allocations = 0;
   bool exiting = false;
 
 private:
@@ -97,9 +96,7 @@ private:
     }
     turn_.lock(); // Waits for the call in progress, and keeps other threads out for good.
     exiting = true;
-    if (allocations == 0) {
-      run([] { Kokkos::finalize(); });
-    }
+    run([] { Kokkos::finalize(); });
   }
 
   pid_t process_ = getpid();
@@ -135,13 +132,10 @@ void run_release(const std::function<void()>& release) noexcept {
     run([&] {
       if (!runtime.exiting) {
         release();
-        --runtime.allocations;
       }
     });
   }
 }
-
-void note_allocation() { ++Runtime::instance().allocations; }
 
 std::string backend() { return Space::name(); }
 bool is_gpu() { return on_gpu; }

@@ -12,11 +12,9 @@ namespace exabragg::device {
 /// Calls may nest. Throws in a child that was forked after Kokkos started.
 void run(const std::function<void()>& work);
 
-/// Calls `release`, which frees what was counted by note_allocation(). In a forked child and during
-/// exit it does nothing: the memory goes with the process.
+/// Calls `release`, which frees a View. In a forked child, and once Kokkos has ended at exit, it
+/// does nothing: the memory goes with the process.
 void run_release(const std::function<void()>& release) noexcept;
-/// Kokkos is not ended while a counted allocation lives. Call within run().
-void note_allocation();
 
 /// "OpenMP", "Cuda" or "Serial".
 std::string backend();

@@ -92,16 +92,29 @@ public:
     return least([&](int l) { return test(l) ? 0 : 1; }) == 0;
   }
 
-  /// Calls body(i) for i from `first` to `end`. A GPU overlaps `unrolled` calls to hide their
-  /// latency.
-  template <int unrolled, class Body>
+  /// Calls body(i, true) for i from `first` to `end`. To hide their latency, a GPU overlaps `batch`
+  /// calls at a time, and fills the last batch with calls of body(end - 1, false).
+  template <int batch, class Body>
   static EXABRAGG_INLINE void repeat(int first, int end, Body body) {
 #ifdef __CUDA_ARCH__
-#pragma unroll unrolled
-#endif
-    for (int i = first; i < end; ++i) {
-      body(i);
+#pragma unroll 1
+    for (; first + batch <= end; first += batch) {
+#pragma unroll
+      for (int i = 0; i < batch; ++i) {
+        body(first + i, true);
+      }
     }
+    if (batch > 1 && first < end) {
+#pragma unroll
+      for (int i = 0; i < batch - 1; ++i) {
+        body(min(first + i, end - 1), first + i < end);
+      }
+    }
+#else
+    for (int i = first; i < end; ++i) {
+      body(i, true);
+    }
+#endif
   }
 
   /// Calls body(i) for i < count, the lanes sharing the work. All then see what it has staged.
@@ -113,13 +126,13 @@ public:
     converge();
   }
 
-  /// The lanes share the work of test(i) for i < count. Then, in rising order, use(i) is called for
-  /// each that passed.
+  /// The lanes share the work of testing each i < count, by test(first, lane) with i = first +
+  /// lane. Then, in rising order, use(i) is called for each that passed.
   template <class Test, class Use>
   static EXABRAGG_INLINE void search(int count, Test test, Use use) {
     for (int first = 0; first < count; first += lanes) {
 #ifdef __CUDA_ARCH__
-      const bool passed = first + lane(0) < count && test(first + lane(0));
+      const bool passed = first + lane(0) < count && test(first, lane(0));
       for (unsigned found = __ballot_sync(all, passed); found != 0; found &= found - 1) {
         use(first + __ffs(static_cast<int>(found)) - 1);
       }
@@ -128,7 +141,7 @@ public:
       unsigned found = 0;
 #pragma omp simd reduction(| : found)
       for (int l = 0; l < here; ++l) {
-        found |= static_cast<unsigned>(test(first + l)) << l;
+        found |= static_cast<unsigned>(test(first, l)) << l;
       }
       for (; found != 0; found &= found - 1) {
         use(first + __builtin_ctz(found));
@@ -159,50 +172,77 @@ private:
   Staged* table_;
 };
 
+/// A value that all of a worker's lanes have in common, for state that outlives a hot loop. A GPU
+/// keeps it in shared memory, which leaves that loop the registers to overlap its steps. The place
+/// goes by the type, so only one Uniform of a type may live at a time; `Tag` tells others apart.
+template <class T, class Tag = void> class Uniform {
+public:
+  EXABRAGG_INLINE explicit Uniform(const T& value)
+#ifdef __CUDA_ARCH__
+  {
+    __syncwarp();
+    if (Worker::lane(0) == 0) {
+      new (place()) T(value);
+    }
+    __syncwarp();
+  }
+  EXABRAGG_INLINE const T& operator*() const { return *place(); }
+#else
+      : value_(value) {
+  }
+  EXABRAGG_INLINE const T& operator*() const { return value_; }
+#endif
+  EXABRAGG_INLINE const T* operator->() const { return &**this; }
+
+private:
+#ifdef __CUDA_ARCH__
+  static __device__ __forceinline__ T* place() {
+    __shared__ uint4 room[(sizeof(T) + 15) / 16];
+    return reinterpret_cast<T*>(room);
+  }
+#else
+  T value_;
+#endif
+};
+
 #ifdef KOKKOS_ENABLE_CUDA
 
-template <class Body, int blocks_per_multiprocessor> struct WorkerLaunch {
-  static constexpr int workers_per_block = 4;
-  using Policy = Kokkos::TeamPolicy<
-      Space, Kokkos::LaunchBounds<workers_per_block * lanes, blocks_per_multiprocessor>>;
-  Body body;
-
-  // Kokkos makes a team thread's vector lanes one warp, numbered by threadIdx.x.
-  __device__ void operator()(const typename Policy::member_type& team) const {
-    __shared__ Staged tables[workers_per_block][staged_entries];
-    Worker worker(tables[team.team_rank()]);
-    body(worker);
-  }
-
-  static auto policy() {
-    const int blocks = Space().cuda_device_prop().multiProcessorCount * blocks_per_multiprocessor;
-    return Kokkos::Experimental::require(Policy(blocks, workers_per_block, lanes),
-                                         Kokkos::Experimental::WorkItemProperty::HintLightWeight);
-  }
-};
+// Within a Kokkos policy's own loop, nvcc cannot tell that a warp's branches are uniform, and
+// guards every one of them. A block of one warp, launched on Kokkos's stream, has no such loop.
+template <int crowding, class Body>
+__global__ __launch_bounds__(lanes, crowding) void run_worker(const __grid_constant__ Body body) {
+  __shared__ Staged table[staged_entries];
+  Worker worker(table);
+  body(worker);
+}
 
 #else
 
-template <class Body, int> struct WorkerLaunch {
-  Body body;
-
-  __attribute__((flatten)) void operator()(int /*worker*/) const {
-    std::array<Staged, staged_entries> table;
-    Worker worker(table.data());
-    body(worker);
-  }
-
-  static auto policy() { return Kokkos::RangePolicy<Space>(0, Space().concurrency()); }
-};
+template <class Body> __attribute__((flatten, noinline)) void run_worker(const Body& body) {
+  std::array<Staged, staged_entries> table;
+  Worker worker(table.data());
+  body(worker);
+}
 
 #endif
 
 /// Queues body(worker) on as many workers as run at once; they share out the work with take().
-/// A GPU runs `crowding` blocks of them on each multiprocessor, which limits their registers.
-template <int crowding = 4, class Body>
+/// A GPU runs `crowding` of them on each multiprocessor, which limits their registers.
+template <int crowding, class Body>
 void launch_workers(const std::string& label, const Body& body) {
-  using Launch = WorkerLaunch<Body, crowding>;
-  Kokkos::parallel_for(label, Launch::policy(), Launch{body});
+#ifdef KOKKOS_ENABLE_CUDA
+  const Space space;
+  cudaSetDevice(space.cuda_device());
+  run_worker<crowding>
+      <<<space.cuda_device_prop().multiProcessorCount * crowding, lanes, 0, space.cuda_stream()>>>(
+          body);
+  if (const cudaError_t error = cudaGetLastError(); error != cudaSuccess) {
+    throw std::runtime_error(label + ": " + cudaGetErrorString(error));
+  }
+#else
+  Kokkos::parallel_for(label, Kokkos::RangePolicy<Space>(0, Space().concurrency()),
+                       [&body](int /*worker*/) { run_worker(body); });
+#endif
 }
 
 /// Queues body(i) for i < count.

@@ -50,9 +50,9 @@ double curvature_bound(const Cubic& c, double width) {
 
 } // namespace
 
-void append_pieces(const Background& background, std::vector<CurvePiece>& pieces) {
+std::vector<CurvePiece> curve_pieces(const Background& background) {
   const std::vector<double>& stol = background.stol_per_A;
-  pieces.push_back({0, {background.amplitudes.front()}, 0, 0});
+  std::vector<CurvePiece> pieces{{0, {background.amplitudes.front()}, 0, 0}};
   for (std::size_t knot = 0; knot < stol.size(); ++knot) {
     const bool last = knot + 1 == stol.size();
     const Cubic cubic = last ? Cubic{background.amplitudes.back()} : interpolant(background, knot);
@@ -62,6 +62,7 @@ void append_pieces(const Background& background, std::vector<CurvePiece>& pieces
     pieces.push_back({stol[knot], cubic, before.bending(stol[knot]) + kink,
                       last ? 0 : curvature_bound(cubic, stol[knot + 1] - stol[knot])});
   }
+  return pieces;
 }
 
 } // namespace exabragg::physics

@@ -27,8 +27,8 @@ struct CurvePiece {
   }
 };
 
-/// Appends pieces that cover stol from 0 up. Between two knots, F is the polynomial through them
+/// Pieces that cover stol from 0 up. Between two knots, F is the polynomial through them
 /// and the knot on either side, where there is one. Beyond an end it keeps that end's value.
-void append_pieces(const Background& background, std::vector<CurvePiece>& pieces);
+std::vector<CurvePiece> curve_pieces(const Background& background);
 
 } // namespace exabragg::physics

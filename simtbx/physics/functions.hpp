@@ -23,8 +23,20 @@ EXABRAGG_INLINE Real polynomial([[maybe_unused]] Real x, double first, Rest... r
 }
 
 template <class Real> EXABRAGG_INLINE Real square(Real x) { return x * x; }
-template <class Real> EXABRAGG_INLINE Real lesser(Real a, Real b) { return a < b ? a : b; }
-template <class Real> EXABRAGG_INLINE Real greater(Real a, Real b) { return a > b ? a : b; }
+template <class Real> EXABRAGG_INLINE Real lesser(Real a, Real b) {
+#ifdef __CUDA_ARCH__
+  return min(a, b);
+#else
+  return a < b ? a : b;
+#endif
+}
+template <class Real> EXABRAGG_INLINE Real greater(Real a, Real b) {
+#ifdef __CUDA_ARCH__
+  return max(a, b);
+#else
+  return a > b ? a : b;
+#endif
+}
 
 /// 2 to the power x. In float32, x must be from -125 to 0.
 EXABRAGG_INLINE double power_of_two(double x) { return std::exp2(x); }

@@ -99,9 +99,14 @@ struct GaussianLine {
   /// The line is ρ = |k `step` - `target`|.
   static EXABRAGG_INLINE GaussianLine through(Vec3 step, Vec3 target) {
     const double step2 = norm2(step) + 1e-30; // The direct beam's pixel has no step.
-    const double closest = dot(step, target) / step2;
+    // A series makes the float32 reciprocal a float64 one, sooner than a division would.
+    const auto rough_step2 = static_cast<float>(step2);
+    double inverse = reciprocal(rough_step2);
+    const double error = std::fma(-step2, inverse, 1.0);
+    inverse = std::fma(inverse, std::fma(error, error, error), inverse);
+    const double closest = dot(step, target) * inverse;
     const auto centre = static_cast<float>(closest);
-    const float slope = root(static_cast<float>(gauss_halvings * step2));
+    const float slope = root(static_cast<float>(gauss_halvings) * rough_step2);
     return {static_cast<float>(-gauss_halvings * norm2(multiply_add(-closest, step, target))),
             slope, centre, slope * static_cast<float>(centre - closest)};
   }

@@ -22,9 +22,10 @@ EXABRAGG_INLINE void for_each_curve_point(const Scene& scene, const Exposure& ex
     for (int i = channels.first; i < channels.end(); ++i) {
       const Channel& channel = scene.channels[i];
       const double stol = 0.5 * length * channel.k;
-      // Channels rise in k, and most share the last one's piece.
-      if (piece + 1 < curve.pieces.count && pieces[piece + 1].start <= stol) {
-        piece = last_where(curve.pieces.count, [&](int p) { return pieces[p].start <= stol; });
+      // Channels rise in k, so most share the last one's piece, or have the next.
+      const auto reached = [&](int p) { return p < curve.pieces.count && pieces[p].start <= stol; };
+      if (reached(piece + 1)) {
+        piece = reached(piece + 2) ? last_where(curve.pieces.count, reached) : piece + 1;
       }
       visit(curve.share * channel.weight, pieces[piece], stol, channel.k);
     }
@@ -72,7 +73,7 @@ public:
   static constexpr const char* label = "exabragg::background";
   static constexpr bool culled = false;
   static constexpr bool costly = false;
-  static constexpr int crowding = 8;
+  static constexpr int crowding = 32;
 
   EXABRAGG_INLINE explicit BackgroundTerms(Worker& /*worker*/) {}
 

@@ -6,6 +6,15 @@
 
 namespace exabragg::render {
 
+/// Where a packet's rays may meet a reflection.
+struct Approach {
+  Miller index;
+  Interval k;       ///< Outside this, no ray meets the reflection.
+  Vec3f deflection; ///< The middle of the rays' deflections.
+  Vec3f spread;     ///< In any orientation, a ray's h/k is within this of the middle one's.
+  Vec3f half_width; ///< Of the reflection's support.
+};
+
 struct Encounter {
   const View& view;
   const Lattice& lattice;
@@ -13,11 +22,9 @@ struct Encounter {
   const Band& band;
   const Rays& rays;
   Slice served; ///< The lanes whose turn it is.
-  Miller index;
-  Interval k;       ///< Outside this, no ray meets the reflection.
-  Vec3f deflection; ///< The middle of the rays' deflections.
-  Vec3f spread;     ///< In any orientation, a ray's h/k is within this of the middle one's.
-  Vec3f half_width; ///< Of the reflection's support.
+  const Miller& index;
+  const Interval& k;
+  const Approach& approach;
 
   [[nodiscard]] EXABRAGG_INLINE const Pencil& pencil() const {
     return view.scene.pencils[band.pencil];
@@ -64,25 +71,33 @@ struct Encounter {
   template <class Use>
   EXABRAGG_INLINE void for_each_orientation(Interval within, const Use& use) const {
     const Slice orientations = cluster.orientations;
-    const Vec3f middle = 0.5F * (within.low + within.high) * deflection;
+    const Vec3f middle = 0.5F * (within.low + within.high) * approach.deflection;
     const float half_span = (within.high - within.low) / (within.low + within.high);
     const Vec3f target = index.as<float>();
-    const Vec3f margin = within.high * spread + half_width;
-    const CoarseOrientations coarse = view.scene.coarse_orientations();
+    const Vec3f margin = within.high * approach.spread + approach.half_width;
+    // The search starts where the first orientation's block does.
+    constexpr unsigned block = CoarseOrientations::count;
+    static_assert(block % device::lanes == 0);
+    const int skipped = static_cast<int>(orientations.first % block);
+    const CoarseOrientations* coarse = &view.scene.coarse[orientations.first / block];
     Worker::search(
-        orientations.count,
-        [=](int i) {
-          const Vec3f h = coarse[orientations.first + i] * middle;
+        skipped + orientations.count,
+        [=](int first, int lane) {
+          const Vec3f h = coarse[first / block][static_cast<int>(first % block) + lane] * middle;
           const Vec3f gap = absolute(h - target) - multiply_add(half_span, absolute(h), margin);
-          return physics::greater(gap.x, physics::greater(gap.y, gap.z)) <= 0;
+          const bool near = physics::greater(gap.x, physics::greater(gap.y, gap.z)) <= 0;
+          return near && first + lane >= skipped;
         },
-        [&](int i) { use(orientations.first + i); });
+        [&](int i) { use(orientations.first - skipped + i); });
   }
 
   /// The part of `k` in which a ray may meet the reflection in one orientation.
   [[nodiscard]] EXABRAGG_INLINE Interval k_in(int orientation) const {
-    const Vec3f middle = view.scene.coarse_orientations()[orientation] * deflection;
-    return Sweep{middle - spread, middle + spread}.meets(index.as<float>(), half_width, k);
+    const Vec3f middle = view.scene.coarse[orientation / CoarseOrientations::count]
+                                          [orientation % CoarseOrientations::count] *
+                         approach.deflection;
+    return Sweep{middle - approach.spread, middle + approach.spread}.meets(index.as<float>(),
+                                                                           approach.half_width, k);
   }
 };
 

@@ -11,7 +11,7 @@ public:
   static constexpr const char* label = "exabragg::every term";
   static constexpr bool culled = false;
   static constexpr bool costly = true;
-  static constexpr int crowding = 4;
+  static constexpr int crowding = 16;
 
   EXABRAGG_INLINE explicit EveryTerm(Worker& /*worker*/) {}
 

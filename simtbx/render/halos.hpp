@@ -11,7 +11,7 @@ public:
   static constexpr const char* label = "exabragg::halos";
   static constexpr bool culled = true;
   static constexpr bool costly = true;
-  static constexpr int crowding = 4;
+  static constexpr int crowding = 16;
 
   static EXABRAGG_INLINE bool apply_to(const Lattice& lattice) { return lattice.halo_factor > 0; }
   static EXABRAGG_INLINE Demand demand(const Lattice& lattice) {

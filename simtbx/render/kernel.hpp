@@ -46,10 +46,11 @@ template <class Terms, PixelIndexing Indexing, class Real> struct Kernel {
     Terms terms(worker);
     const std::int64_t tiles = Terms::culled ? queue->listed : std::ssize(lit_tiles);
     for (std::int64_t taken = 0; (taken = Worker::take(&queue->taken)) < tiles * shares;) {
-      const Tile tile = indexing.tile(Terms::culled ? lit_tiles[taken / shares] : taken / shares);
-      for (int first = static_cast<int>(taken % shares) * device::lanes; first < tile.items;
+      const Uniform<Tile> tile(
+          indexing.tile(Terms::culled ? lit_tiles[taken / shares] : taken / shares));
+      for (int first = static_cast<int>(taken % shares) * device::lanes; first < tile->items;
            first += shares * device::lanes) {
-        render_packet(terms, tile, first);
+        render_packet(terms, *tile, first);
       }
     }
   }

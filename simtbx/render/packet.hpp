@@ -8,6 +8,7 @@
 namespace exabragg::render {
 
 using device::PerLane;
+using device::Uniform;
 using device::VectorPerLane;
 using device::Worker;
 

@@ -79,10 +79,10 @@ void plan_dispersion(Plan& plan, const StructureFactors& amplitudes) {
 }
 
 void plan_coarse_orientations(Plan& plan) {
-  for (int element = 0; element < 9; ++element) {
-    for (const Mat3& orientation : plan.orientations) {
-      plan.coarse.push_back(static_cast<float>(orientation[element / 3][element % 3]));
-    }
+  constexpr std::size_t block = CoarseOrientations::count;
+  plan.coarse.resize((plan.orientations.size() + block - 1) / block);
+  for (std::size_t i = 0; i < plan.orientations.size(); ++i) {
+    plan.coarse[i / block].set(static_cast<int>(i % block), plan.orientations[i].as<float>());
   }
 }
 

@@ -15,6 +15,13 @@ template <class T> using HostList = std::vector<T>;
 struct Plan : ShotLists<HostList> {
   int angle_steps = 0;
 
+  /// The pieces of the last shot's backgrounds, which most shots share.
+  struct KnownCurve {
+    Background background;
+    std::vector<physics::CurvePiece> pieces;
+  };
+  std::vector<KnownCurve> known_curves;
+
   /// The shots must be valid. `amplitudes` is null if there are none.
   void assign(std::span<const Shot> shots, const Detector& detector,
               const StructureFactors* amplitudes);

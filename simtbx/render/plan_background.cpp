@@ -22,6 +22,15 @@ double multiple_of(Plan& plan, const Pencil& tabulated, const Pencil& pencil) {
   return same ? ratio : 0;
 }
 
+const std::vector<physics::CurvePiece>& pieces_of(const Background& background,
+                                                  Plan::KnownCurve& known) {
+  if (background.stol_per_A != known.background.stol_per_A ||
+      background.amplitudes != known.background.amplitudes) {
+    known = {background, physics::curve_pieces(background)};
+  }
+  return known.pieces;
+}
+
 void plan_table(Plan& plan, Exposure& exposure, double deflection) {
   const auto pencils = part_of(plan.pencils, exposure.pencils);
   const auto tabulated =
@@ -51,10 +60,14 @@ void plan_background(Plan& plan, Exposure& exposure, const Shot& shot, double de
   if (exposure.molecules == 0) {
     return;
   }
+  plan.known_curves.resize(shot.backgrounds.size());
   exposure.curves = appended(plan.curves, [&] {
-    for (const Background& background : shot.backgrounds) {
-      const Slice pieces =
-          appended(plan.pieces, [&] { physics::append_pieces(background, plan.pieces); });
+    for (std::size_t i = 0; i < shot.backgrounds.size(); ++i) {
+      const Background& background = shot.backgrounds[i];
+      const Slice pieces = appended(plan.pieces, [&] {
+        const auto& known = pieces_of(background, plan.known_curves[i]);
+        plan.pieces.insert(plan.pieces.end(), known.begin(), known.end());
+      });
       plan.curves.push_back({pieces, background.molecules / exposure.molecules});
     }
   });

@@ -21,10 +21,15 @@ Slice add_channels(Plan& plan, const Beam& beam) {
   for (Channel& channel : part_of(plan.channels, added)) {
     channel.weight /= total;
   }
-  std::ranges::sort(part_of(plan.channels, added), {}, [&](const Channel& channel) {
-    const Vec3 direction = beam.direction(channel.source);
-    return std::tuple(direction.x, direction.y, direction.z, channel.k, channel.source);
-  });
+  const auto by_k = [](const Channel& channel) { return std::pair(channel.k, channel.source); };
+  if (beam.directions.size() == 1) {
+    std::ranges::sort(part_of(plan.channels, added), {}, by_k);
+  } else {
+    std::ranges::sort(part_of(plan.channels, added), {}, [&](const Channel& channel) {
+      const Vec3 direction = beam.directions[channel.source];
+      return std::tuple(direction.x, direction.y, direction.z, by_k(channel));
+    });
+  }
   return added;
 }
 

@@ -54,7 +54,7 @@ private:
 /// Any shape, with every hard edge: each term's offset is formed on its own.
 template <Shape shape> class TermRun {
 public:
-  static constexpr int unrolled = 2;
+  static constexpr int batch = 1;
   Slice channels;
 
   EXABRAGG_INLINE TermRun(const Encounter& encounter, int orientation)
@@ -88,7 +88,7 @@ private:
 /// A Gaussian spot that fades before any hard edge: each lane follows its GaussianLine.
 class LineRun {
 public:
-  static constexpr int unrolled = 8;
+  static constexpr int batch = 8;
   Slice channels{};
 
   /// It depends on the reflection and the band, but not on the packet.
@@ -153,14 +153,17 @@ private:
 template <Shape shape, class Sink>
 EXABRAGG_INLINE void for_each_run(const Encounter& encounter, StagedChannels& staged,
                                   const Sink& sink) {
+  // Every term that is not 0 lies among these.
+  const Slice possible = encounter.channels(encounter.k);
+  if (possible.count == 0) {
+    return;
+  }
+  staged.load(encounter, possible);
   const auto with_runs = [&]<class Run>(std::type_identity<Run>) {
-    // Every term that is not 0 lies among these.
-    const Slice possible = encounter.channels(encounter.k);
     encounter.for_each_orientation(encounter.k, [&](int orientation) {
       Run run(encounter, orientation);
       run.channels = run.channels.within(possible);
       if (run.channels.count > 0) {
-        staged.load(encounter, possible);
         sink(run, orientation);
       }
     });

@@ -85,6 +85,24 @@ struct Cluster {
   Mat3f centre, deviation; ///< Each element of each orientation is within centre ± deviation.
 };
 
+/// A block of orientations in float32, stored by element so that lanes read theirs together.
+struct CoarseOrientations {
+  static constexpr int count = 32;
+  std::array<std::array<float, count>, 9> elements;
+
+  EXABRAGG_INLINE Mat3f operator[](int i) const {
+    const auto row = [&](int first) {
+      return Vec3f{elements[first][i], elements[first + 1][i], elements[first + 2][i]};
+    };
+    return {row(0), row(3), row(6)};
+  }
+  void set(int i, const Mat3f& orientation) {
+    for (int element = 0; element < 9; ++element) {
+      elements[element][i] = orientation[element / 3][element % 3];
+    }
+  }
+};
+
 /// The region round a reflection outside which its terms are 0.
 struct Support {
   Vec3f half_width; ///< In Miller indices.
@@ -158,8 +176,8 @@ template <template <class> class List> struct ShotLists {
   List<std::uint8_t> channels_below; ///< For each bin, the band's channels in earlier bins.
   List<Bundle> bundles;
   List<Lattice> lattices;
-  List<Mat3> orientations; ///< The rows a', b', c'.
-  List<float> coarse;      ///< [element, orientation]: the same, for culling.
+  List<Mat3> orientations;         ///< The rows a', b', c'.
+  List<CoarseOrientations> coarse; ///< The same, for culling.
   List<Cluster> clusters;
   List<physics::HaloOperator> halo_operators;
   List<Curve> curves;
@@ -181,19 +199,6 @@ template <template <class> class List> struct ShotLists {
     visit(halo_operators, others.halo_operators...);
     visit(curves, others.curves...);
     visit(pieces, others.pieces...);
-  }
-};
-
-/// Orientations in float32, stored by element so that lanes read neighbouring ones together.
-struct CoarseOrientations {
-  const float* elements;
-  std::int64_t count;
-
-  EXABRAGG_INLINE Mat3f operator[](int i) const {
-    const auto row = [&](const float* first) {
-      return Vec3f{first[i], first[count + i], first[2 * count + i]};
-    };
-    return {row(elements), row(elements + 3 * count), row(elements + 6 * count)};
   }
 };
 
@@ -223,10 +228,6 @@ struct Scene : ShotLists<ConstSpan> {
   [[nodiscard]] EXABRAGG_INLINE Slice channels_in(const Band& band, int low, int high) const {
     const int first = channels_below[band.bins.first + low];
     return {first, channels_below[band.bins.first + high + 1] - first};
-  }
-
-  [[nodiscard]] EXABRAGG_INLINE CoarseOrientations coarse_orientations() const {
-    return {coarse.data(), static_cast<int>(orientations.size())};
   }
 };
 

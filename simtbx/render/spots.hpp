@@ -12,7 +12,7 @@ public:
   static constexpr const char* label = "exabragg::spots";
   static constexpr bool culled = true;
   static constexpr bool costly = true;
-  static constexpr int crowding = 4;
+  static constexpr int crowding = 16;
 
   static EXABRAGG_INLINE bool apply_to(const Lattice& lattice) { return lattice.shape == shape; }
   static EXABRAGG_INLINE Demand demand(const Lattice& lattice) { return {lattice.spots, 0, true}; }
@@ -21,29 +21,35 @@ public:
 
   EXABRAGG_INLINE void add(const View& view, const Packet& packet, PerLane<double>& photons) {
     traverse<Spots>(view, packet, [&](const Encounter& encounter) {
-      PerLane<double> sum{};
-      bool met = false;
-      for_each_run<shape>(encounter, staged_, [&](const auto& run, int /*orientation*/) {
-        const PerLane<float> part = sum_of(run);
-        Worker::each([&](int l) { sum[l] += part[l]; });
-        met = true;
-      });
-      if (met) {
-        const double factor =
-            encounter.lattice.spot_factor * encounter.lattice.debye_waller(encounter.index);
-        const PerLane<double> weights = encounter.weights();
-        Worker::each([&](int l) { photons[l] += factor * weights[l] * sum[l]; });
-      }
+      const PerLane<double> added = photons_of(encounter);
+      Worker::each([&](int l) { photons[l] += added[l]; });
     });
   }
 
 private:
+  EXABRAGG_INLINE PerLane<double> photons_of(const Encounter& encounter) {
+    PerLane<double> sum{};
+    bool met = false;
+    for_each_run<shape>(encounter, staged_, [&](const auto& run, int /*orientation*/) {
+      const PerLane<float> part = sum_of(run);
+      Worker::each([&](int l) { sum[l] += part[l]; });
+      met = true;
+    });
+    if (met) {
+      const double factor =
+          encounter.lattice.spot_factor * encounter.lattice.debye_waller(encounter.index);
+      const PerLane<double> weights = encounter.weights();
+      Worker::each([&](int l) { sum[l] *= factor * weights[l]; });
+    }
+    return sum;
+  }
+
   template <class Run> [[nodiscard]] EXABRAGG_INLINE PerLane<float> sum_of(const Run& run) const {
     PerLane<float> sum{};
-    Worker::repeat<Run::unrolled>(run.channels.first, run.channels.end(), [&](int i) {
+    Worker::repeat<Run::batch>(run.channels.first, run.channels.end(), [&](int i, bool counts) {
       const device::Staged channel = staged_[i];
-      Worker::each(
-          [&](int l) { sum[l] = std::fma(channel.weight, run.profile(l, i, channel), sum[l]); });
+      const float weight = counts ? channel.weight : 0;
+      Worker::each([&](int l) { sum[l] = std::fma(weight, run.profile(l, i, channel), sum[l]); });
     });
     return sum;
   }

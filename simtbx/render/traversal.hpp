@@ -29,18 +29,17 @@ public:
 
   /// Calls sink(encounter) for every reflection whose terms may reach the packet.
   EXABRAGG_INLINE void run() {
-    const PixelBox box = box_of(packet_, {0, device::lanes});
-    const int samples = view_.exposure.samples();
-    if (samples > 1 && !may_be_lit<Terms>(view_, box)) {
+    const Uniform<PixelBox> box(box_of(packet_, {0, device::lanes}));
+    if (view_.exposure.samples() > 1 && !may_be_lit<Terms>(view_, *box)) {
       return;
     }
-    for (int sample = 0; sample < samples; ++sample) {
-      sample_ = sample_point(view_.exposure, sample);
+    for (int number = 0; number < view_.exposure.samples(); ++number) {
+      const Uniform<SamplePoint> sample(sample_point(view_.exposure, number));
+      const Uniform<Footprint, Packet> directions(footprint_of(view_, *box, *sample));
       traced_ = false;
-      const Footprint directions = footprint_of(view_, box, sample_);
       any_group<Terms>(view_,
                        [&](const Lattice& lattice, const Bundle& bundle, const Cluster& cluster) {
-                         visit_group({lattice, bundle, cluster}, directions);
+                         visit_group({*sample, lattice, bundle, cluster}, *directions);
                          return false;
                        });
     }
@@ -48,58 +47,64 @@ public:
 
 private:
   struct Group {
+    const SamplePoint& sample;
     const Lattice& lattice;
     const Bundle& bundle;
     const Cluster& cluster;
   };
 
   /// Serves all lanes at once if they can meet few reflections, or else half as many at a time.
-  EXABRAGG_INLINE void visit_group(const Group& group, Footprint directions) {
+  EXABRAGG_INLINE void visit_group(const Group& group, const Footprint& whole_packet) {
     for (Slice served{0, device::lanes}; served.first < packet_.count;) {
-      if (served.count < device::lanes) {
-        directions = footprint_of(view_, box_of(packet_, served), sample_);
-      }
-      const Candidates candidates(view_, directions, group.bundle, group.lattice, group.cluster,
-                                  Terms::demand(group.lattice));
-      if (candidates.count() > Candidates::most && served.count > 1) {
+      const Uniform<Footprint> directions(
+          served.count == device::lanes
+              ? whole_packet
+              : footprint_of(view_, box_of(packet_, served), group.sample));
+      const Uniform<Candidates> candidates(Candidates(view_, *directions, group.bundle,
+                                                      group.lattice, group.cluster,
+                                                      Terms::demand(group.lattice)));
+      if (candidates->count() > Candidates::most && served.count > 1) {
         served.count /= 2;
         continue;
       }
       Worker::search(
-          candidates.count(),
-          [&](int i) { return candidates.may_be_met(view_.scene, group.lattice, i); },
-          [&](int i) { visit_reflection(group, candidates.index(i), directions, served); });
+          candidates->count(),
+          [&](int first, int lane) {
+            return candidates->may_be_met(view_.scene, group.lattice, first + lane);
+          },
+          [&](int i) { visit_reflection(group, candidates->index(i), *directions, served); });
       served = {served.end(), served.end() & -served.end()};
     }
   }
 
-  EXABRAGG_INLINE void visit_reflection(const Group& group, Miller index,
+  EXABRAGG_INLINE void visit_reflection(const Group& group, Miller reflection,
                                         const Footprint& directions, Slice served) {
-    const Scene& scene = view_.scene;
+    const Uniform<Miller> index(reflection);
     for (int b = group.bundle.bands.first; b < group.bundle.bands.end(); ++b) {
-      const Band& band = scene.bands[b];
-      const Pencil& pencil = scene.pencils[band.pencil];
-      const Footprint deflections = directions.deflected(pencil.direction.as<float>(), 0);
+      const Band& band = view_.scene.bands[b];
+      const Footprint deflections =
+          directions.deflected(view_.scene.pencils[band.pencil].direction.template as<float>(), 0);
       const Vec3f half_width = Terms::demand(group.lattice).support.half_width;
       const Interval k = Sweep::of(deflections, group.lattice, group.cluster)
-                             .meets(index.as<float>(), half_width, {band.k_low, band.k_high});
+                             .meets(index->as<float>(), half_width, {band.k_low, band.k_high});
       if (k.empty()) {
         continue;
       }
+      const Uniform<Approach> approach({*index, k, deflections.centre,
+                                        deflections.spread(group.lattice, group.cluster),
+                                        half_width});
       if (!traced_) {
-        rays_ = trace<float>(view_, packet_, sample_);
+        rays_ = trace<float>(view_, packet_, group.sample);
         traced_ = true;
       }
-      sink_(Encounter{view_, group.lattice, group.cluster, band, rays_, served, index, k,
-                      deflections.centre, deflections.spread(group.lattice, group.cluster),
-                      half_width});
+      sink_(Encounter{view_, group.lattice, group.cluster, band, rays_, served, approach->index,
+                      approach->k, *approach});
     }
   }
 
   const View& view_;
   const Packet& packet_;
   const Sink& sink_;
-  SamplePoint sample_{};
   bool traced_ = false;
   Rays rays_;
 };

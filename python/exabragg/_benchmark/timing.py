@@ -1,6 +1,7 @@
 """Times one workload, warm, shot after shot."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -38,8 +39,7 @@ def measure(
     policy = None
     seconds = []
     end = time.perf_counter() + budget_seconds
-    for number in range(1, shots + 1):
-        shot = workload.shot(number, amplitudes.unit_cell)
+    for number, shot in _drawn_ahead(workload, amplitudes, shots):
         if workload.brightest is not None:
             policy = brightest_pixels(whole, shot, workload.brightest)
             held_by_others = allocated_bytes()
@@ -62,6 +62,15 @@ def measure(
     return Measurement(
         workload.title, median, (lower, upper), seconds, device_bytes, simulator.policy_bytes, error
     )
+
+
+def _drawn_ahead(
+    workload: Workload, amplitudes: StructureFactors, shots: int
+) -> Iterator[tuple[int, Shot]]:
+    """Shots 1 to `shots`, drawn twenty at a time so that they are rendered back to back."""
+    for first in range(1, shots + 1, 20):
+        numbers = range(first, min(first + 20, shots + 1))
+        yield from [(number, workload.shot(number, amplitudes.unit_cell)) for number in numbers]
 
 
 def _copy_seconds(result: Result) -> float:
