@@ -17,6 +17,9 @@ add_library(
   exabragg_kernels OBJECT
   device/memory.cpp
   device/runtime.cpp
+  fit/adjoint.cpp
+  fit/boxes.cpp
+  fit/dispersion.cpp
   mask.cpp
   render/instances/full_detector_culled.cpp
   render/instances/full_detector_exact.cpp
@@ -32,6 +35,9 @@ add_library(
   $<TARGET_OBJECTS:exabragg_kernels>
   ../policies/full_detector.cpp
   ../policies/pixel_list.cpp
+  fit/fit.cpp
+  fit/lattices.cpp
+  fit/observed.cpp
   physics/amorphous.cpp
   render/plan.cpp
   render/plan_background.cpp

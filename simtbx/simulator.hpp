@@ -18,6 +18,10 @@ enum class Mode : std::uint8_t {
   exact   ///< Evaluates every term in float64, and gives float64.
 };
 
+inline ValueType value_type_of(Mode mode) {
+  return mode == Mode::exact ? ValueType::float64 : ValueType::float32;
+}
+
 namespace render {
 /// Queues the kernels that add the shots' photons to `accumulator`. Defined in render/kernel.hpp.
 template <PixelIndexing Indexing, class Real>
@@ -94,9 +98,7 @@ public:
   }
 
 private:
-  [[nodiscard]] ValueType value_type() const {
-    return mode_ == Mode::exact ? ValueType::float64 : ValueType::float32;
-  }
+  [[nodiscard]] ValueType value_type() const { return value_type_of(mode_); }
 
   /// The result that queue(values) fills.
   template <class Queue> Result timed(ValueType type, Queue queue) {

@@ -10,5 +10,5 @@ function(exabragg_add_module name library)
 endfunction()
 
 exabragg_add_module(_model exabragg_model model.cpp)
-exabragg_add_module(_render exabragg render.cpp dlpack.cpp)
+exabragg_add_module(_render exabragg render.cpp dlpack.cpp fit.cpp)
 exabragg_add_module(_io exabragg_io io.cpp)

@@ -1,6 +1,7 @@
 // exabragg._render: simulators and their results. On a GPU build it needs the driver to import.
 #include "python/bindings/casters.hpp"
 #include "python/bindings/dlpack.hpp"
+#include "python/bindings/fit.hpp"
 #include "python/bindings/gil.hpp"
 #include "simtbx/mask.hpp"
 #include "simtbx/simulator.hpp"
@@ -98,4 +99,5 @@ PYBIND11_MODULE(_render, module) {
   module.def("concurrency", device::concurrency, python::WithoutGil(), "Threads that run at once.");
   module.def("allocated_bytes", device::allocated_bytes, "The memory held on the device.");
   python::bind_rendering(module);
+  python::bind_fitting(module);
 }

@@ -8,6 +8,8 @@ from exabragg._beam import Beam
 from exabragg._beamstop import Beamstop
 from exabragg._crystal import Crystal, Diffuse
 from exabragg._detector import Detector, Panel
+from exabragg._fit.fit import Fit
+from exabragg._fit.observation import Observation
 from exabragg._model import InputError
 from exabragg._noise import Noise
 from exabragg._scan import Scan
@@ -31,9 +33,11 @@ __all__ = [
     "Crystal",
     "Detector",
     "Diffuse",
+    "Fit",
     "InputError",
     "InputWarning",
     "Noise",
+    "Observation",
     "Panel",
     "Result",
     "Scan",

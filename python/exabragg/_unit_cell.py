@@ -7,13 +7,19 @@ from exabragg._model import InputError
 from exabragg._values import Floats, numbers
 
 
+def cosines_of(angles: Floats) -> Floats:
+    """The 3 x 3 cosines between a, b and c, from α, β, γ in radians along the last axis."""
+    return np.where(
+        np.eye(3, dtype=bool), 1, np.cos(angles)[..., [[0, 2, 1], [2, 0, 0], [1, 0, 0]]]
+    )
+
+
 def standard_vectors(key: str, unit_cell: ArrayLike) -> Floats:
     """Rows a, b, c in the PDB's setting: a along x, and b in the plane of x and y."""
     given = numbers(key, unit_cell, 6)
     lengths, angles = given[:3], given[3:]
     if np.all((lengths >= 0.1) & (lengths <= 1e5) & (angles > 0) & (angles < 180)):
-        alpha, beta, gamma = np.cos(np.radians(angles))
-        metric = np.array([[1, gamma, beta], [gamma, 1, alpha], [beta, alpha, 1]])
+        metric = cosines_of(np.radians(angles))
         if np.linalg.det(metric) > 1e-8:
             return lengths[:, np.newaxis] * np.linalg.cholesky(metric)
     raise InputError(

@@ -101,6 +101,8 @@ void Memory::clear() const {
 
 std::size_t allocated_bytes() { return device_bytes(); }
 
+double free_bytes() { return available_bytes(); }
+
 void fence() {
   run([] { Space().fence(); });
 }

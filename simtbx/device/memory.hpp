@@ -51,6 +51,8 @@ private:
 
 /// The bytes that this process holds in Memory on the device. What is only shared does not count.
 std::size_t allocated_bytes();
+/// The bytes that can still be had on the device. Call within run().
+double free_bytes();
 
 /// Waits for the work that exabragg has queued.
 void fence();

@@ -32,7 +32,20 @@ template <class Terms, PixelIndexing Indexing> struct ListLitTiles {
   }
 };
 
-template <class Terms, PixelIndexing Indexing, class Real> struct Kernel {
+/// Adds a packet's photons to its slots. Other targets than an accumulator overload this.
+template <class Terms, class Real>
+EXABRAGG_INLINE void serve(std::span<Real> accumulator, Terms& terms, const View& view,
+                           const Packet& packet, const PerLane<std::int64_t>& slot) {
+  PerLane<double> photons{};
+  terms.add(view, packet, photons);
+  for (int l = 0; l < device::lanes_per_thread; ++l) {
+    if (Worker::lane(l) < packet.count && photons[l] != 0) {
+      accumulator[slot[l]] += static_cast<Real>(photons[l]);
+    }
+  }
+}
+
+template <class Terms, PixelIndexing Indexing, class Target> struct Kernel {
   /// A GPU has more workers than an image has lit tiles, so several share a costly tile.
   static constexpr int shares = device::on_gpu && Terms::costly ? 8 : 1;
 
@@ -40,7 +53,7 @@ template <class Terms, PixelIndexing Indexing, class Real> struct Kernel {
   Indexing indexing;
   Queue* queue;
   std::span<const std::uint32_t> lit_tiles; ///< As long as there are tiles.
-  std::span<Real> accumulator;
+  Target target;
 
   EXABRAGG_INLINE void operator()(Worker& worker) const {
     Terms terms(worker);
@@ -67,15 +80,22 @@ private:
       packet.slow[l] = item.slow;
       slot[l] = item.slot;
     });
-    PerLane<double> photons{};
-    terms.add(view_of(scene, tile), packet, photons);
-    for (int l = 0; l < device::lanes_per_thread; ++l) {
-      if (Worker::lane(l) < packet.count && photons[l] != 0) {
-        accumulator[slot[l]] += static_cast<Real>(photons[l]);
-      }
-    }
+    serve(target, terms, view_of(scene, tile), packet, slot);
   }
 };
+
+/// Queues the kernel for one kind of term, with a queue that no other has used.
+template <class Terms, PixelIndexing Indexing, class Target>
+void launch_terms(const Work& work, const Indexing& indexing, Queue* queue, const Target& target) {
+  if constexpr (Terms::culled) {
+    device::launch_range(
+        "exabragg::cull", std::ssize(work.lit_tiles),
+        ListLitTiles<Terms, Indexing>{work.scene, indexing, queue, work.lit_tiles});
+  }
+  device::launch_workers<Terms::crowding>(
+      Terms::label,
+      Kernel<Terms, Indexing, Target>{work.scene, indexing, queue, work.lit_tiles, target});
+}
 
 /// Queues the kernels of one rendering, each with a queue of its own.
 template <PixelIndexing Indexing, class Real> class Launcher {
@@ -114,17 +134,12 @@ private:
   template <class Terms> void launch_culled() {
     const auto applies = [](const Lattice& lattice) { return Terms::apply_to(lattice); };
     if (std::ranges::any_of(work_.plan.lattices, applies) || work_.warm_up) {
-      device::launch_range(
-          "exabragg::cull", std::ssize(work_.lit_tiles),
-          ListLitTiles<Terms, Indexing>{work_.scene, indexing_, queue_, work_.lit_tiles});
       launch<Terms>();
     }
   }
 
   template <class Terms> void launch() {
-    device::launch_workers<Terms::crowding>(
-        Terms::label, Kernel<Terms, Indexing, Real>{work_.scene, indexing_, queue_++,
-                                                    work_.lit_tiles, accumulator_});
+    launch_terms<Terms>(work_, indexing_, queue_++, accumulator_);
   }
 
   const Work& work_;

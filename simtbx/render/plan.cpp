@@ -78,6 +78,8 @@ void plan_dispersion(Plan& plan, const StructureFactors& amplitudes) {
   }
 }
 
+} // namespace
+
 void plan_coarse_orientations(Plan& plan) {
   constexpr std::size_t block = CoarseOrientations::count;
   plan.coarse.resize((plan.orientations.size() + block - 1) / block);
@@ -85,8 +87,6 @@ void plan_coarse_orientations(Plan& plan) {
     plan.coarse[i / block].set(static_cast<int>(i % block), plan.orientations[i].as<float>());
   }
 }
-
-} // namespace
 
 void Plan::assign(std::span<const Shot> shots, const Detector& detector,
                   const StructureFactors* amplitudes) {

@@ -10,6 +10,7 @@ import pytest
 
 import exabragg
 from exabragg._benchmark.accuracy import _at_peak_everywhere, error_of
+from exabragg._benchmark.resident import Resident
 from exabragg._benchmark.timing import brightest_pixels, measure
 from exabragg._benchmark.workloads import WORKLOADS
 from exabragg._cli import main
@@ -44,6 +45,15 @@ def test_every_workload_is_within_the_error_bound(name, amplitudes):
     assert len(measured.seconds) == 2
     assert 0 < measured.error.share_of_bound < 1
     assert measured.device_bytes >= measured.policy_bytes > 0
+
+
+def test_the_resident_workloads_have_a_spot_in_each_box(amplitudes, capsys):
+    resident = Resident(2, amplitudes)
+    images = np.reshape(resident.fit_to(resident.observations).images(), (2 * 76, 10, 10))
+    assert images[:, 4:6, 4:6].mean() > 5 * images[:, ::9, ::9].mean()
+    assert images.max(axis=(1, 2)).min() > 0
+    assert main(["benchmark", "resident-gradient", "--lattices", "2", "--shots", "2"]) == 0
+    assert "2 lattices of 7,600 pixels: loss and gradient" in capsys.readouterr().out
 
 
 def test_made_up_amplitudes_fill_a_centred_sphere_and_differ_by_channel(amplitudes):
@@ -108,6 +118,7 @@ def test_the_command_writes_what_it_prints_and_the_script_plots_it(tmp_path, mon
     [
         (["ls49"], "ls49-30"),
         (["--shots", "0"], "--shots"),
+        (["water", "--lattices", "5"], "--lattices"),
         (["--seconds", "nan"], "--seconds"),
         (["--json", "no/such/folder.json"], "--json"),
         (["--model", "missing.pdb"], "missing.pdb"),

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -24,6 +25,13 @@ class Measurement:
     """All that the simulator and one result hold. On a CPU the amplitudes are shared, not held."""
     policy_bytes: int
     error: Error
+
+    @classmethod
+    def of(
+        cls, title: str, seconds: list[float], device_bytes: int, policy_bytes: int, error: Error
+    ) -> Self:
+        lower, median, upper = np.quantile(seconds, (0.25, 0.5, 0.75)).tolist()
+        return cls(title, median, (lower, upper), seconds, device_bytes, policy_bytes, error)
 
 
 def measure(
@@ -58,10 +66,7 @@ def measure(
         del result  # The next shot reuses its memory.
         if time.perf_counter() > end:
             break
-    lower, median, upper = np.quantile(seconds, (0.25, 0.5, 0.75)).tolist()
-    return Measurement(
-        workload.title, median, (lower, upper), seconds, device_bytes, simulator.policy_bytes, error
-    )
+    return Measurement.of(workload.title, seconds, device_bytes, simulator.policy_bytes, error)
 
 
 def _drawn_ahead(

@@ -8,13 +8,14 @@ from importlib.metadata import version
 from pathlib import Path
 
 from exabragg._benchmark.amplitudes import D_MIN_A
+from exabragg._benchmark.resident import RESIDENT, Resident
 from exabragg._benchmark.timing import Measurement, measure
 from exabragg._benchmark.workloads import WORKLOADS
 from exabragg._checks import choice, integer_within, number_within
 from exabragg._model import InputError
 from exabragg._structure_factors import StructureFactors
 
-_ROW = "{:<13}{:>11}{:>8}{:>7}{:>11}{:>11}{:>10}{:>10}  {}"
+_ROW = "{:<17}{:>11}{:>8}{:>7}{:>11}{:>11}{:>10}{:>10}  {}"
 _HEADINGS = (
     "workload",
     "median ms",
@@ -27,11 +28,13 @@ _HEADINGS = (
 )
 _DEFAULT_SHOTS, _DEFAULT_SECONDS = 25, 3
 _MOST_SHOTS = 10_000
+_NAMES = (*WORKLOADS, *RESIDENT)
+_GPU_LATTICES, _CPU_LATTICES, _MOST_LATTICES = 3000, 30, 100_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "workloads", nargs="*", metavar="WORKLOAD", help=f"all by default: {', '.join(WORKLOADS)}"
+        "workloads", nargs="*", metavar="WORKLOAD", help=f"all by default: {', '.join(_NAMES)}"
     )
     parser.add_argument("--shots", type=int, help="time this many shots of each workload")
     parser.add_argument(
@@ -41,13 +44,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         f"it ends after {_DEFAULT_SHOTS} shots or {_DEFAULT_SECONDS} seconds",
     )
     parser.add_argument(
+        "--lattices",
+        type=int,
+        help=f"in the resident workloads: {_GPU_LATTICES} on a GPU and {_CPU_LATTICES} on a CPU "
+        "by default; there a shot is all of them",
+    )
+    parser.add_argument(
         "--model", type=Path, help="a PDB or mmCIF model, in place of made-up amplitudes"
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the results here as well")
 
 
 def run(call: argparse.Namespace) -> None:
-    names = dict.fromkeys(choice("workload", name, WORKLOADS) for name in call.workloads)
+    names = dict.fromkeys(choice("workload", name, _NAMES) for name in call.workloads or _NAMES)
+    if call.lattices is not None:
+        integer_within("--lattices", call.lattices, 1, _MOST_LATTICES)
+        if names.keys().isdisjoint(RESIDENT):
+            raise InputError("--lattices has no use without a resident workload: name one")
     shots, seconds = _limits(call.shots, call.seconds)
     if call.json and (call.json.is_dir() or not call.json.parent.is_dir()):
         raise InputError(f"--json {call.json}: give a file in a folder that exists")
@@ -64,8 +77,13 @@ def run(call: argparse.Namespace) -> None:
     print(", ".join(f"{name}: {value}" for name, value in facts.items()))
     print(_ROW.format(*_HEADINGS, "").rstrip(), flush=True)
     results = {}
-    for name in names or WORKLOADS:
-        measured = measure(WORKLOADS[name], model, shots=shots, budget_seconds=seconds)
+    lattices = call.lattices or (_CPU_LATTICES if facts["device"] == "CPU" else _GPU_LATTICES)
+    resident = Resident(lattices, model)
+    for name in names:
+        if name in RESIDENT:
+            measured = resident.measure(name, repeats=shots, budget_seconds=seconds)
+        else:
+            measured = measure(WORKLOADS[name], model, shots=shots, budget_seconds=seconds)
         print(_row(name, measured), flush=True)
         results[name] = asdict(measured)
         if call.json:

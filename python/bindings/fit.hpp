@@ -1,0 +1,10 @@
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+namespace exabragg::python {
+
+/// Adds Fit to exabragg._render.
+void bind_fitting(pybind11::module_& module);
+
+} // namespace exabragg::python

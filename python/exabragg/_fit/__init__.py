@@ -1,0 +1,1 @@
+"""Fitting a model to the shoeboxes of many stills."""

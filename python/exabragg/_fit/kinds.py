@@ -1,0 +1,44 @@
+"""The kinds of parameter that a fit has."""
+
+import reprlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from numpy.typing import ArrayLike
+
+from exabragg._model import InputError
+from exabragg._values import Floats
+
+Parameters: TypeAlias = dict[str, Floats]
+Given: TypeAlias = Mapping[str, ArrayLike]
+
+
+@dataclass(frozen=True)
+class Kind:
+    owner: Literal["energy", "reflection", "shot", "box"]
+    """What there is one set of values for."""
+    stride: float
+    """A change that is large, but leaves the model recognisable."""
+    limit: float
+    """On the absolute value."""
+
+
+KINDS = {
+    "f_prime": Kind("energy", 3, 1e3),
+    "f_double_prime": Kind("energy", 3, 1e3),
+    "log_amplitude": Kind("reflection", 0.5, 20),
+    "log_scale": Kind("shot", 1, 100),
+    "b_factor_A2": Kind("shot", 20, 1e4),
+    "rotation_deg": Kind("shot", 0.1, 1e7),
+    "unit_cell": Kind("shot", 0.1, 1e5),
+    "log_domain_size": Kind("shot", 0.5, 20),
+    "log_mosaic_spread": Kind("shot", 0.5, 20),
+    "log_spot_scale": Kind("box", 1, 100),
+    "planes": Kind("box", 100, 1e30),
+}
+
+
+def require_mapping(key: str, given: object) -> None:
+    if not isinstance(given, Mapping):
+        raise InputError(f"{key} = {reprlib.repr(given)}: give a dictionary of arrays")

@@ -1,0 +1,202 @@
+"""One rank's shots on its device, and the translation of named parameters for them."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exabragg._checks import Count
+from exabragg._crystal import Crystal
+from exabragg._detector import Detector
+from exabragg._fit.cells import Cells
+from exabragg._fit.kinds import KINDS, Parameters
+from exabragg._fit.observation import Observation
+from exabragg._fit.shared import Shared
+from exabragg._rotations import about
+from exabragg._sampling import Sampling
+from exabragg._shot import Shot
+from exabragg._simulator import Result
+from exabragg._structure_factors import StructureFactors
+from exabragg._unit_cell import orientation_of
+from exabragg._values import Floats
+
+if TYPE_CHECKING:
+    from exabragg import _render
+
+# The columns of C++'s ShotParameters that follow the cell's nine.
+_COLUMNS: dict[str, int | slice] = {
+    "log_domain_size": slice(9, 12),
+    "log_mosaic_spread": 12,
+    "log_scale": 13,
+    "b_factor_A2": 14,
+}
+_NONE = np.empty(0)
+
+
+@dataclass(frozen=True)
+class Settings:
+    read_noise_photons: float | None
+    planes: bool
+    oversample: Count
+    d_min_A: float | None
+    exact: bool
+
+
+class Local:
+    """Its calls take every parameter, though `planes` may be absent, for its own shots only."""
+
+    def __init__(
+        self,
+        detector: Detector,
+        amplitudes: StructureFactors,
+        observations: Sequence[Observation],
+        shared: Shared,
+        settings: Settings,
+    ) -> None:
+        # A GPU build needs its driver to import this, so nothing imports it sooner.
+        from exabragg import _render
+
+        totals = np.sum([_extent(each) for each in observations], axis=0, dtype=float).tolist()
+        _render.Fit.require_room(totals, amplitudes._native, settings.exact)
+        count, self.pixel_count, self._box_count = map(int, totals[:3])
+        sampling = Sampling(detector, amplitudes)
+        shots = [
+            sampling.settle(
+                Shot(
+                    each.beam,
+                    (each.crystal,),
+                    oversample=settings.oversample,
+                    d_min_A=settings.d_min_A,
+                )
+            )
+            for each in observations
+        ]
+        self.native = _render.Fit(
+            detector._native,
+            amplitudes._native,
+            [
+                (shot.native(detector), each.pixels, each._counted_photons(), each.boxes)
+                for shot, each in zip(shots, observations, strict=True)
+            ],
+            settings.read_noise_photons,
+            settings.planes,
+            shared.groups,
+            shared.energies_eV,
+            settings.exact,
+        )
+        self._shared = shared
+        self._crystals = [shot.lattices[0] for shot in shots]
+        self._settings = np.array([orientation_of(each._cell) for each in self._crystals])
+        self.start: Parameters = {
+            "log_scale": np.zeros(count),
+            "b_factor_A2": np.array([each.b_factor_A2 for each in self._crystals]),
+            "rotation_deg": np.zeros((count, 3)),
+            "unit_cell": np.array([each.unit_cell for each in self._crystals]),
+            "log_domain_size": np.zeros((count, 3)),
+            "log_mosaic_spread": np.zeros(count),
+            "log_spot_scale": np.zeros(self._box_count),
+        }
+
+    def images(self, parameters: Parameters) -> Result:
+        values, seconds = self.native.images(self._lists(parameters, self._cells(parameters)))
+        return Result(values, (self.pixel_count,), seconds)
+
+    def scores(self, parameters: Parameters) -> Floats:
+        """For each box: its loss, the pixels that count, and its plane."""
+        return self.native.scores(self._lists(parameters, self._cells(parameters)))[:, :5]
+
+    def differentiate(
+        self,
+        parameters: Parameters,
+        wanted: Collection[str],
+        reference: "_render.Values | None",
+        slopes: Floats | None,
+    ) -> tuple[float, Parameters]:
+        """The loss and its gradients; with `slopes`, the gradients of a loss that has them."""
+        cells = self._cells(parameters)
+        lists = self._lists(parameters, cells)
+        owners = {KINDS[name].owner for name in wanted}
+        shots, dispersion, rows, spots, planes = gradients = [
+            np.zeros(shape) if needed else _NONE
+            for needed, shape in (
+                ("shot" in owners, lists[0].shape),
+                ("energy" in owners, lists[1].shape),
+                ("reflection" in owners, self._shared.unique_rows.shape),
+                ("log_spot_scale" in wanted, (self._box_count,)),
+                ("planes" in wanted, (self._box_count, 3)),
+            )
+        ]
+        loss = 0.0
+        if slopes is None:
+            loss = self.native.loss(lists, gradients, reference)
+        else:
+            self.native.pull_back(lists, slopes, gradients)
+        named: dict[str, Callable[[], NDArray[Any]]] = {
+            "f_prime": lambda: dispersion[..., 0],
+            "f_double_prime": lambda: dispersion[..., 1],
+            "log_amplitude": lambda: np.bincount(self._shared.unique_rows, rows),
+            "rotation_deg": lambda: cells.by_rotation(shots[:, :9].reshape(-1, 3, 3)),
+            "unit_cell": lambda: cells.by_unit_cell(shots[:, :9].reshape(-1, 3, 3)),
+            "log_spot_scale": lambda: spots,
+            "planes": lambda: planes,
+        }
+        return loss, {
+            name: shots[:, _COLUMNS[name]] if name in _COLUMNS else named[name]() for name in wanted
+        }
+
+    def crystals(self, parameters: Parameters) -> list[Crystal]:
+        vectors = self._cells(parameters).vectors
+        return [
+            _changed(crystal, vectors[i], {name: parameters[name][i] for name in _COLUMNS})
+            for i, crystal in enumerate(self._crystals)
+        ]
+
+    def _cells(self, parameters: Parameters) -> Cells:
+        return Cells(self._settings, parameters["unit_cell"], parameters["rotation_deg"])
+
+    def _lists(self, parameters: Parameters, cells: Cells) -> list[Floats]:
+        shots = np.column_stack(
+            [cells.vectors.reshape(-1, 9), *map(parameters.__getitem__, _COLUMNS)]
+        )
+        dispersion = _NONE
+        if self._shared.groups:
+            dispersion = np.dstack([parameters["f_prime"], parameters["f_double_prime"]])
+        amplitudes, spots = parameters["log_amplitude"], parameters["log_spot_scale"]
+        return [
+            shots,
+            dispersion,
+            amplitudes[self._shared.unique_rows] if amplitudes.any() else _NONE,
+            spots if spots.any() else _NONE,
+            parameters.get("planes", _NONE),
+        ]
+
+
+def _extent(observation: Observation) -> tuple[int, ...]:
+    sources, domains = observation.beam.wavelengths_A, observation.crystal.mosaic_rotations
+    return 1, len(observation.pixels), observation._box_count, len(sources), len(domains)
+
+
+def _changed(crystal: Crystal, vectors: Floats, values: Parameters) -> Crystal:
+    growth, widening = np.exp(values["log_domain_size"]), np.exp(values["log_mosaic_spread"])
+    changes: dict[str, object] = dict(zip(("a_A", "b_A", "c_A"), vectors, strict=True))
+    for name in ("cells", "domain_size_A"):
+        if (extent := getattr(crystal, name)) is not None:
+            changes[name] = extent * growth
+    if crystal.mosaic_spread_deg is not None:
+        changes["mosaic_spread_deg"] = crystal.mosaic_spread_deg * widening
+    else:
+        changes["mosaic_rotations"] = _widened(crystal.mosaic_rotations, float(widening))
+    changed = crystal.replace(b_factor_A2=values["b_factor_A2"], **changes)
+    domains = crystal._illuminated_domains() / changed._illuminated_domains()
+    return changed.replace(scale=crystal.scale * domains * np.exp(values["log_scale"]))
+
+
+def _widened(rotations: Floats, factor: float) -> Floats:
+    """The rotations about the same axes, by `factor` times the angles."""
+    sines = (rotations - rotations.mT)[:, (2, 0, 1), (1, 2, 0)] / 2
+    sine = np.linalg.norm(sines, axis=1)
+    angles = np.arctan2(sine, (np.linalg.trace(rotations) - 1) / 2)
+    axes = sines / np.where(sine > 0, sine, 1)[:, np.newaxis]
+    return about(axes, (factor - 1) * angles) @ rotations

@@ -1,0 +1,73 @@
+"""What one still contributes to a fit."""
+
+import reprlib
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from exabragg._beam import Beam
+from exabragg._crystal import Crystal
+from exabragg._model import InputError
+from exabragg._values import Value, _read_only, instance, integers, numbers
+
+
+def flags_of(key: str, given: ArrayLike, count: int) -> NDArray[np.bool_]:
+    """A read-only copy of `count` truth values."""
+    flags = np.array(given)
+    if flags.shape != (count,) or (count and flags.dtype != bool):
+        raise InputError(f"{key} = {reprlib.repr(given)}: give {count} values, each True or False")
+    return _read_only(flags.astype(bool))
+
+
+class Observation(Value):
+    """The observed pixels of one still, and the lattice that is to explain them.
+
+    Args:
+        beam: The shot's own spectrum and fluence.
+        crystal: Where the fit starts.
+        pixels: Flat indices, in any order. A pixel that is listed again counts once.
+        photons: Observed in each pixel, with gain and pedestal taken off.
+        mask: True where a pixel counts; all do by default.
+        boxes: Each pixel's shoebox, numbered from 0; one box by default.
+    """
+
+    def __init__(
+        self,
+        *,
+        beam: Beam,
+        crystal: Crystal,
+        pixels: ArrayLike,
+        photons: ArrayLike,
+        mask: ArrayLike | None = None,
+        boxes: ArrayLike | None = None,
+    ) -> None:
+        self.beam = instance("observation.beam", beam, Beam)
+        self.crystal = instance("observation.crystal", crystal, Crystal)
+        self.pixels = integers("observation.pixels", pixels, -1)
+        count = len(self.pixels)
+        with np.errstate(over="ignore"):
+            values = numbers("observation.photons", photons, count).astype(np.float32)
+        self.photons: NDArray[np.float32] = _read_only(values)
+        counted = np.ones(count, bool) if mask is None else mask
+        self.mask = flags_of("observation.mask", counted, count)
+        numbered = np.zeros(count) if boxes is None else boxes
+        self.boxes: NDArray[np.int32] = _read_only(
+            integers("observation.boxes", numbered, count, bits=32).astype(np.int32)
+        )
+        if self.boxes.min(initial=0) < 0:
+            raise InputError(f"observation.boxes = {self.boxes.min()}: number the boxes from 0")
+        if len(wrong := np.flatnonzero(self.mask & ~np.isfinite(values))):
+            raise InputError(
+                f"observation.photons[{wrong[0]}] = {values[wrong[0]]}: "
+                "give a finite number, or mask the pixel"
+            )
+        self._box_count = int(self.boxes.max(initial=-1)) + 1
+        self._native = None
+
+    def _counted_photons(self) -> NDArray[np.float32]:
+        """NaN for a pixel that is masked, or has been counted already."""
+        usable = np.flatnonzero(self.mask)
+        first = usable[np.unique(self.pixels[usable], return_index=True)[1]]
+        counted = np.full(len(self.pixels), np.nan, np.float32)
+        counted[first] = self.photons[first]
+        return counted

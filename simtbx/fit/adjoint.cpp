@@ -1,0 +1,251 @@
+#include "simtbx/fit/adjoint.hpp"
+
+#include "simtbx/device/sums.hpp"
+#include "simtbx/render/kernel.hpp"
+
+namespace exabragg::fit {
+namespace {
+
+using namespace render;
+using device::sum_over_lanes;
+
+/// For each orientation, the matrix that takes metric h to dr/d(log mosaic spread).
+struct FindSpreading {
+  Scene scene;
+  std::span<Mat3f> spreading;
+
+  EXABRAGG_INLINE void operator()(std::int64_t number) const {
+    const Lattice& lattice = scene.lattices[number];
+    const Mat3 to_widths = lattice.metric * inverse(lattice.reciprocal_cell);
+    const Mat3 from_widths = inverse(to_widths);
+    for (int o = lattice.orientations.first; o < lattice.orientations.end(); ++o) {
+      // An orientation is the cell times the inverse of its domain's rotation.
+      const Vec3 w = turn_of(lattice.reciprocal_cell * scene.orientations[o]);
+      const Mat3 crossing{{0, -w.z, w.y}, {w.z, 0, -w.x}, {-w.y, w.x, 0}};
+      spreading[o] = (to_widths * crossing * from_widths).as<float>();
+    }
+  }
+};
+
+/// a bᵀ, where only a sum that is symmetric is wanted.
+template <class T> EXABRAGG_INLINE Symmetric<T> outer(Vector<T> a, Vector<T> b) {
+  return {{a.x * b.x, a.y * b.y, a.z * b.z}, {a.y * b.z, a.z * b.x, a.x * b.y}};
+}
+
+EXABRAGG_INLINE void atomic_add(Vec3& sum, Vec3 value) {
+  Kokkos::atomic_add(&sum.x, value.x);
+  Kokkos::atomic_add(&sum.y, value.y);
+  Kokkos::atomic_add(&sum.z, value.z);
+}
+
+/// Each lane's part of the LatticeSums, for one reflection.
+struct LaneSums {
+  PerLane<float> total, spreading;
+  VectorPerLane<float> offset, diagonal, across;
+};
+
+/// Σ T, Σ T dk and Σ T dk² along a run, where dk is k less the lane's centre.
+struct Moments {
+  PerLane<float> zeroth, first, second;
+};
+
+class AdjointSpots {
+public:
+  using Image = Spots<Shape::gauss>;
+  static constexpr const char* label = "exabragg::adjoint";
+  static constexpr bool culled = true;
+  static constexpr bool costly = true;
+  static constexpr int crowding = 4;
+
+  static EXABRAGG_INLINE bool apply_to(const Lattice& lattice) { return Image::apply_to(lattice); }
+  static EXABRAGG_INLINE Demand demand(const Lattice& lattice) { return Image::demand(lattice); }
+
+  EXABRAGG_INLINE explicit AdjointSpots(Worker& worker) : worker_(worker), staged_(worker) {}
+
+  EXABRAGG_INLINE void add(const View& view, const Packet& packet, const PerLane<float>& slopes,
+                           const AdjointSums& sums) {
+    traverse<AdjointSpots>(view, packet, [&](const Encounter& encounter) {
+      const PerLane<float> weights = weights_of(encounter, slopes);
+      LaneSums lanes{};
+      bool met = false;
+      for_each_run<Shape::gauss>(encounter, staged_, [&](const auto& run, int orientation) {
+        add_run(encounter, run, orientation, weights, sums, lanes);
+        met = true;
+      });
+      if (met) {
+        hand_in(encounter, lanes, sums);
+        if (!sums.by_channel.empty()) {
+          hand_in_channels(encounter, sums);
+        }
+      }
+    });
+  }
+
+private:
+  /// T over w F² (L/N)².
+  static EXABRAGG_INLINE PerLane<float> weights_of(const Encounter& encounter,
+                                                   const PerLane<float>& slopes) {
+    const double factor =
+        encounter.lattice.spot_factor * encounter.lattice.debye_waller(encounter.index);
+    const PerLane<double> rays = encounter.weights();
+    PerLane<float> weights;
+    Worker::each([&](int l) { weights[l] = static_cast<float>(factor * rays[l] * slopes[l]); });
+    return weights;
+  }
+
+  /// Along a run r = nearest + dk step, so three moments give every sum.
+  template <class Run>
+  EXABRAGG_INLINE void add_run(const Encounter& encounter, const Run& run, int orientation,
+                               const PerLane<float>& weights, const AdjointSums& sums,
+                               LaneSums& lanes) const {
+    const Mat3 metric = encounter.lattice.metric;
+    const Mat3 to_indices = encounter.view.scene.orientations[orientation];
+    const Vec3 target = metric * encounter.index.as<double>();
+    const VectorPerLane<double> deflections = encounter.deflections();
+    PerLane<float> centre;
+    VectorPerLane<float> steps;
+    VectorPerLane<float> nearest;
+    Worker::each([&](int l) {
+      const Vec3 step = metric * (to_indices * deflections[l]);
+      centre[l] = physics::GaussianLine::through(step, target).centre;
+      steps.set(l, step.as<float>());
+      nearest.set(l, multiply_add(double{centre[l]}, step, -1.0 * target).as<float>());
+    });
+    const Moments moments = moments_of(run, centre, weights, !sums.by_channel.empty());
+    const Mat3f spreading = sums.room[orientation];
+    Worker::each([&](int l) {
+      const Vec3f step = steps[l];
+      const Vec3f offset = multiply_add(moments.zeroth[l], nearest[l], moments.first[l] * step);
+      const Vec3f by_dk = multiply_add(moments.first[l], nearest[l], moments.second[l] * step);
+      const Symmetric<float> near = outer(offset, nearest[l]);
+      const Symmetric<float> along = outer(by_dk, step);
+      lanes.total[l] += moments.zeroth[l];
+      lanes.offset.set(l, lanes.offset[l] + offset);
+      lanes.diagonal.set(l, lanes.diagonal[l] + near.diagonal + along.diagonal);
+      lanes.across.set(l, lanes.across[l] + near.across + along.across);
+      lanes.spreading[l] += dot(multiply_add(centre[l], offset, by_dk), spreading * step);
+    });
+  }
+
+  /// With `by_channel`, it also adds each channel's Σ T / (w F²) to the worker's table.
+  template <class Run>
+  [[nodiscard]] EXABRAGG_INLINE Moments moments_of(const Run& run, const PerLane<float>& centre,
+                                                   const PerLane<float>& weights,
+                                                   bool by_channel) const {
+    constexpr int together = device::on_gpu ? Run::unrolled : 1;
+    const int end = run.channels.end();
+    Moments moments{};
+    for (int first = run.channels.first; first < end; first += together) {
+      std::array<PerLane<float>, together> parts;
+      Worker::repeat<together>(0, together, [&](int j) {
+        const int i = physics::lesser(first + j, end - 1);
+        const device::Staged channel = staged_[i];
+        const float intensity = first + j < end ? channel.weight : 0.0F;
+        Worker::each([&](int l) {
+          parts[j][l] = weights[l] * run.profile(l, i, channel);
+          const float dk = (channel.at.x - centre[l]) + channel.at.y;
+          const float term = intensity * parts[j][l];
+          const float moment = term * dk;
+          moments.zeroth[l] += term;
+          moments.first[l] += moment;
+          moments.second[l] = std::fma(moment, dk, moments.second[l]);
+        });
+      });
+      if (by_channel) {
+        device::sum_each_over_lanes(parts, [&](int j, float sum) {
+          if (first + j < end) {
+            channel_sum(first + j) += sum;
+          }
+        });
+      }
+    }
+    return moments;
+  }
+
+  /// StagedChannels has no use for this number, and sets it to 0.
+  [[nodiscard]] EXABRAGG_INLINE float& channel_sum(int i) const { return worker_.staged(i).at.z; }
+
+  static EXABRAGG_INLINE void hand_in(const Encounter& encounter, const LaneSums& lanes,
+                                      const AdjointSums& sums) {
+    const double total = sum_over_lanes(lanes.total);
+    const double spreading = sum_over_lanes(lanes.spreading);
+    const Vec3 offset = sum_over_lanes(lanes.offset).as<double>();
+    const Vec3 diagonal = sum_over_lanes(lanes.diagonal).as<double>();
+    const Vec3 across = sum_over_lanes(lanes.across).as<double>();
+    if (!device::leads()) {
+      return;
+    }
+    const Scene& scene = encounter.view.scene;
+    const Vec3 index = encounter.index.as<double>();
+    const Symmetric<double> indices = outer(total * index, index);
+    LatticeSums& sum = sums.by_lattice[&encounter.lattice - scene.lattices.data()];
+    Kokkos::atomic_add(&sum.total, total);
+    Kokkos::atomic_add(&sum.offset_by_spreading, spreading);
+    atomic_add(sum.offsets.diagonal, diagonal);
+    atomic_add(sum.offsets.across, across);
+    atomic_add(sum.offset_by_index.x, offset.x * index);
+    atomic_add(sum.offset_by_index.y, offset.y * index);
+    atomic_add(sum.offset_by_index.z, offset.z * index);
+    atomic_add(sum.indices.diagonal, indices.diagonal);
+    atomic_add(sum.indices.across, indices.across);
+    if (!sums.by_row.empty()) {
+      Kokkos::atomic_add(&sums.by_row[scene.amplitudes.row(encounter.index)], 2 * total);
+    }
+  }
+
+  /// The derivatives of |F|² by f' and f" are the real and imaginary parts of 2 F G*.
+  EXABRAGG_INLINE void hand_in_channels(const Encounter& encounter, const AdjointSums& sums) const {
+    const Scene& scene = encounter.view.scene;
+    const physics::Amplitudes& amplitudes = scene.amplitudes;
+    const int row = amplitudes.row(encounter.index);
+    const Slice possible = encounter.channels(encounter.k);
+    Worker::share(possible.count, [&](int i) {
+      float& sum = channel_sum(possible.first + i);
+      if (sum == 0) {
+        return;
+      }
+      const std::int64_t channel = encounter.band.channels.first + possible.first + i;
+      const double factor = 2 * scene.channels[channel].weight * amplitudes.factor(row) * sum;
+      sum = 0;
+      const auto f = amplitudes.sum(row, &scene.dispersion[channel * amplitudes.group_count]);
+      for (std::size_t site = 0; site < sums.groups.size(); ++site) {
+        const auto g = amplitudes.part(row, 1 + sums.groups[site]);
+        auto& gradient = sums.by_channel[site * scene.channels.size() + channel];
+        Kokkos::atomic_add(&gradient.real, factor * (f.real * g.real + f.imaginary * g.imaginary));
+        Kokkos::atomic_add(&gradient.imaginary,
+                           factor * (f.imaginary * g.real - f.real * g.imaginary));
+      }
+    });
+  }
+
+  Worker& worker_;
+  StagedChannels staged_;
+};
+
+/// The kernel's target, in place of an accumulator.
+struct Adjoint {
+  AdjointSums sums;
+
+  friend EXABRAGG_INLINE void serve(const Adjoint& target, AdjointSpots& terms, const View& view,
+                                    const Packet& packet, const PerLane<std::int64_t>& slot) {
+    PerLane<float> slopes;
+    Worker::each([&](int l) {
+      const float slope = target.sums.slopes[slot[l]];
+      slopes[l] = Worker::lane(l) < packet.count ? slope : 0.0F;
+    });
+    if (Worker::any([&](int l) { return slopes[l] != 0; })) {
+      terms.add(view, packet, slopes, target.sums);
+    }
+  }
+};
+
+} // namespace
+
+void accumulate_adjoint(const Work& work, const PixelList::Indexing& indexing,
+                        const AdjointSums& sums) {
+  device::launch_range("exabragg::spreading", std::ssize(work.scene.lattices),
+                       FindSpreading{work.scene, sums.room});
+  launch_terms<AdjointSpots>(work, indexing, &work.queues.back(), Adjoint{sums});
+}
+
+} // namespace exabragg::fit

@@ -1,0 +1,56 @@
+// The adjoint of Gaussian spots: from a loss's slopes by each pixel to sums from which its gradient
+// follows. It meets the terms that the image has, by the same traversal.
+//
+// Below, T is a term's photons times its pixel's slope, H its reflection, and r = metric (h - H)
+// its offset in spot widths, so that T is proportional to exp(-c |r|²).
+#pragma once
+
+#include "policies/pixel_list.hpp"
+#include "simtbx/render/stage.hpp"
+
+namespace exabragg::fit {
+
+/// A symmetric matrix.
+template <class T> struct Symmetric {
+  Vector<T> diagonal;
+  Vector<T> across; ///< The elements yz, zx and xy.
+
+  [[nodiscard]] Matrix<T> full() const {
+    return {{diagonal.x, across.z, across.y},
+            {across.z, diagonal.y, across.x},
+            {across.y, across.x, diagonal.z}};
+  }
+};
+
+/// Over all terms of one lattice.
+struct LatticeSums {
+  double total;               ///< Σ T
+  Symmetric<double> offsets;  ///< Σ T r rᵀ
+  Mat3 offset_by_index;       ///< Σ T r Hᵀ
+  Symmetric<double> indices;  ///< Σ T H Hᵀ
+  double offset_by_spreading; ///< Σ T r · dr/d(log mosaic spread)
+};
+
+/// The sums start at 0. Those by row and by channel may be empty, if they are not wanted.
+struct AdjointSums {
+  std::span<const float> slopes; ///< By slot.
+  std::span<Matrix<float>> room; ///< One for each orientation.
+  std::span<const int> groups;   ///< Whose f' and f" are fitted.
+
+  std::span<LatticeSums> by_lattice;
+  std::span<double> by_row;                       ///< The gradient by log |F|.
+  std::span<physics::Complex<double>> by_channel; ///< That by f' and f", as [site, channel].
+};
+
+/// Queues the kernels, with the last of the work's queues. The shots are stills.
+void accumulate_adjoint(const render::Work& work, const PixelList::Indexing& indexing,
+                        const AdjointSums& sums);
+
+/// A rotation's axis times its angle.
+EXABRAGG_INLINE Vec3 turn_of(const Mat3& u) {
+  const Vec3 sines = 0.5 * Vec3{u.z.y - u.y.z, u.x.z - u.z.x, u.y.x - u.x.y};
+  const double sine = norm(sines);
+  return sine > 0 ? std::atan2(sine, (u.x.x + u.y.y + u.z.z - 1) / 2) / sine * sines : Vec3{};
+}
+
+} // namespace exabragg::fit

@@ -1,0 +1,108 @@
+#include "simtbx/fit/dispersion.hpp"
+
+#include "simtbx/device/worker.hpp"
+#include "simtbx/model/error.hpp"
+
+namespace exabragg::fit {
+namespace {
+
+using Complex = FittedDispersion::Complex;
+
+/// Where a channel lies on the grid.
+struct Knot {
+  int below; ///< -1 outside the grid.
+  double share_above;
+};
+
+Knot knot_of(std::span<const double> energies, double energy) {
+  // An energy at the grid's end must survive the trip to a wavelength and back.
+  if (energy < energies.front() * (1 - 1e-12) || energy > energies.back() * (1 + 1e-12)) {
+    return {-1, 0};
+  }
+  const auto above = std::upper_bound(energies.begin() + 1, energies.end() - 1, energy);
+  return {static_cast<int>(above - energies.begin()) - 1,
+          (energy - above[-1]) / (above[0] - above[-1])};
+}
+
+struct Interpolate {
+  std::span<const Knot> knots;
+  std::span<const int> groups;
+  std::span<const Complex> values;
+  std::size_t energies;
+  Complex* dispersion;
+  int group_count;
+
+  EXABRAGG_INLINE void operator()(std::int64_t channel) const {
+    const Knot knot = knots[channel];
+    const double above = knot.share_above;
+    for (std::size_t site = 0; site < groups.size() && knot.below >= 0; ++site) {
+      const Complex* ends = &values[site * energies + knot.below];
+      dispersion[channel * group_count + groups[site]] = {
+          (1 - above) * ends[0].real + above * ends[1].real,
+          (1 - above) * ends[0].imaginary + above * ends[1].imaginary};
+    }
+  }
+};
+
+struct Gather {
+  std::span<const Knot> knots;
+  std::span<const Complex> by_channel;
+  std::size_t energies;
+  std::span<Complex> gradient;
+
+  EXABRAGG_INLINE void operator()(std::int64_t i) const {
+    const Knot knot = knots[i % knots.size()];
+    for (int end = 0; end < 2 && knot.below >= 0; ++end) {
+      const double share = end == 0 ? 1 - knot.share_above : knot.share_above;
+      Complex& sum = gradient[i / knots.size() * energies + knot.below + end];
+      Kokkos::atomic_add(&sum.real, share * by_channel[i].real);
+      Kokkos::atomic_add(&sum.imaginary, share * by_channel[i].imaginary);
+    }
+  }
+};
+
+} // namespace
+
+FittedDispersion::FittedDispersion(const SiteGrid& grid, std::size_t group_count,
+                                   std::span<const render::Channel> channels)
+    : energies_(grid.energies_eV.size()) {
+  if (grid.groups.empty()) {
+    return;
+  }
+  for (const int group : grid.groups) {
+    detail::require_within("sites: group", group, 0, static_cast<double>(group_count) - 1);
+  }
+  validate(Dispersion{"the fitted sites", grid.energies_eV,
+                      std::vector<std::complex<double>>(energies_)});
+  std::vector<Knot> knots;
+  knots.reserve(channels.size());
+  for (const render::Channel& channel : channels) {
+    knots.push_back(knot_of(grid.energies_eV, eV_times_A * channel.k));
+  }
+  groups_ = device::Memory::upload<int>("sites", grid.groups);
+  knots_ = device::Memory::upload<Knot>("knots", knots);
+  by_channel_ = device::Memory("gradient", grid.groups.size() * knots.size() * sizeof(Complex));
+}
+
+void FittedDispersion::replace(const render::Scene& scene, std::span<const Complex> values) {
+  const auto knots = knots_.as<const Knot>();
+  device::launch_range("exabragg::interpolate", std::ssize(knots),
+                       Interpolate{knots, groups(), values_.send(values), energies_,
+                                   const_cast<Complex*>(scene.dispersion.data()),
+                                   scene.amplitudes.group_count});
+}
+
+std::span<Complex> FittedDispersion::by_channel() {
+  by_channel_.clear();
+  return by_channel_.as<Complex>();
+}
+
+void FittedDispersion::gather(std::span<Complex> gradient) {
+  const auto sums = by_channel_.as<const Complex>();
+  device::launch_range(
+      "exabragg::gather", std::ssize(sums),
+      Gather{knots_.as<const Knot>(), sums, energies_, gradient_.zeros<Complex>(size())});
+  std::ranges::copy(gradient_.fetch<Complex>(size()), gradient.begin());
+}
+
+} // namespace exabragg::fit

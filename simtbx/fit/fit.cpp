@@ -1,0 +1,270 @@
+#include "simtbx/fit/fit.hpp"
+
+#include "simtbx/model/limits.hpp"
+
+#include <limits>
+
+namespace exabragg::fit {
+namespace {
+
+using detail::refuse;
+using device::Memory;
+
+void validate_observation(const Observation& observation, const Settings& settings) {
+  const Shot& shot = observation.shot;
+  if (shot.lattices.size() != 1 || !shot.backgrounds.empty() || shot.noise ||
+      shot.scan.steps != 1 || shot.scan.start_deg != 0 || shot.scan.width_deg != 0) {
+    refuse("an observation is a still of one lattice: give it no scan, background or noise");
+  }
+  for (const float photons : observation.photons) {
+    if (std::isinf(photons) || (photons < 0 && !settings.read_noise_photons)) {
+      refuse("observation.photons = ", photons, " is no count of photons: mask the pixel or, for ",
+             "values below 0, give read_noise_photons");
+    }
+  }
+}
+
+/// Checks what must be right before anything is allocated.
+std::vector<Shot> checked_shots(std::span<const Observation> observations,
+                                const StructureFactors* amplitudes, const Settings& settings) {
+  if (observations.empty() || amplitudes == nullptr) {
+    refuse("a fit needs structure factors and at least one observation: give them");
+  }
+  if (settings.read_noise_photons) {
+    detail::require_within("read_noise_photons", *settings.read_noise_photons, 1e-3, 1e6);
+  }
+  Extent extent{};
+  std::vector<Shot> shots;
+  for (const Observation& observation : observations) {
+    validate_observation(observation, settings);
+    const Shot& shot = shots.emplace_back(observation.shot);
+    extent.shots += 1;
+    extent.pixels += static_cast<double>(observation.pixels.size());
+    extent.boxes += observation.boxes.empty() ? 0 : std::ranges::max(observation.boxes) + 1.0;
+    extent.sources += static_cast<double>(shot.beam.wavelengths_A.size());
+    extent.domains += static_cast<double>(shot.lattices[0].mosaic_rotations.size());
+  }
+  require_room(extent, *amplitudes, settings.mode);
+  return shots;
+}
+
+std::vector<std::span<const std::int64_t>> pixels_of(std::span<const Observation> observations) {
+  std::vector<std::span<const std::int64_t>> lists;
+  for (const Observation& observation : observations) {
+    lists.push_back(observation.pixels);
+  }
+  return lists;
+}
+
+std::size_t rows_of(const StructureFactors& amplitudes) {
+  return amplitudes.tables() > 0 ? amplitudes.amplitudes().size() / amplitudes.tables()
+                                 : amplitudes.parts().size() / 2 / (1 + amplitudes.groups().size());
+}
+
+/// What `make` gives within device::run().
+template <class Make> auto on_device(const Make& make) {
+  std::optional<decltype(make())> made;
+  device::run([&] { made.emplace(make()); });
+  return std::move(*made);
+}
+
+/// Calls use(Real()) for the type of the mode's images.
+template <class Use> void with_real(Mode mode, const Use& use) {
+  if (mode == Mode::exact) {
+    use(double{});
+  } else {
+    use(float{});
+  }
+}
+
+} // namespace
+
+void require_room(const Extent& extent, const StructureFactors& amplitudes, Mode mode) {
+  // Indices, the member and the slope, then the Bragg photons and a reference.
+  const double pixel = 6 + sizeof(Member) + sizeof(float) + (mode == Mode::exact ? 16.0 : 8.0);
+  const double box = sizeof(Box) + sizeof(BoxScore) + 2 * sizeof(Tile) + sizeof(Vec3) + 16;
+  const double source = 64 + 36 * static_cast<double>(amplitudes.groups().size());
+  const double bytes = pixel * extent.pixels + box * extent.boxes + source * extent.sources +
+                       280 * extent.domains + 2000 * extent.shots +
+                       static_cast<double>(amplitudes.size_bytes() + 16 * rows_of(amplitudes));
+  std::ostringstream what;
+  what.precision(15);
+  what << "a fit of " << extent.shots << " shots with " << extent.pixels << " pixels in "
+       << extent.boxes << " boxes, on one rank,";
+  limits::require_memory(what.str(), bytes, on_device(device::free_bytes));
+  // A scene counts its records in 32 bits, and has up to four for each source.
+  constexpr double most = std::numeric_limits<int>::max() / 4.0;
+  detail::require_within("observations: the sources of all shots", extent.sources, 0, most);
+  detail::require_within("observations: the domains of all shots", extent.domains, 0, most);
+}
+
+Fit::Fit(const Detector& detector, const std::shared_ptr<const StructureFactors>& amplitudes,
+         std::span<const Observation> observations, const Settings& settings)
+    : Fit(detector, amplitudes, observations, settings,
+          checked_shots(observations, amplitudes.get(), settings)) {}
+
+Fit::Fit(const Detector& detector, const std::shared_ptr<const StructureFactors>& amplitudes,
+         std::span<const Observation> observations, const Settings& settings,
+         const std::vector<Shot>& shots)
+    : settings_(settings), rows_(rows_of(*amplitudes)), policy_(detector, pixels_of(observations)),
+      observed_(detector, observations, settings.planes),
+      stage_(detector, amplitudes, policy_.tile_count()),
+      work_(on_device([&] { return stage_.load(shots); })), lattices_(detector, shots),
+      dispersion_(settings.sites, amplitudes->groups().size(), work_.plan.channels),
+      queues_("queues", work_.queues.size_bytes()),
+      slopes_("slopes", static_cast<std::size_t>(policy_.slot_count()) * sizeof(float)),
+      spreading_("orientations", work_.plan.orientations.size() * sizeof(render::Mat3f)) {
+  work_.queues = queues_.as<render::Queue>();
+  device::fence();
+}
+
+Result Fit::images(const Parameters& parameters) {
+  return on_device([&] {
+    const auto start = std::chrono::steady_clock::now();
+    ResultPool::Blank image = render(parameters);
+    if (!parameters.planes.empty() || !parameters.log_spot_scales.empty()) {
+      with_real(settings_.mode, [&]<class Real>(Real) {
+        paint(box_model(parameters), tally_.zeros<Tally>(1).data(), image.values.as<Real>());
+      });
+    }
+    device::fence();
+    image.result.render_seconds =
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    return image.result;
+  });
+}
+
+double Fit::loss(const Parameters& parameters, const Gradients& gradients,
+                 const Result* reference) {
+  if (reference == nullptr) {
+    const Measure measure = settings_.read_noise_photons ? Measure::gaussian : Measure::poisson;
+    return differentiate(parameters, measure, nullptr, gradients);
+  }
+  if (reference->size() != slopes_.as<float>().size() || reference->type() != value_type()) {
+    refuse("the reference has ", reference->size(), " values: give images of this fit");
+  }
+  return differentiate(parameters, Measure::reference, reference, gradients);
+}
+
+void Fit::pull_back(const Parameters& parameters, std::span<const float> slopes,
+                    const Gradients& gradients) {
+  device::run([&] {
+    const std::size_t slots = slopes_.as<float>().size();
+    detail::require_count("the slopes", slopes.size(), slots, slots);
+    slopes_ = Memory::upload("slopes", slopes);
+    differentiate(parameters, Measure::given, nullptr, gradients);
+  });
+}
+
+std::vector<BoxScore> Fit::scores(const Parameters& parameters) {
+  return on_device([&] {
+    std::vector<double> unused(observed_.box_count());
+    loss(parameters, {.log_spot_scales = unused});
+    const auto all = scores_.fetch<BoxScore>(unused.size());
+    return std::vector(all.begin(), all.end());
+  });
+}
+
+void Fit::mask_boxes(std::span<const std::uint8_t> masked) {
+  detail::require_count("flags", masked.size(), observed_.box_count(), observed_.box_count());
+  device::run([&] { masked_ = Memory::upload("box mask", masked); });
+}
+
+template <class AnyLists> void Fit::validate_sizes(const AnyLists& lists) const {
+  const auto require = [](std::string_view key, std::size_t size, std::size_t full) {
+    if (size > 0) {
+      detail::require_count(key, size, full, full);
+    }
+  };
+  require("the shots' parameters", lists.shots.size(), lattices_.size());
+  require("f' and f\"", lists.dispersion.size(), dispersion_.size());
+  require("log_amplitude", lists.log_amplitudes.size(), rows_);
+  require("log_spot_scale", lists.log_spot_scales.size(), observed_.box_count());
+  require("planes", lists.planes.size(), settings_.planes ? observed_.box_count() : 0);
+}
+
+ResultPool::Blank Fit::render(const Parameters& parameters) {
+  validate_sizes(parameters);
+  if (parameters.shots.empty() || parameters.dispersion.size() != dispersion_.size()) {
+    refuse("parameters are missing: give those of each shot, and f' and f\" of each site");
+  }
+  ResultPool::Blank image = results_.take(policy_.slot_count(), value_type());
+  image.values.clear();
+  queues_.clear();
+  lattices_.replace(work_.scene, parameters.shots);
+  dispersion_.replace(work_.scene, parameters.dispersion);
+  std::vector<double> factors(parameters.log_amplitudes.size());
+  std::ranges::transform(parameters.log_amplitudes, factors.begin(),
+                         [](double log) { return std::exp(2 * log); });
+  work_.scene.amplitudes.factors = factors_.send<double>(factors);
+  with_real(settings_.mode, [&]<class Real>(Real) {
+    render::accumulate(work_, policy_.indexing(), image.values.as<Real>());
+  });
+  return image;
+}
+
+BoxModel Fit::box_model(const Parameters& parameters) {
+  return {observed_.boxes.as<const Box>(), observed_.members.as<const Member>(),
+          spot_scales_.send(parameters.log_spot_scales), planes_.send(parameters.planes)};
+}
+
+double Fit::compare(const Parameters& parameters, Measure measure, const Result* reference,
+                    bool kept) {
+  const ResultPool::Blank bragg = render(parameters);
+  const bool own = measure != Measure::given;
+  const Scoring scoring{measure,
+                        physics::square(settings_.read_noise_photons.value_or(0)),
+                        own && settings_.planes && parameters.planes.empty(),
+                        (own ? masked_ : Memory()).as<const std::uint8_t>(),
+                        slopes_.as<float>(),
+                        scores_.zeros<BoxScore>(kept ? observed_.box_count() : 0),
+                        tally_.zeros<Tally>(1).data()};
+  with_real(settings_.mode, [&]<class Real>(Real) {
+    score<Real>(box_model(parameters), scoring, bragg.values.as<Real>(),
+                reference == nullptr ? std::span<Real>() : reference->on_device<Real>());
+  });
+  return tally_.fetch<Tally>(1)[0].loss;
+}
+
+double Fit::differentiate(const Parameters& parameters, Measure measure, const Result* reference,
+                          const Gradients& gradients) {
+  validate_sizes(gradients);
+  const bool by_terms = !gradients.shots.empty() || !gradients.dispersion.empty() ||
+                        !gradients.log_amplitudes.empty();
+  const bool by_box = !gradients.log_spot_scales.empty() || !gradients.planes.empty();
+  if (by_terms) {
+    lattices_.require_gradients();
+  }
+  return on_device([&] {
+    const double loss = compare(parameters, measure, reference, by_box);
+    if (by_terms) {
+      run_adjoint(gradients);
+    }
+    const auto scores = scores_.fetch<BoxScore>(by_box ? observed_.box_count() : 0);
+    std::ranges::transform(scores.first(gradients.planes.size()), gradients.planes.begin(),
+                           &BoxScore::by_plane);
+    std::ranges::transform(scores.first(gradients.log_spot_scales.size()),
+                           gradients.log_spot_scales.begin(), &BoxScore::by_log_spot_scale);
+    return loss;
+  });
+}
+
+void Fit::run_adjoint(const Gradients& gradients) {
+  const std::size_t rows = gradients.log_amplitudes.size();
+  const bool by_channel = !gradients.dispersion.empty();
+  accumulate_adjoint(work_, policy_.indexing(),
+                     {slopes_.as<const float>(), spreading_.as<render::Mat3f>(),
+                      dispersion_.groups(), by_lattice_.zeros<LatticeSums>(lattices_.size()),
+                      by_row_.zeros<double>(rows),
+                      by_channel ? dispersion_.by_channel() : Wanted<physics::Complex<double>>()});
+  if (by_channel) {
+    dispersion_.gather(gradients.dispersion);
+  }
+  std::ranges::copy(by_row_.fetch<double>(rows), gradients.log_amplitudes.begin());
+  const auto sums = by_lattice_.fetch<LatticeSums>(lattices_.size());
+  for (std::size_t shot = 0; shot < gradients.shots.size(); ++shot) {
+    gradients.shots[shot] = lattices_.gradient(shot, sums[shot]);
+  }
+}
+
+} // namespace exabragg::fit

@@ -1,0 +1,109 @@
+#include "simtbx/fit/lattices.hpp"
+
+#include "simtbx/model/error.hpp"
+
+#include <numbers>
+
+namespace exabragg::fit {
+namespace {
+
+/// factor a + b
+Mat3 multiply_add(double factor, const Mat3& a, const Mat3& b) {
+  return {multiply_add(factor, a.x, b.x), multiply_add(factor, a.y, b.y),
+          multiply_add(factor, a.z, b.z)};
+}
+
+Vec3 grown(Vec3 extent, Vec3 logs) {
+  return {extent.x * std::exp(logs.x), extent.y * std::exp(logs.y), extent.z * std::exp(logs.z)};
+}
+
+/// The rotation whose angle is 1 + `growth` times that of `domain`.
+Mat3 widened(const Mat3& domain, double growth) {
+  const Vec3 turn = growth == 0 ? Vec3{} : turn_of(domain);
+  const double angle = norm(turn);
+  return angle > 0 ? rotation((1 / angle) * turn, growth * angle) * domain : domain;
+}
+
+} // namespace
+
+FittedLattices::FittedLattices(const Detector& detector, std::span<const Shot> shots) {
+  for (const Shot& shot : shots) {
+    const double deflection =
+        detector.greatest_deflection(unit(shot.beam.direction(0)), shot.detector_shift_mm);
+    entries_.push_back({shot.lattices[0], shot.lattices[0],
+                        deflection / std::ranges::min(shot.beam.wavelengths_A)});
+  }
+}
+
+void FittedLattices::Entry::update(const ShotParameters& parameters) {
+  now.a_A = parameters.cell.x;
+  now.b_A = parameters.cell.y;
+  now.c_A = parameters.cell.z;
+  if (start.cells) {
+    now.cells = grown(*start.cells, parameters.log_domain_size);
+  } else if (start.domain_size) {
+    now.domain_size = {grown(start.domain_size->lengths_A, parameters.log_domain_size),
+                       start.domain_size->axes};
+  }
+  now.scale = start.scale * std::exp(parameters.log_scale);
+  now.b_factor_A2 = parameters.b_factor_A2;
+  detail::require_within("log_mosaic_spread", parameters.log_mosaic_spread, -1e3, 20);
+  now.mosaic_rotations.assign(1, identity); // The domains are rotations, and need no check.
+  validate(now);
+  now.mosaic_rotations.clear();
+  const double growth = std::expm1(parameters.log_mosaic_spread);
+  for (const Mat3& domain : start.mosaic_rotations) {
+    now.mosaic_rotations.push_back(widened(domain, growth));
+  }
+}
+
+void FittedLattices::replace(render::Scene& scene, std::span<const ShotParameters> parameters) {
+  plan_.for_each([](auto& list) { list.clear(); });
+  for (std::size_t shot = 0; shot < size(); ++shot) {
+    Entry& entry = entries_[shot];
+    entry.update(parameters[shot]);
+    render::plan_lattice(plan_, entry.now, Scan{}, entry.q_max);
+  }
+  render::plan_coarse_orientations(plan_);
+  scene.lattices = lattices_.send<render::Lattice>(plan_.lattices);
+  scene.orientations = orientations_.send<Mat3>(plan_.orientations);
+  scene.coarse = coarse_.send<float>(plan_.coarse);
+  scene.clusters = clusters_.send<render::Cluster>(plan_.clusters);
+  scene.halo_operators = halo_operators_.send<physics::HaloOperator>(plan_.halo_operators);
+}
+
+void FittedLattices::require_gradients() const {
+  for (std::size_t shot = 0; shot < size(); ++shot) {
+    if (entries_[shot].start.shape != Shape::gauss) {
+      detail::refuse("observations[", shot,
+                     "]: this crystal.shape has no gradient: give \"gauss\"");
+    }
+    if (entries_[shot].start.diffuse) {
+      detail::refuse("observations[", shot, "]: crystal.diffuse has no gradient: remove it");
+    }
+  }
+}
+
+// With the metric M and the cell C, r = M (C q - H), and d log T = -2c r · dr. T also holds N² and
+// the factor exp(-B |C⁻¹ H|² / 2).
+ShotParameters FittedLattices::gradient(std::size_t shot, const LatticeSums& sums) const {
+  constexpr double falling = -2 * physics::gauss_halvings * std::numbers::ln2;
+  const Crystal& crystal = entries_[shot].now;
+  const Mat3 metric = crystal.spot_metric();
+  const Mat3 reciprocal = inverse(crystal.cell());
+  const Mat3 scattering = reciprocal * sums.indices.full() * transpose(reciprocal);
+
+  // A domain that is given in Å keeps M C, and its N falls as the cell grows.
+  const bool counted = crystal.cells.has_value();
+  const Mat3 moved =
+      multiply_add(counted ? 1 : 0, sums.offsets.full(), sums.offset_by_index * transpose(metric));
+  Mat3 by_cell = multiply_add(
+      falling, transpose(metric) * moved * transpose(reciprocal * inverse(metric)), Mat3{});
+  by_cell = multiply_add(counted ? 0 : -2 * sums.total, transpose(reciprocal), by_cell);
+  by_cell = multiply_add(crystal.b_factor_A2, transpose(reciprocal) * scattering, by_cell);
+  return {by_cell, falling * sums.offsets.diagonal + 2 * sums.total * Vec3{1, 1, 1},
+          falling * sums.offset_by_spreading, sums.total,
+          -0.5 * (scattering.x.x + scattering.y.y + scattering.z.z)};
+}
+
+} // namespace exabragg::fit

@@ -1,0 +1,40 @@
+// The lattice of each shot, planned anew from its parameters while the sources stay on the device.
+#pragma once
+
+#include "simtbx/fit/adjoint.hpp"
+#include "simtbx/fit/mirror.hpp"
+#include "simtbx/fit/parameters.hpp"
+
+namespace exabragg::fit {
+
+class FittedLattices {
+public:
+  /// Each shot is valid, and has one lattice.
+  FittedLattices(const Detector& detector, std::span<const Shot> shots);
+
+  [[nodiscard]] std::size_t size() const { return entries_.size(); }
+
+  /// Queues the upload of new lattices, and points the scene at them. Call within device::run().
+  /// Throws InputError.
+  void replace(render::Scene& scene, std::span<const ShotParameters> parameters);
+
+  /// Refuses crystals that have no gradient.
+  void require_gradients() const;
+  /// At the parameters of the last replace().
+  [[nodiscard]] ShotParameters gradient(std::size_t shot, const LatticeSums& sums) const;
+
+private:
+  struct Entry {
+    Crystal start, now;
+    double q_max;
+
+    void update(const ShotParameters& parameters);
+  };
+
+  std::vector<Entry> entries_;
+  render::Plan plan_;
+  Mirror lattices_{"lattices"}, orientations_{"orientations"}, coarse_{"orientations"},
+      clusters_{"clusters"}, halo_operators_{"halo operators"};
+};
+
+} // namespace exabragg::fit
