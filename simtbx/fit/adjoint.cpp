@@ -55,7 +55,7 @@ public:
   static constexpr const char* label = "exabragg::adjoint";
   static constexpr bool culled = true;
   static constexpr bool costly = true;
-  static constexpr int crowding = 4;
+  static constexpr int crowding = 16;
 
   static EXABRAGG_INLINE bool apply_to(const Lattice& lattice) { return Image::apply_to(lattice); }
   static EXABRAGG_INLINE Demand demand(const Lattice& lattice) { return Image::demand(lattice); }
@@ -132,12 +132,12 @@ private:
   [[nodiscard]] EXABRAGG_INLINE Moments moments_of(const Run& run, const PerLane<float>& centre,
                                                    const PerLane<float>& weights,
                                                    bool by_channel) const {
-    constexpr int together = device::on_gpu ? Run::unrolled : 1;
+    constexpr int together = device::on_gpu ? Run::batch : 1;
     const int end = run.channels.end();
     Moments moments{};
     for (int first = run.channels.first; first < end; first += together) {
       std::array<PerLane<float>, together> parts;
-      Worker::repeat<together>(0, together, [&](int j) {
+      Worker::repeat<together>(0, together, [&](int j, bool /*counts*/) {
         const int i = physics::lesser(first + j, end - 1);
         const device::Staged channel = staged_[i];
         const float intensity = first + j < end ? channel.weight : 0.0F;

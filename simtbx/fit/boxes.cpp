@@ -186,13 +186,13 @@ private:
 } // namespace
 
 template <class Real> void paint(const BoxModel& model, Tally* tally, std::span<Real> photons) {
-  device::launch_workers<8>("exabragg::paint", Paint<Real>{model, tally, photons});
+  device::launch_workers<32>("exabragg::paint", Paint<Real>{model, tally, photons});
 }
 
 template <class Real>
 void score(const BoxModel& model, const Scoring& scoring, std::span<const Real> bragg,
            std::span<const Real> reference) {
-  device::launch_workers("exabragg::score", Score<Real>{model, scoring, bragg, reference});
+  device::launch_workers<16>("exabragg::score", Score<Real>{model, scoring, bragg, reference});
 }
 
 template void paint(const BoxModel&, Tally*, std::span<float>);

@@ -67,7 +67,7 @@ void FittedLattices::replace(render::Scene& scene, std::span<const ShotParameter
   render::plan_coarse_orientations(plan_);
   scene.lattices = lattices_.send<render::Lattice>(plan_.lattices);
   scene.orientations = orientations_.send<Mat3>(plan_.orientations);
-  scene.coarse = coarse_.send<float>(plan_.coarse);
+  scene.coarse = coarse_.send<render::CoarseOrientations>(plan_.coarse);
   scene.clusters = clusters_.send<render::Cluster>(plan_.clusters);
   scene.halo_operators = halo_operators_.send<physics::HaloOperator>(plan_.halo_operators);
 }
