@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <map>
 
 namespace exabragg::device {
 namespace {
@@ -59,12 +60,28 @@ Memory Memory::upload_bytes(const std::string& label, std::span<const std::byte>
 
 Memory Memory::share(const std::string& label, std::span<const std::byte> values,
                      std::shared_ptr<const void> owner) {
-  if (on_gpu) {
-    return upload_bytes(label, values);
-  }
   Memory memory;
-  memory.owner_ = std::move(owner);
-  memory.bytes_ = {const_cast<std::byte*>(values.data()), values.size()};
+  if (!on_gpu || values.empty()) {
+    memory.owner_ = std::move(owner);
+    memory.bytes_ = {const_cast<std::byte*>(values.data()), values.size()};
+    return memory;
+  }
+  // An upload keeps its owner alive, so no other values can come to lie at the same address.
+  struct Upload {
+    std::shared_ptr<const void> owner;
+    Memory copy;
+  };
+  run([&] {
+    static std::map<const std::byte*, std::weak_ptr<const Upload>> uploads;
+    std::erase_if(uploads, [](const auto& entry) { return entry.second.expired(); });
+    std::shared_ptr<const Upload> upload = uploads[values.data()].lock();
+    if (!upload) {
+      upload = std::make_shared<Upload>(Upload{std::move(owner), upload_bytes(label, values)});
+      uploads[values.data()] = upload;
+    }
+    memory.bytes_ = upload->copy.bytes_;
+    memory.owner_ = upload;
+  });
   return memory;
 }
 

@@ -26,7 +26,8 @@ public:
   template <class T> static Memory upload(const std::string& label, std::span<const T> values) {
     return upload_bytes(label, std::as_bytes(values));
   }
-  /// Like upload(), but where the device is the host it shares `values`, which `owner` keeps alive.
+  /// For `values` that never change, and that `owner` keeps alive. The host shares them as they
+  /// are, and a GPU has one copy however often this is called.
   static Memory share(const std::string& label, std::span<const std::byte> values,
                       std::shared_ptr<const void> owner);
 

@@ -44,16 +44,16 @@ public:
   [[nodiscard]] EXABRAGG_INLINE Staged& staged(int i) const { return table_[i]; }
 
   /// Calls body(l) for every lane.
-  template <class Body> static EXABRAGG_INLINE void each(Body body) {
-#ifdef __CUDA_ARCH__
-    body(0);
+#ifdef __CUDACC__
+  template <class Body> static EXABRAGG_INLINE void each(Body body) { body(0); }
 #else
+  template <class Body> __attribute__((flatten)) static void each(Body body) {
 #pragma omp simd
     for (int l = 0; l < lanes_per_thread; ++l) {
       body(l);
     }
-#endif
   }
+#endif
 
   /// The lane's place in the row.
   static EXABRAGG_INLINE int lane([[maybe_unused]] int l) {
