@@ -10,6 +10,7 @@ from exabragg._crystal import Crystal, Diffuse
 from exabragg._detector import Detector, Panel
 from exabragg._fit.fit import Fit
 from exabragg._fit.observation import Observation
+from exabragg._measured.shoeboxes import Shoeboxes
 from exabragg._model import InputError
 from exabragg._noise import Noise
 from exabragg._scan import Scan
@@ -42,6 +43,7 @@ __all__ = [
     "Result",
     "Scan",
     "Series",
+    "Shoeboxes",
     "Simulator",
     "Sites",
     "SparseFrames",

@@ -47,7 +47,7 @@ class Borrower(Value):
         if cls._TABLE == "beam" and is_geom("beam", path, experiment):
             refuse_unused("beam", "with a .geom file", image=image)
             read = Geom("beam.file", path).beam()
-            return cls(**_with_wavelength(f"beam.file: {path}", read, arguments))
+            return cls(**with_wavelength(f"beam.file: {path}", read, arguments))
         from exabragg._expt import read_experiment
 
         chosen = read_experiment(cls._TABLE, path, experiment)
@@ -62,10 +62,10 @@ class Borrower(Value):
 
 
 def _beam(experiment: "Experiment", image: int | None, given: Arguments) -> Arguments:
-    return _with_wavelength(experiment.source, experiment.beam(image), given)
+    return with_wavelength(experiment.source, experiment.beam(image), given)
 
 
-def _with_wavelength(source: str, read: Arguments, given: Arguments) -> Arguments:
+def with_wavelength(source: str, read: Arguments, given: Arguments) -> Arguments:
     alternatives = ("energy_eV", "wavelength_A", "wavelengths_A", "spectrum")
     if any(given.get(name) is not None for name in alternatives):
         read.pop("wavelengths_A", None)

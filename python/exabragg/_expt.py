@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -118,6 +119,14 @@ class Experiment:
         energy_eV = _model.EV_TIMES_A / wavelength_A if wavelength_A > 0 else None
         sensor = self._sensor(detector.panels, energy_eV)
         return PlainDetector(self.source, panels, masked, sensor, energy_eV)
+
+    def readout(self) -> Floats:
+        """[panel, 4]: the least and greatest trusted value, the gain and the pedestal."""
+        panels = self._checked(schema.Detector).panels
+        return np.array([(*panel.trusted_range, panel.gain, panel.pedestal) for panel in panels])
+
+    def imageset(self) -> schema.Imageset:
+        return self._checked(schema.Imageset)
 
     def _sensor(self, panels: Sequence[schema.Panel], energy_eV: float | None) -> Sensor:
         """The sensor that puts spots where DIALS expects them."""
@@ -255,6 +264,10 @@ def read_experiments(key: str, path: PathLike) -> list[Experiment]:
             for name in _MODELS
             if entry.get(name) is not None
         }
+        with suppress(InputError):  # Only a fit needs to know the images.
+            models["imageset"] = _listed_model(
+                where, "imageset", content.get("imageset"), entry.get("imageset")
+            )
         experiments.append(Experiment(where, models, str(entry.get("identifier") or "")))
     return experiments
 

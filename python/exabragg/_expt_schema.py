@@ -107,6 +107,9 @@ class Panel(Frame):
     mu: float = 0
     mask: list[tuple[Int32, Int32, Int32, Int32]] = []  # Fast, slow begin; fast, slow end.
     px_mm_strategy: _Strategy = Field(default_factory=_Strategy)
+    trusted_range: tuple[float, float] = (0, 0)
+    gain: float = 1
+    pedestal: float = 0
 
 
 class Leaf(Model):
@@ -120,3 +123,11 @@ class Group(Frame):
 class Detector(Model):
     panels: Annotated[list[Panel], Field(min_length=1)]
     hierarchy: Group | None = None
+
+
+class Imageset(Model):
+    images: list[str] = []
+    single_file_indices: list[Count] = []  # Frames, where the one file holds many.
+    mask: str = ""  # These three name pickled images.
+    gain: str = ""
+    pedestal: str = ""

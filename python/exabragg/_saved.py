@@ -63,11 +63,18 @@ def _require_whole(file: "h5py.File", path: Path) -> None:
         raise InputError(f"{path} is not exabragg's output: give the .h5 file that -o named")
     if file["entry/exabragg/format_version"][()] > _FORMAT_VERSION:
         raise InputError(f"{path} has a newer format: upgrade exabragg")
-    # HDF5 would read a missing part as its fill value, and say nothing.
-    values = file["entry/data/data"]
+    require_parts(file["entry/data/data"])
+
+
+def require_parts(values: "h5py.Dataset") -> None:
+    """HDF5 would read a missing part of a virtual dataset as its fill value, and say nothing."""
+    path = Path(values.file.filename)
     for source in values.virtual_sources() if values.is_virtual else ():
         part = path.resolve().parent / source.file_name.replace("%%", "%")
-        if not part.is_file():
+        if source.file_name == ".":  # An Eiger's master reaches its parts through links.
+            if values.file.get(source.dset_name) is None:
+                raise InputError(f"{path} needs {source.dset_name}: keep its data files beside it")
+        elif not part.is_file():
             raise InputError(f"{path} needs {part}: keep that folder beside the master file")
 
 

@@ -18,8 +18,8 @@ from exabragg._whitelist import Whitelist
 if TYPE_CHECKING:
     from PIL import Image, ImageDraw
 
-_NO_PANEL = (150, 165, 185)
-_NO_VALUE = (215, 226, 240)
+NO_PANEL = (150, 165, 185)
+NO_VALUE = (215, 226, 240)
 _RING = (200, 40, 40)
 _BOX = (0, 150, 70)
 # A cell of this many picture pixels a side holds the centre of one, however it is turned.
@@ -181,7 +181,7 @@ def _darkness(values: Floats) -> Floats:
 
 
 def _colours(values: Floats, covered: NDArray[np.bool_]) -> NDArray[np.uint8]:
-    colours = np.where(covered[..., None], _NO_VALUE, _NO_PANEL).astype(np.uint8)
+    colours = np.where(covered[..., None], NO_VALUE, NO_PANEL).astype(np.uint8)
     known = np.isfinite(values)
     darkness = np.zeros(values.shape)
     darkness[known] = _darkness(values[known])

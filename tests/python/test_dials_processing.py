@@ -13,6 +13,7 @@ import pytest
 
 import exabragg
 from commands import run
+from lattices import cell_of, misfit
 
 DATA = Path(__file__).parents[2] / "data"
 SMALLER_SWEEP = {
@@ -37,25 +38,6 @@ def simulate(request, tmp_path, monkeypatch):
         assert run("simulate", "job.toml", "-o", output) == 0
 
     return simulate
-
-
-def cell_of(crystal):
-    return np.array([crystal[f"real_space_{axis}"] for axis in "abc"])
-
-
-def misfit(found, true):
-    """The greatest relative error of an edge, and the angle in degrees between the orientations.
-
-    The found cell may be any other basis of the true lattice.
-    """
-    basis = np.rint(found @ np.linalg.inv(true))
-    if round(np.linalg.det(basis)) != 1:
-        return np.inf, np.inf
-    true = basis @ true
-    lengths = np.linalg.norm(found, axis=1) / np.linalg.norm(true, axis=1)
-    left, _, right = np.linalg.svd(np.linalg.solve(true, found))
-    cosine = min((np.trace(left @ right) - 1) / 2, 1)
-    return np.abs(lengths - 1).max(), np.degrees(np.arccos(cosine))
 
 
 def test_noisy_stills_on_many_panels_are_indexed(simulate, dials):

@@ -8,14 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from exabragg._amplitudes.symmetry import Indices
-from exabragg._checks import Count, choice, number_within
+from exabragg._checks import Count, choice, integer_within, number_within
 from exabragg._crystal import Crystal
 from exabragg._detector import Detector
 from exabragg._fit.kinds import KINDS, Given, Parameters, require_mapping
 from exabragg._fit.local import Local, Settings
 from exabragg._fit.objective import Objective, Restraint
 from exabragg._fit.observation import Observation, flags_of
+from exabragg._fit.pictures import draw_pairs
 from exabragg._fit.ranks import Ranks
+from exabragg._fit.scales import log_mismatch
 from exabragg._fit.shared import Shared
 from exabragg._model import InputError
 from exabragg._simulator import Result
@@ -25,6 +27,7 @@ from exabragg._values import Floats, instance, numbers, optional_number
 if TYPE_CHECKING:
     import torch
     from mpi4py.MPI import Intracomm
+    from PIL import Image
 
 
 class Fit:
@@ -63,13 +66,14 @@ class Fit:
         exact: bool = False,
         communicator: "Intracomm | None" = None,
     ) -> None:
-        instance("detector", detector, Detector)
+        self._layout = instance("detector", detector, Detector)._layout
         shared = Shared(instance("amplitudes", amplitudes, StructureFactors), sites, energies_eV)
         noise = optional_number("read_noise_photons", read_noise_photons)
         settings = Settings(noise, bool(planes), oversample, d_min_A, bool(exact))
 
         def load() -> Parameters:
-            self._local = Local(detector, amplitudes, _listed(observations), shared, settings)
+            self._observations = _listed(observations)
+            self._local = Local(detector, amplitudes, self._observations, shared, settings)
             return self._local.start
 
         self._ranks = Ranks(communicator)
@@ -113,6 +117,33 @@ class Fit:
         checked = self._checked(parameters)
         checked.pop("planes", None)
         return self._scores(checked)[:, 2:]
+
+    def rough_scales(self, parameters: Given | None = None) -> Floats:
+        """A `log_scale` to start from, at which each shot's spots are about as bright as seen."""
+        checked = self._checked(parameters)
+        checked.pop("planes", None)
+
+        def mismatches() -> list[float]:
+            pairs = zip(self._observations, self._shot_images(checked), strict=True)
+            return [log_mismatch(*pair, "planes" in self._shapes) for pair in pairs]
+
+        present = (self._start | checked)["log_scale"]
+        return np.asarray(present + np.concatenate(self._ranks.gather(mismatches)))
+
+    def view(
+        self, parameters: Given | None = None, *, shot: int = 0, spots: int = 50
+    ) -> "Image.Image":
+        """A picture of a shot's brightest `spots`, each observed and then modelled.
+
+        With several ranks, each calls it, and gets a picture of its own shot of that number.
+        """
+        checked = self._checked(parameters)
+        if "planes" in self._shapes and "planes" not in checked:
+            checked["planes"] = self.best_planes(checked)
+        shot = integer_within("shot", shot, 0, len(self._observations) - 1)
+        most = integer_within("spots", spots, 1, 1000)
+        modelled = self._shot_images(checked)[shot]
+        return draw_pairs(self._layout, self._observations[shot], modelled, most)
 
     def crystals(self, parameters: Given | None = None) -> list[Crystal]:
         """The crystal of each of this rank's shots."""
@@ -186,6 +217,10 @@ class Fit:
     def _own(self, checked: Parameters) -> Parameters:
         every = self._start | checked
         return {name: values[self._mine[KINDS[name].owner]] for name, values in every.items()}
+
+    def _shot_images(self, checked: Parameters) -> list[Floats]:
+        ends = np.cumsum([len(each.pixels) for each in self._observations])
+        return np.split(np.asarray(self.images(checked)), ends[:-1])
 
     def _scores(self, checked: Parameters) -> Floats:
         return np.concatenate(self._ranks.gather(lambda: self._local.scores(self._own(checked))))

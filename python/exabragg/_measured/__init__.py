@@ -1,0 +1,1 @@
+"""Measured shoeboxes, from DIALS's files and NXmx images."""
