@@ -19,16 +19,35 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
-# Prints the folder of the Kokkos that CMake finds, or else of the one built from Debian's source.
-# Debian's binary package is passed over: it has no threads.
+# Installs what the library and its Python modules are built with.
+install_build_packages() {
+  install_packages ca-certificates cmake g++ git libhdf5-dev make ninja-build \
+    python3-dev python3-venv
+}
+
+# Prints the folder of the Kokkos that CMake finds, or else of one built from Debian's source.
 kokkos_folder() {
   local probe found
   probe=$(mktemp -d)
-  found=$(cmake -S cmake/find_kokkos -B "$probe" 2>&1 | sed -n 's/^-- Kokkos folder: //p')
+  found=$(cmake -S cmake/find_kokkos -B "$probe") || found=failed
   rm -rf "$probe"
-  if [ -n "$found" ]; then
-    echo "$found"
-  else
-    scripts/build-debian-kokkos "$cache/kokkos" >&2 && echo "$cache/kokkos/lib/cmake/Kokkos"
+  [ "$found" != failed ] || return 1
+  sed -n 's/^-- Kokkos folder: //p' <<<"$found" | grep . ||
+    { scripts/build-debian-kokkos >&2 && echo "$cache/kokkos/lib/cmake/Kokkos"; }
+}
+
+# Usage: conda_environment PREFIX PACKAGE...
+# Makes PREFIX hold these packages of conda-forge, unless an earlier call did.
+conda_environment() {
+  local prefix=$1 verb=create
+  shift
+  [ "$(cat "$prefix/requested" 2>/dev/null)" != "$*" ] || return 0
+  if ! command -v micromamba >/dev/null; then
+    echo "micromamba was not found. It is needed to install $* from conda-forge." >&2
+    echo "Put it on the PATH: https://mamba.readthedocs.io says how to get it." >&2
+    return 1
   fi
+  [ ! -d "$prefix/conda-meta" ] || verb=install
+  micromamba "$verb" --yes --quiet --prefix "$prefix" --channel conda-forge "$@"
+  echo "$*" >"$prefix/requested"
 }

@@ -6,6 +6,8 @@ function(exabragg_add_module name library)
   pybind11_add_module(${name} NO_EXTRAS ${ARGN})
   target_link_libraries(${name} PRIVATE ${library})
   target_compile_options(${name} PRIVATE -O1) # Nothing here is hot, and it halves the build time.
+  # So that a Kokkos, HDF5 or CUDA outside the system's folders loads without LD_LIBRARY_PATH.
+  set_target_properties(${name} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS ${name} DESTINATION exabragg)
 endfunction()
 

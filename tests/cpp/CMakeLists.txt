@@ -5,7 +5,7 @@ if(NOT Catch2_FOUND)
 endif()
 
 # These see Kokkos, and so go through a GPU's compiler.
-add_library(exabragg_kernel_tests OBJECT EXCLUDE_FROM_ALL allocation_log.cpp rectangle.cpp)
+add_library(exabragg_kernel_tests OBJECT EXCLUDE_FROM_ALL allocation_log.cpp ../../examples/cpp/rectangle.cpp)
 target_link_libraries(exabragg_kernel_tests PRIVATE exabragg_kernel_options)
 
 add_executable(

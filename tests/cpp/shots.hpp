@@ -1,8 +1,8 @@
 // Made-up experiments, and one way to render them under any policy and mode.
 #pragma once
 
+#include "examples/cpp/rectangle.hpp"
 #include "simtbx/simulator.hpp"
-#include "tests/cpp/rectangle.hpp"
 
 #include <numeric>
 

@@ -1,8 +1,9 @@
-"""Fixtures for what lies outside the repository: sample files and DIALS.
+"""Fixtures for what lies outside the repository: sample files, DIALS, PyTorch and MPI.
 
 A test that needs one skips where it is absent, except in CI, where it fails.
 """
 
+import importlib.util
 import os
 import subprocess
 from pathlib import Path
@@ -19,10 +20,28 @@ def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="give DIALS data sets of full size")
 
 
+def lack(what):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
 def require(path, what):
     if not path.exists():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+        lack(what)
     return path
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("torch") and not importlib.util.find_spec("torch"):
+        lack("PyTorch: run scripts/test-torch")
+
+
+@pytest.fixture
+def mpi_anywhere(monkeypatch):
+    """Lets Open MPI run as root, and with more ranks than cores."""
+    for name in ("OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM"):
+        monkeypatch.setenv(name, "1")
+    monkeypatch.setenv("OMPI_MCA_rmaps_base_oversubscribe", "1")
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session")

@@ -200,8 +200,10 @@ def test_a_box_with_a_stray_spot_is_found_and_masked(shots):
     np.testing.assert_array_equal(fit.outliers(), flags)
 
 
+@pytest.mark.torch
 def test_torch_differentiates_the_loss_and_a_loss_of_its_own(shots):
-    torch = pytest.importorskip("torch")
+    import torch
+
     fit = Fit(DETECTOR, AMPLITUDES, shots, exact=True, **SITES)
     values = disturbed(fit) | {"planes": np.tile([19.0, 0.5, -0.25], (4 * BOXES, 1))}
     _, expected = fit.loss_and_gradient(values)

@@ -176,8 +176,10 @@ def test_numpy_shares_the_host_copy(scene):
 
 
 @pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.torch
 def test_torch_takes_a_result_where_it_lies(scene, exact):
-    torch = pytest.importorskip("torch")
+    import torch
+
     detector, amplitudes, beam, crystal = scene
     simulator = exabragg.Simulator(detector, amplitudes, exact=exact)
     result = simulator.render(beam, crystal)

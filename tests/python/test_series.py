@@ -1,8 +1,4 @@
-import importlib.util
 import pickle
-import subprocess
-import sys
-from pathlib import Path
 
 import h5py
 import numpy as np
@@ -133,13 +129,6 @@ def test_the_command_says_that_a_file_has_one_detector(tmp_path, capsys):
     path = write_job(tmp_path, add="[shots]\ncount = 2\ndistance_mm = {uniform = [50, 70]}")
     assert main(["simulate", str(path), "-o", str(tmp_path / "set.h5")]) == 0
     assert "a file has one detector" in capsys.readouterr().err
-
-
-@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
-def test_the_pytorch_example_learns_to_find_spots():
-    example = Path(__file__).parents[2] / "python" / "examples" / "train_spot_finder.py"
-    done = subprocess.run([sys.executable, example], capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-#include "tests/cpp/rectangle.hpp"
+#include "rectangle.hpp"
 
 #include "simtbx/render/kernel.hpp"
 

@@ -1,0 +1,114 @@
+"""Runs the code blocks of the README and docs/, page by page, in a scratch folder with data/.
+
+| Fence            | Test                                                                   |
+| python           | Runs; the blocks of a page share their names                           |
+| sh               | Runs under `bash -e`, with the command on the PATH                     |
+| toml             | Is saved as job.toml. A whole job is simulated; tables alone are       |
+|                  | completed from PLAIN_JOB and checked                                   |
+| cpp, cmake       | Must be an excerpt of examples/cpp, which scripts/test-install builds  |
+| text             | Is not code: output, or a formula                                      |
+
+A block that cannot run in a test says why on its fence: ```sh untested="needs Slurm"
+"""
+
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+
+from commands import run
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+FENCE = re.compile(r'(?P<language>python|sh|toml|cpp|cmake|text)(?P<untested> untested="[^"]+")?')
+PLAIN_JOB = {
+    "beam": "{energy_eV = 9500, photons = 1e12, spot_size_um = 2}",
+    "detector": '{name = "square", size = 64, pixel_size_mm = 0.2, distance_mm = 100}',
+    "crystal": "{domain_size_A = 300}",
+    "structure_factors": '{model = "data/1hpv.pdb", d_min_A = 6}',
+}
+
+
+@dataclass
+class Block:
+    line: int
+    info: str
+    code: str
+
+
+def blocks_of(page):
+    tokens = MarkdownIt().parse(page.read_text(encoding="utf-8"))
+    return [
+        Block(token.map[0] + 1, token.info, token.content)
+        for token in tokens
+        if token.type in ("fence", "code_block")
+    ]
+
+
+def readings():
+    """Each page up to where it needs PyTorch, and such a page again in full."""
+    for page in PAGES:
+        blocks = blocks_of(page)
+        with_torch = [at for at, block in enumerate(blocks) if "import torch" in block.code]
+        yield pytest.param(page, blocks[: min(with_torch, default=None)], id=page.name)
+        if with_torch:
+            yield pytest.param(page, blocks, id=f"{page.name}-torch", marks=pytest.mark.torch)
+
+
+def run_job(text):
+    missing = [name for name in PLAIN_JOB if name not in tomllib.loads(text)]
+    if {"beam", "detector"}.isdisjoint(missing):
+        Path("job.toml").write_text(text, encoding="utf-8")
+        return run("simulate", "job.toml", "-o", "block.h5", "--overwrite")
+    added = "".join(f"{name} = {PLAIN_JOB[name]}\n" for name in missing)
+    Path("job.toml").write_text(added + text, encoding="utf-8")
+    return run("check", "job.toml")
+
+
+def is_excerpt(code):
+    """Whether an example has these words, whatever the spaces between them."""
+    sources = [path for path in ROOT.glob("examples/cpp/*") if path.is_file()]
+    return any("".join(code.split()) in "".join(path.read_text().split()) for path in sources)
+
+
+@pytest.fixture
+def scratch_checkout(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "data", tmp_path / "data")
+    (tmp_path / "python").symlink_to(ROOT / "python")
+    (tmp_path / ".venv").symlink_to(sys.prefix)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+
+
+@pytest.mark.usefixtures("scratch_checkout", "mpi_anywhere")
+@pytest.mark.parametrize(("page", "blocks"), list(readings()))
+def test_the_blocks_of_a_page_run(page, blocks):
+    names = {"__name__": "__main__"}
+    for block in blocks:
+        place = f"{page.name}:{block.line}"
+        fence = FENCE.fullmatch(block.info)
+        assert fence, f"{place}: give the block a fence that matches {FENCE.pattern}"
+        match None if fence["untested"] else fence["language"]:
+            case "python":
+                exec(compile("\n" * block.line + block.code, page, "exec"), names)
+            case "sh":
+                command = ["bash", "-euo", "pipefail", "-c", block.code]
+                assert subprocess.run(command, check=False).returncode == 0, place
+            case "toml":
+                assert run_job(block.code) == 0, place
+            case "cpp" | "cmake":
+                assert is_excerpt(block.code), f"{place} is not an excerpt of examples/cpp"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    for token in MarkdownIt("commonmark").parse(page.read_text(encoding="utf-8")):
+        for child in token.children or ():
+            target = (child.attrGet("href") or child.attrGet("src") or "").partition("#")[0]
+            assert "://" in target or (page.parent / target).exists(), target

@@ -1,0 +1,65 @@
+"""The .pyi files have the names and arguments of the compiled modules.
+
+mypy's stubtest cannot see pybind11's arguments, which are only in the docstrings.
+"""
+
+import ast
+import enum
+import importlib
+import re
+from pathlib import Path
+
+import pytest
+
+import exabragg
+
+
+def declared(body):
+    """The nodes of a stub's module or class, by name."""
+    nodes = {}
+    for node in body:
+        match node:
+            case (
+                ast.FunctionDef(name=name)
+                | ast.ClassDef(name=name)
+                | ast.AnnAssign(target=ast.Name(id=name))
+                | ast.Assign(targets=[ast.Name(id=name)])
+            ):
+                nodes[name] = node
+    return nodes
+
+
+def public(names):
+    return {name for name in names if not name.startswith("_")}
+
+
+def assert_same_arguments(node, function):
+    stub = [each.arg for each in node.args.posonlyargs + node.args.args + node.args.kwonlyargs]
+    signature = function.__doc__.splitlines()[0]
+    bound = re.findall(r"[( ](\w+): ", signature)
+    assert len(stub) == len(bound), signature
+    for ours, theirs in zip(stub, bound, strict=True):
+        assert ours == theirs or re.fullmatch(r"arg\d+", theirs), signature
+    assert len(node.args.defaults) + sum(map(bool, node.args.kw_defaults)) == signature.count(" = ")
+
+
+def assert_describes(body, thing):
+    nodes = declared(body)
+    if isinstance(thing, enum.EnumType):
+        values = {name: ast.literal_eval(node.value) for name, node in nodes.items()}
+        assert values == {member.name: member.value for member in thing}
+        return
+    assert public(nodes) == public(vars(thing)), thing
+    for name in public(nodes) | nodes.keys() & {"__init__"}:
+        node, member = nodes[name], getattr(thing, name)
+        if isinstance(node, ast.ClassDef):
+            assert_describes(node.body, member)
+        elif isinstance(node, ast.FunctionDef) and not isinstance(member, property):
+            assert_same_arguments(node, member)
+
+
+@pytest.mark.parametrize("name", ["_io", "_model", "_render"])
+def test_a_stub_matches_its_module(name):
+    stub = Path(exabragg.__file__).with_name(f"{name}.pyi")
+    module = importlib.import_module(f"exabragg.{name}")
+    assert_describes(ast.parse(stub.read_text(encoding="utf-8")).body, module)
