@@ -1,5 +1,6 @@
 import enum
 from collections.abc import Sequence
+from typing import overload
 
 from numpy.typing import ArrayLike
 
@@ -92,13 +93,10 @@ class Background:
     def __init__(self, stol_per_A: ArrayLike, amplitudes: ArrayLike, molecules: float) -> None: ...
 
 class Scan:
-    def __init__(
-        self,
-        axis: ArrayLike = ...,
-        start_deg: float = ...,
-        width_deg: float = ...,
-        steps: int = ...,
-    ) -> None: ...
+    @overload
+    def __init__(self) -> None: ...
+    @overload
+    def __init__(self, axis: ArrayLike, start_deg: float, width_deg: float, steps: int) -> None: ...
 
 class Beamstop:
     def __init__(

@@ -28,7 +28,7 @@ ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCE = re.compile(r'(?P<language>python|sh|toml|cpp|cmake|text)(?P<untested> untested="[^"]+")?')
 PLAIN_JOB = {
-    "beam": "{energy_eV = 9500, photons = 1e12, spot_size_um = 2}",
+    "beam": "{energy_eV = 7120, photons = 1e12, spot_size_um = 2}",
     "detector": '{name = "square", size = 64, pixel_size_mm = 0.2, distance_mm = 100}',
     "crystal": "{domain_size_A = 300}",
     "structure_factors": '{model = "data/1hpv.pdb", d_min_A = 6}',

@@ -15,7 +15,7 @@ import exabragg
 
 
 def declared(body):
-    """The nodes of a stub's module or class, by name."""
+    """The nodes of a stub's module or class, by name. Overloads share one."""
     nodes = {}
     for node in body:
         match node:
@@ -25,7 +25,7 @@ def declared(body):
                 | ast.AnnAssign(target=ast.Name(id=name))
                 | ast.Assign(targets=[ast.Name(id=name)])
             ):
-                nodes[name] = node
+                nodes.setdefault(name, []).append(node)
     return nodes
 
 
@@ -33,9 +33,8 @@ def public(names):
     return {name for name in names if not name.startswith("_")}
 
 
-def assert_same_arguments(node, function):
+def assert_same_arguments(node, signature):
     stub = [each.arg for each in node.args.posonlyargs + node.args.args + node.args.kwonlyargs]
-    signature = function.__doc__.splitlines()[0]
     bound = re.findall(r"[( ](\w+): ", signature)
     assert len(stub) == len(bound), signature
     for ours, theirs in zip(stub, bound, strict=True):
@@ -46,16 +45,18 @@ def assert_same_arguments(node, function):
 def assert_describes(body, thing):
     nodes = declared(body)
     if isinstance(thing, enum.EnumType):
-        values = {name: ast.literal_eval(node.value) for name, node in nodes.items()}
+        values = {name: ast.literal_eval(node.value) for name, (node,) in nodes.items()}
         assert values == {member.name: member.value for member in thing}
         return
     assert public(nodes) == public(vars(thing)), thing
     for name in public(nodes) | nodes.keys() & {"__init__"}:
-        node, member = nodes[name], getattr(thing, name)
+        node, member = nodes[name][0], getattr(thing, name)
         if isinstance(node, ast.ClassDef):
             assert_describes(node.body, member)
         elif isinstance(node, ast.FunctionDef) and not isinstance(member, property):
-            assert_same_arguments(node, member)
+            signatures = re.findall(rf"^(?:\d\. )?({name}\((?!\*args).*)", member.__doc__, re.M)
+            for overload, signature in zip(nodes[name], signatures, strict=True):
+                assert_same_arguments(overload, signature)
 
 
 @pytest.mark.parametrize("name", ["_io", "_model", "_render"])
