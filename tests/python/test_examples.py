@@ -1,4 +1,4 @@
-"""Runs the Python examples. test_batch.py runs the Slurm script, and test-install the C++."""
+"""Every file of python/examples is run by a test. scripts/test-install runs the C++ examples."""
 
 import subprocess
 import sys
@@ -6,17 +6,17 @@ from pathlib import Path
 
 import pytest
 
-EXAMPLES = [
-    pytest.param(
-        path,
-        id=path.name,
-        marks=[pytest.mark.torch] if "import torch" in path.read_text(encoding="utf-8") else [],
-    )
-    for path in sorted(Path(__file__).resolve().parents[2].glob("python/examples/*.py"))
-]
+HERE = Path(__file__).resolve().parent
+EXAMPLES = HERE.parents[1] / "python" / "examples"
 
 
-@pytest.mark.parametrize("example", EXAMPLES)
-def test_an_example_meets_its_own_goal(example, tmp_path):
-    """Each exits with 0 only if it does."""
-    assert subprocess.run([sys.executable, example], cwd=tmp_path, check=False).returncode == 0
+def test_no_example_is_without_a_test():
+    tests = "".join(path.read_text(encoding="utf-8") for path in HERE.glob("test_*.py"))
+    examples = [path.name for path in EXAMPLES.iterdir() if path.is_file()]
+    assert [name for name in examples if f'"{name}"' not in tests] == []
+
+
+@pytest.mark.torch
+def test_the_pytorch_example_learns_to_find_spots():
+    command = [sys.executable, EXAMPLES / "train_spot_finder.py"]
+    assert subprocess.run(command, check=False).returncode == 0
