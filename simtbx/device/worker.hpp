@@ -126,27 +126,32 @@ public:
     converge();
   }
 
-  /// The lanes share the work of testing each i < count, by test(first, lane) with i = first +
-  /// lane. Then, in rising order, use(i) is called for each that passed.
+  /// The lanes share the work of test(i) for i < count. Then, in rising order, use(i) is called for
+  /// each that passed.
   template <class Test, class Use>
   static EXABRAGG_INLINE void search(int count, Test test, Use use) {
     for (int first = 0; first < count; first += lanes) {
-#ifdef __CUDA_ARCH__
-      const bool passed = first + lane(0) < count && test(first, lane(0));
-      for (unsigned found = __ballot_sync(all, passed); found != 0; found &= found - 1) {
-        use(first + __ffs(static_cast<int>(found)) - 1);
+      const auto passes = [&](int lane) { return first + lane < count && test(first + lane); };
+      for_each_bit(vote(passes, count - first), first, use);
+    }
+  }
+
+  /// The same for i in [begin, end), where the test is cheap and has no branches. It is called as
+  /// test(first, lane) for whole rows, with `first` a multiple of `lanes`, two rows at a time.
+  template <class Test, class Use>
+  static EXABRAGG_INLINE void search_rows(int begin, int end, Test test, Use use) {
+    for (int first = begin / lanes * lanes; first < end; first += 2 * lanes) {
+      const auto row = [&](int from) -> std::uint64_t {
+        return vote([&](int lane) { return test(from, lane); }, lanes);
+      };
+      const bool both = first + lanes < end;
+      std::uint64_t found =
+          row(first) | (both || on_gpu ? row(both ? first + lanes : first) << lanes : 0);
+      if (found != 0) {
+        found &= ~std::uint64_t{0} << (begin > first ? begin - first : 0);
+        found &= ~std::uint64_t{0} >> (end < first + 64 ? first + 64 - end : 0);
+        for_each_bit(found, first, use);
       }
-#else
-      const int here = std::min(count - first, +lanes);
-      unsigned found = 0;
-#pragma omp simd reduction(| : found)
-      for (int l = 0; l < here; ++l) {
-        found |= static_cast<unsigned>(test(first, l)) << l;
-      }
-      for (; found != 0; found &= found - 1) {
-        use(first + __builtin_ctz(found));
-      }
-#endif
     }
   }
 
@@ -162,6 +167,33 @@ public:
 
 private:
   static constexpr unsigned all = ~0U;
+
+  /// One bit for each lane that passes(lane). Lanes from `count` on may be left out.
+  template <class Test>
+  static EXABRAGG_INLINE unsigned vote(Test passes, [[maybe_unused]] int count) {
+#ifdef __CUDA_ARCH__
+    return __ballot_sync(all, passes(lane(0)));
+#else
+    const int asked = std::min(count, +lanes);
+    unsigned found = 0;
+#pragma omp simd reduction(| : found)
+    for (int l = 0; l < asked; ++l) {
+      found |= static_cast<unsigned>(passes(l)) << l;
+    }
+    return found;
+#endif
+  }
+
+  template <class Bits, class Use>
+  static EXABRAGG_INLINE void for_each_bit(Bits bits, int first, Use use) {
+    for (; bits != 0; bits &= bits - 1) {
+#ifdef __CUDA_ARCH__
+      use(first + __ffsll(static_cast<long long>(bits)) - 1);
+#else
+      use(first + __builtin_ctzll(bits));
+#endif
+    }
+  }
 
   static EXABRAGG_INLINE void converge() {
 #ifdef __CUDA_ARCH__

@@ -175,14 +175,18 @@ private:
   EXABRAGG_INLINE void bound_lengths(const Footprint& deflections, const Lattice& lattice,
                                      float q_max) {
     using physics::greater, physics::lesser, physics::root, physics::square;
-    const float length = root(norm2(deflections.centre));
-    const float spread = root(norm2(deflections.along_fast) + norm2(deflections.along_slow) +
-                              2 * std::fabs(dot(deflections.along_fast, deflections.along_slow))) +
-                         deflections.blur;
+    const auto& [centre, along_fast, along_slow, blur] = deflections;
+    const float length = root(norm2(centre));
+    const float outwards =
+        (std::fabs(dot(along_fast, centre)) + std::fabs(dot(along_slow, centre))) *
+        physics::reciprocal(greater(length, 1e-15F));
+    const float sideways2 =
+        norm2(along_fast) + norm2(along_slow) + 2 * std::fabs(dot(along_fast, along_slow));
+    const float least = length - outwards - blur;
+    const float greatest = root(square(length + outwards) + sideways2) + blur;
     const float radius = demand_.support.radius;
-    const float shortest = k_.low * (length - spread) * (1 - lattice.distortion) - radius;
-    const float longest =
-        lesser(k_.high * (length + spread), q_max) * (1 + lattice.distortion) + radius;
+    const float shortest = k_.low * least * (1 - lattice.distortion) - radius;
+    const float longest = lesser(k_.high * greatest, q_max) * (1 + lattice.distortion) + radius;
     lengths2_ = {square(greater(shortest, 0.0F)), square(longest)};
   }
 

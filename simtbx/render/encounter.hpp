@@ -75,20 +75,17 @@ struct Encounter {
     const float half_span = (within.high - within.low) / (within.low + within.high);
     const Vec3f target = index.as<float>();
     const Vec3f margin = within.high * approach.spread + approach.half_width;
-    // The search starts where the first orientation's block does.
     constexpr unsigned block = CoarseOrientations::count;
     static_assert(block % device::lanes == 0);
-    const int skipped = static_cast<int>(orientations.first % block);
-    const CoarseOrientations* coarse = &view.scene.coarse[orientations.first / block];
-    Worker::search(
-        skipped + orientations.count,
+    const CoarseOrientations* coarse = view.scene.coarse.data();
+    Worker::search_rows(
+        orientations.first, orientations.end(),
         [=](int first, int lane) {
           const Vec3f h = coarse[first / block][static_cast<int>(first % block) + lane] * middle;
           const Vec3f gap = absolute(h - target) - multiply_add(half_span, absolute(h), margin);
-          const bool near = physics::greater(gap.x, physics::greater(gap.y, gap.z)) <= 0;
-          return near && first + lane >= skipped;
+          return physics::greater(gap.x, physics::greater(gap.y, gap.z)) <= 0;
         },
-        [&](int i) { use(orientations.first - skipped + i); });
+        use);
   }
 
   /// The part of `k` in which a ray may meet the reflection in one orientation.

@@ -69,9 +69,7 @@ private:
       }
       Worker::search(
           candidates->count(),
-          [&](int first, int lane) {
-            return candidates->may_be_met(view_.scene, group.lattice, first + lane);
-          },
+          [&](int i) { return candidates->may_be_met(view_.scene, group.lattice, i); },
           [&](int i) { visit_reflection(group, candidates->index(i), *directions, served); });
       served = {served.end(), served.end() & -served.end()};
     }

@@ -53,7 +53,7 @@ def measure(
             held_by_others = allocated_bytes()
             simulator = Simulator(detector, amplitudes, policy=policy)
         if number == 1 or policy is not None:
-            np.asarray(simulator._render(warm_up))
+            _warm_up(simulator, warm_up)
         result = simulator._render(shot)
         seconds.append(
             result.render_seconds + (_copy_seconds(result) if workload.copied_to_host else 0)
@@ -76,6 +76,14 @@ def _drawn_ahead(
     for first in range(1, shots + 1, 20):
         numbers = range(first, min(first + 20, shots + 1))
         yield from [(number, workload.shot(number, amplitudes.unit_cell)) for number in numbers]
+
+
+def _warm_up(simulator: Simulator, shot: Shot) -> None:
+    """Renders once, and again for some milliseconds, until the host's caches are as in a loop."""
+    end = time.perf_counter() + 0.005
+    np.asarray(simulator._render(shot))
+    while time.perf_counter() < end:
+        np.asarray(simulator._render(shot))
 
 
 def _copy_seconds(result: Result) -> float:
