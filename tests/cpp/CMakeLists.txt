@@ -14,6 +14,7 @@ add_executable(
   main.cpp
   shots.cpp
   test_culling.cpp
+  test_fit.cpp
   test_io.cpp
   test_memory.cpp
   test_noise.cpp

@@ -159,18 +159,26 @@ def test_repeated_pixels_count_once_and_small_boxes_have_planes(shots):
     assert pickle.loads(pickle.dumps(few)).photons.tolist() == [9, 8, 7, 30]
 
 
-def test_scipy_finds_the_truth_in_few_steps(shots):
+def test_scipy_finds_the_best_fit(shots):
     fit = Fit(DETECTOR, AMPLITUDES, shots, **SITES)
     free = [name for name in fit.start if name not in ("log_amplitude", "log_spot_scale")]
     start = {name: values for name, values in disturbed(fit).items() if name in free}
     objective = fit.objective(free, start)
     found = scipy.optimize.minimize(objective, objective.x0, jac=True, method="L-BFGS-B")
-    assert found.nfev < 150
+    assert found.success
     assert objective(objective.x0)[0] > fit.loss() + 500
     # The best fit lies below the truth by half a χ² of as many degrees as there are parameters.
     assert 0.001 < scipy.stats.chi2.cdf(2 * (fit.loss() - found.fun), len(found.x)) < 0.999
     best = objective.parameters(found.x)
     assert best["log_domain_size"].std() < start["log_domain_size"].std() / 5
+
+
+def test_an_objective_has_a_curvature_of_about_one_in_any_direction(shots):
+    fit = Fit(DETECTOR, AMPLITUDES, shots)
+    objective = fit.objective(["log_scale", "rotation_deg", "log_domain_size"])
+    for x in np.random.default_rng(0).standard_normal((5, len(objective.x0))):
+        bend = objective(x)[0] + objective(-x)[0] - 2 * objective(0 * x)[0]
+        assert bend == pytest.approx(x @ x, rel=0.1)
 
 
 def test_an_objective_has_the_gradient_of_its_value_with_a_restraint(shots):
