@@ -91,6 +91,7 @@ PixelList::PixelList(const Detector& detector,
     }
     std::ranges::sort(entries, {}, &Entry::order);
     tables.add_shot(static_cast<int>(shot), entries);
+    first_tiles_.push_back(tables.tiles.size());
   }
   tiles_ = device::Memory::upload<Tile>("tiles", tables.tiles);
   offsets_ = device::Memory::upload<Offset>("indices", tables.offsets);

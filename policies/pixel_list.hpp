@@ -4,6 +4,8 @@
 #include "policies/memory_policy.hpp"
 #include "simtbx/device/memory.hpp"
 
+#include <vector>
+
 namespace exabragg {
 
 class PixelList {
@@ -37,7 +39,11 @@ protected:
   /// One list of flat indices for each shot; slots run through them in turn. Throws InputError.
   PixelList(const Detector& detector, std::span<const std::span<const std::int64_t>> shots);
 
+  /// Of a shot, or of the end.
+  [[nodiscard]] std::size_t first_tile(std::size_t shot) const { return first_tiles_[shot]; }
+
 private:
+  std::vector<std::size_t> first_tiles_{0};
   device::Memory tiles_, offsets_, slots_;
 };
 

@@ -85,6 +85,12 @@ Memory Memory::share(const std::string& label, std::span<const std::byte> values
   return memory;
 }
 
+Memory Memory::after(std::size_t bytes) const {
+  Memory rest = *this;
+  rest.bytes_ = bytes_.subspan(bytes);
+  return rest;
+}
+
 void Memory::copy_from(const Memory& staged, std::size_t bytes) const {
   run([&] {
     Kokkos::deep_copy(Space(), unowned<DeviceSpace>(bytes_, bytes),

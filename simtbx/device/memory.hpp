@@ -35,6 +35,8 @@ public:
   template <class T> [[nodiscard]] std::span<T> as() const {
     return {reinterpret_cast<T*>(bytes_.data()), bytes_.size() / sizeof(T)};
   }
+  /// The same memory, less its first `bytes`.
+  [[nodiscard]] Memory after(std::size_t bytes) const;
 
   /// Queues a copy of the first `bytes` of `staged`, which must not change before the next fence.
   void copy_from(const Memory& staged, std::size_t bytes) const;

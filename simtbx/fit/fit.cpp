@@ -10,6 +10,9 @@ namespace {
 using detail::refuse;
 using device::Memory;
 
+constexpr std::size_t batches = 12;
+constexpr std::size_t least_batch = 100;
+
 void validate_observation(const Observation& observation, const Settings& settings) {
   const Shot& shot = observation.shot;
   if (shot.lattices.size() != 1 || !shot.backgrounds.empty() || shot.noise ||
@@ -63,8 +66,8 @@ std::size_t rows_of(const StructureFactors& amplitudes) {
 
 /// What `make` gives within device::run().
 template <class Make> auto on_device(const Make& make) {
-  std::optional<decltype(make())> made;
-  device::run([&] { made.emplace(make()); });
+  std::unique_ptr<decltype(make())> made;
+  device::run([&] { made = std::make_unique<decltype(make())>(make()); });
   return std::move(*made);
 }
 
@@ -85,7 +88,7 @@ void require_room(const Extent& extent, const StructureFactors& amplitudes, Mode
   const double box = sizeof(Box) + sizeof(BoxScore) + 2 * sizeof(Tile) + sizeof(Vec3) + 16;
   const double source = 64 + 36 * static_cast<double>(amplitudes.groups().size());
   const double bytes = pixel * extent.pixels + box * extent.boxes + source * extent.sources +
-                       280 * extent.domains + 2000 * extent.shots +
+                       360 * extent.domains + 2000 * extent.shots +
                        static_cast<double>(amplitudes.size_bytes() + 16 * rows_of(amplitudes));
   std::ostringstream what;
   what.precision(15);
@@ -109,7 +112,7 @@ Fit::Fit(const Detector& detector, const std::shared_ptr<const StructureFactors>
     : settings_(settings), rows_(rows_of(*amplitudes)), policy_(detector, pixels_of(observations)),
       observed_(detector, observations, settings.planes),
       stage_(detector, amplitudes, policy_.tile_count()),
-      work_(on_device([&] { return stage_.load(shots); })), lattices_(detector, shots),
+      work_(on_device([&] { return stage_.load(shots); })), lattices_(detector, shots, work_.plan),
       dispersion_(settings.sites, amplitudes->groups().size(), work_.plan.channels),
       queues_("queues", work_.queues.size_bytes()),
       slopes_("slopes", static_cast<std::size_t>(policy_.slot_count()) * sizeof(float)),
@@ -190,16 +193,24 @@ ResultPool::Blank Fit::render(const Parameters& parameters) {
   }
   ResultPool::Blank image = results_.take(policy_.slot_count(), value_type());
   image.values.clear();
-  queues_.clear();
-  lattices_.replace(work_.scene, parameters.shots);
   dispersion_.replace(work_.scene, parameters.dispersion);
   std::vector<double> factors(parameters.log_amplitudes.size());
   std::ranges::transform(parameters.log_amplitudes, factors.begin(),
                          [](double log) { return std::exp(2 * log); });
   work_.scene.amplitudes.factors = factors_.send<double>(factors);
-  with_real(settings_.mode, [&]<class Real>(Real) {
-    render::accumulate(work_, policy_.indexing(), image.values.as<Real>());
-  });
+  // A GPU renders one batch of shots while the host plans the next.
+  const std::size_t batch = std::max(least_batch, (lattices_.size() + batches - 1) / batches);
+  for (std::size_t first = 0; first < lattices_.size(); first += batch) {
+    const std::size_t count = std::min(batch, lattices_.size() - first);
+    lattices_.replace(work_.scene, first, parameters.shots.subspan(first, count));
+    const PixelList::Indexing indexing = policy_.indexing_of(first, first + count);
+    render::Work work = work_;
+    work.lit_tiles = work.lit_tiles.first(indexing.tiles.size());
+    queues_.clear();
+    with_real(settings_.mode, [&]<class Real>(Real) {
+      render::accumulate(work, indexing, image.values.as<Real>());
+    });
+  }
   return image;
 }
 

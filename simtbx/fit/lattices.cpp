@@ -26,7 +26,13 @@ Mat3 widened(const Mat3& domain, double growth) {
 
 } // namespace
 
-FittedLattices::FittedLattices(const Detector& detector, std::span<const Shot> shots) {
+FittedLattices::FittedLattices(const Detector& detector, std::span<const Shot> shots,
+                               const render::Plan& plan) {
+  lattices_.reserve(std::span(plan.lattices).size_bytes());
+  orientations_.reserve(std::span(plan.orientations).size_bytes());
+  coarse_.reserve(std::span(plan.coarse).size_bytes());
+  clusters_.reserve(plan.orientations.size() * sizeof(render::Cluster));
+  halo_operators_.reserve(std::span(plan.halo_operators).size_bytes());
   for (const Shot& shot : shots) {
     const double deflection =
         detector.greatest_deflection(unit(shot.beam.direction(0)), shot.detector_shift_mm);
@@ -57,19 +63,28 @@ void FittedLattices::Entry::update(const ShotParameters& parameters) {
   }
 }
 
-void FittedLattices::replace(render::Scene& scene, std::span<const ShotParameters> parameters) {
-  plan_.for_each([](auto& list) { list.clear(); });
-  for (std::size_t shot = 0; shot < size(); ++shot) {
-    Entry& entry = entries_[shot];
-    entry.update(parameters[shot]);
+void FittedLattices::replace(render::Scene& scene, std::size_t first,
+                             std::span<const ShotParameters> parameters) {
+  using render::CoarseOrientations;
+  if (first == 0) {
+    plan_.for_each([](auto& list) { list.clear(); });
+  }
+  const std::size_t orientations = plan_.orientations.size();
+  const std::size_t clusters = plan_.clusters.size();
+  const std::size_t operators = plan_.halo_operators.size();
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    Entry& entry = entries_[first + i];
+    entry.update(parameters[i]);
     render::plan_lattice(plan_, entry.now, Scan{}, entry.q_max);
   }
-  render::plan_coarse_orientations(plan_);
-  scene.lattices = lattices_.send<render::Lattice>(plan_.lattices);
-  scene.orientations = orientations_.send<Mat3>(plan_.orientations);
-  scene.coarse = coarse_.send<render::CoarseOrientations>(plan_.coarse);
-  scene.clusters = clusters_.send<render::Cluster>(plan_.clusters);
-  scene.halo_operators = halo_operators_.send<physics::HaloOperator>(plan_.halo_operators);
+  render::plan_coarse_orientations(plan_, orientations);
+  scene.lattices = lattices_.send<render::Lattice>(plan_.lattices, first);
+  scene.orientations = orientations_.send<Mat3>(plan_.orientations, orientations);
+  scene.coarse =
+      coarse_.send<CoarseOrientations>(plan_.coarse, orientations / CoarseOrientations::count);
+  scene.clusters = clusters_.send<render::Cluster>(plan_.clusters, clusters);
+  scene.halo_operators =
+      halo_operators_.send<physics::HaloOperator>(plan_.halo_operators, operators);
 }
 
 void FittedLattices::require_gradients() const {

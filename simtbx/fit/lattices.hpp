@@ -9,14 +9,14 @@ namespace exabragg::fit {
 
 class FittedLattices {
 public:
-  /// Each shot is valid, and has one lattice.
-  FittedLattices(const Detector& detector, std::span<const Shot> shots);
+  /// Each shot is valid and has one lattice, and `plan` is theirs.
+  FittedLattices(const Detector& detector, std::span<const Shot> shots, const render::Plan& plan);
 
   [[nodiscard]] std::size_t size() const { return entries_.size(); }
 
-  /// Queues the upload of new lattices, and points the scene at them. Call within device::run().
-  /// Throws InputError.
-  void replace(render::Scene& scene, std::span<const ShotParameters> parameters);
+  /// Queues the upload of new lattices for the shots from `first` on, and points the scene at them.
+  /// Calls start at shot 0 and take the shots in turn, within device::run(). Throws InputError.
+  void replace(render::Scene& scene, std::size_t first, std::span<const ShotParameters> parameters);
 
   /// Refuses crystals that have no gradient.
   void require_gradients() const;

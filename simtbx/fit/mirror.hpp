@@ -12,12 +12,14 @@ class Mirror {
 public:
   explicit Mirror(std::string label) : label_(std::move(label)) {}
 
-  /// Queues a copy of `values` to the device.
-  template <class T> std::span<const T> send(std::span<const T> values) {
+  /// Queues a copy of `values` to the device. Those before `first` are there already, in memory
+  /// that was reserved for all.
+  template <class T> std::span<const T> send(std::span<const T> values, std::size_t first = 0) {
     reserve(values.size_bytes());
-    if (!values.empty()) {
-      std::ranges::copy(values, staged_.as<T>().begin());
-      device_.copy_from(staged_, values.size_bytes());
+    if (const auto added = values.subspan(first); !added.empty()) {
+      const device::Memory staged = staged_.after(first * sizeof(T));
+      std::ranges::copy(added, staged.as<T>().begin());
+      device_.after(first * sizeof(T)).copy_from(staged, added.size_bytes());
     }
     return device_.as<const T>().first(values.size());
   }
@@ -39,7 +41,6 @@ public:
     return staged_.as<const T>().first(count);
   }
 
-private:
   void reserve(std::size_t bytes) {
     if (device_.size() < bytes) {
       device_ = device::Memory(label_, bytes);
@@ -47,6 +48,7 @@ private:
     }
   }
 
+private:
   std::string label_;
   device::Memory device_, staged_;
 };

@@ -80,10 +80,10 @@ void plan_dispersion(Plan& plan, const StructureFactors& amplitudes) {
 
 } // namespace
 
-void plan_coarse_orientations(Plan& plan) {
+void plan_coarse_orientations(Plan& plan, std::size_t first) {
   constexpr std::size_t block = CoarseOrientations::count;
   plan.coarse.resize((plan.orientations.size() + block - 1) / block);
-  for (std::size_t i = 0; i < plan.orientations.size(); ++i) {
+  for (std::size_t i = first; i < plan.orientations.size(); ++i) {
     plan.coarse[i / block].set(static_cast<int>(i % block), plan.orientations[i].as<float>());
   }
 }

@@ -51,8 +51,8 @@ void plan_sources(Plan& plan, Exposure& exposure, const Beam& beam);
 void plan_bands(Plan& plan, Exposure& exposure, double longest_edge_A, double deflection);
 /// Adds a lattice, with its orientations and clusters, for scattering vectors up to about `q_max`.
 void plan_lattice(Plan& plan, const Crystal& crystal, const Scan& scan, double q_max);
-/// Adds the float32 copies, once every lattice is there.
-void plan_coarse_orientations(Plan& plan);
+/// Adds the float32 copies of the orientations from `first` on.
+void plan_coarse_orientations(Plan& plan, std::size_t first = 0);
 /// Adds curves, and decides which pencils' background is tabulated, up to `deflection`.
 void plan_background(Plan& plan, Exposure& exposure, const Shot& shot, double deflection);
 

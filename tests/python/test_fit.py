@@ -32,14 +32,21 @@ def test_the_batch_has_the_bits_of_shots_rendered_one_by_one(shots, exact):
     mixed = shots + [shots[2].replace(crystal=shots[2].crystal.replace(**x)) for x in others]
     sampling = {"oversample": 2, "d_min_A": 6}
     fit = Fit(DETECTOR, AMPLITUDES, mixed, exact=exact, **sampling)
-    singly = [
-        rendered(each.beam, crystal, each.pixels, exact=exact, **sampling)
-        for each, crystal in zip(mixed, fit.crystals(), strict=True)
-    ]
+    singly = [rendered(x.beam, x.crystal, x.pixels, exact=exact, **sampling) for x in mixed]
     assert all(each.max() > 100 for each in singly)
     np.testing.assert_array_equal(fit.images(), np.concatenate(singly))
-    given = [rendered(x.beam, x.crystal, x.pixels, exact=exact, **sampling) for x in mixed]
-    np.testing.assert_allclose(fit.images(), np.concatenate(given), rtol=1e-6, atol=1e-4)
+
+
+def test_hundreds_of_shots_each_get_their_own_parameters(shots):
+    few = [x.replace(pixels=x.pixels[:99], photons=[20] * 99, mask=None, boxes=None) for x in shots]
+    small, large = (Fit(DETECTOR, AMPLITUDES, few[:3] * n, **SITES) for n in (1, 77))
+    values = {name: disturbed(small)[name] for name in ("rotation_deg", "log_mosaic_spread")}
+    repeated = {name: np.concatenate([x] * 77) for name, x in values.items()}
+    np.testing.assert_array_equal(large.images(repeated), np.tile(small.images(values), 77))
+    for name, gradient in small.loss_and_gradient(values)[1].items():
+        assert gradient.all()
+        expected = np.concatenate([gradient] * 77)
+        np.testing.assert_allclose(large.loss_and_gradient(repeated)[1][name], expected, rtol=1e-10)
 
 
 def test_parameters_mean_what_crystals_and_amplitudes_do(shots):

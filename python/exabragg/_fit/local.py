@@ -98,6 +98,8 @@ class Local:
             "log_mosaic_spread": np.zeros(count),
             "log_spot_scale": np.zeros(self._box_count),
         }
+        # With this, the start has the very bits of the crystals that were given.
+        self._rounding = [each._cell for each in self._crystals] - self._cells(self.start).vectors
 
     def images(self, parameters: Parameters) -> Result:
         values, seconds = self.native.images(self._lists(parameters, self._cells(parameters)))
@@ -147,7 +149,7 @@ class Local:
         }
 
     def crystals(self, parameters: Parameters) -> list[Crystal]:
-        vectors = self._cells(parameters).vectors
+        vectors = self._cells(parameters).vectors + self._rounding
         return [
             _changed(crystal, vectors[i], {name: parameters[name][i] for name in _COLUMNS})
             for i, crystal in enumerate(self._crystals)
@@ -157,9 +159,8 @@ class Local:
         return Cells(self._settings, parameters["unit_cell"], parameters["rotation_deg"])
 
     def _lists(self, parameters: Parameters, cells: Cells) -> list[Floats]:
-        shots = np.column_stack(
-            [cells.vectors.reshape(-1, 9), *map(parameters.__getitem__, _COLUMNS)]
-        )
+        vectors = cells.vectors + self._rounding
+        shots = np.column_stack([vectors.reshape(-1, 9), *map(parameters.__getitem__, _COLUMNS)])
         dispersion = _NONE
         if self._shared.groups:
             dispersion = np.dstack([parameters["f_prime"], parameters["f_double_prime"]])
