@@ -231,6 +231,23 @@ def test_a_signal_saves_what_is_rendered_and_two_ranks_resume(number):
     assert_whole(expected_frames())
 
 
+def test_a_signal_does_not_wait_for_an_endless_frame():
+    added = "[sampling]\noversample = 1000\n[shots]\ncount = 3"
+    write_job(Path(), add=added, replace={"[48, 40]": "[480, 400]"})
+    script = HASTY[-1].replace(
+        "sys.exit", "from exabragg._batch import progress; progress._LINE_SECONDS = 0.3; sys.exit"
+    )
+    arguments = [sys.executable, "-c", script, *SIMULATE, "--exact"]
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            next(line for line in process.stderr if line.startswith("0/3 frames"))
+            process.send_signal(signal.SIGINT)
+            assert process.wait(120) == 128 + signal.SIGINT
+        finally:
+            process.kill()
+        assert "stopped by SIGINT with 0 of 3 frames saved" in process.stderr.read()
+
+
 @pytest.mark.parametrize("kilobytes", [12, 150, 333])
 def test_a_full_disk_keeps_the_saved_frames(kilobytes):
     if launch("unshare", "-rm", "mount", "-t", "tmpfs", "none", ".").returncode:

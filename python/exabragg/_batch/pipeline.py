@@ -18,6 +18,7 @@ _AHEAD_BYTES = 1.5e9
 # Fewer than the results that a simulator keeps for reuse, so that a shot allocates none.
 _MOST_AHEAD = 14
 _POLL_SECONDS = 0.1
+_PATIENCE_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,15 @@ class Pipeline(Generic[Encoded]):
         self._writer = writer
         self._records = records
         self._ahead = ahead
+        self._pending: deque[Future[Frame[Encoded]]] = deque()
         self._renderer = ThreadPoolExecutor(1, "exabragg-render")
         self._encoders = ThreadPoolExecutor(ahead, "exabragg-encode")
 
     def frames(self, numbers: Iterable[int]) -> Iterator[Frame[Encoded] | None]:
         """The frames in order, with None every so often while the next is not ready."""
         started = map(self._start, numbers)
-        pending = deque(islice(started, self._ahead))
+        pending = self._pending
+        pending.extend(islice(started, self._ahead))
         while pending:
             while not wait([pending[0]], _POLL_SECONDS).done:
                 yield None
@@ -59,9 +62,13 @@ class Pipeline(Generic[Encoded]):
             pending.extend(islice(started, 1))
 
     def close(self) -> None:
-        """Drops the frames that have not been started, and waits for the rest."""
-        self._renderer.shutdown(cancel_futures=True)
-        self._encoders.shutdown(cancel_futures=True)
+        """Drops the frames that have not been started, and waits a little for the rest.
+
+        A frame may take hours, and nothing can call a kernel back.
+        """
+        for pool in (self._renderer, self._encoders):
+            pool.shutdown(wait=False, cancel_futures=True)
+        wait([each for each in self._pending if not each.cancelled()], _PATIENCE_SECONDS)
 
     def _start(self, number: int) -> Future[Frame[Encoded]]:
         return self._encoders.submit(

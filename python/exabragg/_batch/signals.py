@@ -1,6 +1,8 @@
 """Ctrl-C and SIGTERM."""
 
+import os
 import signal
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
@@ -55,3 +57,12 @@ def uninterrupted() -> Iterator[None]:
         yield
     if received:
         raise Stopped(received[0])
+
+
+def leave_if_busy(status: int) -> None:
+    """Ends the process now if a thread still works, since Python's own exit would wait for it."""
+    for thread in threading.enumerate():
+        if thread.name.startswith("exabragg"):
+            thread.join(0.5)
+            if thread.is_alive():
+                os._exit(status)

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from exabragg._batch.signals import ending_at_once
+from exabragg._batch.signals import Stopped, ending_at_once, leave_if_busy
 from exabragg._cli import benchmark, check, info, simulate, view
 from exabragg._cli.messages import exit_status, showing_messages
 
@@ -40,5 +40,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         try:
             _COMMANDS[call.command].run(call)
         except BaseException as error:
-            return exit_status(error)
+            status = exit_status(error)
+            if isinstance(error, Stopped):
+                leave_if_busy(status)
+            return status
     return 0
