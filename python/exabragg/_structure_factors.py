@@ -18,10 +18,11 @@ from exabragg._amplitudes.reflections import (
     resolution_limit,
     side_by_side,
 )
-from exabragg._amplitudes.symmetry import Indices, Symmetry, keys
+from exabragg._amplitudes.symmetry import INDEX_BITS, Indices, Symmetry, keys
 from exabragg._amplitudes.transform import Parts, model_parts
+from exabragg._checks import refuse_unused
 from exabragg._model import InputError
-from exabragg._values import Floats, Integers, PathLike, instance, number
+from exabragg._values import Floats, Integers, PathLike, instance, integers, number
 
 
 class StructureFactors:
@@ -133,6 +134,25 @@ class StructureFactors:
         model = read_model(path, unit_cell, space_group)
         indices, parts, groups = model_parts(model, chosen, **options)
         return cls._from_state(_state(indices, model.symmetry, _parts=parts, _groups=groups))
+
+    def at(self, indices: ArrayLike, *, energy_eV: float | None = None) -> Floats:
+        """|F| of n x 3 Miller indices, with 0 for those that are not listed.
+
+        There are n values, or n x sources where each source has its own table.
+
+        Args:
+            energy_eV: For amplitudes from a model, and for no others.
+        """
+        rows = self._rows_of(integers("indices", indices, -1, 3, bits=INDEX_BITS))
+        if self._tables is not None:
+            refuse_unused("structure_factors", "with listed amplitudes", energy_eV=energy_eV)
+            found = self._tables[rows]
+        elif energy_eV is None:
+            raise InputError("amplitudes from a model depend on the energy: give energy_eV")
+        else:
+            found = self._amplitudes_at(number("energy_eV", energy_eV))[rows, np.newaxis]
+        found[rows < 0] = 0
+        return found[:, 0] if found.shape[1] == 1 else found
 
     def _amplitudes_at(self, energy_eV: float, source: int = 0) -> Floats:
         """|F| of each of `indices`. `source` counts only where each has its own table."""

@@ -134,10 +134,10 @@ def test_every_reflection_matches_a_direct_sum(save, group, cell, name):
         gemmi.UnitCell(*cell), gemmi.SpaceGroup("P 1"), 1.51, unique=False
     )
     expected = np.abs(direct_sum(path, sphere))
-    by_index = dict(zip(map(tuple, found.indices), found._amplitudes_at(ENERGY), strict=True))
-    assert len(by_index) == len(found.indices)
-    assert set(by_index) <= set(map(tuple, sphere)) - {(0, 0, 0)}
-    assert error([by_index.get(tuple(h), 0) for h in sphere], expected) < 1e-4
+    listed = set(map(tuple, found.indices))
+    assert len(listed) == len(found.indices)
+    assert listed <= set(map(tuple, sphere)) - {(0, 0, 0)}
+    assert error(found.at(sphere, energy_eV=ENERGY), expected) < 1e-4
     assert (found.space_group, found.unit_cell) == (group, cell)
 
 

@@ -329,3 +329,12 @@ def test_job_keys(mtz, text, tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             build(**keys)
+
+
+def test_amplitudes_are_read_back_by_index():
+    found = StructureFactors([(1, 2, 3), (-1, -2, -3)], [110, 95], space_group="P 2 2 2")
+    assert found.at([(-1, -2, 3), (1, 2, -3), (9, 9, 9)]).tolist() == [110, 95, 0]
+    by_source = StructureFactors([(1, 0, 0)], [(3, 4)])
+    assert by_source.at([(0, 1, 0), (1, 0, 0)]).tolist() == [[0, 0], [3, 4]]
+    with pytest.raises(InputError, match="energy_eV has no use"):
+        found.at([(1, 2, 3)], energy_eV=9000)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from exabragg import _model
-from exabragg._amplitudes.symmetry import LARGEST_INDEX, Indices, Symmetry, from_keys, keys
+from exabragg._amplitudes.symmetry import INDEX_BITS, Indices, Symmetry, from_keys, keys
 from exabragg._model import InputError
 from exabragg._values import Floats, integers, number, numbers
 
@@ -30,7 +30,7 @@ class Reflections:
     def checked(
         cls, source: str, indices: ArrayLike, amplitudes: ArrayLike, symmetry: Symmetry
     ) -> Self:
-        listed = integers(f"{source}: indices", indices, -1, 3, bits=LARGEST_INDEX.bit_length() + 1)
+        listed = integers(f"{source}: indices", indices, -1, 3, bits=INDEX_BITS)
         if not len(listed):
             raise InputError(f"{source}: there are no reflections; give one or more")
         try:

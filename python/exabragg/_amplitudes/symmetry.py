@@ -14,7 +14,8 @@ from exabragg._values import Floats, Integers, numbers
 
 Indices: TypeAlias = NDArray[np.int32]
 
-LARGEST_INDEX = 32767
+INDEX_BITS = 16
+LARGEST_INDEX = (1 << INDEX_BITS - 1) - 1
 _BITS = 20
 _PLACES = np.array([1 << 2 * _BITS, 1 << _BITS, 1])
 _BYTES_PER_IMAGE = 64
