@@ -21,6 +21,8 @@ from exabragg._shot import Shot
 from exabragg._structure_factors import StructureFactors
 from exabragg._values import Floats, instance, numbers, warn
 
+MOST_OVERSAMPLE = 1000
+D_MIN_RANGE_A = (1e-4, 1e6)
 _SIGMA_RHO = math.sqrt(0.63) / 2
 """The width of L² in ρ, for the Gaussian shape."""
 _COARSEST_STEP, _AUTO_STEP = 2.0, 0.6
@@ -72,7 +74,7 @@ class Sampling:
 
     def _with_enough(self, shot: Shot) -> Shot:
         blurs, scan = self._blurs(shot), shot.scan
-        if count_or_auto("sampling.oversample", shot.oversample, 1000) == "auto":
+        if count_or_auto("sampling.oversample", shot.oversample, MOST_OVERSAMPLE) == "auto":
             widest = max((blur.pixel for blur in blurs), default=0)
             shot = replace(shot, oversample=_picked("oversample", widest / _AUTO_STEP))
         if scan is not None and scan.steps == "auto":
@@ -88,7 +90,7 @@ class Sampling:
         return replace(shot, scan=scan, lattices=tuple(lattices))
 
     def _warn_if_coarse(self, shot: Shot) -> None:
-        oversample = int(count_or_auto("sampling.oversample", shot.oversample, 1000))
+        oversample = int(count_or_auto("sampling.oversample", shot.oversample, MOST_OVERSAMPLE))
         for crystal, blur in zip(shot.lattices, self._blurs(shot), strict=True):
             domains = "mosaic_rotations" if crystal.mosaic_domains is None else "mosaic_domains"
             for key, used, least in (
@@ -119,7 +121,7 @@ class Sampling:
         wavenumber = 1 / float(beam.wavelengths_A.min())
         reach = wavenumber * math.sqrt(max(2 - 2 * cosine, 0))
         if shot.d_min_A is not None:
-            reach = min(reach, 1 / number_within("sampling.d_min_A", shot.d_min_A, 1e-4, 1e6))
+            reach = min(reach, 1 / number_within("sampling.d_min_A", shot.d_min_A, *D_MIN_RANGE_A))
         turn = 0 if shot.scan is None else math.radians(abs(shot.scan.width_deg))
         blurs = []
         for crystal in shot.lattices:

@@ -58,6 +58,8 @@ def existing_file(key: str, path: PathLike) -> Path:
         raise InputError(
             f"{key}: cannot read {path}: {getattr(error, 'strerror', error)}"
         ) from None
+    if re.search("[\ud800-\udfff]", os.fspath(path)):  # gemmi and the messages of C++ take text.
+        raise InputError(f"{key}: the path {os.fsencode(path)!r} is not UTF-8: rename it")
     if empty:
         raise InputError(f"{key}: {path} is empty")
     return Path(path)

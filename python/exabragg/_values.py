@@ -41,6 +41,8 @@ def _array(key: str, value: ArrayLike, shape: tuple[int, ...], noun: str) -> NDA
     if not fits or array.dtype.kind not in "iuf":
         counts = " x ".join("n" if n < 0 else str(n) for n in shape)
         wanted = f"{counts} {noun}s" if shape else f"one {noun}"
+        if isinstance(value, np.ndarray) and value.ndim > 1:
+            raise InputError(f"{key} is {value.dtype} of shape {value.shape}: give {wanted}")
         raise InputError(f"{key} = {reprlib.repr(value)}: give {wanted}")
     return array
 
@@ -58,12 +60,13 @@ def numbers(key: str, value: ArrayLike, *shape: int) -> Floats:
 def integers(key: str, value: ArrayLike, *shape: int, bits: int = 64) -> Integers:
     """Like `numbers`, for whole numbers that fit a signed integer of `bits`."""
     array = _array(key, value, shape, "whole number")
-    limit = 2.0 ** (bits - 1)
-    wrong = (array >= limit) | (array < -limit)
+    limit = 1 << (bits - 1)
     if array.dtype.kind == "f":
-        wrong |= array != np.floor(array)
+        wrong = (np.abs(array) >= np.float64(limit)) | (array != np.floor(array))
+    else:
+        wrong = (array >= limit) | (array < -limit)
     if wrong.any():
-        raise InputError(f"{key} = {array[wrong].flat[0]}: give a whole number below {limit:.0f}")
+        raise InputError(f"{key} = {array[wrong].flat[0]}: give a whole number below {limit}")
     return _read_only(array.astype(np.int64, order="C"))
 
 

@@ -104,6 +104,7 @@ def test_output_goes_through_a_link(folder):
         ({}, "-o folder.h5", "not a plain file"),
         ({}, f"-o {'n' * 250}.h5", "too long"),
         ({}, "--preview lost/a.png", "--preview lost/a.png: there is no folder"),
+        ({}, "--report /dev/stdout", "not a plain file"),
         ({}, "--preview a.jpg", "ends in .png"),
         ({}, "-o out.npy --compression gzip", "a .npy file has none"),
         ({}, "--shard 0/2", "single image"),
@@ -164,6 +165,17 @@ def test_check_says_what_was_understood_without_loading_kokkos(folder):
     assert facts["crystal"].startswith("cell [20.248, 22.913, 24.269, 85.255,")
     assert facts["amplitudes"] == "4,913 reflections"
     assert facts["memory"].startswith("about 0.1 MB")
+
+
+@pytest.mark.parametrize(
+    ("spread", "mode", "megabytes"),
+    [(False, [], 4), (False, ["--exact"], 12), (True, [], 12), (True, ["--exact"], 20)],
+)
+def test_check_counts_the_memory_of_noise(folder, capsys, spread, mode, megabytes):
+    keys = 'point_spread = "gauss"\npoint_spread_fwhm_px = 1' if spread else ""
+    write_job(folder, replace={"[48, 40]": "[1000, 1000]"}, add=f"[noise]\nseed = 1\n{keys}")
+    assert run("check", "job.toml", *mode) == 0
+    assert f"about {megabytes}.1 MB" in capsys.readouterr().out
 
 
 def test_info_and_version(capsys):

@@ -178,3 +178,8 @@ def test_what_a_format_cannot_hold_is_refused(capsys, old, new, options, message
     assert run("simulate", job, "-o", "set.cbf", *options.split()) == 2
     assert message in capsys.readouterr().err
     assert not list(Path().glob("set*"))
+
+
+def test_the_count_cutoff_lies_below_the_saturation():
+    assert run("simulate", write_sweep(1), "-o", "set.cbf") == 0
+    assert b"# Count_cutoff 4999 counts" in Path("set_data/frame_00001.cbf").read_bytes()

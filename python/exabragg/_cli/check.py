@@ -110,12 +110,17 @@ def _memory(job: Job, exact: bool) -> str:
     frame = job.frame_bytes(exact=exact)
     frames = frames_ahead(frame, Team().cores) if job.shots.is_series else 1
     needs = {_some(frames, "result"): frames * frame}
+    if buffers := job.noise_bytes(exact=exact):
+        needs["noise"] = buffers
+    margin = ""
     if job.whitelist is not None:
+        if job.tables.noise and job.tables.noise.point_spread:
+            margin = "; and the point spread's margin round the listed pixels"
         needs["the pixel list"] = job.whitelist.pixels.nbytes
     if job.amplitudes is not None:
         needs["amplitudes"] = job.amplitudes._native.size_bytes()
     parts = (f"{size / 1e6:,.1f} MB for {what}" for what, size in needs.items())
-    return f"about {sum(needs.values()) / 1e6:,.1f} MB: {', '.join(parts)}"
+    return f"about {sum(needs.values()) / 1e6:,.1f} MB: {', '.join(parts)}{margin}"
 
 
 def _some(count: int, noun: str) -> str:

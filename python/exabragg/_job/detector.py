@@ -4,6 +4,8 @@ from exabragg._checks import Count, refuse_unused, the_one_given
 from exabragg._detector import Detector, Panel
 from exabragg._job.arrays import read_array
 from exabragg._job.base import Box, InputFile, OneOrMore, Pair, Table, Vector
+from exabragg._sensor import LOW_ENERGY_eV
+from exabragg._values import warn
 
 _KEYS_OF = {
     "file": ("experiment", "clen_mm"),
@@ -41,11 +43,22 @@ class DetectorTable(Table):
 
     def build(self) -> Detector:
         detector = self._placed()
+        self._warn_of_sensor(detector)
         if self.masked:
             detector = detector.replace(masked=[*detector.masked.tolist(), *self.masked])
         if self.bad_pixels is not None:
             detector = detector.with_bad_pixels(read_array("detector.bad_pixels", self.bad_pixels))
         return detector
+
+    def _warn_of_sensor(self, detector: Detector) -> None:
+        if self.thickness_mm is None and detector.thickness_mm == 0:
+            if self.attenuation_length_mm is not None or self.layers not in (None, 1, "auto"):
+                warn("detector.layers and attenuation_length_mm have no use without thickness_mm")
+        elif not (self.layers or self.name) and detector._enough_layers(LOW_ENERGY_eV) > 1:
+            warn(
+                "sampling is too coarse for the sensor: its one layer puts every photon at half "
+                'its depth, which shifts oblique spots; give detector.layers = "auto", or a number'
+            )
 
     def _placed(self) -> Detector:
         source = the_one_given("detector", panels=self.panels, file=self.file, name=self.name)
@@ -54,6 +67,7 @@ class DetectorTable(Table):
                 refuse_unused("detector", f"without {other}", **{k: getattr(self, k) for k in keys})
         arguments = self.given(but=(source, "masked", "bad_pixels"))
         if self.file is not None:
+            arguments.setdefault("layers", 1)
             return Detector.from_file(self.file, **arguments)
         if self.name is not None:
             the_one_given("detector", distance_mm=self.distance_mm)

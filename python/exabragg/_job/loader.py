@@ -37,8 +37,8 @@ class Job:
         with _naming(self.path):
             self.text = _read_text(self.path)
             try:
-                content = tomllib.loads(self.text)
-            except (tomllib.TOMLDecodeError, RecursionError) as error:
+                content = tomllib.loads(self.text, parse_float=_number)
+            except (ValueError, RecursionError) as error:
                 raise InputError(f"this is not valid TOML: {error}") from None
             self.tables, self.input_files = parse(Tables, content, self.path.parent)
             self.detector = self.tables.detector.build()
@@ -57,7 +57,10 @@ class Job:
             if self._listed is not None:
                 raise InputError("[whitelist] and --pixels: give one of the two")
             if table.spots and self.shots.count > 1:
-                raise InputError("whitelist.spots are those of one shot: give a job of one shot")
+                raise InputError(
+                    "whitelist.spots are those of one shot, and a series has one list of pixels "
+                    "for all: give whitelist.reflections, boxes or mask, or remove [shots]"
+                )
             return table.build(self.detector, lambda: self.shot(0))
 
     @cached_property
@@ -77,15 +80,25 @@ class Job:
 
     def frame_bytes(self, *, exact: bool) -> int:
         """The size of one result."""
-        pixels = self.detector.pixel_count if self.whitelist is None else len(self.whitelist)
-        return pixels * (8 if exact else 4)
+        return self._pixel_count * (8 if exact and self.tables.noise is None else 4)
+
+    def noise_bytes(self, *, exact: bool) -> int:
+        """The photons that noise keeps beside the results, without a whitelist's margin."""
+        noise = self.tables.noise
+        if noise is None:
+            return 0
+        buffers = int(exact) if noise.point_spread is None else 2
+        return buffers * self._pixel_count * (8 if exact else 4)
+
+    @property
+    def _pixel_count(self) -> int:
+        return self.detector.pixel_count if self.whitelist is None else len(self.whitelist)
 
     def require_memory(self, *, exact: bool) -> None:
         with _naming(self.path):
             what = f"detector: a size of {self.detector.pixel_count:,} pixels"
-            require_memory(
-                what if self.whitelist is None else "pixels", self.frame_bytes(exact=exact)
-            )
+            size = self.frame_bytes(exact=exact) + self.noise_bytes(exact=exact)
+            require_memory(what if self.whitelist is None else "pixels", size)
 
     def validate(self) -> None:
         """Makes the slow parts, and checks that the shots fit them."""
@@ -95,6 +108,8 @@ class Job:
     def _read_pixels(self, path: Path) -> Whitelist:
         pixels = read_array("--pixels", path)
         with _naming(path):
+            if pixels.dtype == bool:
+                raise InputError("this is a mask: give whole numbers, from numpy.flatnonzero")
             whitelist = Whitelist(pixels)
             self.detector._native.require_pixels(whitelist.pixels)
         return whitelist
@@ -107,6 +122,12 @@ def _naming(path: Path) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from None
+
+
+def _number(text: str) -> float:
+    """A whole number may be written as 2.0 or 1e5."""
+    value = float(text)
+    return int(value) if value.is_integer() and abs(value) < 2**53 else value
 
 
 def _read_text(path: Path) -> str:

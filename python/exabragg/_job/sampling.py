@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
-from exabragg._checks import Count
+from exabragg._checks import Count, count_or_auto, number_within
 from exabragg._job.base import Table
+from exabragg._sampling import D_MIN_RANGE_A, MOST_OVERSAMPLE
 from exabragg._shot import Shot
 
 
@@ -12,4 +13,9 @@ class SamplingTable(Table):
     d_min_A: float | None = None
 
     def apply(self, shot: Shot) -> Shot:
+        """Checks the keys now, since rendering would do so only after the slow amplitudes."""
+        if self.oversample is not None:
+            count_or_auto("sampling.oversample", self.oversample, MOST_OVERSAMPLE)
+        if self.d_min_A is not None:
+            number_within("sampling.d_min_A", self.d_min_A, *D_MIN_RANGE_A)
         return replace(shot, **self.given())

@@ -10,6 +10,9 @@ from pathlib import Path
 
 from exabragg._model import InputError
 
+# /dev/stdout may lead to a log, which must not be replaced.
+_DEVICES = (Path("/dev"), Path("/dev/fd"))
+
 
 def destination(option: str, given: Path, taken: Iterable[Path]) -> Path:
     """Where `given` leads. Refuses a file that cannot be written, or is one of `taken`."""
@@ -17,7 +20,7 @@ def destination(option: str, given: Path, taken: Iterable[Path]) -> Path:
     try:
         if not path.parent.is_dir():
             fault = f"there is no folder {path.parent}; make it first"
-        elif path.exists() and not path.is_file():
+        elif given.parent in _DEVICES or (path.exists() and not path.is_file()):
             fault = "this is not a plain file; give a file's name"
         elif not all(os.access(each, os.W_OK) for each in (path.parent, path) if each.exists()):
             fault = "this cannot be written; give another place"

@@ -174,10 +174,13 @@ class Draws:
 
 
 def _check_keys(keys: dict[str, Any], template: Shot) -> None:
+    """Also removes a random orientation that has nothing to turn."""
     for name in keys.keys() - set(_KEYS):
         known = difflib.get_close_matches(name, _KEYS, n=1) or _KEYS
         raise InputError(f"shots.{name} is not a known key: did you mean {' or '.join(known)}?")
     if not template.lattices:
+        if _take_word(keys, "orientation", "random"):
+            warn("shots.orientation has no crystal to turn: every shot is background alone")
         given = {name: keys.get(name) for name in (*_OF_CRYSTALS, *_CRYSTAL_SETTINGS)}
         refuse_unused("shots", "without a crystal", **given)
     if not template.backgrounds:
