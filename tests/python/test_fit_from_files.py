@@ -129,6 +129,22 @@ def modelled_centroids_px(table, detector, amplitudes, beam, crystals):
     return centroids
 
 
+def test_a_step_beyond_a_limit_gets_a_high_loss_that_points_back(inputs):
+    expt, refl = inputs / "cunir_indexed.expt", inputs / "cunir_indexed.refl"
+    detector = exabragg.Detector.from_file(expt, layers=1)
+    sizes = {"domain_size_A": 500, "mosaic_spread_deg": None}
+    shots = exabragg.Shoeboxes(expt, refl, detector, experiments=[0], crystal=sizes)
+    fit = exabragg.Fit(detector, equal_amplitudes(40), shots, planes=False)
+    objective = fit.objective(["log_domain_size"], {"log_scale": fit.rough_scales()})
+    far = np.full(3, 1e7)
+    with pytest.raises(exabragg.InputError, match="log_domain_size"):
+        objective(far)
+    start, _ = objective(objective.x0)
+    loss, gradient = objective(far)
+    assert start < loss < np.inf
+    assert gradient @ far > 0
+
+
 @pytest.mark.parametrize("axis", [(0, 0, 1), (0.6, 0.6, -0.53), (1, 0, 0)])
 def test_measured_stills_refine_to_dials_s_centroid_residuals(inputs, axis):
     expt, refl = inputs / "cunir_indexed.expt", inputs / "cunir_indexed.refl"

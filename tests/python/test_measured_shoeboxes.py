@@ -238,6 +238,7 @@ def test_what_is_not_applied_gets_a_warning():
         ({}, {}, "keeps no pixels for row 0: give images"),
         ({}, {"margin_px": 2}, "margin_px has no use without images"),
         ({}, {"images": "b.h5"}, r"cannot read b\.h5"),
+        ({}, {"images": ["a.h5"]}, "give the path of a file"),
         ({}, {"images": "a.refl"}, "cannot read it as HDF5"),
         ({}, {"images": "plain.h5"}, r"plain\.h5 is not NXmx"),
         ({}, {"images": True, "gain": 0}, "gain = 0"),

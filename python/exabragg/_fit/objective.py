@@ -78,6 +78,7 @@ class Objective:
         self._scalings = [_inverse_root(each) for each in self._curvatures()]
         self._ends = np.cumsum([blocks.size for blocks in self._blocks])
         self.x0: Floats = np.zeros(self._ends[-1])
+        self._last_x, self._highest = self.x0, -math.inf
 
     def parameters(self, x: ArrayLike) -> Parameters:
         """Every parameter, at the vector `x`."""
@@ -88,15 +89,24 @@ class Objective:
         return moved
 
     def __call__(self, x: ArrayLike) -> tuple[float, Floats]:
+        x = numbers("x", x, len(self.x0))
         parameters = self.parameters(x)
-        free = self._fit._checked({name: parameters[name] for name in self._free})
-        loss, gradients = self._fit._differentiate(parameters | free, self._free)
+        try:
+            free = self._fit._checked({name: parameters[name] for name in self._free})
+            loss, gradients = self._fit._differentiate(parameters | free, self._free)
+        except InputError:
+            if self._highest == -math.inf or not np.isfinite(x).all():
+                raise
+            # A line search has overshot a limit. It backs away from a high loss, but not from inf.
+            step = x - self._last_x
+            return self._highest + float(step @ step), 2 * step
         penalty, pulls = self._restrained(parameters)
         total = {name: gradients[name] + pulls[name] for name in self._free}
         pieces = [
             (blocks.slopes(total).reshape(len(scaling), 1, scaling.shape[1]) @ scaling).ravel()
             for blocks, scaling in zip(self._blocks, self._scalings, strict=True)
         ]
+        self._last_x, self._highest = x, max(self._highest, loss + penalty)
         return loss + penalty, np.concatenate(pieces)
 
     def _restrained(self, parameters: Parameters) -> tuple[float, Parameters]:

@@ -1,6 +1,7 @@
 """Where the pixels of a shot come from: DIALS's shoeboxes, or the images that DIALS read."""
 
 import logging
+import os
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -84,10 +85,10 @@ class Images(ExitStack):
         names = {self._image(each)[0] for each in experiments}
         if given is True:
             self._files = {name: Path(expt).parent / name for name in names}
-        elif Path(given).is_dir():
+        elif isinstance(given, str | os.PathLike) and Path(given).is_dir():
             self._files = {name: Path(given) / Path(name).name for name in names}
         else:
-            self._files = dict.fromkeys(names, Path(given))
+            self._files = dict.fromkeys(names, existing_file("images", given))
         if len(set(self._files.values())) < len(names):
             raise InputError(
                 f"images = {given}: {expt} names {len(names)} files, which this does not tell "
