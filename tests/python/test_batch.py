@@ -231,6 +231,18 @@ def test_a_signal_saves_what_is_rendered_and_two_ranks_resume(number):
     assert_whole(expected_frames())
 
 
+def test_outputs_that_differ_only_in_their_ending_leave_each_other_alone(capsys):
+    write_series(2)
+    assert run(*SIMULATE) == 0
+    before = contents(Path("set_data"))
+    for name in ("set.cbf", "set.nxs"):
+        assert run("simulate", "job.toml", "-o", name, "--overwrite") == 2
+        assert "set.h5; give a name other than set" in capsys.readouterr().err
+    write_job(Path())
+    assert run("simulate", "job.toml", "-o", "set.nxs", "--overwrite") == 0
+    assert contents(Path("set_data")) == before
+
+
 def test_a_signal_does_not_wait_for_an_endless_frame():
     added = "[sampling]\noversample = 1000\n[shots]\ncount = 3"
     write_job(Path(), add=added, replace={"[48, 40]": "[480, 400]"})

@@ -148,7 +148,7 @@ def test_frames_are_replaced_only_on_request(capsys):
     assert run("simulate", "job.toml", "-o", "set.cbf", "--resume") == 0
     assert run("simulate", "job.toml", "-o", "set.cbf") == 2
     assert run("simulate", "job.toml", "-o", "set.h5", "--resume") == 2
-    assert "another value of the file format" in capsys.readouterr().err
+    assert "set.cbf; give a name other than set" in capsys.readouterr().err
     assert contents(Path("set_data")) == before
     write_job(Path(), add="[shots]\ncount = 2")
     assert run("simulate", "job.toml", "-o", "set.cbf", "--overwrite") == 0

@@ -20,6 +20,14 @@ def manifest_path(request: Request) -> Path:
     return request.folder / "manifest.json"
 
 
+def owner(request: Request) -> Path | None:
+    """The output whose series is in the request's folder: set.h5 and set.cbf would share one."""
+    try:
+        return request.path.with_suffix(json.loads(manifest_path(request).read_bytes())["ending"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return request.path if manifest_path(request).exists() else None
+
+
 class Manifest:
     """Everything that the frames depend on, by a name that the user knows.
 
@@ -30,6 +38,7 @@ class Manifest:
         request = writer.request
         job = request.job
         self.path = manifest_path(request)
+        self._ending = request.path.suffix
         self._facts: dict[str, object] = {
             "the version of exabragg": version("exabragg"),
             "--exact": request.exact,
@@ -40,7 +49,11 @@ class Manifest:
         }
 
     def write(self) -> None:
-        content = {"format_version": _FORMAT_VERSION, "depends_on": self._facts}
+        content = {
+            "format_version": _FORMAT_VERSION,
+            "ending": self._ending,
+            "depends_on": self._facts,
+        }
         with atomically(self.path) as staged:
             staged.write_text(json.dumps(content, indent=1) + "\n")
 

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any
 
 from exabragg._batch import ranges, signals
-from exabragg._batch.manifest import Manifest
+from exabragg._batch.manifest import Manifest, owner
 from exabragg._batch.pipeline import Pipeline, frames_ahead
 from exabragg._batch.progress import Progress
 from exabragg._batch.saver import Saver
@@ -65,6 +65,11 @@ class SeriesRun:
         path, folder = self._request.path, self._request.folder
         if folder.exists() and not folder.is_dir():
             raise InputError(f"-o {path}: its frames go in {folder}, which is a file; move that")
+        if (other := owner(self._request)) not in (None, path):
+            raise InputError(
+                f"-o {path}: its frames go in {folder}, which holds those of {other}; "
+                f"give a name other than {path.stem}, or delete that series"
+            )
         if self._overwrite:
             return
         finished = self._writer.finished() + self._truth.records.finished()

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exabragg._batch import ranges, signals
-from exabragg._batch.manifest import manifest_path
+from exabragg._batch.manifest import manifest_path, owner
 from exabragg._batch.series import SeriesRun
 from exabragg._batch.team import Team, join
 from exabragg._cli.job_options import add_job_arguments
@@ -141,7 +141,8 @@ def _simulator(request: Request) -> Simulator:
 
 def _simulate_image(call: argparse.Namespace, writer: ImageWriter, extras: _Extras) -> None:
     request = writer.request
-    if isinstance(writer, SeriesWriter) and manifest_path(request).exists() and not call.overwrite:
+    replaces_series = owner(request) == request.path
+    if isinstance(writer, SeriesWriter) and replaces_series and not call.overwrite:
         raise InputError(f"-o {call.output}: this is a series; give --overwrite to replace it")
     if call.resume:
         _log.info("a single image has nothing to resume, so it is rendered afresh")
@@ -156,7 +157,7 @@ def _simulate_image(call: argparse.Namespace, writer: ImageWriter, extras: _Extr
         writer.write_image(shot, values, truth.add_tables)
         truth.remove_files()
         truth.write_files()
-        if isinstance(writer, SeriesWriter) and call.overwrite and manifest_path(request).exists():
+        if isinstance(writer, SeriesWriter) and replaces_series:
             replaced = TruthWriter.of_series(writer)
             replaced.remove_files()
             replaced.records.remove_all()
