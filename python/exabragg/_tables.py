@@ -11,9 +11,11 @@ from numpy.typing import ArrayLike
 
 from exabragg import _model
 from exabragg._model import InputError
-from exabragg._values import Floats, Integers, PathLike
+from exabragg._values import Floats, Integers, PathLike, warn
 
 _COMMENT = re.compile(r"[#!%].*|//.*")
+# These would pass for comments, and take their rows with them.
+_SPREADSHEET_ERROR = re.compile(r"#(N/A\b|(DIV/0|NULL|NUM|REF|VALUE)!|NAME\?)")
 _PADDING = " \t,;\x1a"
 _FIELD = re.compile(r'[^\s,;"]+')
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)([ed][-+]?\d+)?|nan|inf(inity)?)", re.I | re.A)
@@ -92,6 +94,8 @@ def read_table(key: str, path: PathLike, layout: str, *, more: bool = False) -> 
         row, problem = error.args
         where = f"{source}, line {line_numbers[row]}"
         raise InputError(f"{where}: {rows[row][:80]!r} {problem}") from None
+    if start and _ends_like_a_row(lines[start - 1], values.shape[1]):
+        warn(f"{source}, line {start}: {lines[start - 1][:80]!r} is taken for a title, not a row")
     return Table(source, values, line_numbers, "\n".join(above), _labels(above, values.shape[1]))
 
 
@@ -106,7 +110,7 @@ def _text(source: str, path: Path) -> str:
         raise InputError(f"{source} is binary, UTF-16 or damaged: save the table as UTF-8 text")
     for typeset, plain in _TYPOGRAPHY.items():
         text = text.replace(typeset, plain)
-    return text
+    return _SPREADSHEET_ERROR.sub("NaN", text)
 
 
 def _is_row(line: str) -> bool:
@@ -115,6 +119,11 @@ def _is_row(line: str) -> bool:
     if not fields or _WORD.match(line):
         return False
     return 2 * sum(bool(_NUMBER.fullmatch(field)) for field in fields) >= len(fields)
+
+
+def _ends_like_a_row(line: str, columns: int) -> bool:
+    fields = _FIELD.findall(line)[1:]
+    return len(fields) == columns and all(map(_NUMBER.fullmatch, fields))
 
 
 def _labels(above: list[str], columns: int) -> tuple[str, ...]:

@@ -142,3 +142,9 @@ def test_a_path_that_is_not_utf_8_is_named(tmp_path):
     folder.mkdir()
     with pytest.raises(InputError, match="is not UTF-8: rename it"):
         Job(write_job(folder)).validate()
+
+
+def test_a_polarization_axis_without_its_factor_is_not_passed_over(tmp_path):
+    path = write_job(tmp_path, replace={"[beam]": "[beam]\npolarization_axis = [0, 1, 0]"})
+    with pytest.warns(InputWarning, match="give kahn_factor"):
+        Job(path).validate()

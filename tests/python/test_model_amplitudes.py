@@ -345,6 +345,9 @@ def test_a_truncated_model_is_noticed(small):
     small.write_text(text[: end + 1])
     with pytest.warns(InputWarning, match="no END"):
         dry(small)
+    small.write_text(text[: end + 1].replace("HEADER\n", "HEADER\nSEQRES   1 A    1  GLY\n"))
+    with pytest.raises(InputError, match=r"cut short.*no END"):
+        dry(small)
 
 
 def selected(*selections):

@@ -196,6 +196,9 @@ def test_a_truncated_sf_mmcif_is_noticed(text):
         StructureFactors.from_file(text(whole[:-3]))
     with pytest.raises(InputError, match=r"cut short.*line \d+"):
         StructureFactors.from_file(text(whole[:-6]))
+    archived = cif("F_meas_au", [f"1 2 {n} 10.5 " for n in range(1, 20)])
+    with pytest.raises(InputError, match=r"cut short.*last row"):
+        StructureFactors.from_file(text(archived[:-4]))
 
 
 def test_a_truncated_mtz_is_refused(mtz):

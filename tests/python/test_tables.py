@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from exabragg import Background, InputError
+from exabragg import Background, InputError, InputWarning
 from exabragg._tables import read_table
 
 CLEAN = "0 -1.5 2\n0.25 1200 3\n"
@@ -98,3 +98,19 @@ def test_background_from_file(tmp_path):
     path.write_text("stol F\n0 2.5\n0.1 3\n0.1 4\n")
     with pytest.raises(InputError, match=r"water\.stol, line 4.*rising"):
         Background.from_file(path, molecules=7)
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", "#N/A", "#VALUE!", "#NAME?"])
+@pytest.mark.parametrize("row", [0, 1])
+def test_a_spreadsheets_error_does_not_hide_its_row(tmp_path, cell, row):
+    rows = ["0,2", "0.1,3", "0.2,4"]
+    rows[row] = f"{cell},5"
+    (tmp_path / "t.csv").write_text("\n".join(["stol,F", *rows, ""]))
+    with pytest.raises(InputError, match=f"line {row + 2}: .* is not finite"):
+        read_table("key", tmp_path / "t.csv", "stol F")
+
+
+def test_a_title_that_may_be_a_row_is_named(tmp_path):
+    (tmp_path / "t.csv").write_text("about 0,2\n0.1,3\n0.2,4\n")
+    with pytest.warns(InputWarning, match="line 1: 'about 0,2' is taken for a title"):
+        assert len(read_table("key", tmp_path / "t.csv", "stol F").values) == 2

@@ -133,6 +133,8 @@ def _parse(source: str, text: str) -> gemmi.Structure:
     if last.startswith(("ATOM", "HETATM", "ANISOU")) and len(last) < len(previous.rstrip()) - 2:
         raise ValueError("its last line is not whole")
     if text.startswith("HEADER") and "\nEND" not in text:
+        if "\nSEQRES" in text:  # A whole entry, not lines that someone picked from one.
+            raise ValueError("it has no END record; if it is whole, add one")
         warn(f"{source} has no END record, and may be cut short")
     # Old entries have their code and a line number where the element and charge now are.
     numbered = text.startswith("HEADER") and text[62:66].isalnum() and text[62:66] == text[72:76]

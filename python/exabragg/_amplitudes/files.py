@@ -74,8 +74,11 @@ def _open(path: Path) -> gzip.GzipFile | io.BufferedReader:
 
 def cif_document(source: str, text: str) -> gemmi.cif.Document:
     document = gemmi.cif.read_string(text)
-    last = text.rpartition("\n")[2].strip()
-    if last and not last.startswith("#"):
+    *before, last = text[-4000:].split("\n")[-11:]
+    if last.strip() and not last.lstrip().startswith("#"):
+        # The archive ends every row with a space.
+        if len(before) == 10 and all(line.endswith(" ") for line in before) and last[-1] != " ":
+            raise ValueError("its last row is not whole; if it is, add a line break")
         warn(f"{source} ends without a line break, and may be cut short")
     return document
 

@@ -5,6 +5,7 @@ from exabragg._beamstop import Beamstop
 from exabragg._job.base import Pair, Table, Vector
 from exabragg._job.borrowing import BorrowingTable
 from exabragg._job.spectrum import SpectrumTable
+from exabragg._values import warn
 
 
 class BeamTable(BorrowingTable):
@@ -25,6 +26,8 @@ class BeamTable(BorrowingTable):
 
     def build(self) -> Beam:
         arguments = self.given()
+        if self.polarization_axis is not None and self.kahn_factor is None and self.file is None:
+            warn("beam.polarization_axis has no effect on an unpolarized beam: give kahn_factor")
         if self.spectrum is not None:
             arguments["spectrum"] = self.spectrum.spectra[0]
         return self.make(Beam, arguments)
