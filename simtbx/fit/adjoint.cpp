@@ -32,6 +32,7 @@ template <class T> EXABRAGG_INLINE Symmetric<T> outer(Vector<T> a, Vector<T> b) 
   return {{a.x * b.x, a.y * b.y, a.z * b.z}, {a.y * b.z, a.z * b.x, a.x * b.y}};
 }
 
+// NOLINTNEXTLINE(misc-const-correctness): Kokkos writes through its address.
 EXABRAGG_INLINE void atomic_add(Vec3& sum, Vec3 value) {
   Kokkos::atomic_add(&sum.x, value.x);
   Kokkos::atomic_add(&sum.y, value.y);
@@ -210,6 +211,7 @@ private:
       const auto f = amplitudes.sum(row, &scene.dispersion[channel * amplitudes.group_count]);
       for (std::size_t site = 0; site < sums.groups.size(); ++site) {
         const auto g = amplitudes.part(row, 1 + sums.groups[site]);
+        // NOLINTNEXTLINE(misc-const-correctness): Kokkos writes through its address.
         auto& gradient = sums.by_channel[site * scene.channels.size() + channel];
         Kokkos::atomic_add(&gradient.real, factor * (f.real * g.real + f.imaginary * g.imaginary));
         Kokkos::atomic_add(&gradient.imaginary,
