@@ -93,7 +93,6 @@ def test_the_blocks_of_a_page_run(page, blocks):
     for block in blocks:
         place = f"{page.name}:{block.line}"
         fence = FENCE.fullmatch(block.info)
-        assert fence, f"{place}: give the block a fence that matches {FENCE.pattern}"
         match None if fence["untested"] else fence["language"]:
             case "python":
                 exec(compile("\n" * block.line + block.code, page, "exec"), names)
@@ -104,6 +103,12 @@ def test_the_blocks_of_a_page_run(page, blocks):
                 assert run_job(block.code) == 0, place
             case "cpp" | "cmake":
                 assert is_excerpt(block.code), f"{place} is not an excerpt of examples/cpp"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_block_has_a_known_fence(page):
+    for block in blocks_of(page):
+        assert FENCE.fullmatch(block.info), f"line {block.line}: see {__file__} for the fences"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
