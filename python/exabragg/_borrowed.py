@@ -3,19 +3,17 @@
 The reader of experiments needs pydantic, which is slow to import, so it is imported on first use.
 """
 
-import logging
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 from exabragg._checks import refuse_unused
 from exabragg._geom import Geom, is_geom
 from exabragg._model import InputError
-from exabragg._values import PathLike, Value
+from exabragg._values import PathLike, Value, note
 
 if TYPE_CHECKING:
     from exabragg._expt import Experiment
 
 Arguments: TypeAlias = dict[str, Any]
-_note = logging.getLogger("exabragg").info
 
 
 class Borrower(Value):
@@ -93,7 +91,7 @@ def _crystal(experiment: "Experiment", image: int | None, given: Arguments) -> A
 def _scan(experiment: "Experiment", image: int | None, given: Arguments) -> Arguments:
     images = experiment.images
     if image is None and len(images) > 1 and "start_deg" not in given:
-        _note(f"scan: starts at the first of images {images[0]} to {images[-1]}; choose with image")
+        note(f"scan: starts at the first of images {images[0]} to {images[-1]}; choose with image")
     return {"steps": "auto"} | experiment.scan(image) | given
 
 

@@ -1,6 +1,5 @@
 """Detectors as lists of flat panels."""
 
-import logging
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Self, Unpack
@@ -28,13 +27,12 @@ from exabragg._values import (
     Value,
     instance,
     integers,
+    note,
     number,
     numbers,
     optional_number,
     warn,
 )
-
-_note = logging.getLogger("exabragg").info
 
 
 class Panel(Value):
@@ -194,7 +192,7 @@ class Detector(Value):
             return detector
         layers = detector._enough_layers(plain.energy_eV or LOW_ENERGY_eV)
         if layers > 1:
-            _note(f"detector: {layers} sensor layers; fewer, or thickness_mm = 0, render faster")
+            note(f"detector: {layers} sensor layers; fewer, or thickness_mm = 0, render faster")
         return detector.replace(layers=layers)
 
     def _checked(self, layers: int) -> _model.Detector:

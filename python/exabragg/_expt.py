@@ -1,7 +1,6 @@
 """DIALS experiments, from .expt files and live dxtbx objects, as arguments for our classes."""
 
 import json
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,11 +17,10 @@ from exabragg._plain_detector import PlainDetector
 from exabragg._rotations import about
 from exabragg._sensor import Sensor, attenuation_length, known_material
 from exabragg._tables import existing_file
-from exabragg._values import Floats, PathLike, integer, warn
+from exabragg._values import Floats, PathLike, integer, note, warn
 
 _MODELS = ("beam", "detector", "crystal", "goniometer", "scan")
 _MEMORY_PER_BYTE = 8
-_note = logging.getLogger("exabragg").info
 ModelT = TypeVar("ModelT", bound=schema.Model)
 
 
@@ -140,13 +138,13 @@ class Experiment:
         material = known_material(panels[0].material)
         if thickness_mm == 0:
             if panels[0].thickness > 0:
-                _note(f"{self.source} has no parallax correction: its sensor is taken as thin")
+                note(f"{self.source} has no parallax correction: its sensor is taken as thin")
             return {"material": material}
         sensor: Sensor = {"thickness_mm": thickness_mm, "material": material}
         if material is None or (
             energy_eV is not None and abs(mu * attenuation_length(material, energy_eV) - 1) > 0.05
         ):
-            _note(f"{self.source}: its sensor keeps μ = {mu:.4g}/mm at every energy")
+            note(f"{self.source}: its sensor keeps μ = {mu:.4g}/mm at every energy")
             sensor["attenuation_length_mm"] = 1 / mu
         return sensor
 
@@ -284,7 +282,7 @@ def read_experiment(table: str, path: PathLike, number: int | None) -> Experimen
     count = len(experiments)
     if number is None:
         if len({id(each.models.get(table)) for each in experiments}) > 1:
-            _note(f"{table}: the first of {count} experiments in {path}; choose with experiment")
+            note(f"{table}: the first of {count} experiments in {path}; choose with experiment")
         return experiments[0]
     if not 0 <= integer(f"{table}.experiment", number) < count:
         raise InputError(f"{table}.experiment = {number}: {path} has experiments 0 to {count - 1}")

@@ -1,6 +1,5 @@
 """CrystFEL geometry files, as its manual page crystfel_geometry(5) describes them."""
 
-import logging
 import math
 import re
 from collections.abc import Mapping
@@ -14,7 +13,7 @@ from exabragg._layout import boxes_of_mask
 from exabragg._model import InputError
 from exabragg._plain_detector import PlainDetector
 from exabragg._tables import existing_file
-from exabragg._values import Floats, Integers, PathLike, number, warn
+from exabragg._values import Floats, Integers, PathLike, note, number, warn
 
 _LARGEST_FILE = 64 << 20
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
@@ -24,7 +23,6 @@ _ASSIGNMENT = re.compile(r"(?:([^\s=/]+)/)?(\w[^\s=/]*)\s*=\s*(.*)")
 _MM_PER_UNIT = {"": 1000.0, "m": 1000.0, "mm": 1.0}
 # CrystFEL's beam runs along +z, and ours along -z.
 _TO_LABORATORY = np.array([-1, 1, -1])
-_note = logging.getLogger("exabragg").info
 
 
 def is_geom(table: str, path: PathLike, experiment: int | None) -> bool:
@@ -151,7 +149,7 @@ class Geom:
             masked += self._bad_boxes(region)
         keys = {key for section in self._panels.values() for key in section.values}
         if any(re.fullmatch(r"mask|mask\d_data", key) for key in keys):
-            _note(f"{self._source} names a mask in HDF5, which is not read: give it as bad_pixels")
+            note(f"{self._source} names a mask in HDF5, which is not read: give it as bad_pixels")
         return PlainDetector(self._source, panels, masked, {})
 
     def _clen_mm(self, section: _Section, given_mm: float | None) -> float:

@@ -1,6 +1,5 @@
 """Photons by energy: measured, Gaussian, or the spikes of a free-electron laser."""
 
-import logging
 import math
 from typing import Self
 
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 from exabragg._checks import checked_seed, integer_within, number_within
 from exabragg._model import InputError
 from exabragg._tables import read_table
-from exabragg._values import Floats, PathLike, Value, numbers
+from exabragg._values import Floats, PathLike, Value, note, numbers
 
 ENERGIES_EV = (12.4, 1.2e7)
 _MOST_CHANNELS = 1_000_000
@@ -148,8 +147,7 @@ def read_spectra(path: PathLike, column: int | None) -> tuple[Floats, Floats]:
         empty = column or lit.argmin() + 1
         raise InputError(f"{table.source}: spectrum {empty} has no weight above 0")
     if negative := np.count_nonzero(spectra < 0):
-        note = "%s: %d of %d weights are negative, and are set to 0"
-        logging.getLogger("exabragg").info(note, table.source, negative, spectra.size)
+        note(f"{table.source}: {negative} of {spectra.size} weights are negative, and are set to 0")
     return energies, spectra.clip(min=0)
 
 

@@ -1,6 +1,7 @@
 """What the model's classes share: checked arguments, read-only arrays, copies with changes."""
 
 import inspect
+import logging
 import os
 import reprlib
 import warnings
@@ -25,6 +26,11 @@ class InputWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, InputWarning, stacklevel=3)
+
+
+def note(message: str, *values: object) -> None:
+    """Logs what was chosen or done. The command shows it."""
+    logging.getLogger("exabragg").info(message, *values)
 
 
 def _array(key: str, value: ArrayLike, shape: tuple[int, ...], noun: str) -> NDArray[Any]:

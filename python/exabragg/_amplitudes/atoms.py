@@ -10,11 +10,10 @@ from numpy.typing import ArrayLike
 from exabragg import _model
 from exabragg._amplitudes.dispersion import CALCULATED_ELEMENTS, Group, Sites, element_group
 from exabragg._amplitudes.files import CIF_BLOCK, cif_document, reading, text_of
-from exabragg._amplitudes.reflections import note
 from exabragg._amplitudes.symmetry import Symmetry
 from exabragg._model import InputError
 from exabragg._tables import existing_file
-from exabragg._values import PathLike, warn
+from exabragg._values import PathLike, note, warn
 
 _KEY = "structure_factors.model"
 _SPECIAL_POSITION_A = 0.5

@@ -7,10 +7,10 @@ from enum import Enum
 
 import numpy as np
 
-from exabragg._amplitudes.reflections import Reflections, note, root_of_intensities
+from exabragg._amplitudes.reflections import Reflections, root_of_intensities
 from exabragg._amplitudes.symmetry import Indices, Symmetry
 from exabragg._model import InputError
-from exabragg._values import Floats, warn
+from exabragg._values import Floats, note, warn
 
 _PLUS = re.compile(r"\+|plus", re.I)
 _MINUS = re.compile(r"\(-\)|-$|minus", re.I)

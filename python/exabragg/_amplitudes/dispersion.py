@@ -12,10 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from exabragg import _model
-from exabragg._amplitudes.reflections import note
 from exabragg._model import InputError
 from exabragg._tables import Table, read_table
-from exabragg._values import Floats, PathLike, Value, numbers, warn
+from exabragg._values import Floats, PathLike, Value, note, numbers, warn
 
 CALCULATED_ELEMENTS = range(3, 93)
 _KEY = "structure_factors.sites"

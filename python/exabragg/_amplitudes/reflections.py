@@ -1,6 +1,5 @@
 """Lists of amplitudes, and what is done to them whatever their origin."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -12,9 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from exabragg import _model
 from exabragg._amplitudes.symmetry import INDEX_BITS, Indices, Symmetry, from_keys, keys
 from exabragg._model import InputError
-from exabragg._values import Floats, integers, number, numbers
-
-note = logging.getLogger("exabragg").info
+from exabragg._values import Floats, integers, note, number, numbers
 
 
 @dataclass(frozen=True)

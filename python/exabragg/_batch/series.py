@@ -1,6 +1,5 @@
 """A run of a series: which frames it makes, and what it does with what is already there."""
 
-import logging
 from contextlib import closing
 from itertools import chain
 from typing import Any
@@ -16,8 +15,7 @@ from exabragg._output.files import remove_staged
 from exabragg._output.writer import SeriesWriter
 from exabragg._simulator import Simulator
 from exabragg._truth.writer import TruthWriter
-
-_log = logging.getLogger("exabragg")
+from exabragg._values import note
 
 
 class SeriesRun:
@@ -103,7 +101,7 @@ class SeriesRun:
         if missing:
             self._unfinish()
         if before := len(self._frames) - ranges.count(missing):
-            _log.info("resuming: %d of %d frames are already saved", before, len(self._frames))
+            note("resuming: %d of %d frames are already saved", before, len(self._frames))
         return missing
 
     def _missing(self, wanted: range) -> list[range]:
@@ -140,12 +138,12 @@ class SeriesRun:
             self._writer.finish(self._truth.add_tables)
             images = self._writer.images
             name = self._request.path if images is None else images.template
-            _log.info("wrote %s, with %d frames", name, len(self._all))
+            note("wrote %s, with %d frames", name, len(self._all))
         elif progress.mine.stopped_by is not None:
             saved = f" with {progress.saved} of {len(self._frames)} frames saved; --resume goes on"
             raise signals.Stopped(progress.mine.stopped_by, saved)
         elif self._frames != self._all:
-            _log.info(
+            note(
                 "this shard is saved; %s will be whole when the other %d frames are",
                 self._request.path,
                 ranges.count(lacking),

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import logging
 import os
 import re
 from dataclasses import dataclass
@@ -29,10 +28,9 @@ from exabragg._series.simulator import PlanSimulator
 from exabragg._shot import Shot
 from exabragg._simulator import Simulator
 from exabragg._truth.writer import TruthWriter
-from exabragg._values import warn
+from exabragg._values import note, warn
 from exabragg._view import view
 
-_log = logging.getLogger("exabragg")
 _REPORT_VERSION = 1
 
 
@@ -145,7 +143,7 @@ def _simulate_image(call: argparse.Namespace, writer: ImageWriter, extras: _Extr
     if isinstance(writer, SeriesWriter) and replaces_series and not call.overwrite:
         raise InputError(f"-o {call.output}: this is a series; give --overwrite to replace it")
     if call.resume:
-        _log.info("a single image has nothing to resume, so it is rendered afresh")
+        note("a single image has nothing to resume, so it is rendered afresh")
     beside = request.path.with_name(f"{request.path.stem}_truth")
     truth = TruthWriter(writer, beside if call.truth or call.reflections else None)
     simulator = _simulator(request)
@@ -166,7 +164,7 @@ def _simulate_image(call: argparse.Namespace, writer: ImageWriter, extras: _Extr
     if extras.preview is not None:
         extras.draw(shot, values)
     extras.write_report(simulator, render_seconds=result.render_seconds, frames=1)
-    _log.info("wrote %s", call.output)
+    note("wrote %s", call.output)
 
 
 def _simulate_series(

@@ -1,7 +1,6 @@
 """Draw an image as a PNG, with the panels in place and resolution rings."""
 
 import argparse
-import logging
 from pathlib import Path
 
 from exabragg._detector import Detector
@@ -10,6 +9,7 @@ from exabragg._job.loader import Job
 from exabragg._model import InputError
 from exabragg._output.files import atomically, destination
 from exabragg._saved import Frame, read_frame
+from exabragg._values import note
 from exabragg._view import view
 from exabragg._whitelist import Whitelist
 
@@ -48,7 +48,7 @@ def run(call: argparse.Namespace) -> None:
     )
     with atomically(path) as staged:
         picture.save(staged, "PNG")
-    logging.getLogger("exabragg").info("wrote %s", output)
+    note("wrote %s", output)
 
 
 def _frame(call: argparse.Namespace) -> Frame:

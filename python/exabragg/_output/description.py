@@ -1,6 +1,5 @@
 """What output files say about a job's frames."""
 
-import logging
 from datetime import UTC, datetime
 from importlib.metadata import version
 
@@ -13,7 +12,7 @@ from exabragg._noise import Noise
 from exabragg._output.writer import Request
 from exabragg._scan import Scan
 from exabragg._shot import Shot
-from exabragg._values import Floats
+from exabragg._values import Floats, note
 
 
 def describe(request: Request) -> _io.Description:
@@ -21,9 +20,7 @@ def describe(request: Request) -> _io.Description:
     first = job.shot(0)
     direction = beam_axis(first.beam)
     if np.linalg.norm(direction - (0, 0, -1)) > 1e-9:
-        logging.getLogger("exabragg").info(
-            "NeXus has the beam on its axis, so the file's geometry is turned to put it there"
-        )
+        note("NeXus has the beam on its axis, so the file's geometry is turned to put it there")
     return _io.Description(
         beam_direction=direction,
         sensor_material=job.detector.material or "Si",

@@ -1,6 +1,5 @@
 """Draws the shots of a series. A shot depends only on the plan and its number."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -20,7 +19,7 @@ from exabragg._series.variation import CRYSTAL_ARGUMENTS, Draws, Variation
 from exabragg._shot import Shot
 from exabragg._structure_factors import StructureFactors
 from exabragg._unit_cell import orientation_of, parameters
-from exabragg._values import Floats
+from exabragg._values import Floats, note
 
 
 class Plan:
@@ -45,9 +44,7 @@ class Plan:
         self.count = variation.count
         self._cells = [each.unit_cell for each in structures] if len(structures) > 1 else []
         if any(cell is not None for cell in self._cells):
-            logging.getLogger("exabragg").info(
-                "each structure that has a cell gives it to its shots"
-            )
+            note("each structure that has a cell gives it to its shots")
         self._samplings = [Sampling(detector, each) for each in self.structures]
 
     def shot(self, number: int) -> Shot:

@@ -1,7 +1,6 @@
 """How the shots of a series differ from each other: the keys of [shots], checked."""
 
 import difflib
-import logging
 import zlib
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -14,7 +13,7 @@ from exabragg._series.recorded import Record, read_records
 from exabragg._series.variables import Range, Variable
 from exabragg._shot import Shot, listed
 from exabragg._spectrum import ENERGIES_EV, Spectrum
-from exabragg._values import instance, warn
+from exabragg._values import instance, note, warn
 
 _MOST_SHOTS = 1_000_000_000
 _ONE_OR_THREE = ((), (3,))
@@ -76,9 +75,7 @@ class Variation:
         if "file" in keys:
             self.records, scan = read_records(keys.pop("file"))
             self.scan = self.scan or scan
-            logging.getLogger("exabragg").info(
-                "shots.file sets each shot's cell, orientation, wavelength and beam direction"
-            )
+            note("shots.file sets each shot's cell, orientation, wavelength and beam direction")
         elif count is None:
             raise InputError("shots.count is missing: add it")
         most = len(self.records) or _MOST_SHOTS
