@@ -118,6 +118,11 @@ class Beam(Borrower):
             displaced["fluence_per_m2"] = None
         return super().replace(**displaced | changes)
 
+    @property
+    def _mean_wavelength_A(self) -> float:
+        """That of the mean energy, which headers and pictures give as the beam's wavelength."""
+        return _model.EV_TIMES_A / self.mean_energy_eV
+
     def _area_m2(self, user: str) -> float:
         if self.spot_size_um is None:
             raise InputError(f"{user} needs the beam's area: give beam.spot_size_um")

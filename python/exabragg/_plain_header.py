@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from exabragg import _model
 from exabragg._beam import Beam
 from exabragg._detector import Detector
 from exabragg._layout import unit
@@ -39,8 +38,9 @@ class PlainHeader:
             raise InputError(f"{kind} holds one panel, not {len(detector.panels)}: write HDF5")
         layout = detector._layout
         fast, slow = unit(layout.steps_mm[0])
-        directions = beam.direction[np.newaxis] if beam.directions is None else beam.directions
-        forward = unit(np.average(unit(directions), axis=0, weights=_direction_weights(beam)))
+        forward = unit(beam.direction)
+        if beam.directions is not None:
+            forward = unit(np.average(unit(beam.directions), axis=0, weights=beam.weights))
         tilt = np.linalg.norm(np.cross(fast, slow) - forward) + abs(fast @ slow)
         if tilt > _MOST_TILT or forward @ layout.origins_mm[0] < 0:
             raise InputError(
@@ -63,12 +63,8 @@ class PlainHeader:
         distance_mm = float(layout.distances_mm[0])
         x, y = layout.duals[0] @ (distance_mm * forward - layout.origins_mm[0])
         across, down = detector.panels[0].pixel_size_mm
-        wavelength_A = _model.EV_TIMES_A / beam.mean_energy_eV
+        wavelength_A = beam._mean_wavelength_A
         return cls(distance_mm, (x, y), (across, down), wavelength_A, start_deg, width_deg)
-
-
-def _direction_weights(beam: Beam) -> NDArray[np.float64] | None:
-    return None if beam.directions is None else beam.weights
 
 
 def whole_counts(

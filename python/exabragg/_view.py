@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from exabragg import _model
 from exabragg._beam import Beam
 from exabragg._checks import integer_within
 from exabragg._detector import Detector
@@ -209,7 +208,7 @@ def _draw_boxes(
 
 
 def _draw_rings(pen: "ImageDraw.ImageDraw", camera: _Camera, layout: Layout, beam: Beam) -> None:
-    wavelength_A = _model.EV_TIMES_A / beam.mean_energy_eV
+    wavelength_A = beam._mean_wavelength_A
     frame = _frame(unit(beam.direction if beam.directions is None else beam.directions.mean(0)))
     seen = np.arccos((unit(layout.grid_mm(9)) @ frame[2]).clip(-1, 1))
     azimuths = np.linspace(0, 2 * np.pi, 1441)

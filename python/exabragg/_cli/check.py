@@ -65,7 +65,7 @@ def _beam(beam: Beam) -> str:
     energies = _model.EV_TIMES_A / beam.wavelengths_A
     span = f" from {energies.min():.6g} to {energies.max():.6g} eV" if np.ptp(energies) else ""
     return (
-        f"{beam.mean_energy_eV:.6g} eV ({_model.EV_TIMES_A / beam.mean_energy_eV:.5g} Å), "
+        f"{beam.mean_energy_eV:.6g} eV ({beam._mean_wavelength_A:.5g} Å), "
         f"{_some(len(energies), 'source')}{span}, {beam.fluence_per_m2:.4g} photons/m², "
         f"Kahn factor {beam.kahn_factor:.3g}"
     )
@@ -79,7 +79,7 @@ def _detector(detector: Detector, beam: Beam) -> str:
         f"{_some(len(detector.panels), 'panel')} of "
         f"{sizes.pop() if len(sizes) == 1 else 'unequal size'}, {detector.pixel_count:,} pixels, "
         f"at {np.median(layout.distances_mm):.5g} mm, "
-        f"to {_model.EV_TIMES_A / beam.mean_energy_eV / widest:.3g} Å in the corners"
+        f"to {beam._mean_wavelength_A / widest:.3g} Å in the corners"
     )
 
 

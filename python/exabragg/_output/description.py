@@ -60,10 +60,10 @@ def _readout(noise: Noise | None) -> _io.Readout:
 
 def beam_axis(beam: Beam) -> Floats:
     """The nominal direction if it lies among the sources' own, and otherwise their mean."""
-    nominal = beam.direction / np.linalg.norm(beam.direction)
+    nominal = unit(beam.direction)
     if beam.directions is None:
         return nominal
-    directions = beam.directions / np.linalg.norm(beam.directions, axis=1, keepdims=True)
+    directions = unit(beam.directions)
     mean: Floats = np.average(directions, axis=0, weights=beam.weights)
     spread = np.linalg.norm(directions - mean, axis=1).max()
-    return nominal if np.linalg.norm(nominal - mean) <= spread else mean / np.linalg.norm(mean)
+    return nominal if np.linalg.norm(nominal - mean) <= spread else unit(mean)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exabragg import _model
 from exabragg._crystal import Crystal
 from exabragg._layout import unit
 from exabragg._series.plan import Plan
@@ -28,15 +27,15 @@ _OF_LATTICES: dict[str, tuple[tuple[int, ...], Callable[[Crystal], ArrayLike | N
 
 def labels_of(shot: Shot, plan: Plan) -> dict[str, Any]:
     """Numbers and new arrays. NaN stands for a lattice or a value that the shot does not have."""
-    beam, energy = shot.beam, shot.beam.mean_energy_eV
+    beam = shot.beam
     weights = np.ones(len(beam.wavelengths_A)) if beam.weights is None else beam.weights
     shift = np.array(shot.detector_shift_mm, dtype=float)
     labels = {
         "number": shot.number,
         "structure": shot.structure,
         "lattices": len(shot.lattices),
-        "energy_eV": energy,
-        "wavelength_A": _model.EV_TIMES_A / energy,
+        "energy_eV": beam.mean_energy_eV,
+        "wavelength_A": beam._mean_wavelength_A,
         "wavelengths_A": beam.wavelengths_A.copy(),
         "weights": weights / weights.sum(),
         "beam_direction": unit(beam.direction),

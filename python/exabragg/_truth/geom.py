@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from exabragg import _io, _model
+from exabragg import _io
 from exabragg._job.loader import Job
 from exabragg._output.description import beam_axis
 from exabragg._output.writer import Images
@@ -58,7 +58,7 @@ def geom_text(job: Job, images: Images) -> str:
 
 def _beam(job: Job) -> list[str]:
     beam = job.shot(0).beam
-    wavelength_A = _model.EV_TIMES_A / beam.mean_energy_eV
+    wavelength_A = beam._mean_wavelength_A
     varies = job.shots.count > 1 and job.shots.variation.changes_energy
     value = "/entry/instrument/beam/incident_wavelength" if varies else f"{wavelength_A:.12g}"
     variance = np.average((beam.wavelengths_A / wavelength_A - 1) ** 2, weights=beam.weights)

@@ -4,7 +4,6 @@ import gemmi
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exabragg import _model
 from exabragg._amplitudes.symmetry import Symmetry, from_keys
 from exabragg._beam import Beam
 from exabragg._structure_factors import StructureFactors
@@ -23,7 +22,7 @@ def mtz_content(amplitudes: StructureFactors, beam: Beam, unit_cell: ArrayLike) 
     listed = amplitudes.indices
     orbits = np.unique(np.maximum(symmetry.orbits(listed), symmetry.orbits(-listed)))
     indices = from_keys(orbits[orbits != 0])
-    wavelength_A = _model.EV_TIMES_A / beam.mean_energy_eV
+    wavelength_A = beam._mean_wavelength_A
     nearest = int(np.abs(beam.wavelengths_A - wavelength_A).argmin())
     # Row -1, of a reflection that is not listed, finds the 0.
     values = np.append(amplitudes._amplitudes_at(beam.mean_energy_eV, nearest), 0)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from exabragg._beam import Beam
-from exabragg._model import EV_TIMES_A, InputError
+from exabragg._model import InputError
 from exabragg.exascale._cctbx import installed, module
 from exabragg.exascale._settings import Vector, direction, real
 
@@ -30,7 +30,7 @@ class Ray(NamedTuple):
         if isinstance(beam, Beam):
             forward = direction("beam.direction", beam.direction)
             normal = tuple(np.cross(beam.polarization_axis, forward).tolist())
-            return cls(forward, EV_TIMES_A / beam.mean_energy_eV, 0, beam.kahn_factor, normal)
+            return cls(forward, beam._mean_wavelength_A, 0, beam.kahn_factor, normal)
         if not hasattr(beam, "get_unit_s0"):
             raise InputError(f"beam is a {type(beam).__name__}: give a dxtbx or exabragg Beam")
         return cls(
