@@ -6,13 +6,15 @@ Atoms have the form factors of International Tables C, from gemmi. Compton scatt
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
+import gemmi
 import numpy as np
 
+from exabragg._amplitudes.atoms import form_factor
 from exabragg._beam import FWHM_PER_SIGMA
 from exabragg._unit_cell import standard_vectors
 from exabragg._values import Floats
 
-_AVOGADRO = 6.02214179e23
+AVOGADRO = 6.02214179e23
 _STOL = np.linspace(0, 2, 401)
 _OH_A, _HH_A = 0.9572, 1.514
 
@@ -25,12 +27,7 @@ class Material:
 
 
 def _atom(symbol: str, stol: Floats) -> Floats:
-    import gemmi  # Slow to import.
-
-    coefficients = np.array(gemmi.Element(symbol).it92.get_coefs())
-    heights, widths, constant = np.split(coefficients, [4, 8])
-    form_factor: Floats = np.exp(-np.outer(stol**2, widths)) @ heights + constant
-    return form_factor
+    return form_factor(gemmi.Element(symbol), stol**2)
 
 
 def _pair(distance_A: float, stol: Floats) -> Floats:
@@ -60,7 +57,7 @@ def water() -> Material:
         (-0.1736, 0.4742, 0.0232),
     ):
         liquid += height * np.exp(-(((_STOL - centre) / width) ** 2) / 2)
-    return Material(_STOL, molecule * liquid, 0.998e6 / 18.015 * _AVOGADRO)
+    return Material(_STOL, molecule * liquid, 0.998e6 / 18.015 * AVOGADRO)
 
 
 @cache
@@ -69,7 +66,7 @@ def air() -> Material:
     nitrogen = 2 * _atom("N", _STOL) ** 2 * (1 + _pair(1.0977, _STOL))
     oxygen = 2 * _atom("O", _STOL) ** 2 * (1 + _pair(1.2075, _STOL))
     mixture = 0.7811 * nitrogen + 0.2096 * oxygen + 0.0093 * _atom("Ar", _STOL) ** 2
-    return Material(_STOL, mixture, 1205 / 28.96 * _AVOGADRO)
+    return Material(_STOL, mixture, 1205 / 28.96 * AVOGADRO)
 
 
 @lru_cache(maxsize=4)

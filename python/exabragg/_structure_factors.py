@@ -20,7 +20,7 @@ from exabragg._amplitudes.reflections import (
 )
 from exabragg._amplitudes.symmetry import INDEX_BITS, Indices, Symmetry, keys
 from exabragg._amplitudes.transform import Parts, model_parts
-from exabragg._checks import refuse_unused
+from exabragg._checks import number_within, refuse_unused
 from exabragg._model import InputError
 from exabragg._values import Floats, Integers, PathLike, instance, integers, number
 
@@ -128,8 +128,12 @@ class StructureFactors:
         options = {
             "d_min_A": resolution_limit(d_min_A),
             "b_factor_A2": number("structure_factors.b_factor_A2", b_factor_A2),
-            "solvent_e_per_A3": _up_to("solvent_e_per_A3", solvent_e_per_A3, 10),
-            "solvent_b_factor_A2": _up_to("solvent_b_factor_A2", solvent_b_factor_A2, 1e4),
+            "solvent_e_per_A3": number_within(
+                "structure_factors.solvent_e_per_A3", solvent_e_per_A3, 0, 10
+            ),
+            "solvent_b_factor_A2": number_within(
+                "structure_factors.solvent_b_factor_A2", solvent_b_factor_A2, 0, 1e4
+            ),
         }
         model = read_model(path, unit_cell, space_group)
         indices, parts, groups = model_parts(model, chosen, **options)
@@ -219,10 +223,3 @@ def _state(indices: Indices, symmetry: Symmetry, **values: object) -> dict[str, 
 
 def _state_of(listed: Reflections) -> dict[str, Any]:
     return _state(listed.indices, listed.symmetry, _tables=listed.amplitudes)
-
-
-def _up_to(key: str, given: float, limit: float) -> float:
-    value = number(f"structure_factors.{key}", given)
-    if not 0 <= value <= limit:
-        raise InputError(f"structure_factors.{key} = {value}: give a number from 0 to {limit:g}")
-    return value

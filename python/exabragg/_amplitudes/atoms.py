@@ -13,7 +13,7 @@ from exabragg._amplitudes.files import CIF_BLOCK, cif_document, reading, text_of
 from exabragg._amplitudes.symmetry import Symmetry
 from exabragg._model import InputError
 from exabragg._tables import existing_file
-from exabragg._values import PathLike, note, warn
+from exabragg._values import Floats, PathLike, note, warn
 
 _KEY = "structure_factors.model"
 _SPECIAL_POSITION_A = 0.5
@@ -138,6 +138,13 @@ def _parse(source: str, text: str) -> gemmi.Structure:
     # Old entries have their code and a line number where the element and charge now are.
     numbered = text.startswith("HEADER") and text[62:66].isalnum() and text[62:66] == text[72:76]
     return gemmi.read_pdb_string(text, max_line_length=72 if numbered else 0)
+
+
+def form_factor(element: gemmi.Element, stol_squared: Floats) -> Floats:
+    """Of the neutral atom: the four Gaussians and the constant of International Tables C."""
+    assert element.it92 is not None
+    gaussians = zip(element.it92.a, element.it92.b, strict=True)
+    return np.asarray(element.it92.c + sum(a * np.exp(-b * stol_squared) for a, b in gaussians))
 
 
 def principal_b_factors(atom: gemmi.Atom) -> list[float]:

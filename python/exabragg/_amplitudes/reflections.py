@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from exabragg import _model
 from exabragg._amplitudes.symmetry import INDEX_BITS, Indices, Symmetry, from_keys, keys
+from exabragg._checks import number_within
 from exabragg._model import InputError
 from exabragg._values import Floats, integers, note, number, numbers
 
@@ -87,12 +88,7 @@ class Reflections:
 
 
 def resolution_limit(d_min_A: float) -> float:
-    limit = number("structure_factors.d_min_A", d_min_A)
-    if not 0.1 <= limit <= 1e4:
-        raise InputError(
-            f"structure_factors.d_min_A = {limit}: give a resolution from 0.1 to 10000"
-        )
-    return limit
+    return number_within("structure_factors.d_min_A", d_min_A, 0.1, 1e4)
 
 
 def damping(symmetry: Symmetry, indices: Indices, b_factor_A2: float) -> Floats:

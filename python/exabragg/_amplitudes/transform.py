@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exabragg import _model
-from exabragg._amplitudes.atoms import AtomicModel, Scatterers, principal_b_factors
+from exabragg._amplitudes.atoms import AtomicModel, Scatterers, form_factor, principal_b_factors
 from exabragg._amplitudes.dispersion import Group, Sites
 from exabragg._amplitudes.reflections import damping
 from exabragg._amplitudes.symmetry import Indices, Symmetry
@@ -52,7 +52,7 @@ def model_parts(
     parts = np.zeros((len(unique), 1 + len(groups)), np.complex64)
     for each in scatterers:
         points = _point_transform(model, each, unique, stol_squared, d_min_A)
-        parts[:, 0] += _form_factor(each.element, stol_squared) * points
+        parts[:, 0] += form_factor(each.element, stol_squared) * points
         if each.group is not None:
             parts[:, 1 + groups.index(each.group)] += points
     if solvent_e_per_A3:
@@ -73,13 +73,6 @@ def _require_memory(model: AtomicModel, d_min_A: float, groups: int, *, solvent:
         f"{model.source} to d_min_A = {d_min_A}, with {reflections:.3g} reflections,",
         max(grid_bytes + part_bytes / 2, 2.5 * part_bytes) + 50 * reflections,
     )
-
-
-def _form_factor(element: gemmi.Element, stol_squared: Floats) -> Floats:
-    """Of the neutral atom: the four Gaussians and the constant of International Tables C."""
-    assert element.it92 is not None
-    gaussians = zip(element.it92.a, element.it92.b, strict=True)
-    return np.asarray(element.it92.c + sum(a * np.exp(-b * stol_squared) for a, b in gaussians))
 
 
 def _point_transform(

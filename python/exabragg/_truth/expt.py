@@ -12,7 +12,7 @@ import numpy as np
 from exabragg._amplitudes.symmetry import Symmetry
 from exabragg._job.loader import Job
 from exabragg._layout import unit
-from exabragg._output.description import beam_axis, polarization, sweep_of
+from exabragg._output.description import beam_axis, polarization, sweep_of, trusted_range
 from exabragg._output.writer import Images
 from exabragg._rotations import about
 from exabragg._scan import Scan
@@ -164,7 +164,7 @@ class Experiments:
     def _detector(self) -> Model:
         detector, noise = self._job.detector, self._first.noise
         length_mm = detector._attenuation_length_for(self._first.beam)
-        lowest, highest = (0, 2**31 - 1) if self._images is None else self._images.trusted
+        lowest, highest = trusted_range(None) if self._images is None else self._images.trusted
         strategy = "SimplePxMmStrategy" if length_mm is None else "ParallaxCorrectedPxMmStrategy"
         shared = {
             "type": "SENSOR_PAD",

@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from exabragg._materials import AVOGADRO
 from exabragg._model import InputError
 from exabragg._values import numbers, warn
 from exabragg.exascale._cctbx import as_numpy, records
 from exabragg.exascale._crystalline import Crystalline
 from exabragg.exascale._scatterers import Amorphous
 from exabragg.exascale._settings import Vector, only, positive, real, vector
-
-_AVOGADRO = 6.02214179e23
 
 
 class Slab(Crystalline):
@@ -32,7 +31,7 @@ class Slab(Crystalline):
 
     def _count_molecules(self) -> None:
         grams = math.prod(self.amorphous_sample_size_mm) / 1000 * self._density_gcm3
-        self._molecules = grams / self._weight_Da * _AVOGADRO
+        self._molecules = grams / self._weight_Da * AVOGADRO
 
     def _reconcile(self) -> None:
         super()._reconcile()
