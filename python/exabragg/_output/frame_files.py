@@ -8,15 +8,14 @@ from typing import Any, ClassVar
 
 from numpy.typing import NDArray
 
-from exabragg import _cbf, _smv
 from exabragg._beam import Beam
 from exabragg._detector import Detector
 from exabragg._model import InputError
-from exabragg._output import files
+from exabragg._output import cbf, files, smv
 from exabragg._output.description import trusted_range
+from exabragg._output.plain_header import FORMAT_VERSION, PlainHeader
 from exabragg._output.writer import AddTables, Images, Part, Request, SeriesWriter
 from exabragg._output.xds import xds_input
-from exabragg._plain_header import FORMAT_VERSION, PlainHeader
 from exabragg._scan import Scan
 from exabragg._shot import Shot
 from exabragg._values import warn
@@ -124,21 +123,21 @@ class _Written(Part[None]):
 class CbfWriter(_FrameFilesWriter):
     _KIND = "miniCBF"
     _XDS_DETECTOR = "PILATUS"
-    _TRUSTED = (0, _cbf.MOST_COUNTS - 1)
-    _header = staticmethod(_cbf.cbf_header)
+    _TRUSTED = (0, cbf.MOST_COUNTS - 1)
+    _header = staticmethod(cbf.cbf_header)
 
     def _write(self, path: Path, shot: Shot, values: NDArray[Any]) -> None:
         detector, cutoff = self.request.job.detector, self.images.trusted[1]
-        _cbf.write_cbf(path, values, detector, shot.beam, shot.scan, saturation=cutoff)
+        cbf.write_cbf(path, values, detector, shot.beam, shot.scan, saturation=cutoff)
 
 
 class SmvWriter(_FrameFilesWriter):
     _KIND = "SMV"
     _XDS_DETECTOR = "ADSC"
-    _TRUSTED = (1, _smv.MOST_COUNTS - 1)
-    _header = staticmethod(_smv.smv_header)
+    _TRUSTED = (1, smv.MOST_COUNTS - 1)
+    _header = staticmethod(smv.smv_header)
 
     def _write(self, path: Path, shot: Shot, values: NDArray[Any]) -> None:
         detector = self.request.job.detector
         gain, offset = (1, 0) if shot.noise is None else (shot.noise.gain, shot.noise.offset)
-        _smv.write_smv(path, values, detector, shot.beam, shot.scan, gain=gain, pedestal=offset)
+        smv.write_smv(path, values, detector, shot.beam, shot.scan, gain=gain, pedestal=offset)

@@ -5,8 +5,8 @@ import numpy as np
 from exabragg._job.loader import Job
 from exabragg._layout import unit
 from exabragg._output.description import polarization
+from exabragg._output.plain_header import FORMAT_VERSION, PlainHeader
 from exabragg._output.writer import Images
-from exabragg._plain_header import FORMAT_VERSION, PlainHeader
 
 
 def xds_input(job: Job, header: PlainHeader, images: Images, detector_type: str) -> str:

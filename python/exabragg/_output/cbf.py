@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from exabragg._beam import Beam
 from exabragg._detector import Detector
 from exabragg._output.files import atomically
-from exabragg._plain_header import FORMAT_VERSION, PlainHeader, whole_counts
+from exabragg._output.plain_header import FORMAT_VERSION, PlainHeader, whole_counts
 from exabragg._scan import Scan
 
 # Any two counts within ±this differ by what 32 bits hold, which is all that dxtbx reads.

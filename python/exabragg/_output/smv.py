@@ -12,7 +12,7 @@ from exabragg._beam import Beam
 from exabragg._detector import Detector
 from exabragg._model import InputError
 from exabragg._output.files import atomically
-from exabragg._plain_header import FORMAT_VERSION, PlainHeader, whole_counts
+from exabragg._output.plain_header import FORMAT_VERSION, PlainHeader, whole_counts
 from exabragg._scan import Scan
 
 MOST_COUNTS = 65535
