@@ -10,30 +10,34 @@ from exabragg.exascale._library import Library, Table
 from exabragg.exascale._settings import Settings, whole
 
 
-class gpu_instance(Settings):
-    """Chooses the GPU, if nothing has been rendered yet. A CPU build has no use for it."""
+class OnDevice(Settings):
+    """Keeps the `deviceId` that a script gave."""
 
     def __init__(self, deviceId: int = -1) -> None:
         self._device = whole("deviceId", deviceId, -1, 1 << 16)
-        if self._device >= 0:
-            os.environ["KOKKOS_DEVICE_ID"] = str(self._device)
 
     def get_deviceID(self) -> int:
         return self._device
+
+
+class gpu_instance(OnDevice):
+    """Chooses the GPU, if nothing has been rendered yet. A CPU build has no use for it."""
+
+    def __init__(self, deviceId: int = -1) -> None:
+        super().__init__(deviceId)
+        if self._device >= 0:
+            os.environ["KOKKOS_DEVICE_ID"] = str(self._device)
 
     def finalize_kokkos(self) -> None:
         """Does nothing: Kokkos ends with the process."""
 
 
-class gpu_energy_channels(Settings):
+class gpu_energy_channels(OnDevice):
     """A table of amplitudes in P1 for each channel. `gpu_instance` chooses the device."""
 
     def __init__(self, deviceId: int = -1) -> None:
-        self._device = whole("deviceId", deviceId, -1, 1 << 16)
+        super().__init__(deviceId)
         self._library = Library()
-
-    def get_deviceID(self) -> int:
-        return self._device
 
     def get_nchannels(self) -> int:
         return len(self._library.tables)

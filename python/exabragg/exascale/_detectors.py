@@ -11,13 +11,14 @@ from exabragg._simulator import Result
 from exabragg._values import Floats, Integers, integers
 from exabragg.exascale._accumulator import Accumulator
 from exabragg.exascale._cctbx import as_numpy, doubles
+from exabragg.exascale._channels import OnDevice
 from exabragg.exascale._nanobragg import nanoBragg as NanoBragg
 from exabragg.exascale._panels import Face, Pixels, Sensor, detector_of, panels_of, region_pixels
 from exabragg.exascale._rays import Ray
-from exabragg.exascale._settings import Settings, real, whole
+from exabragg.exascale._settings import real, whole
 
 
-class gpu_detector(Settings):
+class gpu_detector(OnDevice):
     """Panels of one size, from a `detector` and `beam` or from a `nanoBragg`.
 
     The sensor is that of the simulation's nanoBragg.
@@ -33,7 +34,7 @@ class gpu_detector(Settings):
         *,
         nanoBragg: NanoBragg | None = None,
     ) -> None:
-        self._device = whole("deviceId", deviceId, -1, 1 << 16)
+        super().__init__(deviceId)
         if isinstance(detector, NanoBragg):
             nanoBragg, detector = detector, None
         if isinstance(nanoBragg, NanoBragg) and detector is None and beam is None:
@@ -50,9 +51,6 @@ class gpu_detector(Settings):
         self._slots = self._pixel_count = self._detector.pixel_count
         self._image = Accumulator(packed=self._PACKED)
         self._last_list: tuple[NDArray[Any], Pixels | None] | None = None
-
-    def get_deviceID(self) -> int:
-        return self._device
 
     def show_summary(self) -> None:
         for number, face in enumerate(self._faces):
