@@ -2,7 +2,6 @@
 
 import glob
 import os
-import re
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -71,23 +70,6 @@ def atomically(path: Path) -> Iterator[Path]:
             publish(staged, path)
     finally:
         staged.unlink(missing_ok=True)
-
-
-def named(folder: Path, pattern: re.Pattern[str]) -> list[tuple[re.Match[str], Path]]:
-    return [(name, path) for path in folder.glob("*") if (name := pattern.fullmatch(path.name))]
-
-
-def parts(folder: Path, pattern: re.Pattern[str]) -> list[tuple[range, Path]]:
-    """The files whose names give a first and a last number, in the order of the first."""
-    found = [(range(int(name[1]), int(name[2]) + 1), path) for name, path in named(folder, pattern)]
-    return sorted(found, key=lambda part: part[0].start)
-
-
-def remove_numbered(folder: Path, pattern: re.Pattern[str], within: range | None = None) -> None:
-    """Removes the files that match, or those of them whose first number is `within`."""
-    for name, path in named(folder, pattern):
-        if within is None or int(name[1]) in within:
-            path.unlink(missing_ok=True)
 
 
 def start_writeback(path: Path) -> None:

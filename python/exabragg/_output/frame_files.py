@@ -13,14 +13,13 @@ from exabragg._detector import Detector
 from exabragg._model import InputError
 from exabragg._output import cbf, files, smv
 from exabragg._output.description import trusted_range
+from exabragg._output.numbered import Numbered
 from exabragg._output.plain_header import FORMAT_VERSION, PlainHeader
 from exabragg._output.writer import AddTables, Images, Part, Request, SeriesWriter
 from exabragg._output.xds import xds_input
 from exabragg._scan import Scan
 from exabragg._shot import Shot
 from exabragg._values import warn
-
-_STAGED = re.compile(r"\.frame_(\d+)\.[\w.]+\.partial")
 
 
 class _FrameFilesWriter(SeriesWriter[None]):
@@ -54,7 +53,9 @@ class _FrameFilesWriter(SeriesWriter[None]):
         if not job.shots.is_series and not re.search(r"\d", request.path.name):
             warn(f"-o {request.path.name}: DIALS opens it only with a number in its name, as _0001")
         self._ending = request.path.suffix.lower()
-        self._finished = re.compile(rf"frame_(\d+)\{self._ending}")
+        self._frames = Numbered(
+            request.folder, rf"frame_(\d+)\{self._ending}", r"\.frame_(\d+)\.[\w.]+\.partial"
+        )
         self._xds_path = request.folder / "XDS.INP"
 
     @property
@@ -85,8 +86,7 @@ class _FrameFilesWriter(SeriesWriter[None]):
         return _Written()
 
     def finished(self) -> list[range]:
-        found = files.named(self.request.folder, self._finished)
-        return [range(int(name[1]) - 1, int(name[1])) for name, _ in found]
+        return [range(each.start - 1, each.start) for each, _ in self._frames.finished()]
 
     def finish(self, add_tables: AddTables) -> None:
         job, first = self.request.job, self.request.job.shot(0)
@@ -100,13 +100,11 @@ class _FrameFilesWriter(SeriesWriter[None]):
         return [*super().marks, self._xds_path]
 
     def remove_leftovers(self, frames: range) -> None:
-        numbers = range(frames.start + 1, frames.stop + 1)
-        files.remove_numbered(self.request.folder, _STAGED, numbers)
+        self._frames.remove_leftovers(range(frames.start + 1, frames.stop + 1))
 
     def remove_frames(self) -> None:
         self._xds_path.unlink(missing_ok=True)
-        for pattern in (self._finished, _STAGED):
-            files.remove_numbered(self.request.folder, pattern)
+        self._frames.remove_all()
 
 
 class _Written(Part[None]):

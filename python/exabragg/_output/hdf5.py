@@ -5,7 +5,6 @@ the disk, and never changes after that, so the names alone say which frames are 
 """
 
 import math
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,12 +17,11 @@ from exabragg._model import InputError
 from exabragg._output import files
 from exabragg._output.codecs import CODECS, Bytes
 from exabragg._output.description import describe, trusted_range
+from exabragg._output.numbered import PartFiles
 from exabragg._output.writer import AddTables, Images, Part, Request, SeriesWriter
 from exabragg._shot import Shot
 from exabragg._values import warn
 
-_FINISHED = re.compile(r"frames_(\d+)-(\d+)\.h5")
-_STAGED = re.compile(r"\.frames_(\d+)\.\w+\.partial")
 _WRITEBACK_BYTES = 32 << 20
 _MANY_PARTS = 900  # Most systems let a process open 1,024 files.
 
@@ -49,6 +47,7 @@ class Hdf5Writer(SeriesWriter[Chunk]):
                 f"{_io.MOST_FRAME_BYTES / 1e9:g} GB that HDF5 output holds; give -o a .npy file"
             )
         self._compression = request.compression or ("bitshuffle" if job.shots.is_series else "none")
+        self.parts = PartFiles(request.folder, "frames", ".h5")
 
     @property
     def settings(self) -> dict[str, str]:
@@ -79,12 +78,12 @@ class Hdf5Writer(SeriesWriter[Chunk]):
         return _Part(self, first)
 
     def finished(self) -> list[range]:
-        return [frames for frames, _ in files.parts(self.request.folder, _FINISHED)]
+        return [frames for frames, _ in self.parts.finished()]
 
     def finish(self, add_tables: AddTables) -> None:
         sources = []
         reached = 0
-        for frames, path in files.parts(self.request.folder, _FINISHED):
+        for frames, path in self.parts.finished():
             if frames.stop > reached:  # Parts overlap if two runs took the same frames.
                 relative = path.relative_to(self.request.path.parent)
                 sources.append(_io.FrameSource(relative, reached - frames.start, len(frames)))
@@ -100,11 +99,10 @@ class Hdf5Writer(SeriesWriter[Chunk]):
             add_tables(staged)
 
     def remove_leftovers(self, frames: range) -> None:
-        files.remove_numbered(self.request.folder, _STAGED, frames)
+        self.parts.remove_leftovers(frames)
 
     def remove_frames(self) -> None:
-        for pattern in (_FINISHED, _STAGED):
-            files.remove_numbered(self.request.folder, pattern)
+        self.parts.remove_all()
 
     def create(self, path: Path, kind: _io.PixelType) -> _io.FrameWriter:
         return _io.FrameWriter(path, self._shape, kind, _io.Compression[self._compression])
@@ -130,7 +128,7 @@ class _Part(Part[Chunk]):
         self._writer = writer
         self._first = first
         self._last = first - 1
-        self._staged = files.staging_path(writer.request.folder / f"frames_{first:06d}")
+        self._staged = writer.parts.staging_path(first)
         self._frames: _io.FrameWriter | None = None
         self._cached_bytes = 0
 
@@ -147,8 +145,7 @@ class _Part(Part[Chunk]):
     def commit(self) -> None:
         if self._frames is not None:
             self._frames.close()
-            name = f"frames_{self._first:06d}-{self._last:06d}.h5"
-            files.publish(self._staged, self._staged.with_name(name))
+            self._writer.parts.publish(self._staged, self._first, self._last)
 
     def discard(self) -> None:
         self._frames = None

@@ -4,23 +4,19 @@ A record is the shot's labels as one structured value, and then its rows of refl
 holds consecutive shots' records, and gets its name only when it is whole and on the disk.
 """
 
-import re
 from collections.abc import Iterator
 from functools import cached_property
-from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from exabragg._model import InputError
-from exabragg._output import files
+from exabragg._output.numbered import PartFiles
 from exabragg._output.writer import Part, Request
 from exabragg._shot import Shot
 from exabragg._truth.reflections import ROW, reflections_of
 
-_FINISHED = re.compile(r"records_(\d+)-(\d+)\.bin")
-_STAGED = re.compile(r"\.records_(\d+)\.\w+\.partial")
 _BLOCK_BYTES = 1 << 18
 
 
@@ -36,6 +32,7 @@ class Records:
 
     def __init__(self, request: Request) -> None:
         self._request = request
+        self._parts = PartFiles(request.folder, "records", ".bin")
 
     def encode(self, shot: Shot) -> bytes:
         """Any thread may call this."""
@@ -61,15 +58,15 @@ class Records:
                 shots, rows = bytearray(), bytearray()
 
     def open_part(self, first: int) -> Part[bytes]:
-        return _Part(self._request.folder, first)
+        return _Part(self._parts, first)
 
     def finished(self) -> list[range]:
-        return [numbers for numbers, _ in files.parts(self._request.folder, _FINISHED)]
+        return [numbers for numbers, _ in self._parts.finished()]
 
     def read(self) -> Iterator[Block]:
         """Every shot of a whole series, once."""
         reached = 0
-        for numbers, path in files.parts(self._request.folder, _FINISHED):
+        for numbers, path in self._parts.finished():
             with path.open("rb") as stream:
                 try:
                     for shots, rows in self.decode(stream, numbers):
@@ -81,11 +78,10 @@ class Records:
             reached = max(reached, numbers.stop)
 
     def remove_leftovers(self, numbers: range) -> None:
-        files.remove_numbered(self._request.folder, _STAGED, numbers)
+        self._parts.remove_leftovers(numbers)
 
     def remove_all(self) -> None:
-        for pattern in (_FINISHED, _STAGED):
-            files.remove_numbered(self._request.folder, pattern)
+        self._parts.remove_all()
 
     @cached_property
     def _labels(self) -> np.dtype[np.void]:
@@ -100,10 +96,11 @@ class Records:
 
 
 class _Part(Part[bytes]):
-    def __init__(self, folder: Path, first: int) -> None:
+    def __init__(self, parts: PartFiles, first: int) -> None:
+        self._parts = parts
         self._first = first
         self._last = first - 1
-        self._staged = files.staging_path(folder / f"records_{first:06d}")
+        self._staged = parts.staging_path(first)
 
     def add(self, shot: Shot, frame: bytes) -> None:
         with self._staged.open("ab") as file:
@@ -111,8 +108,7 @@ class _Part(Part[bytes]):
         self._last += 1
 
     def commit(self) -> None:
-        name = f"records_{self._first:06d}-{self._last:06d}.bin"
-        files.publish(self._staged, self._staged.with_name(name))
+        self._parts.publish(self._staged, self._first, self._last)
 
     def discard(self) -> None:
         self._staged.unlink(missing_ok=True)
