@@ -12,7 +12,7 @@ from exabragg._job.detector import DetectorTable
 from exabragg._job.noise import NoiseTable
 from exabragg._job.sampling import SamplingTable
 from exabragg._job.scan import ScanTable
-from exabragg._job.series import ShotsTable
+from exabragg._job.shots_table import ShotsTable
 from exabragg._job.structure_factors import StructureFactorsTable
 from exabragg._job.whitelist import WhitelistTable
 
