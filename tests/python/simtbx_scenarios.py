@@ -19,7 +19,8 @@ from exabragg.exascale import (
     shapetype,
     utils,
 )
-from simtbx_scripts import WATER, error
+from norms import error
+from simtbx_scripts import WATER
 
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
 

@@ -24,10 +24,6 @@ def array(values):
     return values.as_numpy_array() if HAS_DXTBX else np.array(values)
 
 
-def error(values, expected):
-    return np.linalg.norm(np.ravel(values) - np.ravel(expected)) / np.linalg.norm(expected)
-
-
 def detector_of(*panels):
     if not HAS_DXTBX:
         return exabragg.Detector([exabragg.Panel(**panel) for panel in panels])

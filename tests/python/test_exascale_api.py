@@ -9,6 +9,7 @@ import pytest
 import exabragg
 from exabragg import InputError, InputWarning, Simulator, _render
 from exabragg.exascale import diffuse_api, get_exascale, get_xray_beams, gpu_detector, nanoBragg
+from norms import error
 from simtbx_scripts import (
     CELL,
     INDICES,
@@ -19,7 +20,6 @@ from simtbx_scripts import (
     beam_of,
     channels_of,
     detector_of,
-    error,
     on_gpu,
     simulation,
     spots,

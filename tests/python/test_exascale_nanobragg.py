@@ -18,6 +18,7 @@ from exabragg.exascale import (
 )
 from exabragg.exascale._cctbx import as_numpy
 from exabragg.exascale._draws import _uniform
+from norms import error
 from simtbx_scripts import (
     CELL,
     INDICES,
@@ -28,7 +29,6 @@ from simtbx_scripts import (
     array,
     beam_of,
     detector_of,
-    error,
     on_gpu,
     simulation,
     spots,

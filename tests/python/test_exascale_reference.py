@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from exabragg.exascale import diffuse_api, get_xray_beams, gpu_energy_channels, nanoBragg, shapetype
-from simtbx_scripts import array, beam_of, detector_of, error, on_gpu
+from norms import error
+from simtbx_scripts import array, beam_of, detector_of, on_gpu
 
 
 class Case:

@@ -20,6 +20,7 @@ from exabragg import (
     StructureFactors,
 )
 from exabragg._amplitudes.dispersion import element_group
+from norms import error
 
 ENERGY = 7300.0
 
@@ -84,10 +85,6 @@ def direct_sum(path, indices, energy=ENERGY, corrections=None):
         turns = turned @ structure.cell.fractionalize(each.pos).tolist() + shifts
         total += each.occ * f * np.exp(damping + 2j * np.pi * turns).sum(axis=0)
     return total
-
-
-def error(found, expected):
-    return np.linalg.norm(found - expected) / np.linalg.norm(expected)
 
 
 def dry(path, d_min_A=1.5, **options):

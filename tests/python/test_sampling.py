@@ -15,6 +15,7 @@ from exabragg import (
     StructureFactors,
 )
 from exabragg._job.loader import Job
+from norms import error
 from small_jobs import write_job
 
 BEAM = Beam(wavelength_A=1.3, fluence_per_m2=1e24)
@@ -32,10 +33,6 @@ def simulator(pixel_mm):
         size=[round(20 / pixel_mm)] * 2,
     )
     return Simulator(Detector([panel]), StructureFactors(indices, np.full(len(indices), 100)))
-
-
-def error(image, converged):
-    return np.linalg.norm(np.subtract(image, converged)) / np.linalg.norm(converged)
 
 
 def coarse(render, key):
