@@ -34,7 +34,8 @@ class Diffuse(Value):
     """Halos round every reflection, from correlated motion.
 
     Args:
-        gamma_A: Correlation lengths along laboratory x, y and z; they turn with the crystal.
+        gamma_A: Correlation lengths along laboratory x, y and z. They turn with the scan and the
+            mosaic, but not with the crystal's `orientation` or `rotation_deg`.
         sigma_A: Amplitudes of motion, likewise.
         stencil: Reflections this far from the nearest, in every index, add their halos.
         scale: A factor on the halos.
