@@ -13,10 +13,10 @@ from exabragg._fit.observation import Observation
 from exabragg._measured.shoeboxes import Shoeboxes
 from exabragg._model import InputError
 from exabragg._noise import Noise
+from exabragg._readers.sparse_frames import SparseFrames
 from exabragg._scan import Scan
 from exabragg._series.images import Series
 from exabragg._simulator import Result, Simulator
-from exabragg._sparse_frames import SparseFrames
 from exabragg._spectrum import Spectrum
 from exabragg._structure_factors import StructureFactors
 from exabragg._truth.tables import Truth

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from exabragg import _materials, _model
 from exabragg._beam import Beam
 from exabragg._checks import choice, number_within, refuse_unused
-from exabragg._tables import read_table
+from exabragg._readers.tables import read_table
 from exabragg._values import PathLike, Value, instance, number, numbers
 
 

@@ -6,12 +6,12 @@ The reader of experiments needs pydantic, which is slow to import, so it is impo
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 from exabragg._checks import refuse_unused
-from exabragg._geom import Geom, is_geom
 from exabragg._model import InputError
+from exabragg._readers.geom import Geom, is_geom
 from exabragg._values import PathLike, Value, note
 
 if TYPE_CHECKING:
-    from exabragg._expt import Experiment
+    from exabragg._readers.expt import Experiment
 
 Arguments: TypeAlias = dict[str, Any]
 
@@ -46,7 +46,7 @@ class Borrower(Value):
             refuse_unused("beam", "with a .geom file", image=image)
             read = Geom("beam.file", path).beam()
             return cls(**with_wavelength(f"beam.file: {path}", read, arguments))
-        from exabragg._expt import read_experiment
+        from exabragg._readers.expt import read_experiment
 
         chosen = read_experiment(cls._TABLE, path, experiment)
         return cls(**_READERS[cls._TABLE](chosen, image, arguments))
@@ -54,7 +54,7 @@ class Borrower(Value):
     @classmethod
     def from_dxtbx(cls, model: object, *, image: int | None = None, **arguments: Any) -> Self:
         """Like `from_file`, for a dxtbx Experiment, Beam, or Crystal that has no goniometer."""
-        from exabragg._expt import live_experiment
+        from exabragg._readers.expt import live_experiment
 
         return cls(**_READERS[cls._TABLE](live_experiment(cls._TABLE, model), image, arguments))
 

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from exabragg import _model
 from exabragg._beam import Beam
 from exabragg._checks import Count, count_or_auto
-from exabragg._geom import Geom, is_geom
 from exabragg._layout import Layout, boxes_of_mask, has_pixels, unit
 from exabragg._model import InputError
 from exabragg._named_detectors import named_detector
-from exabragg._plain_detector import PlainDetector
+from exabragg._readers.geom import Geom, is_geom
+from exabragg._readers.plain_detector import PlainDetector
 from exabragg._sensor import (
     LOW_ENERGY_eV,
     Sensor,
@@ -128,14 +128,14 @@ class Detector(Value):
             return cls._from_plain(Geom("detector.file", path).detector(clen_mm), sensor)
         if clen_mm is not None:
             raise InputError(f"detector.clen_mm is for .geom files: remove it to use {path}")
-        from exabragg._expt import read_experiment
+        from exabragg._readers.expt import read_experiment
 
         return cls._from_plain(read_experiment("detector", path, experiment).detector(), sensor)
 
     @classmethod
     def from_dxtbx(cls, detector: object, **sensor: Unpack[Sensor]) -> Self:
         """Like `from_file`, for a dxtbx Detector or Experiment."""
-        from exabragg._expt import live_experiment
+        from exabragg._readers.expt import live_experiment
 
         return cls._from_plain(live_experiment("detector", detector).detector(), sensor)
 

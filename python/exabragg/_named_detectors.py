@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from exabragg._checks import number_within
 from exabragg._model import InputError
-from exabragg._plain_detector import PlainDetector
+from exabragg._readers.plain_detector import PlainDetector
 from exabragg._sensor import Sensor
 from exabragg._values import integers, number, numbers
 

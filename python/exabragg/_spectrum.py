@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from exabragg._checks import checked_seed, integer_within, number_within
 from exabragg._model import InputError
-from exabragg._tables import read_table
+from exabragg._readers.tables import read_table
 from exabragg._values import Floats, PathLike, Value, note, numbers
 
 ENERGIES_EV = (12.4, 1.2e7)

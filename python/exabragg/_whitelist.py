@@ -13,7 +13,7 @@ from exabragg._detector import Detector
 from exabragg._layout import Layout, has_pixels
 from exabragg._model import InputError
 from exabragg._prediction import predict
-from exabragg._refl import Reflections
+from exabragg._readers.refl import Reflections
 from exabragg._scan import Scan
 from exabragg._shot import listed
 from exabragg._values import Integers, PathLike, instance, integers, warn

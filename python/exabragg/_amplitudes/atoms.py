@@ -12,7 +12,7 @@ from exabragg._amplitudes.dispersion import CALCULATED_ELEMENTS, Group, Sites, e
 from exabragg._amplitudes.files import CIF_BLOCK, cif_document, reading, text_of
 from exabragg._amplitudes.symmetry import Symmetry
 from exabragg._model import InputError
-from exabragg._tables import existing_file
+from exabragg._readers.tables import existing_file
 from exabragg._values import Floats, PathLike, note, warn
 
 _KEY = "structure_factors.model"

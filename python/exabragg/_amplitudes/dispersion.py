@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from exabragg import _model
 from exabragg._model import InputError
-from exabragg._tables import Table, read_table
+from exabragg._readers.tables import Table, read_table
 from exabragg._values import Floats, PathLike, Value, note, numbers, warn
 
 CALCULATED_ELEMENTS = range(3, 93)

@@ -17,7 +17,7 @@ from exabragg._amplitudes.columns import Column, Kind, choose, reflections
 from exabragg._amplitudes.reflections import Reflections
 from exabragg._amplitudes.symmetry import LARGEST_INDEX, Indices, Symmetry, keys
 from exabragg._model import InputError
-from exabragg._tables import existing_file, read_table
+from exabragg._readers.tables import existing_file, read_table
 from exabragg._values import Floats, PathLike, warn
 
 _KEY = "structure_factors.files"

@@ -8,7 +8,7 @@ from exabragg._job.arrays import read_array
 from exabragg._job.loader import Job
 from exabragg._model import InputError
 from exabragg._output.files import atomically, destination
-from exabragg._saved import Frame, read_frame
+from exabragg._readers.saved import Frame, read_frame
 from exabragg._values import note
 from exabragg._view import view
 from exabragg._whitelist import Whitelist

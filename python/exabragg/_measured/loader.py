@@ -16,12 +16,12 @@ from exabragg._borrowed import with_wavelength
 from exabragg._checks import integer_within, refuse_unused
 from exabragg._crystal import Crystal
 from exabragg._detector import Detector
-from exabragg._expt import Experiment, read_experiments
 from exabragg._fit.observation import Observation
 from exabragg._layout import has_pixels
 from exabragg._measured.sources import Images, KeptShoeboxes, image_of
 from exabragg._model import InputError
-from exabragg._refl import Reflections
+from exabragg._readers.expt import Experiment, read_experiments
+from exabragg._readers.refl import Reflections
 from exabragg._spectrum import Spectrum
 from exabragg._values import Floats, Integers, PathLike, integers, number, warn
 

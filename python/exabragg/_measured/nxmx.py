@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from exabragg import _model
 from exabragg._layout import Layout
 from exabragg._model import InputError
-from exabragg._saved import open_hdf5, require_parts
+from exabragg._readers.saved import open_hdf5, require_parts
 from exabragg._values import Floats, Integers
 
 if TYPE_CHECKING:

@@ -9,13 +9,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from exabragg import _model
-from exabragg._expt import Experiment
 from exabragg._layout import Layout
 from exabragg._measured.nxmx import Frames, open_frames
 from exabragg._model import InputError
-from exabragg._refl import Reflections
+from exabragg._readers.expt import Experiment
+from exabragg._readers.refl import Reflections
+from exabragg._readers.tables import existing_file
 from exabragg._spectrum import Spectrum
-from exabragg._tables import existing_file
 from exabragg._values import Floats, Integers, PathLike, warn
 
 _VALID = 1

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from exabragg import _model
-from exabragg._expt import Experiment, read_experiments
 from exabragg._model import InputError
+from exabragg._readers.expt import Experiment, read_experiments
 from exabragg._scan import Scan
 from exabragg._values import Floats, PathLike
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exabragg._model import InputError
-from exabragg._saved import Reader, open_hdf5
+from exabragg._readers.saved import Reader, open_hdf5
 from exabragg._values import PathLike
 
 if TYPE_CHECKING:

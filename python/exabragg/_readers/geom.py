@@ -11,8 +11,8 @@ import numpy as np
 from exabragg import _model
 from exabragg._layout import boxes_of_mask
 from exabragg._model import InputError
-from exabragg._plain_detector import PlainDetector
-from exabragg._tables import existing_file
+from exabragg._readers.plain_detector import PlainDetector
+from exabragg._readers.tables import existing_file
 from exabragg._values import Floats, Integers, PathLike, note, number, warn
 
 _LARGEST_FILE = 64 << 20

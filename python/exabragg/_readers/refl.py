@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from exabragg import _model
 from exabragg._model import InputError
-from exabragg._tables import existing_file
+from exabragg._readers.tables import existing_file
 from exabragg._values import Floats, Integers, PathLike, integer
 
 _SIGNATURE = "dials::af::reflection_table"

@@ -9,14 +9,14 @@ from typing import Any, TypeVar
 import numpy as np
 import pydantic
 
-from exabragg import _expt_schema as schema
 from exabragg import _model
 from exabragg._layout import unit
 from exabragg._model import InputError
-from exabragg._plain_detector import PlainDetector
+from exabragg._readers import expt_schema as schema
+from exabragg._readers.plain_detector import PlainDetector
+from exabragg._readers.tables import existing_file
 from exabragg._rotations import about
 from exabragg._sensor import Sensor, attenuation_length, known_material
-from exabragg._tables import existing_file
 from exabragg._values import Floats, PathLike, integer, note, warn
 
 _MODELS = ("beam", "detector", "crystal", "goniometer", "scan")

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from exabragg._detector import Detector
 from exabragg._model import InputError
-from exabragg._saved import Reader, open_saved, saved_panels
+from exabragg._readers.saved import Reader, open_saved, saved_panels
 from exabragg._values import Integers, PathLike
 
 
