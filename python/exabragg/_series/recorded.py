@@ -1,14 +1,17 @@
 """The beams and crystals of a DIALS .expt file, shot by shot."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from exabragg import _model
 from exabragg._model import InputError
-from exabragg._readers.expt import Experiment, read_experiments
 from exabragg._scan import Scan
 from exabragg._values import Floats, PathLike
+
+if TYPE_CHECKING:
+    from exabragg._readers.expt import Experiment
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class Record:
 
 def read_records(path: PathLike) -> tuple[list[Record], Scan | None]:
     """A record for each still, or for each image of one sweep with its first image's scan."""
+    from exabragg._readers.expt import read_experiments  # Slow to import.
+
     experiments = read_experiments("shots.file", path)
     if all(experiment.is_still for experiment in experiments):
         return [_record(experiment, None) for experiment in experiments], None
@@ -36,7 +41,7 @@ def read_records(path: PathLike) -> tuple[list[Record], Scan | None]:
     return [_record(sweep, image) for image in sweep.images], Scan(**sweep.scan(), steps="auto")
 
 
-def _record(experiment: Experiment, image: int | None) -> Record:
+def _record(experiment: "Experiment", image: int | None) -> Record:
     beam = experiment.beam(image)
     if "wavelengths_A" not in beam:
         raise InputError(f"{experiment.source} has no wavelength: give a monochromatic experiment")
