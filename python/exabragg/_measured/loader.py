@@ -1,6 +1,5 @@
 """Joins DIALS's experiments, the rows of its table and their pixels into observations."""
 
-import logging
 import reprlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -23,7 +22,7 @@ from exabragg._model import InputError
 from exabragg._readers.expt import Experiment, read_experiments
 from exabragg._readers.refl import Reflections
 from exabragg._spectrum import Spectrum
-from exabragg._values import Floats, Integers, PathLike, integers, number, warn
+from exabragg._values import Floats, Integers, PathLike, integers, note, number, warn
 
 _FLUENCE_PER_M2 = 1e24
 """DIALS knows none, and a fit's scales take up whatever is given."""
@@ -91,8 +90,8 @@ class Loader:
                 f"{self._expt}: give two files of one run of DIALS, and its detector"
             )
         if lost := len(positions) - len(loaded):
-            note = "%s: %d of %d experiments have no spots, and are left out"
-            logging.getLogger("exabragg").info(note, self._expt, lost, len(positions))
+            message = "%s: %d of %d experiments have no spots, and are left out"
+            note(message, self._expt, lost, len(positions))
         return loaded
 
     def _positions(self, chosen: slice | Sequence[int]) -> Sequence[int]:

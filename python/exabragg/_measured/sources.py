@@ -1,6 +1,5 @@
 """Where the pixels of a shot come from: DIALS's shoeboxes, or the images that DIALS read."""
 
-import logging
 import os
 from contextlib import ExitStack
 from pathlib import Path
@@ -16,7 +15,7 @@ from exabragg._readers.expt import Experiment
 from exabragg._readers.refl import Reflections
 from exabragg._readers.tables import existing_file
 from exabragg._spectrum import Spectrum
-from exabragg._values import Floats, Integers, PathLike, warn
+from exabragg._values import Floats, Integers, PathLike, note, warn
 
 _VALID = 1
 """The bit of a shoebox's mask."""
@@ -114,7 +113,7 @@ class Images(ExitStack):
 
     def _spectrum(self, source: str, wavelengths_A: Floats, weights: Floats) -> Spectrum:
         if (weights < 0).any() and not self._noted:
-            logging.getLogger("exabragg").info("%s: negative spectral weights are set to 0", source)
+            note("%s: negative spectral weights are set to 0", source)
             self._noted = True
         try:
             known = wavelengths_A > 0
