@@ -12,9 +12,7 @@ EXAMPLE = Path(__file__).parents[2] / "python" / "examples" / "fit_anomalous.py"
 
 
 @pytest.fixture
-def example(tmp_path, monkeypatch):
-    for name in ("ALLOW_RUN_AS_ROOT", "ALLOW_RUN_AS_ROOT_CONFIRM", "MCA_rmaps_base_oversubscribe"):
-        monkeypatch.setenv(f"OMPI_{name}", "1")
+def example(tmp_path, mpi_anywhere):
 
     def example(*options, launcher=(), status=0):
         command = [*launcher, sys.executable, EXAMPLE, "--quick", *options]

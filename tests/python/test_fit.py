@@ -264,9 +264,7 @@ with pytest.raises(InputError, match="rank 1: observations"):
 """
 
 
-def test_two_ranks_give_the_loss_and_gradient_of_one(monkeypatch):
-    for name in ("ALLOW_RUN_AS_ROOT", "ALLOW_RUN_AS_ROOT_CONFIRM", "MCA_rmaps_base_oversubscribe"):
-        monkeypatch.setenv(f"OMPI_{name}", "1")
+def test_two_ranks_give_the_loss_and_gradient_of_one(mpi_anywhere):
     command = ["mpiexec", "-n", "2", sys.executable, "-c", RANKS]
     done = subprocess.run(
         command, cwd=Path(__file__).parent, capture_output=True, text=True, timeout=120, check=False

@@ -109,10 +109,7 @@ def test_dxtbx_reads_the_sweep_and_would_write_the_same_xds_inp(dials, ending, s
         assert found == pytest.approx(np.array(theirs[key], float), abs=0.005), key
 
 
-def test_ranks_shards_and_kills_give_the_same_files(monkeypatch):
-    for name in ("ALLOW_RUN_AS_ROOT", "ALLOW_RUN_AS_ROOT_CONFIRM", "MCA_rmaps_base_oversubscribe"):
-        monkeypatch.setenv(f"OMPI_{name}", "1")
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+def test_ranks_shards_and_kills_give_the_same_files(mpi_anywhere):
     simulate = ["simulate", write_sweep(150), "-o"]
     assert run(*simulate, "one.cbf") == 0
     expected = results("one_data")
