@@ -52,6 +52,7 @@ void write_still(const std::filesystem::path& path) {
 
 } // namespace
 
+// NOLINTNEXTLINE(misc-const-correctness): the standard fixes this signature.
 int main(int count, char** arguments) try {
   if (count != 2) {
     std::cerr << "usage: still OUT.h5\n";
