@@ -3,8 +3,6 @@
 #include "simtbx/device/runtime.hpp"
 #include "simtbx/device/worker.hpp"
 
-#include <optional>
-
 namespace exabragg {
 namespace {
 
@@ -27,8 +25,7 @@ void compare(const Result& values, std::span<std::int32_t> mask, double threshol
 } // namespace
 
 Result Masker::mask(const Result& values) {
-  std::optional<Result> result;
-  device::run([&] {
+  return device::compute([&] {
     const auto blank = masks_.take(static_cast<std::int64_t>(values.size()), ValueType::int32);
     const auto mask = blank.values.as<std::int32_t>();
     switch (values.type()) {
@@ -43,9 +40,8 @@ Result Masker::mask(const Result& values) {
       break;
     }
     device::fence();
-    result = blank.result;
+    return blank.result;
   });
-  return *result;
 }
 
 } // namespace exabragg

@@ -51,12 +51,11 @@ public:
 
   /// The expected photons in each of the policy's slots or, if the shot has noise, int32 counts.
   Result render(const Shot& shot) {
-    std::optional<Result> result;
-    device::run([&] {
+    return device::compute([&] {
       if (shot.noise) {
         prepare(*shot.noise, mode_);
       }
-      result = timed(shot.noise ? ValueType::int32 : value_type(), [&](const auto& values) {
+      return timed(shot.noise ? ValueType::int32 : value_type(), [&](const auto& values) {
         if (shot.noise) {
           fill_counts(stage_->load({&shot, 1}), {*shot.noise, shot.number}, values);
         } else {
@@ -65,7 +64,6 @@ public:
         }
       });
     });
-    return *result;
   }
 
   /// The counts of shot `number` for photons of the caller's own, one value for each slot. Point
@@ -77,18 +75,16 @@ public:
       detail::refuse("noise.point_spread needs the photons around the listed pixels as well: give "
                      "those of the whole detector");
     }
-    std::optional<Result> result;
-    device::run([&] {
+    return device::compute([&] {
       prepare(noise, Mode::exact);
       const device::Memory staged("photons", photons.size_bytes(), device::Memory::Place::staging);
       std::ranges::copy(photons, staged.as<double>().begin());
-      result = timed(ValueType::int32, [&](const auto& counts) {
+      return timed(ValueType::int32, [&](const auto& counts) {
         counter_->count({noise, number}, counts, [&](const auto& values, const response::Margin*) {
           values.copy_from(staged, staged.size());
         });
       });
     });
-    return *result;
   }
 
   /// The memory of one result, with the policy's indices and sort order.

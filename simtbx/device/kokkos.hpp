@@ -5,7 +5,7 @@
 
 #include <Kokkos_Core.hpp>
 
-#include <string>
+#include <string_view>
 
 namespace exabragg::device {
 
@@ -21,13 +21,21 @@ inline void start_kokkos() {
 #endif
 }
 
+inline int device_concurrency() {
+#if KOKKOS_VERSION >= 40000
+  return Space().concurrency();
+#else
+  return Space::concurrency();
+#endif
+}
+
 #ifdef KOKKOS_ENABLE_CUDA
 
 inline constexpr bool on_gpu = true;
 using StagingSpace = Kokkos::CudaHostPinnedSpace;
 
 inline int device_ordinal() { return Space().cuda_device(); }
-inline std::string device_name() { return Space().cuda_device_prop().name; }
+inline std::string_view device_name() { return Space().cuda_device_prop().name; }
 inline double available_bytes() {
   std::size_t free = 0;
   std::size_t total = 0;
@@ -42,7 +50,7 @@ inline constexpr bool on_gpu = false;
 using StagingSpace = Kokkos::HostSpace;
 
 inline int device_ordinal() { return 0; }
-inline std::string device_name() { return "CPU"; }
+inline std::string_view device_name() { return "CPU"; }
 inline double available_bytes() { return limits::host_memory_bytes(); }
 
 #endif

@@ -104,12 +104,6 @@ private:
   Servant* servant_ = nullptr;
 };
 
-template <class Query> auto ask(Query query) {
-  decltype(query()) answer{};
-  run([&] { answer = query(); });
-  return answer;
-}
-
 } // namespace
 
 void run(const std::function<void()>& work) {
@@ -126,7 +120,7 @@ void run(const std::function<void()>& work) {
   runtime.run(work);
 }
 
-void run_release(const std::function<void()>& release) noexcept {
+void run_release(const std::function<void()>& release) {
   Runtime& runtime = Runtime::instance();
   if (!runtime.forked()) {
     run([&] {
@@ -139,10 +133,8 @@ void run_release(const std::function<void()>& release) noexcept {
 
 std::string backend() { return Space::name(); }
 bool is_gpu() { return on_gpu; }
-int ordinal() { return ask(device_ordinal); }
-std::string name() { return ask(device_name); }
-int concurrency() {
-  return ask([] { return static_cast<int>(Space().concurrency()); });
-}
+int ordinal() { return compute(device_ordinal); }
+std::string name() { return std::string(compute(device_name)); }
+int concurrency() { return compute(device_concurrency); }
 
 } // namespace exabragg::device

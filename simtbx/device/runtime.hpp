@@ -4,6 +4,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 
 namespace exabragg::device {
@@ -12,9 +13,16 @@ namespace exabragg::device {
 /// Calls may nest. Throws in a child that was forked after Kokkos started.
 void run(const std::function<void()>& work);
 
+/// What `make` gives within run().
+template <class Make> auto compute(const Make& make) {
+  std::optional<decltype(make())> made;
+  run([&] { made.emplace(make()); });
+  return std::move(*made); // NOLINT(bugprone-unchecked-optional-access): run() calls it, or throws.
+}
+
 /// Calls `release`, which frees a View. In a forked child, and once Kokkos has ended at exit, it
 /// does nothing: the memory goes with the process.
-void run_release(const std::function<void()>& release) noexcept;
+void run_release(const std::function<void()>& release);
 
 /// "OpenMP", "Cuda" or "Serial".
 std::string backend();

@@ -272,7 +272,7 @@ void launch_workers(const std::string& label, const Body& body) {
     throw std::runtime_error(label + ": " + cudaGetErrorString(error));
   }
 #else
-  Kokkos::parallel_for(label, Kokkos::RangePolicy<Space>(0, Space().concurrency()),
+  Kokkos::parallel_for(label, Kokkos::RangePolicy<Space>(0, device_concurrency()),
                        [&body](int /*worker*/) { run_worker(body); });
 #endif
 }

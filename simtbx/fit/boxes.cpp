@@ -21,7 +21,7 @@ struct OpenBox {
   /// worker's threads share the members.
   template <class Visit> EXABRAGG_INLINE void for_each(const Visit& visit) const {
     constexpr int threads = device::lanes / device::lanes_per_thread;
-    for (std::size_t i = Worker::lane(0); i < box.count; i += threads) {
+    for (auto i = static_cast<std::uint32_t>(Worker::lane(0)); i < box.count; i += threads) {
       const Member member = members[box.first + i];
       visit(member, Vec3{1, member.fast - box.mean_fast, member.slow - box.mean_slow});
     }

@@ -64,13 +64,6 @@ std::size_t rows_of(const StructureFactors& amplitudes) {
                                  : amplitudes.parts().size() / 2 / (1 + amplitudes.groups().size());
 }
 
-/// What `make` gives within device::run().
-template <class Make> auto on_device(const Make& make) {
-  std::unique_ptr<decltype(make())> made;
-  device::run([&] { made = std::make_unique<decltype(make())>(make()); });
-  return std::move(*made);
-}
-
 /// Calls use(Real()) for the type of the mode's images.
 template <class Use> void with_real(Mode mode, const Use& use) {
   if (mode == Mode::exact) {
@@ -94,7 +87,7 @@ void require_room(const Extent& extent, const StructureFactors& amplitudes, Mode
   what.precision(15);
   what << "a fit of " << extent.shots << " shots with " << extent.pixels << " pixels in "
        << extent.boxes << " boxes, on one rank,";
-  limits::require_memory(what.str(), bytes, on_device(device::free_bytes));
+  limits::require_memory(what.str(), bytes, device::compute(device::free_bytes));
   // A scene counts its records in 32 bits, and has up to four for each source.
   constexpr double most = std::numeric_limits<int>::max() / 4.0;
   detail::require_within("observations: the sources of all shots", extent.sources, 0, most);
@@ -112,7 +105,8 @@ Fit::Fit(const Detector& detector, const std::shared_ptr<const StructureFactors>
     : settings_(settings), rows_(rows_of(*amplitudes)), policy_(detector, pixels_of(observations)),
       observed_(detector, observations, settings.planes),
       stage_(detector, amplitudes, policy_.tile_count()),
-      work_(on_device([&] { return stage_.load(shots); })), lattices_(detector, shots, work_.plan),
+      work_(device::compute([&] { return stage_.load(shots); })),
+      lattices_(detector, shots, work_.plan),
       dispersion_(settings.sites, amplitudes->groups().size(), work_.plan.channels),
       queues_("queues", work_.queues.size_bytes()),
       slopes_("slopes", static_cast<std::size_t>(policy_.slot_count()) * sizeof(float)),
@@ -122,7 +116,7 @@ Fit::Fit(const Detector& detector, const std::shared_ptr<const StructureFactors>
 }
 
 Result Fit::images(const Parameters& parameters) {
-  return on_device([&] {
+  return device::compute([&] {
     const auto start = std::chrono::steady_clock::now();
     ResultPool::Blank image = render(parameters);
     if (!parameters.planes.empty() || !parameters.log_spot_scales.empty()) {
@@ -160,7 +154,7 @@ void Fit::pull_back(const Parameters& parameters, std::span<const float> slopes,
 }
 
 std::vector<BoxScore> Fit::scores(const Parameters& parameters) {
-  return on_device([&] {
+  return device::compute([&] {
     std::vector<double> unused(observed_.box_count());
     loss(parameters, {.log_spot_scales = unused});
     const auto all = scores_.fetch<BoxScore>(unused.size());
@@ -246,7 +240,7 @@ double Fit::differentiate(const Parameters& parameters, Measure measure, const R
   if (by_terms) {
     lattices_.require_gradients();
   }
-  return on_device([&] {
+  return device::compute([&] {
     const double loss = compare(parameters, measure, reference, by_box);
     if (by_terms) {
       run_adjoint(gradients);

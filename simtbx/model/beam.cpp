@@ -23,7 +23,7 @@ void validate_weights(const Beam& beam) {
   for (const double weight : beam.weights) {
     require_within("beam.weights", weight, 0, 1e300);
   }
-  if (*std::max_element(beam.weights.begin(), beam.weights.end()) == 0) {
+  if (std::ranges::max(beam.weights) == 0) {
     refuse("beam.weights are all 0: give at least one source a positive weight");
   }
 }

@@ -3,6 +3,8 @@
 #include "simtbx/model/error.hpp"
 #include "simtbx/model/limits.hpp"
 
+#include <algorithm>
+
 namespace exabragg {
 
 using namespace detail;
@@ -15,7 +17,7 @@ bool orthonormal(const Mat3& m, double tolerance) {
   const Mat3 product = m * transpose(m);
   for (int row = 0; row < 3; ++row) {
     const Vec3 error = absolute(product[row] - identity[row]);
-    if (!(error.x <= tolerance && error.y <= tolerance && error.z <= tolerance)) {
+    if (std::isnan(norm2(error)) || std::max({error.x, error.y, error.z}) > tolerance) {
       return false;
     }
   }

@@ -117,9 +117,8 @@ double Detector::greatest_deflection(Vec3 beam, Vec3 shift_mm) const {
 }
 
 PixelAddress Detector::address(std::int64_t pixel) const {
-  const auto panel =
-      static_cast<std::size_t>(std::upper_bound(first_pixels_.begin(), first_pixels_.end(), pixel) -
-                               first_pixels_.begin() - 1);
+  const auto panel = static_cast<std::size_t>(std::ranges::upper_bound(first_pixels_, pixel) -
+                                              first_pixels_.begin() - 1);
   const std::int64_t within = pixel - first_pixels_[panel];
   const std::int64_t width = panels_[panel].size[0];
   return {static_cast<int>(panel), static_cast<int>(within / width),

@@ -18,7 +18,7 @@ template <class T> struct Vector {
   T x, y, z;
 
   EXABRAGG_INLINE T operator[](int axis) const { return axis == 0 ? x : (axis == 1 ? y : z); }
-  template <class To> EXABRAGG_INLINE Vector<To> as() const {
+  template <class To> [[nodiscard]] EXABRAGG_INLINE Vector<To> as() const {
     return {static_cast<To>(x), static_cast<To>(y), static_cast<To>(z)};
   }
   bool operator==(const Vector&) const = default;
@@ -29,7 +29,7 @@ template <class T> struct Matrix {
   Vector<T> x, y, z;
 
   EXABRAGG_INLINE Vector<T> operator[](int row) const { return row == 0 ? x : (row == 1 ? y : z); }
-  template <class To> EXABRAGG_INLINE Matrix<To> as() const {
+  template <class To> [[nodiscard]] EXABRAGG_INLINE Matrix<To> as() const {
     return {x.template as<To>(), y.template as<To>(), z.template as<To>()};
   }
 };

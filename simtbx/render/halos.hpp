@@ -53,7 +53,7 @@ private:
   /// Stages each neighbour's place, in the units of y, and its w F² x exp(-x).
   EXABRAGG_INLINE void stage(const Scene& scene, const Encounter& encounter, const Part& part) {
     const Lattice& lattice = encounter.lattice;
-    const float strength =
+    const auto strength =
         physics::halo_strength<float>(part.symmetry, encounter.index.as<double>());
     Worker::share(part.neighbours.count, [&](int i) {
       const Miller step = lattice.stencil.step(part.neighbours.first + i);

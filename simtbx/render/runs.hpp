@@ -69,7 +69,8 @@ public:
     Worker::each([&](int l) { step_.set(l, to_indices * deflections[l]); });
   }
 
-  [[nodiscard]] EXABRAGG_INLINE float profile(int l, int channel, const device::Staged&) const {
+  [[nodiscard]] EXABRAGG_INLINE float profile(int l, int channel,
+                                              const device::Staged& /*staged*/) const {
     const double k = sources_[channel].k;
     const Vec3 offset = k * step_[l] - index_;
     const bool within_limit = k <= k_limit_[l];
