@@ -13,6 +13,7 @@ from exabragg._crystal import Crystal
 from exabragg._detector import Detector
 from exabragg._fit.fit import Fit
 from exabragg._fit.observation import Observation
+from exabragg._model import EV_TIMES_A
 from exabragg._shot import Shot
 from exabragg._structure_factors import StructureFactors
 from exabragg._unit_cell import standard_vectors
@@ -29,7 +30,7 @@ _SCALE = 0.01
 
 @dataclass
 class Resident:
-    """The f' and f" of the amplitudes' last two groups are parameters, at every eV."""
+    """The f' and f" of the amplitudes' last two groups are parameters, at every channel."""
 
     lattices: int
     model: StructureFactors | None
@@ -44,7 +45,8 @@ class Resident:
 
     def fit_to(self, observations: list[Observation]) -> Fit:
         sites = [group.name for group in self.amplitudes._groups[-2:]]
-        energies = np.arange(7070, 7171)
+        # On any other grid than the channels' own, an edge would differ from the exact mode's.
+        energies = np.sort(EV_TIMES_A / observations[0].beam.wavelengths_A)
         return Fit(self.detector, self.amplitudes, observations, sites=sites, energies_eV=energies)
 
     @cached_property
