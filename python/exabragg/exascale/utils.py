@@ -23,7 +23,8 @@ __all__ = ["ENERGY_CONV", "ensure_p1", "flexBeam_sim_colors", "get_xray_beams", 
 ENERGY_CONV = EV_TIMES_A
 """Energy in eV times wavelength in Å."""
 
-# The form factors that simtbx's helpers use, against sin θ / λ.
+# Knots of sin θ / λ and F. A script gets its image only with the curves that simtbx defines for
+# water and air (simtbx/nanoBragg/sim_data.py).
 _WATER = (
     *((0, 2.57), (0.0365, 2.58), (0.07, 2.8), (0.12, 5), (0.162, 8), (0.18, 7.32), (0.2, 6.75)),
     *((0.216, 6.75), (0.236, 6.5), (0.28, 4.5), (0.3, 4.3), (0.345, 4.36), (0.436, 3.77)),
