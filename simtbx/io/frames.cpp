@@ -7,6 +7,7 @@
 #include <array>
 #include <functional>
 #include <map>
+#include <optional>
 #include <regex>
 #include <system_error>
 
@@ -89,10 +90,14 @@ void set_filters(const Handle& properties, Compression compression, hid_t type) 
   }
 }
 
+hid_t stored_type(PixelType type) {
+  const std::array types{H5T_NATIVE_INT32, H5T_NATIVE_FLOAT, H5T_NATIVE_DOUBLE};
+  return types.at(static_cast<std::size_t>(type));
+}
+
 Dataset create_pixels(const Group& file, std::span<const std::int64_t> shape, PixelType type,
                       Compression compression) {
-  const std::array types{H5T_NATIVE_INT32, H5T_NATIVE_FLOAT, H5T_NATIVE_DOUBLE};
-  const hid_t stored = types.at(static_cast<std::size_t>(type));
+  const hid_t stored = stored_type(type);
   Extent chunk{1};
   Extent extent{0};
   for (const std::int64_t length : shape) {
@@ -203,6 +208,7 @@ std::vector<std::int64_t> frame_shape(const Detector& detector) {
 struct FrameWriter::Datasets {
   Group file;
   Dataset pixels;
+  std::optional<std::size_t> frame_bytes; ///< Where frames are not compressed.
   Dataset wavelength = create_growing(file, io::wavelength, H5T_NATIVE_DOUBLE, {256});
   Dataset spectrum = create_growing(file, io::spectrum, H5T_NATIVE_DOUBLE, {16, 32});
   Dataset weights = create_growing(file, io::weights, H5T_NATIVE_DOUBLE, {16, 32});
@@ -212,7 +218,14 @@ FrameWriter::FrameWriter(const std::filesystem::path& path, std::span<const std:
                          PixelType type, Compression compression) {
   Group file = create_file(path);
   Dataset frames = create_pixels(file, shape, type, compression);
-  datasets_ = std::make_unique<Datasets>(Datasets{std::move(file), std::move(frames)});
+  std::optional<std::size_t> frame_bytes;
+  if (compression == Compression::none) {
+    frame_bytes = H5Tget_size(stored_type(type));
+    for (const std::int64_t length : shape) {
+      *frame_bytes *= static_cast<std::size_t>(length);
+    }
+  }
+  datasets_ = std::make_unique<Datasets>(Datasets{std::move(file), std::move(frames), frame_bytes});
 }
 
 FrameWriter::FrameWriter(FrameWriter&&) noexcept = default;
@@ -223,6 +236,11 @@ void FrameWriter::append(std::span<const std::byte> chunk, const Beam& beam) {
   if (!datasets_) {
     throw std::logic_error("the file of frames is closed");
   }
+  if (const auto bytes = datasets_->frame_bytes; bytes && chunk.size() != *bytes) {
+    detail::refuse("a frame has ", chunk.size(), " bytes: give the ", *bytes,
+                   " of the file's shape and pixel type");
+  }
+  validate(beam);
   Extent extent = datasets_->pixels.extent();
   Extent start(extent.size(), 0);
   start[0] = extent[0]++;

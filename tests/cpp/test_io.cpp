@@ -25,6 +25,10 @@ TEST_CASE("a master shows the frames of its sources, and every handle is closed"
   for (std::size_t first = 0; first < values.size(); first += 6) {
     writer.append(std::as_bytes(std::span(values).subspan(first, 6)), Beam{{1.3}});
   }
+  // What is refused leaves no frame behind: below, there is no fourth.
+  const auto bytes = std::as_bytes(std::span(values));
+  CHECK_THROWS_AS(writer.append(bytes, Beam{{1.3}}), InputError);
+  CHECK_THROWS_AS(writer.append(bytes.first(24), Beam{{1.3, 1.4}, {1}}), InputError);
   writer.close();
   write_master(folder / "set.h5", std::vector<FrameSource>{{"part.h5", 2, 3}, {"part.h5", 0, 1}});
   describe_images(folder / "set.h5", detector, {});
