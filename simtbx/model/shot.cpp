@@ -2,6 +2,7 @@
 
 #include "simtbx/model/error.hpp"
 #include "simtbx/model/limits.hpp"
+#include "simtbx/physics/spot.hpp"
 
 #include <algorithm>
 
@@ -51,12 +52,43 @@ void validate_against(const Shot& shot, const Detector& detector) {
   }
 }
 
+/// A bound on the factor by which a negative B raises F², for reflections up to `q_max`.
+double sharpening(const Crystal& crystal, const StructureFactors& amplitudes, double q_max) {
+  const double at_edge = physics::debye_waller(crystal.b_factor_A2, {q_max, 0, 0});
+  if (at_edge < 1e6) {
+    return std::max(at_edge, 1.0);
+  }
+  // The list may end well within the detector's edge, and only now is that worth a search.
+  const Mat3 reciprocal_cell = inverse(crystal.cell());
+  const MillerBox& box = amplitudes.box();
+  double longest = 0;
+  for (int h = box.low.x; h <= box.high.x; ++h) {
+    for (int k = box.low.y; k <= box.high.y; ++k) {
+      for (int l = box.low.z; l <= box.high.z; ++l) {
+        if (const Miller index{h, k, l}; amplitudes.rows()[box.position(index)] >= 0) {
+          longest = std::max(longest, norm(reciprocal_cell * index.as<double>()));
+        }
+      }
+    }
+  }
+  return physics::debye_waller(crystal.b_factor_A2, {std::min(longest, q_max), 0, 0});
+}
+
+/// About the longest scattering vector that is rendered.
+double reach_of(const Shot& shot, const Detector& detector) {
+  const double edge =
+      detector.greatest_deflection(unit(shot.beam.direction(0)), shot.detector_shift_mm) /
+      std::ranges::min(shot.beam.wavelengths_A);
+  return shot.d_min_A ? std::min(edge, 1 / *shot.d_min_A) : edge;
+}
+
 /// Values past float32's range would come out as infinity.
 void validate_brightness(const Shot& shot, const Detector& detector,
                          const StructureFactors* amplitudes) {
   double electrons2 = 0;
   for (const Crystal& crystal : shot.lattices) {
-    electrons2 += crystal.scale * std::pow(crystal.cell_count() * amplitudes->largest(), 2);
+    electrons2 += crystal.scale * std::pow(crystal.cell_count() * amplitudes->largest(), 2) *
+                  sharpening(crystal, *amplitudes, reach_of(shot, detector));
   }
   for (const Background& background : shot.backgrounds) {
     electrons2 += background.molecules * std::pow(std::ranges::max(background.amplitudes), 2);
@@ -64,9 +96,10 @@ void validate_brightness(const Shot& shot, const Detector& detector,
   const double photons = electron_radius_squared_m2 * shot.beam.fluence_per_m2 * electrons2 *
                          detector.largest_solid_angle();
   if (photons > 1e37) {
-    refuse("a pixel could get ", photons,
-           " photons, which float32 cannot hold: lower "
-           "beam.fluence_per_m2, crystal.scale or background.molecules");
+    refuse(
+        "a pixel could get ", photons,
+        " photons, which float32 cannot hold: lower "
+        "beam.fluence_per_m2, crystal.scale or background.molecules, or raise crystal.b_factor_A2");
   }
 }
 

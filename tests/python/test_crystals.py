@@ -6,7 +6,8 @@ import pytest
 from scipy import special, stats
 from scipy.spatial.transform import Rotation
 
-from exabragg import Crystal, InputError
+import small_fits
+from exabragg import Crystal, Detector, InputError, Simulator
 from exabragg._job.loader import Job
 from small_jobs import write_job
 
@@ -123,3 +124,19 @@ def test_a_job_has_several_lattices_each_with_its_own_random_orientation(tmp_pat
     _, second, third = Job(job).shot(0).lattices
     assert vectors(second) == pytest.approx(vectors(crystal(orientation="random", seed=1)))
     assert vectors(third) == pytest.approx(vectors(crystal(orientation="random", seed=2)))
+
+
+@pytest.mark.filterwarnings("ignore:sampling is too coarse")
+def test_a_negative_b_is_refused_only_where_pixels_would_overflow():
+    beam, crystal = small_fits.shot(0)
+
+    def brightest(b_factor_A2, distance_mm, **sampling):
+        detector = Detector.named("square", size=48, pixel_size_mm=2, distance_mm=distance_mm)
+        simulator = Simulator(detector, small_fits.AMPLITUDES)
+        sharpened = crystal.replace(b_factor_A2=b_factor_A2)
+        return np.asarray(simulator.render(beam, sharpened, **sampling)).max()
+
+    with pytest.raises(InputError, match=r"raise crystal\.b_factor_A2"):
+        brightest(-500, 30)
+    for value in (brightest(-200, 30), brightest(-500, 180), brightest(-500, 30, d_min_A=4)):
+        assert 0 < value < np.inf
