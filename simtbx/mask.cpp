@@ -25,22 +25,22 @@ void compare(const Result& values, std::span<std::int32_t> mask, double threshol
 } // namespace
 
 Result Masker::mask(const Result& values) {
+  const auto slots = static_cast<std::int64_t>(values.size());
   return device::compute([&] {
-    const auto blank = masks_.take(static_cast<std::int64_t>(values.size()), ValueType::int32);
-    const auto mask = blank.values.as<std::int32_t>();
-    switch (values.type()) {
-    case ValueType::float32:
-      compare<float>(values, mask, threshold_);
-      break;
-    case ValueType::float64:
-      compare<double>(values, mask, threshold_);
-      break;
-    case ValueType::int32:
-      compare<std::int32_t>(values, mask, threshold_);
-      break;
-    }
-    device::fence();
-    return blank.result;
+    return masks_.filled(slots, ValueType::int32, [&](const device::Memory& memory) {
+      const auto mask = memory.as<std::int32_t>();
+      switch (values.type()) {
+      case ValueType::float32:
+        compare<float>(values, mask, threshold_);
+        break;
+      case ValueType::float64:
+        compare<double>(values, mask, threshold_);
+        break;
+      case ValueType::int32:
+        compare<std::int32_t>(values, mask, threshold_);
+        break;
+      }
+    });
   });
 }
 

@@ -3,6 +3,7 @@
 
 #include "simtbx/device/memory.hpp"
 
+#include <chrono>
 #include <vector>
 
 namespace exabragg {
@@ -54,6 +55,17 @@ public:
   };
 
   Blank take(std::int64_t slots, ValueType type);
+
+  /// The result that queue(values) fills, once that work is done, with the time that it took.
+  template <class Queue> Result filled(std::int64_t slots, ValueType type, const Queue& queue) {
+    const auto start = std::chrono::steady_clock::now();
+    Blank blank = take(slots, type);
+    queue(blank.values);
+    device::fence();
+    blank.result.render_seconds =
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    return blank.result;
+  }
 
 private:
   std::vector<std::shared_ptr<Result::Storage>> recent_;

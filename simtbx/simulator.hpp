@@ -9,7 +9,7 @@
 #include "simtbx/response/counter.hpp"
 #include "simtbx/result.hpp"
 
-#include <chrono>
+#include <algorithm>
 
 namespace exabragg {
 
@@ -96,15 +96,8 @@ public:
 private:
   [[nodiscard]] ValueType value_type() const { return value_type_of(mode_); }
 
-  /// The result that queue(values) fills.
-  template <class Queue> Result timed(ValueType type, Queue queue) {
-    const auto start = std::chrono::steady_clock::now();
-    ResultPool::Blank blank = results_.take(policy_.slot_count(), type);
-    queue(blank.values);
-    device::fence();
-    blank.result.render_seconds =
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    return blank.result;
+  template <class Queue> Result timed(ValueType type, const Queue& queue) {
+    return results_.filled(policy_.slot_count(), type, queue);
   }
 
   void fill(const render::Work& work, const MemoryPolicy auto& policy,
@@ -135,8 +128,7 @@ private:
     });
   }
 
-  /// Does what later shots with this kind of noise need not repeat, such as loading a GPU's
-  /// kernels.
+  /// Does what later shots with such noise need not repeat, such as loading a GPU's kernels.
   void prepare(const Noise& noise, Mode mode) {
     validate(noise);
     if (!counter_) {

@@ -1,7 +1,9 @@
 // Renders through the policy of rectangle.hpp. Exits with 0 if that gives the full image's values.
 #include "rectangle.hpp"
 
+#include <algorithm>
 #include <iostream>
+#include <vector>
 
 int main() try {
   using namespace exabragg;

@@ -3,6 +3,7 @@
 
 #include "python/bindings/casters.hpp"
 #include "python/bindings/gil.hpp"
+#include "python/bindings/rendering.hpp"
 #include "simtbx/fit/fit.hpp"
 
 namespace py = pybind11;
@@ -29,8 +30,6 @@ template <class Lists> Lists lists_of(const Arrays& arrays) {
   view(lists.planes, 4);
   return lists;
 }
-
-Mode mode_of(bool exact) { return exact ? Mode::exact : Mode::culled; }
 
 std::unique_ptr<Fit>
 make_fit(const Detector& detector, const std::shared_ptr<StructureFactors>& amplitudes,
@@ -75,8 +74,7 @@ void bind_fitting(py::module_& module) {
       .def(
           "images",
           [](Fit& fit, const Arrays& parameters) {
-            const Result result = fit.images(lists_of<fit::Parameters>(parameters));
-            return std::pair(result, result.render_seconds);
+            return with_seconds(fit.images(lists_of<fit::Parameters>(parameters)));
           },
           "parameters"_a, WithoutGil(), "The values, and the seconds that they took.")
       .def(

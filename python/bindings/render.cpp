@@ -3,6 +3,7 @@
 #include "python/bindings/dlpack.hpp"
 #include "python/bindings/fit.hpp"
 #include "python/bindings/gil.hpp"
+#include "python/bindings/rendering.hpp"
 #include "simtbx/mask.hpp"
 #include "simtbx/simulator.hpp"
 
@@ -21,7 +22,7 @@ struct AnySimulator {
 AnySimulator make_simulator(const Detector& detector,
                             const std::shared_ptr<StructureFactors>& amplitudes,
                             const std::optional<Array<std::int64_t>>& pixels, bool exact) {
-  const Mode mode = exact ? Mode::exact : Mode::culled;
+  const Mode mode = mode_of(exact);
   const ReleasedGil released;
   if (pixels) {
     return {Simulator<Whitelist>(detector, amplitudes, mode, records<std::int64_t>(*pixels))};
@@ -69,9 +70,8 @@ void bind_rendering(py::module_& module) {
       .def(
           "render",
           [](AnySimulator& any, const Shot& shot) {
-            const Result result =
-                std::visit([&](auto& one) { return one.render(shot); }, any.simulator);
-            return std::pair(result, result.render_seconds);
+            return with_seconds(
+                std::visit([&](auto& one) { return one.render(shot); }, any.simulator));
           },
           "shot"_a, WithoutGil(), "The values, and the seconds that they took.")
       .def(
@@ -80,9 +80,8 @@ void bind_rendering(py::module_& module) {
              std::int64_t number) {
             const auto values = records<double>(photons);
             const ReleasedGil released;
-            const Result result = std::visit(
-                [&](auto& one) { return one.count(values, noise, number); }, any.simulator);
-            return std::pair(result, result.render_seconds);
+            return with_seconds(std::visit(
+                [&](auto& one) { return one.count(values, noise, number); }, any.simulator));
           },
           "photons"_a, "noise"_a, "number"_a, "Like render, for given photons.");
 }

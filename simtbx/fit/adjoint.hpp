@@ -34,7 +34,7 @@ struct LatticeSums {
 /// The sums start at 0. Those by row and by channel may be empty, if they are not wanted.
 struct AdjointSums {
   std::span<const float> slopes; ///< By slot.
-  std::span<Matrix<float>> room; ///< One for each orientation.
+  std::span<Matrix<float>> room; ///< Scratch, one for each orientation.
   std::span<const int> groups;   ///< Whose f' and f" are fitted.
 
   std::span<LatticeSums> by_lattice;

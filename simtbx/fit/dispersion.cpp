@@ -14,11 +14,11 @@ struct Knot {
   double share_above;
 };
 
-Knot knot_of(std::span<const double> energies, double energy) {
-  // An energy at the grid's end must survive the trip to a wavelength and back.
-  if (energy < energies.front() * (1 - 1e-12) || energy > energies.back() * (1 + 1e-12)) {
+Knot knot_of(const Dispersion& table, double energy) {
+  if (!table.covers(energy)) {
     return {-1, 0};
   }
+  const std::vector<double>& energies = table.energies_eV;
   const auto above = std::upper_bound(energies.begin() + 1, energies.end() - 1, energy);
   return {static_cast<int>(above - energies.begin()) - 1,
           (energy - above[-1]) / (above[0] - above[-1])};
@@ -72,12 +72,13 @@ FittedDispersion::FittedDispersion(const SiteGrid& grid, std::size_t group_count
   for (const int group : grid.groups) {
     detail::require_within("sites: group", group, 0, static_cast<double>(group_count) - 1);
   }
-  validate(Dispersion{"the fitted sites", grid.energies_eV,
-                      std::vector<std::complex<double>>(energies_)});
+  const Dispersion table{"the fitted sites", grid.energies_eV,
+                         std::vector<std::complex<double>>(energies_)};
+  validate(table);
   std::vector<Knot> knots;
   knots.reserve(channels.size());
   for (const render::Channel& channel : channels) {
-    knots.push_back(knot_of(grid.energies_eV, eV_times_A * channel.k));
+    knots.push_back(knot_of(table, eV_times_A * channel.k));
   }
   groups_ = device::Memory::upload<int>("sites", grid.groups);
   knots_ = device::Memory::upload<Knot>("knots", knots);

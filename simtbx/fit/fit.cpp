@@ -10,6 +10,7 @@ namespace {
 using detail::refuse;
 using device::Memory;
 
+/// Shots are planned and rendered in at most so many batches, of at least so many shots.
 constexpr std::size_t batches = 12;
 constexpr std::size_t least_batch = 100;
 
@@ -77,7 +78,8 @@ template <class Use> void with_real(Mode mode, const Use& use) {
 
 void require_room(const Extent& extent, const StructureFactors& amplitudes, Mode mode) {
   // Indices, the member and the slope, then the Bragg photons and a reference.
-  const double pixel = 6 + sizeof(Member) + sizeof(float) + (mode == Mode::exact ? 16.0 : 8.0);
+  const double pixel = sizeof(PixelList::Offset) + sizeof(std::uint32_t) + sizeof(Member) +
+                       sizeof(float) + (mode == Mode::exact ? 16.0 : 8.0);
   const double box = sizeof(Box) + sizeof(BoxScore) + 2 * sizeof(Tile) + sizeof(Vec3) + 16;
   const double source = 64 + 36 * static_cast<double>(amplitudes.groups().size());
   const double bytes = pixel * extent.pixels + box * extent.boxes + source * extent.sources +
@@ -109,7 +111,7 @@ Fit::Fit(const Detector& detector, const std::shared_ptr<const StructureFactors>
       lattices_(detector, shots, work_.plan),
       dispersion_(settings.sites, amplitudes->groups().size(), work_.plan.channels),
       queues_("queues", work_.queues.size_bytes()),
-      slopes_("slopes", static_cast<std::size_t>(policy_.slot_count()) * sizeof(float)),
+      slopes_("slopes", pixel_count() * sizeof(float)),
       spreading_("orientations", work_.plan.orientations.size() * sizeof(render::Mat3f)) {
   work_.queues = queues_.as<render::Queue>();
   device::fence();
@@ -117,17 +119,14 @@ Fit::Fit(const Detector& detector, const std::shared_ptr<const StructureFactors>
 
 Result Fit::images(const Parameters& parameters) {
   return device::compute([&] {
-    const auto start = std::chrono::steady_clock::now();
-    ResultPool::Blank image = render(parameters);
-    if (!parameters.planes.empty() || !parameters.log_spot_scales.empty()) {
-      with_real(settings_.mode, [&]<class Real>(Real) {
-        paint(box_model(parameters), tally_.zeros<Tally>(1).data(), image.values.as<Real>());
-      });
-    }
-    device::fence();
-    image.result.render_seconds =
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    return image.result;
+    return results_.filled(policy_.slot_count(), value_type(), [&](const Memory& values) {
+      render(parameters, values);
+      if (!parameters.planes.empty() || !parameters.log_spot_scales.empty()) {
+        with_real(settings_.mode, [&]<class Real>(Real) {
+          paint(box_model(parameters), tally_.zeros<Tally>(1).data(), values.as<Real>());
+        });
+      }
+    });
   });
 }
 
@@ -137,7 +136,7 @@ double Fit::loss(const Parameters& parameters, const Gradients& gradients,
     const Measure measure = settings_.read_noise_photons ? Measure::gaussian : Measure::poisson;
     return differentiate(parameters, measure, nullptr, gradients);
   }
-  if (reference->size() != slopes_.as<float>().size() || reference->type() != value_type()) {
+  if (reference->size() != pixel_count() || reference->type() != value_type()) {
     refuse("the reference has ", reference->size(), " values: give images of this fit");
   }
   return differentiate(parameters, Measure::reference, reference, gradients);
@@ -146,8 +145,7 @@ double Fit::loss(const Parameters& parameters, const Gradients& gradients,
 void Fit::pull_back(const Parameters& parameters, std::span<const float> slopes,
                     const Gradients& gradients) {
   device::run([&] {
-    const std::size_t slots = slopes_.as<float>().size();
-    detail::require_count("the slopes", slopes.size(), slots, slots);
+    detail::require_count("the slopes", slopes.size(), pixel_count(), pixel_count());
     slopes_ = Memory::upload("slopes", slopes);
     differentiate(parameters, Measure::given, nullptr, gradients);
   });
@@ -155,6 +153,7 @@ void Fit::pull_back(const Parameters& parameters, std::span<const float> slopes,
 
 std::vector<BoxScore> Fit::scores(const Parameters& parameters) {
   return device::compute([&] {
+    // Asking for a gradient by box has the scores kept.
     std::vector<double> unused(observed_.box_count());
     loss(parameters, {.log_spot_scales = unused});
     const auto all = scores_.fetch<BoxScore>(unused.size());
@@ -180,13 +179,12 @@ template <class AnyLists> void Fit::validate_sizes(const AnyLists& lists) const 
   require("planes", lists.planes.size(), settings_.planes ? observed_.box_count() : 0);
 }
 
-ResultPool::Blank Fit::render(const Parameters& parameters) {
+void Fit::render(const Parameters& parameters, const Memory& values) {
   validate_sizes(parameters);
   if (parameters.shots.empty() || parameters.dispersion.size() != dispersion_.size()) {
     refuse("parameters are missing: give those of each shot, and f' and f\" of each site");
   }
-  ResultPool::Blank image = results_.take(policy_.slot_count(), value_type());
-  image.values.clear();
+  values.clear();
   dispersion_.replace(work_.scene, parameters.dispersion);
   std::vector<double> factors(parameters.log_amplitudes.size());
   std::ranges::transform(parameters.log_amplitudes, factors.begin(),
@@ -201,11 +199,9 @@ ResultPool::Blank Fit::render(const Parameters& parameters) {
     render::Work work = work_;
     work.lit_tiles = work.lit_tiles.first(indexing.tiles.size());
     queues_.clear();
-    with_real(settings_.mode, [&]<class Real>(Real) {
-      render::accumulate(work, indexing, image.values.as<Real>());
-    });
+    with_real(settings_.mode,
+              [&]<class Real>(Real) { render::accumulate(work, indexing, values.as<Real>()); });
   }
-  return image;
 }
 
 BoxModel Fit::box_model(const Parameters& parameters) {
@@ -215,7 +211,8 @@ BoxModel Fit::box_model(const Parameters& parameters) {
 
 double Fit::compare(const Parameters& parameters, Measure measure, const Result* reference,
                     bool kept) {
-  const ResultPool::Blank bragg = render(parameters);
+  const ResultPool::Blank bragg = results_.take(policy_.slot_count(), value_type());
+  render(parameters, bragg.values);
   const bool own = measure != Measure::given;
   const Scoring scoring{measure,
                         physics::square(settings_.read_noise_photons.value_or(0)),

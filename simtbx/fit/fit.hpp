@@ -47,7 +47,7 @@ public:
 
   /// The memory of one result of images(), with the policy's indices and sort order.
   [[nodiscard]] std::size_t policy_bytes() const {
-    return slopes_.as<float>().size() * size_of(value_type()) + policy_.index_bytes();
+    return pixel_count() * size_of(value_type()) + policy_.index_bytes();
   }
 
 private:
@@ -56,9 +56,12 @@ private:
       const std::vector<Shot>& shots);
 
   [[nodiscard]] ValueType value_type() const { return value_type_of(settings_.mode); }
+  [[nodiscard]] std::size_t pixel_count() const {
+    return static_cast<std::size_t>(policy_.slot_count());
+  }
   template <class AnyLists> void validate_sizes(const AnyLists& lists) const;
-  /// Queues the Bragg photons.
-  ResultPool::Blank render(const Parameters& parameters);
+  /// Queues setting `values` to the Bragg photons.
+  void render(const Parameters& parameters, const device::Memory& values);
   BoxModel box_model(const Parameters& parameters);
   /// Sets the slopes and, if they are `kept`, the scores.
   double compare(const Parameters& parameters, Measure measure, const Result* reference, bool kept);

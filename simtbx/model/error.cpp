@@ -25,6 +25,9 @@ void require_direction(std::string_view key, Vec3 value) {
 }
 
 void require_count(std::string_view key, std::size_t count, std::size_t least, std::size_t most) {
+  if (least == most && count != least) {
+    refuse(key, " has ", count, " entries: give ", least);
+  }
   if (count < least || count > most) {
     refuse(key, " has ", count, " entries: give from ", least, " to ", most);
   }

@@ -39,6 +39,12 @@ MillerBox bounding_box(std::span<const Miller> indices) {
 
 } // namespace
 
+bool Dispersion::covers(double energy_eV) const {
+  // An energy at a table's end must survive the trip to a wavelength and back.
+  return energy_eV >= energies_eV.front() * (1 - 1e-12) &&
+         energy_eV <= energies_eV.back() * (1 + 1e-12);
+}
+
 std::complex<double> Dispersion::at(double energy_eV, std::size_t& interval) const {
   if (energy_eV < energies_eV[interval] || energy_eV >= energies_eV[interval + 1]) {
     const auto inner = energies_eV.begin() + 1;
@@ -140,15 +146,12 @@ void StructureFactors::require_covers(const Beam& beam) const {
   }
   const auto [shortest, longest] = std::ranges::minmax(beam.wavelengths_A);
   for (const Dispersion& group : groups_) {
-    // An energy at a table's end must survive the trip to a wavelength and back.
-    const double low = group.energies_eV.front() * (1 - 1e-12);
-    const double high = group.energies_eV.back() * (1 + 1e-12);
-    if (eV_times_A / longest >= low && eV_times_A / shortest <= high) {
+    if (group.covers(eV_times_A / longest) && group.covers(eV_times_A / shortest)) {
       continue;
     }
     for (std::size_t source = 0; source < sources; ++source) {
       const double energy = eV_times_A / beam.wavelengths_A[source];
-      if (beam.weight(source) > 0 && (energy < low || energy > high)) {
+      if (beam.weight(source) > 0 && !group.covers(energy)) {
         refuse("beam.wavelengths_A = ", beam.wavelengths_A[source], " is ", energy,
                " eV, but f' and f\" of ", group.name, " are known from ", group.energies_eV.front(),
                " to ", group.energies_eV.back(), " eV: stay within them, or give a wider table");

@@ -19,6 +19,7 @@ struct Dispersion {
   std::vector<double> energies_eV{}; ///< Strictly rising.
   std::vector<std::complex<double>> values{};
 
+  [[nodiscard]] bool covers(double energy_eV) const;
   /// The energy must be within the table. `interval` is a guess at the place of the last energy
   /// that is not above it, and is set to that place.
   [[nodiscard]] std::complex<double> at(double energy_eV, std::size_t& interval) const;

@@ -46,8 +46,8 @@ EXABRAGG_INLINE float power_of_two(float x) {
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
   return result;
 #else
-  constexpr float rounder =
-      12582912; // Adding 1.5 x 2²³ leaves the nearest integer in the low bits.
+  // Adding 1.5 x 2²³ leaves the nearest integer in the low bits.
+  constexpr float rounder = 12582912;
   const float rounded = x + rounder;
   const float fraction = polynomial(x - (rounded - rounder), 1, 0.693146978, 0.240222421,
                                     0.0555073374, 0.00967151266, 0.00132647269);
@@ -81,7 +81,7 @@ EXABRAGG_INLINE float cos_pi(float x) {
   return polynomial(x * x, 1, -4.93479552, 4.05845134, -1.33209386, 0.220080652);
 }
 
-/// 1 / x and √x, for x that is neither subnormal nor within a factor 4 of overflow.
+/// 1 / x, 1 / √x and √x, for x that is neither subnormal nor within a factor 4 of overflow.
 EXABRAGG_INLINE double reciprocal(double x) { return 1 / x; }
 EXABRAGG_INLINE float reciprocal(float x) {
 #ifdef __CUDA_ARCH__
@@ -108,6 +108,22 @@ EXABRAGG_INLINE float root(float x) {
 #else
   return std::sqrt(x);
 #endif
+}
+
+/// atanh(x) - x, for |x| <= 1/4.
+EXABRAGG_INLINE float atanh_excess(float x) {
+  return x * x * x * polynomial(x * x, 1 / 3., 1 / 5., 1 / 7., 1 / 9., 1 / 11., 1 / 13.);
+}
+
+/// ln x, for x > 0 that is not subnormal. Unlike the library's, it vectorises.
+EXABRAGG_INLINE float logarithm(float x) {
+  constexpr std::int32_t root_half = 0x3F3504F3;
+  const auto bits = std::bit_cast<std::int32_t>(x);
+  const std::int32_t exponent = (bits - root_half) >> 23;
+  const auto near_one = std::bit_cast<float>(bits - exponent * (1 << 23));
+  const float ratio = (near_one - 1) * reciprocal(near_one + 1);
+  return std::fma(static_cast<float>(exponent), static_cast<float>(1 / log2_e),
+                  2 * (ratio + atanh_excess(ratio)));
 }
 
 } // namespace exabragg::physics

@@ -57,8 +57,8 @@ EXABRAGG_INLINE float probability(double k, double mean) {
   const auto excess = static_cast<float>(k + 1 - mean);
   const float per_mean = physics::reciprocal(static_cast<float>(mean));
   const float ratio = excess * physics::reciprocal(n + static_cast<float>(mean));
-  const float near = excess * ratio + 2 * n * atanh_excess(ratio);
-  const float far = n * logarithm(n * per_mean) - excess;
+  const float near = excess * ratio + 2 * n * physics::atanh_excess(ratio);
+  const float far = n * physics::logarithm(n * per_mean) - excess;
   const float deviance = std::abs(ratio) < 0.25F ? near : far;
   return physics::decay(deviance + stirling_remainder(n)) * per_mean *
          physics::root(n * static_cast<float>(0.5 / pi));

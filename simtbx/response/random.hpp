@@ -2,6 +2,7 @@
 // generator is Philox4x32-10 (Salmon, Moraes, Dror and Shaw, SC 2011).
 #pragma once
 
+#include "simtbx/model/limits.hpp"
 #include "simtbx/response/lanes.hpp"
 
 namespace exabragg::response {
@@ -62,25 +63,9 @@ EXABRAGG_INLINE float uniform(std::uint32_t word) {
   return (static_cast<float>(static_cast<std::int32_t>(word >> 1)) + 0.5F) * 0x1p-31F;
 }
 
-/// atanh(x) - x, for |x| <= 1/4.
-EXABRAGG_INLINE float atanh_excess(float x) {
-  return x * x * x * physics::polynomial(x * x, 1 / 3., 1 / 5., 1 / 7., 1 / 9., 1 / 11., 1 / 13.);
-}
-
-/// ln x, for x > 0 that is not subnormal. Unlike the library's, it vectorises.
-EXABRAGG_INLINE float logarithm(float x) {
-  constexpr std::int32_t root_half = 0x3F3504F3;
-  const auto bits = std::bit_cast<std::int32_t>(x);
-  const std::int32_t exponent = (bits - root_half) >> 23;
-  const auto near_one = std::bit_cast<float>(bits - exponent * (1 << 23));
-  const float ratio = (near_one - 1) * physics::reciprocal(near_one + 1);
-  return std::fma(static_cast<float>(exponent), static_cast<float>(1 / physics::log2_e),
-                  2 * (ratio + atanh_excess(ratio)));
-}
-
 /// A standard normal number, by Box and Muller's method. It reaches 6.6.
 EXABRAGG_INLINE double normal(std::uint32_t first, std::uint32_t second) {
-  const float radius = physics::root(-2 * logarithm(uniform(first)));
+  const float radius = physics::root(-2 * physics::logarithm(uniform(first)));
   const float cosine = physics::cos_pi(uniform(second) / 2);
   return (second & 1) == 0 ? radius * cosine : -radius * cosine;
 }
