@@ -241,6 +241,8 @@ def test_what_is_not_applied_gets_a_warning():
         ({}, {"images": ["a.h5"]}, "give the path of a file"),
         ({}, {"images": "a.refl"}, "cannot read it as HDF5"),
         ({}, {"images": "plain.h5"}, r"plain\.h5 is not NXmx"),
+        ({}, {"images": True, "beam": [1.3]}, "give a dictionary of arguments for Beam"),
+        ({}, {"images": True, "beam": {"energy": 9e3}}, "a key of beam.*energy_eV"),
         ({}, {"images": True, "gain": 0}, "gain = 0"),
         ({}, {"images": True, "gain": np.ones(5)}, "the detector's shape"),
         ({}, {"images": True, "experiments": [0, 0]}, "give each once"),

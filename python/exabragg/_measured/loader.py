@@ -11,21 +11,19 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from exabragg._beam import Beam
-from exabragg._borrowed import with_wavelength
 from exabragg._checks import integer_within, refuse_unused
 from exabragg._crystal import Crystal
 from exabragg._detector import Detector
 from exabragg._fit.observation import Observation
 from exabragg._layout import has_pixels
+from exabragg._measured.calibration import Calibration
+from exabragg._measured.models import beam_of, crystal_of, require_arguments
 from exabragg._measured.sources import Images, KeptShoeboxes, image_of
 from exabragg._model import InputError
 from exabragg._readers.expt import Experiment, read_experiments
 from exabragg._readers.refl import Reflections
-from exabragg._spectrum import Spectrum
-from exabragg._values import Floats, Integers, PathLike, integers, note, number, warn
+from exabragg._values import Integers, PathLike, integers, note, warn
 
-_FLUENCE_PER_M2 = 1e24
-"""DIALS knows none, and a fit's scales take up whatever is given."""
 _SAME_PLACE_PX = 0.1
 
 
@@ -53,15 +51,14 @@ class Loader:
     def __init__(
         self, expt: PathLike, refl: PathLike, detector: Detector, options: Options
     ) -> None:
+        require_arguments("beam", options.beam, Beam)
+        require_arguments("crystal", options.crystal, Crystal)
         margin = integer_within("margin_px", options.margin_px, 0, 1000)
         if options.images is None:
             unused = {"margin_px": margin or None, "channel_width_eV": options.channel_width_eV}
             refuse_unused("Shoeboxes", "without images", **unused)
         self._options, self._detector, self._layout = options, detector, detector._layout
-        self._gain = self._correction("gain", options.gain)
-        self._pedestal = self._correction("pedestal", options.pedestal)
-        if self._gain is not None and not np.any(self._gain > 0):
-            raise InputError(f"gain = {reprlib.repr(options.gain)}: give counts per photon, over 0")
+        self._calibration = Calibration(self._layout, options.gain, options.pedestal)
         self._expt, self._experiments = expt, read_experiments("expt", expt)
         table = Reflections("refl", refl)
         self._table_source = table.source
@@ -120,7 +117,9 @@ class Loader:
             values, spectrum = self._source.read(experiment, pixels)
         else:
             values, spectrum = self._source.read(rows, boxes)
-        photons = self._photons(pixels, values)
+        photons = self._calibration.photons(
+            pixels, values, self._readout, raw=isinstance(self._source, Images)
+        )
         mask = np.isfinite(photons) & ~_among(pixels, self._masked)
         mask &= ~_among(pixels, self._pixels_of_other_lattices(position))
         kept = _each_once(pixels, mask)
@@ -129,8 +128,8 @@ class Loader:
             return None
         rows, numbers = np.unique(owners[kept], return_inverse=True)
         observation = Observation(
-            beam=self._beam(experiment, spectrum),
-            crystal=self._crystal(experiment),
+            beam=beam_of(experiment, self._options.beam, spectrum, self._options.channel_width_eV),
+            crystal=crystal_of(experiment, self._options.crystal),
             pixels=pixels[kept],
             photons=np.where(mask, photons, 0)[kept],
             mask=mask[kept],
@@ -159,59 +158,11 @@ class Loader:
                 "which a fit uses for every shot: refine the stills with one detector"
             )
 
-    def _photons(self, pixels: Integers, values: Floats) -> Floats:
-        """NaN where a value is not trusted."""
-        least, greatest, gain, pedestal = self._readout[self._layout.address(pixels)[0]].T
-        gain = np.where(gain > 0, gain, 1)
-        counts = values
-        if isinstance(self._source, KeptShoeboxes):
-            counts, gain, pedestal = values * gain + pedestal, np.ones(()), np.zeros(())
-        trusted = (least >= greatest) | ((least <= counts) & (counts <= greatest))
-        gain, pedestal = _at(self._gain, pixels, gain), _at(self._pedestal, pixels, pedestal)
-        return (values - pedestal) / np.where(trusted & (gain > 0), gain, np.nan)
-
-    def _correction(self, key: str, given: ArrayLike | None) -> NDArray[Any] | None:
-        """One number, or one for each pixel."""
-        if given is None:
-            return None
-        if np.ndim(given) == 0:
-            return np.array(number(key, given))  # type: ignore[arg-type]
-        return np.concatenate(list(self._layout.split(key, np.asarray(given))), axis=None)
-
     def _pixels_of_other_lattices(self, position: int) -> Integers:
         """An observation has one lattice, so it cannot explain the spots of another."""
         others = self._lattices_of_image[image_of(self._experiments[position]) or position]
         rows = [row for other in others if other != position for row in self._rows[other]]
         return self._layout.pixels_once(self._boxes[rows])
-
-    def _beam(self, experiment: Experiment, spectrum: Spectrum | None) -> Beam:
-        given = dict(self._options.beam)
-        if "photons" not in given:
-            given.setdefault("fluence_per_m2", _FLUENCE_PER_M2)
-        width_eV = self._options.channel_width_eV
-        own = given.keys() & {"energy_eV", "wavelength_A", "wavelengths_A", "spectrum"}
-        if own or spectrum is None or np.ptp(spectrum.energies_eV) == 0:
-            reason = f"for {experiment.source}, which takes no spectrum from its image"
-            refuse_unused("Shoeboxes", reason, channel_width_eV=width_eV)
-        else:
-            given["spectrum"] = (
-                spectrum if width_eV is None else spectrum.rebinned(channel_width_eV=width_eV)
-            )
-        return Beam(**with_wavelength(experiment.source, experiment.beam(), given))
-
-    def _crystal(self, experiment: Experiment) -> Crystal:
-        given = dict(self._options.crystal)
-        size_A, mosaicity_deg = experiment.mosaic_estimates()
-        if size_A > 0 and "cells" not in given:
-            given.setdefault("domain_size_A", size_A)
-        if mosaicity_deg > 0 and "mosaic_rotations" not in given:
-            given.setdefault("mosaic_spread_deg", mosaicity_deg)
-        if not given.keys() & {"cells", "domain_size_A"}:
-            raise InputError(
-                f"{experiment.source} has no estimate of the domain size: "
-                'give one, as in crystal={"domain_size_A": 1000}'
-            )
-        return Crystal(**experiment.crystal() | given)
 
 
 def _rows_by_experiment(
@@ -236,12 +187,6 @@ def _rows_by_experiment(
             "experiments: give two files of one run of DIALS"
         )
     return [by_id.get(id_, rows[:0]) for id_ in wanted]
-
-
-def _at(correction: NDArray[Any] | None, pixels: Integers, default: Floats) -> Floats:
-    if correction is None:
-        return default
-    return np.asarray(correction[pixels] if correction.ndim else correction, np.float64)
 
 
 def _among(pixels: Integers, rising: Integers) -> NDArray[np.bool_]:
