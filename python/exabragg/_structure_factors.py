@@ -22,7 +22,7 @@ from exabragg._amplitudes.symmetry import INDEX_BITS, Indices, Symmetry, keys
 from exabragg._amplitudes.transform import Parts, model_parts
 from exabragg._checks import number_within, refuse_unused
 from exabragg._model import InputError
-from exabragg._values import Floats, Integers, PathLike, instance, integers, number
+from exabragg._values import Floats, Integers, PathLike, instance, integers, number, one_or_many
 
 
 class StructureFactors:
@@ -84,7 +84,7 @@ class StructureFactors:
             column: A label such as "FP", or two such as "I(+),I(-)" or "F,DANO".
             unit_cell, space_group: In place of the file's.
         """
-        paths = list(path) if isinstance(path, Iterable) and not isinstance(path, str) else [path]
+        paths = one_or_many(path)
         if not paths:
             raise InputError("structure_factors.files is empty: give one, or one for each source")
         if not isinstance(column, str | Sequence | None):
@@ -123,8 +123,7 @@ class StructureFactors:
             solvent_b_factor_A2: The bulk solvent's B_sol.
             unit_cell, space_group: In place of the file's. The atoms keep their places in Å.
         """
-        listed = sites if isinstance(sites, Iterable) and not isinstance(sites, str) else [sites]
-        chosen = [instance("structure_factors.sites", each, Sites) for each in listed]
+        chosen = [instance("structure_factors.sites", each, Sites) for each in one_or_many(sites)]
         options = {
             "d_min_A": resolution_limit(d_min_A),
             "b_factor_A2": number("structure_factors.b_factor_A2", b_factor_A2),

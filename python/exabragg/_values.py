@@ -5,7 +5,7 @@ import logging
 import os
 import reprlib
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, partial
 from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
@@ -92,6 +92,11 @@ def instance(key: str, value: object, kind: type[T]) -> T:
     if not isinstance(value, kind):
         raise InputError(f"{key} = {reprlib.repr(value)}: give an exabragg.{kind.__name__}")
     return value
+
+
+def one_or_many(given: object) -> list[Any]:
+    """The items of an iterable, or else the one thing that is given. A text is one thing."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 class Value:

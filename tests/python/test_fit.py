@@ -201,6 +201,15 @@ def test_an_objective_has_the_gradient_of_its_value_with_a_restraint(shots):
     assert objective(x)[1] @ direction == pytest.approx((up - down) / 2e-2, rel=1e-4)
 
 
+def test_a_step_that_overflows_the_model_gets_a_high_loss_that_points_back(shots):
+    objective = Fit(DETECTOR, AMPLITUDES, shots[:1]).objective(["log_scale"])
+    at_start, _ = objective(objective.x0)
+    far = 99 / objective.parameters([1.0])["log_scale"]
+    loss, gradient = objective(far)
+    assert at_start < loss < np.inf
+    assert gradient @ far > 0
+
+
 def test_a_box_with_a_stray_spot_is_found_and_masked(shots):
     photons = shots[1].photons + 300 * np.isin(shots[1].pixels, [0, 1, SIDE])
     fit = Fit(DETECTOR, AMPLITUDES, [shots[0], shots[1].replace(photons=photons)])
@@ -323,6 +332,7 @@ def test_wrong_observations_and_options_are_refused(shots, changes, options, mes
         ({"log_scale": [0, 0]}, "give 1 numbers"),
         ({"log_scale": [np.nan]}, "log_scale = nan"),
         ({"unit_cell": [[20, 20, 20, 10, 10, 90]]}, "enclose a volume"),
+        ({"log_scale": [99]}, "more photons than float32"),
         ([0], "give a dictionary"),
     ],
 )

@@ -9,9 +9,9 @@ from exabragg._values import Floats
 
 
 class Cells:
-    """Rows a, b, c are those of the standard setting, turned by `settings` and then further."""
+    """Rows a, b, c are those of the standard setting, turned by `orientations`, then further."""
 
-    def __init__(self, settings: Floats, unit_cells: Floats, rotations_deg: Floats) -> None:
+    def __init__(self, orientations: Floats, unit_cells: Floats, rotations_deg: Floats) -> None:
         self._lengths, self._angles = unit_cells[:, :3], np.radians(unit_cells[:, 3:])
         self._cosines = cosines_of(self._angles)
         enclosing = ((self._angles > 0) & (self._angles < np.pi) & (self._lengths > 0)).all(axis=1)
@@ -27,7 +27,7 @@ class Cells:
         later = z @ y
         # Each turn's axis, where the later ones have taken it.
         self._axes = np.stack([later[:, :, 0], z[:, :, 1], z[:, :, 2]], axis=1)
-        self._turns = later @ x @ settings
+        self._turns = later @ x @ orientations
         self._directions = np.linalg.cholesky(self._cosines)
         self.vectors: Floats = self._lengths[:, :, np.newaxis] * self._directions @ self._turns.mT
 

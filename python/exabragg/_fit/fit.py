@@ -22,7 +22,7 @@ from exabragg._fit.shared import Shared
 from exabragg._model import InputError
 from exabragg._simulator import Result
 from exabragg._structure_factors import StructureFactors
-from exabragg._values import Floats, instance, numbers, optional_number
+from exabragg._values import Floats, instance, numbers, one_or_many, optional_number
 
 if TYPE_CHECKING:
     import torch
@@ -180,7 +180,7 @@ class Fit:
             parameters: Where these start, and the values of the others.
             restraint: Takes parameters, and gives a term of the loss and its gradients by name.
         """
-        listed = free if isinstance(free, Iterable) and not isinstance(free, str) else [free]
+        listed = one_or_many(free)
         names = list(dict.fromkeys(choice("free", name, self._shapes) for name in listed))
         if not names:
             raise InputError(f"free is empty: give some of {', '.join(self._shapes)}")
@@ -247,6 +247,11 @@ class Fit:
                 gradient[self._mine[KINDS[name].owner]] = mine[name]
 
         total = self._ranks.sum(ends[-1], fill)
+        if slopes is None and not np.isfinite(total).all():
+            raise InputError(
+                "at these parameters the model has more photons than float32 can hold: "
+                "give lower scales, or a higher b_factor_A2"
+            )
         return float(total[0]), split(total)
 
 

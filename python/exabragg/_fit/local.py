@@ -88,7 +88,7 @@ class Local:
         )
         self._shared = shared
         self._crystals = [shot.lattices[0] for shot in shots]
-        self._settings = np.array([orientation_of(each._cell) for each in self._crystals])
+        self._orientations = np.array([orientation_of(each._cell) for each in self._crystals])
         self.start: Parameters = {
             "log_scale": np.zeros(count),
             "b_factor_A2": np.array([each.b_factor_A2 for each in self._crystals]),
@@ -156,7 +156,7 @@ class Local:
         ]
 
     def _cells(self, parameters: Parameters) -> Cells:
-        return Cells(self._settings, parameters["unit_cell"], parameters["rotation_deg"])
+        return Cells(self._orientations, parameters["unit_cell"], parameters["rotation_deg"])
 
     def _lists(self, parameters: Parameters, cells: Cells) -> list[Floats]:
         vectors = cells.vectors + self._rounding

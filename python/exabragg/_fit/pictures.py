@@ -24,7 +24,7 @@ def draw_pairs(
     from PIL import Image, ImageDraw
 
     observed = np.where(observation.mask, observation.photons, np.nan)
-    peaks = np.full(observation.boxes.max(initial=-1) + 1, -np.inf)
+    peaks = np.full(observation._box_count, -np.inf)
     np.fmax.at(peaks, observation.boxes, observed)
     brightest = np.argsort(-peaks, kind="stable")[:most]
     chosen = np.sort(brightest[np.isfinite(peaks[brightest])])

@@ -1,8 +1,7 @@
 """The parameters that all shots share: f' and f" of some sites, and factors on the amplitudes."""
 
 import reprlib
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,11 +10,12 @@ from exabragg._amplitudes.symmetry import Symmetry, from_keys, keys
 from exabragg._fit.kinds import Parameters
 from exabragg._model import InputError
 from exabragg._structure_factors import StructureFactors
-from exabragg._values import numbers
+from exabragg._values import numbers, one_or_many
 
 
 class Shared:
-    """
+    """Where those parameters start, and what they refer to.
+
     Attributes:
         groups: The place of each fitted site among the amplitudes' groups.
         reflections: One of each set that symmetry makes equivalent.
@@ -48,9 +48,7 @@ class Shared:
 
 def _groups_named(amplitudes: StructureFactors, sites: Sequence[str]) -> list[int]:
     names = [group.name for group in amplitudes._groups]
-    listed: list[Any] = (
-        list(sites) if isinstance(sites, Iterable) and not isinstance(sites, str) else [sites]
-    )
+    listed = one_or_many(sites)
     for site in listed:
         if not isinstance(site, str) or site not in names or listed.count(site) > 1:
             remedy = (
