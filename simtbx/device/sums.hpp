@@ -22,17 +22,21 @@ template <class Real> EXABRAGG_INLINE Vector<Real> sum_over_threads(Vector<Real>
   return {sum_over_threads(v.x), sum_over_threads(v.y), sum_over_threads(v.z)};
 }
 
-EXABRAGG_INLINE float sum_over_lanes(const PerLane<float>& values) {
-#ifdef __CUDA_ARCH__
-  return sum_over_threads(values[0]);
-#else
-  float sum = 0;
-#pragma omp simd reduction(+ : sum)
-  for (int l = 0; l < lanes_per_thread; ++l) {
-    sum += values[l];
+/// An OpenMP reduction would let each inlined copy add in an order of its own.
+template <std::size_t count> EXABRAGG_INLINE float sum_by_halves(std::array<float, count> values) {
+  if constexpr (count == 1) {
+    return values[0];
+  } else {
+    std::array<float, count / 2> halved;
+    for (std::size_t i = 0; i < count / 2; ++i) {
+      halved[i] = values[i] + values[i + count / 2];
+    }
+    return sum_by_halves(halved);
   }
-  return sum;
-#endif
+}
+
+EXABRAGG_INLINE float sum_over_lanes(const PerLane<float>& values) {
+  return sum_over_threads(sum_by_halves(values));
 }
 
 EXABRAGG_INLINE Vector<float> sum_over_lanes(const VectorPerLane<float>& v) {

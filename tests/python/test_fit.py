@@ -245,6 +245,18 @@ def test_torch_differentiates_the_loss_and_a_loss_of_its_own(shots):
             assert error < 1e-5 * np.abs(gradient).max(), name
 
 
+def test_a_shot_adds_the_same_gradient_wherever_it_stands(shots):
+    def gradients(observations):
+        fit = Fit(DETECTOR, AMPLITUDES, observations, **SITES)
+        return fit.loss_and_gradient(fit.start)[1]
+
+    alone = [gradients([shot]) for shot in shots]
+    together = gradients([*shots, *shots[::-1]])
+    for name in ("f_prime", "f_double_prime", "log_amplitude"):
+        expected = 2 * sum(each[name] for each in alone)
+        assert np.abs(together[name] - expected).max() < 1e-12 * np.abs(expected).max(), name
+
+
 RANKS = """
 import numpy as np, pytest
 from mpi4py import MPI
