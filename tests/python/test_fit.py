@@ -282,6 +282,12 @@ with pytest.raises(InputError, match="rank 1: crystal.cells"):
     two.loss({"log_domain_size": [[0, 0, 0]] * 3 + [[-9, 0, 0]]})
 with pytest.raises(InputError, match="rank 1: observations"):
     Fit(DETECTOR, AMPLITUDES, shots[: 1 - world.rank], communicator=world)
+with pytest.raises(RuntimeError, match="rank 1: IndexError"):
+    Fit(DETECTOR, AMPLITUDES, (shots[4 * world.rank] for _ in range(2)), communicator=world)
+if world.rank:
+    two._local = None
+with pytest.raises(RuntimeError, match="rank 1: AttributeError"):
+    two.loss()
 """
 
 

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class Ranks:
-    """Wrong input on one rank is raised on all, so that none waits for ever."""
+    """A failure on one rank is raised on all, so that none waits for ever."""
 
     def __init__(self, communicator: "Intracomm | None") -> None:
         if communicator is not None and not hasattr(communicator, "Allreduce"):
@@ -31,15 +31,13 @@ class Ranks:
         """What `work` gives on each rank."""
         if self._communicator is None:
             return [work()]
+        mine, failure = None, None
         try:
-            mine: T | InputError = work()
-        except InputError as error:
-            mine = InputError(f"rank {self.rank}: {error}")
-        results: list[T] = self._communicator.allgather(mine)
-        for result in results:
-            if isinstance(result, InputError):
-                raise result
-        return results
+            mine = work()
+        except Exception as error:
+            failure = error
+        self._share(self._communicator, failure)
+        return self._communicator.allgather(mine)
 
     def sum(self, size: int, fill: Callable[[Floats], None]) -> Floats:
         """The sum over the ranks of `size` numbers, which `fill` gets as zeros: one reduction."""
@@ -50,11 +48,21 @@ class Ranks:
         failure = None
         try:
             fill(mine[:size])
-        except InputError as error:
+        except Exception as error:
             mine[size], failure = 1, error
         total = np.empty_like(mine)
         self._communicator.Allreduce(mine, total)
         if total[size]:
-            failures = self._communicator.allgather(failure and f"rank {self.rank}: {failure}")
-            raise InputError(next(filter(None, failures)))
+            self._share(self._communicator, failure)
         return total[:size]
+
+    def _share(self, communicator: "Intracomm", failure: Exception | None) -> None:
+        """Raises the first rank's failure, if any has one."""
+        mine: Exception | None = None
+        if isinstance(failure, InputError):
+            mine = InputError(f"rank {self.rank}: {failure}")
+        elif failure is not None:  # It might not survive pickling.
+            mine = RuntimeError(f"rank {self.rank}: {type(failure).__name__}: {failure}")
+        for each in communicator.allgather(mine):
+            if each is not None:
+                raise each from failure
