@@ -31,11 +31,16 @@ class Whitelist:
         miller_indices: Those of each box, where they are known.
     """
 
+    pixels: Integers
+    boxes: Integers | None = None
+    miller_indices: Integers | None = None
+    _layout: Layout | None = None
+
     def __init__(self, pixels: ArrayLike) -> None:
-        self.pixels = integers("pixels", pixels, -1)
-        self.boxes: Integers | None = None
-        self.miller_indices: Integers | None = None
-        self._layout: Layout | None = None
+        vars(self).update(pixels=integers("pixels", pixels, -1))
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"a Whitelist cannot change: make a new one to set {name}")
 
     def __len__(self) -> int:
         return len(self.pixels)
@@ -145,7 +150,9 @@ class Whitelist:
         if outside := np.count_nonzero(has_pixels(boxes) & ~has_pixels(clipped)):
             warn(f"{key}: {outside} of {len(boxes)} boxes miss their panel; is the detector right?")
         whitelist = cls(layout.pixels_once(clipped))
-        whitelist.boxes = integers(key, clipped, -1, 5)
-        whitelist.miller_indices = None if indices is None else integers(key, indices, -1, 3)
-        whitelist._layout = layout
+        vars(whitelist).update(
+            boxes=integers(key, clipped, -1, 5),
+            miller_indices=None if indices is None else integers(key, indices, -1, 3),
+            _layout=layout,
+        )
         return whitelist

@@ -52,6 +52,13 @@ def test_wrong_boxes_are_refused(boxes, message):
         Whitelist.from_boxes(boxes, UNEQUAL)
 
 
+def test_pixels_cannot_be_parted_from_their_boxes():
+    whitelist = Whitelist.from_boxes([[0, 1, 3, 2, 4]], UNEQUAL)
+    for name in ("pixels", "boxes", "miller_indices"):
+        with pytest.raises(AttributeError, match=f"make a new one to set {name}"):
+            setattr(whitelist, name, [0])
+
+
 def test_a_mask_lists_its_pixels():
     mask = np.random.default_rng(0).random(1000) < 0.1
     whitelist = Whitelist.from_mask(mask, UNEQUAL)
