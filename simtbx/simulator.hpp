@@ -122,7 +122,7 @@ private:
         return;
       }
       if (!work.warm_up) {
-        work.lit_tiles = margin->lit_tiles.as<std::uint32_t>();
+        work.tiles = margin->tile_room.tiles();
       }
       fill(work, *margin->policy, photons);
     });

@@ -155,13 +155,13 @@ public:
     }
   }
 
-  /// Adds 1 to a counter that all workers share, and gives every lane its old value.
-  static EXABRAGG_INLINE std::int64_t take(std::int64_t* counter) {
+  /// Adds `count` to a counter that all workers share, and gives every lane its old value.
+  static EXABRAGG_INLINE std::int64_t take(std::int64_t* counter, std::int64_t count = 1) {
 #ifdef __CUDA_ARCH__
-    const std::int64_t taken = lane(0) == 0 ? Kokkos::atomic_fetch_add(counter, 1) : 0;
+    const std::int64_t taken = lane(0) == 0 ? Kokkos::atomic_fetch_add(counter, count) : 0;
     return __shfl_sync(all, taken, 0);
 #else
-    return Kokkos::atomic_fetch_add(counter, std::int64_t{1});
+    return Kokkos::atomic_fetch_add(counter, count);
 #endif
   }
 

@@ -197,7 +197,7 @@ void Fit::render(const Parameters& parameters, const Memory& values) {
     lattices_.replace(work_.scene, first, parameters.shots.subspan(first, count));
     const PixelList::Indexing indexing = policy_.indexing_of(first, first + count);
     render::Work work = work_;
-    work.lit_tiles = work.lit_tiles.first(indexing.tiles.size());
+    work.tiles.count = std::ssize(indexing.tiles);
     queues_.clear();
     with_real(settings_.mode,
               [&]<class Real>(Real) { render::accumulate(work, indexing, values.as<Real>()); });

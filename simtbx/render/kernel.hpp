@@ -6,31 +6,12 @@
 #include "simtbx/render/background.hpp"
 #include "simtbx/render/every_term.hpp"
 #include "simtbx/render/halos.hpp"
+#include "simtbx/render/lit_tiles.hpp"
 #include "simtbx/render/spots.hpp"
 #include "simtbx/response/kernel.hpp"
 #include "simtbx/simulator.hpp"
 
 namespace exabragg::render {
-
-EXABRAGG_INLINE View view_of(const Scene& scene, const Tile& tile) {
-  return {scene, scene.exposures[tile.shot], scene.panels[tile.box.panel]};
-}
-
-/// Lists the tiles that `Terms` may reach, in no particular order.
-template <class Terms, PixelIndexing Indexing> struct ListLitTiles {
-  Scene scene;
-  Indexing indexing;
-  Queue* queue;
-  std::span<std::uint32_t> lit_tiles;
-
-  EXABRAGG_INLINE void operator()(std::int64_t number) const {
-    const Tile tile = indexing.tile(number);
-    if (may_be_lit<Terms>(view_of(scene, tile), tile.box)) {
-      lit_tiles[Kokkos::atomic_fetch_add(&queue->listed, std::int64_t{1})] =
-          static_cast<std::uint32_t>(number);
-    }
-  }
-};
 
 /// Adds a packet's photons to its slots. Other targets than an accumulator overload this.
 template <class Terms, class Real>
@@ -46,26 +27,12 @@ EXABRAGG_INLINE void serve(std::span<Real> accumulator, Terms& terms, const View
 }
 
 template <class Terms, PixelIndexing Indexing, class Target> struct Kernel {
-  /// A GPU has more workers than an image has lit tiles, so several share a costly tile.
-  static constexpr int shares = device::on_gpu && Terms::costly ? 8 : 1;
-
-  Scene scene;
-  Indexing indexing;
-  Queue* queue;
-  std::span<const std::uint32_t> lit_tiles; ///< As long as there are tiles.
+  LitTiles<Terms, Indexing> lit;
   Target target;
 
   EXABRAGG_INLINE void operator()(Worker& worker) const {
     Terms terms(worker);
-    const std::int64_t tiles = Terms::culled ? queue->listed : std::ssize(lit_tiles);
-    for (std::int64_t taken = 0; (taken = Worker::take(&queue->taken)) < tiles * shares;) {
-      const Uniform<Tile> tile(
-          indexing.tile(Terms::culled ? lit_tiles[taken / shares] : taken / shares));
-      for (int first = static_cast<int>(taken % shares) * device::lanes; first < tile->items;
-           first += shares * device::lanes) {
-        render_packet(terms, *tile, first);
-      }
-    }
+    lit.for_each_packet([&](const Tile& tile, int first) { render_packet(terms, tile, first); });
   }
 
 private:
@@ -75,26 +42,25 @@ private:
     PerLane<std::int64_t> slot;
     Worker::each([&](int l) {
       const Item item =
-          indexing.item(tile, first + physics::lesser(Worker::lane(l), packet.count - 1));
+          lit.indexing.item(tile, first + physics::lesser(Worker::lane(l), packet.count - 1));
       packet.fast[l] = item.fast;
       packet.slow[l] = item.slow;
       slot[l] = item.slot;
     });
-    serve(target, terms, view_of(scene, tile), packet, slot);
+    serve(target, terms, view_of(lit.scene, tile), packet, slot);
   }
 };
 
 /// Queues the kernel for one kind of term, with a queue that no other has used.
 template <class Terms, PixelIndexing Indexing, class Target>
 void launch_terms(const Work& work, const Indexing& indexing, Queue* queue, const Target& target) {
-  if constexpr (Terms::culled) {
-    device::launch_range(
-        "exabragg::cull", std::ssize(work.lit_tiles),
-        ListLitTiles<Terms, Indexing>{work.scene, indexing, queue, work.lit_tiles});
+  using Lit = LitTiles<Terms, Indexing>;
+  const Lit lit{work.scene, indexing, queue, work.tiles, device::device_concurrency()};
+  if constexpr (Lit::listed_first) {
+    device::launch_range("exabragg::cull", work.tiles.count, lit);
   }
-  device::launch_workers<Terms::crowding>(
-      Terms::label,
-      Kernel<Terms, Indexing, Target>{work.scene, indexing, queue, work.lit_tiles, target});
+  device::launch_workers<Terms::crowding>(Terms::label,
+                                          Kernel<Terms, Indexing, Target>{lit, target});
 }
 
 /// Queues the kernels of one rendering, each with a queue of its own.

@@ -1,5 +1,6 @@
 #include "simtbx/render/stage.hpp"
 
+#include "simtbx/device/runtime.hpp"
 #include "simtbx/model/error.hpp"
 
 #include <cstring>
@@ -36,14 +37,19 @@ std::size_t aligned(std::size_t bytes) { return (bytes + 15) / 16 * 16; }
 
 } // namespace
 
+TileRoom::TileRoom(std::int64_t count) : count_(count) {
+  detail::require_count("the list of tiles", static_cast<std::size_t>(count), 0,
+                        std::numeric_limits<std::uint32_t>::max());
+  if (device::is_gpu()) {
+    lit_ = Memory("tiles", static_cast<std::size_t>(count) * sizeof(std::uint32_t));
+  }
+}
+
 Stage::Stage(Detector detector, std::shared_ptr<const StructureFactors> amplitudes,
              std::int64_t tile_count)
     : detector_(std::move(detector)), amplitudes_(std::move(amplitudes)),
-      panels_(upload_panels(detector_)), staged_("shots", first_capacity, Memory::Place::staging),
-      shots_("shots", first_capacity) {
-  detail::require_count("the list of tiles", static_cast<std::size_t>(tile_count), 0,
-                        std::numeric_limits<std::uint32_t>::max());
-  lit_tiles_ = Memory("tiles", static_cast<std::size_t>(tile_count) * sizeof(std::uint32_t));
+      panels_(upload_panels(detector_)), tile_room_(tile_count),
+      staged_("shots", first_capacity, Memory::Place::staging), shots_("shots", first_capacity) {
   if (amplitudes_) {
     const auto share = [&](const auto& values) {
       return Memory::share("amplitudes", std::as_bytes(std::span(values)), amplitudes_);
@@ -67,7 +73,7 @@ Work Stage::load(std::span<const Shot> shots) {
   reserve(shots_, "shots", bytes);
   reserve(angle_steps_, "background table", plan_.angle_steps * sizeof(AngleStep));
 
-  Work work{plan_, {}, shots_.as<Queue>().first(Work::queue_count), lit_tiles_.as<std::uint32_t>()};
+  Work work{plan_, {}, shots_.as<Queue>().first(Work::queue_count), tile_room_.tiles()};
   std::memset(staged_.as<std::byte>().data(), 0, queue_bytes);
   std::size_t offset = queue_bytes;
   plan_.for_each(
@@ -95,7 +101,7 @@ Work Stage::load(std::span<const Shot> shots) {
 
 Work Stage::warm_up() {
   Work work = load({});
-  work.lit_tiles = {};
+  work.tiles = {};
   work.warm_up = true;
   return work;
 }

@@ -12,15 +12,34 @@ struct Queue {
   std::int64_t listed, taken;
 };
 
+/// A policy's tiles.
+struct Tiles {
+  std::int64_t count = 0;
+  std::uint32_t* lit = nullptr; ///< On a GPU, room to list them all.
+};
+
+/// Owns the memory of Tiles.
+class TileRoom {
+public:
+  TileRoom() = default;
+  explicit TileRoom(std::int64_t count);
+
+  [[nodiscard]] Tiles tiles() const { return {count_, lit_.as<std::uint32_t>().data()}; }
+
+private:
+  std::int64_t count_ = 0;
+  device::Memory lit_;
+};
+
 /// Everything that the kernels of one rendering need, but for the policy and the accumulator.
 struct Work {
   static constexpr int queue_count = 8;
 
   const Plan& plan; ///< The scene's lists, on the host.
   Scene scene;
-  std::span<Queue> queues;            ///< One for each kernel.
-  std::span<std::uint32_t> lit_tiles; ///< Room to list every tile.
-  bool warm_up = false;               ///< Launch every kernel, though it has nothing to do.
+  std::span<Queue> queues; ///< One for each kernel.
+  Tiles tiles;
+  bool warm_up = false; ///< Launch every kernel, though it has nothing to do.
 };
 
 class Stage {
@@ -41,7 +60,8 @@ public:
 private:
   Detector detector_;
   std::shared_ptr<const StructureFactors> amplitudes_;
-  device::Memory panels_, rows_, tables_, parts_, lit_tiles_;
+  device::Memory panels_, rows_, tables_, parts_;
+  TileRoom tile_room_;
 
   Plan plan_;
   device::Memory staged_, shots_, angle_steps_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "policies/whitelist.hpp"
+#include "simtbx/render/stage.hpp"
 #include "simtbx/response/pixel_set.hpp"
 
 namespace exabragg::response {
@@ -16,7 +17,7 @@ struct Margin {
   device::Memory runs;    ///< The pixels to render; a pixel's place among them is its slot.
   std::int64_t slot_count = 0;
   std::unique_ptr<Whitelist> policy; ///< Of those pixels, unless they are the whole detector.
-  device::Memory lit_tiles;          ///< Room to list that policy's tiles.
+  render::TileRoom tile_room;        ///< For that policy.
 };
 
 } // namespace exabragg::response
