@@ -130,10 +130,18 @@ public:
   /// each that passed.
   template <class Test, class Use>
   static EXABRAGG_INLINE void search(int count, Test test, Use use) {
+#ifdef __CUDA_ARCH__
     for (int first = 0; first < count; first += lanes) {
       const auto passes = [&](int lane) { return first + lane < count && test(first + lane); };
-      for_each_bit(vote(passes, count - first), first, use);
+      for_each_bit(vote(passes), first, use);
     }
+#else
+    for (int i = 0; i < count; ++i) {
+      if (test(i)) {
+        use(i);
+      }
+    }
+#endif
   }
 
   /// The same for i in [begin, end), where the test is cheap and has no branches. It is called as
@@ -142,7 +150,7 @@ public:
   static EXABRAGG_INLINE void search_rows(int begin, int end, Test test, Use use) {
     for (int first = begin / lanes * lanes; first < end; first += 2 * lanes) {
       const auto row = [&](int from) -> std::uint64_t {
-        return vote([&](int lane) { return test(from, lane); }, lanes);
+        return vote([&](int lane) { return test(from, lane); });
       };
       const bool both = first + lanes < end;
       std::uint64_t found =
@@ -168,17 +176,18 @@ public:
 private:
   static constexpr unsigned all = ~0U;
 
-  /// One bit for each lane that passes(lane). Lanes from `count` on may be left out.
-  template <class Test>
-  static EXABRAGG_INLINE unsigned vote(Test passes, [[maybe_unused]] int count) {
+  /// One bit for each lane that passes(lane).
+  template <class Test> static EXABRAGG_INLINE unsigned vote(Test passes) {
 #ifdef __CUDA_ARCH__
     return __ballot_sync(all, passes(lane(0)));
 #else
-    const int asked = std::min(count, +lanes);
+    // g++ 12 does not vectorise the two loops as one.
+    PerLane<unsigned> bits;
+    each([&](int l) { bits[l] = passes(l) ? 1U << l : 0U; });
     unsigned found = 0;
 #pragma omp simd reduction(| : found)
-    for (int l = 0; l < asked; ++l) {
-      found |= static_cast<unsigned>(passes(l)) << l;
+    for (int l = 0; l < lanes_per_thread; ++l) {
+      found |= bits[l];
     }
     return found;
 #endif
