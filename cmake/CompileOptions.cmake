@@ -26,4 +26,8 @@ add_library(exabragg_kernel_options INTERFACE)
 target_link_libraries(exabragg_kernel_options INTERFACE exabragg_options Kokkos::kokkos)
 if("CUDA" IN_LIST Kokkos_DEVICES)
   target_compile_options(exabragg_kernel_options INTERFACE --fmad=false -expt-relaxed-constexpr)
+else()
+  # Tuning for AMD, g++ would run half of a loop's 16 lanes one by one, to align the rest.
+  target_compile_options(
+    exabragg_kernel_options INTERFACE $<$<CXX_COMPILER_ID:GNU>:--param=vect-max-peeling-for-alignment=0>)
 endif()
