@@ -6,7 +6,6 @@
 #include "simtbx/device/kokkos.hpp"
 #include "simtbx/model/linear.hpp"
 
-#include <algorithm>
 #include <array>
 
 namespace exabragg::device {

@@ -5,6 +5,8 @@
 #include "simtbx/render/culling.hpp"
 #include "simtbx/render/stage.hpp"
 
+#include <algorithm>
+
 namespace exabragg::render {
 
 EXABRAGG_INLINE View view_of(const Scene& scene, const Tile& tile) {
