@@ -4,7 +4,7 @@
 
 namespace exabragg::python {
 
-/// Adds Fit to exabragg._render.
+/// Adds Fit to exabragg._native._render.
 void bind_fitting(pybind11::module_& module);
 
 } // namespace exabragg::python

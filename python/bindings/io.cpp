@@ -1,4 +1,4 @@
-// exabragg._io: the HDF5 writers. It does not link Kokkos.
+// exabragg._native._io: the HDF5 writers. It does not link Kokkos.
 #include "python/bindings/casters.hpp"
 #include "python/bindings/gil.hpp"
 #include "simtbx/io/description.hpp"
@@ -91,7 +91,7 @@ void bind_description(py::module_& module) {
 
 PYBIND11_MODULE(_io, module) {
   module.doc() = "The HDF5 writers of exabragg. Use them from one thread at a time.";
-  py::module_::import("exabragg._model");
+  py::module_::import("exabragg._native._model");
   py::register_local_exception_translator(exabragg::python::raise_os_error);
   exabragg::python::bind_frames(module);
   exabragg::python::bind_description(module);

@@ -1,5 +1,5 @@
-// exabragg._model: the validated host values. It does not link Kokkos, so it imports on a login
-// node that has no GPU driver.
+// exabragg._native._model: the validated host values. It does not link Kokkos, so it imports on a
+// login node that has no GPU driver.
 #include "python/bindings/casters.hpp"
 #include "simtbx/model/error.hpp"
 #include "simtbx/model/limits.hpp"

@@ -1,4 +1,4 @@
-// exabragg._render: simulators and their results. On a GPU build it needs the driver to import.
+// exabragg._native._render: simulators and results. On a GPU build it needs the driver to import.
 #include "python/bindings/casters.hpp"
 #include "python/bindings/dlpack.hpp"
 #include "python/bindings/fit.hpp"
@@ -92,7 +92,7 @@ void bind_rendering(py::module_& module) {
 PYBIND11_MODULE(_render, module) {
   using namespace exabragg;
   module.doc() = "The simulators of exabragg.";
-  py::module_::import("exabragg._model");
+  py::module_::import("exabragg._native._model");
   module.def("backend", device::backend, "The Kokkos backend's name.");
   module.def("device_name", device::name, python::WithoutGil(), "The GPU's name, or CPU.");
   module.def("concurrency", device::concurrency, python::WithoutGil(), "Threads that run at once.");

@@ -1,31 +1,26 @@
 """A fast simulator of X-ray diffraction images, for CPUs and GPUs."""
 
-import typing as _typing
-
-from exabragg._amplitudes.dispersion import Sites
-from exabragg._background import Background
-from exabragg._beam import Beam
-from exabragg._beamstop import Beamstop
-from exabragg._crystal import Crystal, Diffuse
-from exabragg._detector import Detector, Panel
+from exabragg._base.values import InputWarning
+from exabragg._datasets.sparse_frames import SparseFrames
+from exabragg._datasets.truth.tables import Truth
+from exabragg._experiment.amplitudes.dispersion import Sites
+from exabragg._experiment.background import Background
+from exabragg._experiment.beam import Beam
+from exabragg._experiment.beamstop import Beamstop
+from exabragg._experiment.crystal import Crystal, Diffuse
+from exabragg._experiment.detector import Detector, Panel
+from exabragg._experiment.noise import Noise
+from exabragg._experiment.scan import Scan
+from exabragg._experiment.spectrum import Spectrum
+from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._fit.fit import Fit
+from exabragg._fit.measured.shoeboxes import Shoeboxes
 from exabragg._fit.observation import Observation
-from exabragg._measured.shoeboxes import Shoeboxes
-from exabragg._model import InputError
-from exabragg._noise import Noise
-from exabragg._readers.sparse_frames import SparseFrames
-from exabragg._scan import Scan
-from exabragg._series.images import Series
-from exabragg._simulator import Result, Simulator
-from exabragg._spectrum import Spectrum
-from exabragg._structure_factors import StructureFactors
-from exabragg._truth.tables import Truth
-from exabragg._values import InputWarning
-from exabragg._view import view
-from exabragg._whitelist import Whitelist
-
-if not _typing.TYPE_CHECKING:
-    from exabragg._loading import on_demand as __getattr__  # noqa: F401
+from exabragg._job.series import Series
+from exabragg._native._model import InputError
+from exabragg._simulation.simulator import Result, Simulator
+from exabragg._simulation.view import view
+from exabragg._simulation.whitelist import Whitelist
 
 __all__ = [
     "Background",

@@ -3,7 +3,7 @@
 import numpy as np
 
 import exabragg
-from exabragg._benchmark.amplitudes import made_up
+from exabragg._cli.benchmark.amplitudes import made_up
 
 CELL = (21, 24, 27, 85, 100, 95)
 SIDE, BOX = 48, 8

@@ -19,9 +19,9 @@ import pytest
 
 import exabragg
 from commands import COMMAND, contents, run
-from exabragg._batch import ranges
+from exabragg._base.files import staging_path
+from exabragg._datasets.batch import ranges
 from exabragg._job.loader import Job
-from exabragg._output.files import staging_path
 from small_jobs import write_job
 
 pytestmark = pytest.mark.filterwarnings("ignore::exabragg.InputWarning")
@@ -32,7 +32,7 @@ MPIEXEC = ["mpiexec", "-n", "2"]
 HASTY = [
     sys.executable,
     "-c",
-    "import sys; from exabragg._batch import saver; from exabragg._cli import main;"
+    "import sys; from exabragg._datasets.batch import saver; from exabragg._cli import main;"
     "saver._SHORTEST_SECONDS = saver._LONGEST_SECONDS = 0; sys.exit(main())",
 ]
 
@@ -247,7 +247,8 @@ def test_a_signal_does_not_wait_for_an_endless_frame():
     added = "[sampling]\noversample = 1000\n[shots]\ncount = 3"
     write_job(Path(), add=added, replace={"[48, 40]": "[480, 400]"})
     script = HASTY[-1].replace(
-        "sys.exit", "from exabragg._batch import progress; progress._LINE_SECONDS = 0.3; sys.exit"
+        "sys.exit",
+        "from exabragg._datasets.batch import progress; progress._LINE_SECONDS = 0.3; sys.exit",
     )
     arguments = [sys.executable, "-c", script, *SIMULATE, "--exact"]
     with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 import exabragg
-from exabragg._benchmark.accuracy import _at_peak_everywhere, error_of
-from exabragg._benchmark.resident import Resident
-from exabragg._benchmark.timing import brightest_pixels, measure
-from exabragg._benchmark.workloads import WORKLOADS
 from exabragg._cli import main
+from exabragg._cli.benchmark.accuracy import _at_peak_everywhere, error_of
+from exabragg._cli.benchmark.resident import Resident
+from exabragg._cli.benchmark.timing import brightest_pixels, measure
+from exabragg._cli.benchmark.workloads import WORKLOADS
 
 
 def small(name):
@@ -31,7 +31,7 @@ def small(name):
 
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
-    monkeypatch.setattr("exabragg._benchmark.accuracy._TERMS", 300_000)
+    monkeypatch.setattr("exabragg._cli.benchmark.accuracy._TERMS", 300_000)
 
 
 @pytest.fixture(scope="module")

@@ -155,7 +155,7 @@ def test_ctrl_c_ends_a_long_render_at_once(folder):
 def test_check_says_what_was_understood_without_loading_kokkos(folder):
     script = (
         "import sys; from exabragg._cli import main; assert main(['check', 'job.toml']) == 0;"
-        "assert 'exabragg._render' not in sys.modules"
+        "assert 'exabragg._native._render' not in sys.modules"
     )
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     facts = dict(line.split(maxsplit=1) for line in printed.splitlines())

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import exabragg
-from exabragg import InputError, InputWarning, Simulator, _render
+from exabragg import InputError, InputWarning, Simulator
+from exabragg._native import _render
 from exabragg.exascale import diffuse_api, get_exascale, get_xray_beams, gpu_detector, nanoBragg
 from norms import error
 from simtbx_scripts import (

@@ -18,8 +18,8 @@ from exabragg import (
     StructureFactors,
     Whitelist,
 )
-from exabragg._readers.expt import read_experiments
-from exabragg._readers.refl import Reflections
+from exabragg._formats.expt import read_experiments
+from exabragg._formats.refl import Reflections
 
 EXPERIMENTS = ["cspad_thermolysin", "cunir_indexed", "cysteine_rotation", "jungfrau16m_stills"]
 TABLES = {

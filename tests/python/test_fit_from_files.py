@@ -11,7 +11,7 @@ import scipy.optimize
 
 import exabragg
 from commands import run
-from exabragg._readers.refl import Reflections
+from exabragg._formats.refl import Reflections
 from lattices import cell_of, misfit
 from small_jobs import equal_amplitudes
 

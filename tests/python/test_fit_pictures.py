@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from exabragg import Beam, Crystal, Detector, Fit, InputError, Observation, Simulator, Whitelist
-from exabragg._view import NO_PANEL, NO_VALUE
+from exabragg._simulation.view import NO_PANEL, NO_VALUE
 from small_jobs import equal_amplitudes
 
 DETECTOR = Detector.named("square", size=100, pixel_size_mm=0.3, distance_mm=60)

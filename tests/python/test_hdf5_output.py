@@ -14,9 +14,9 @@ import nxmx
 import pytest
 
 import exabragg
+from exabragg._datasets.output.hdf5 import Hdf5Writer
+from exabragg._datasets.output.writer import Request
 from exabragg._job.loader import Job
-from exabragg._output.hdf5 import Hdf5Writer
-from exabragg._output.writer import Request
 from small_jobs import SECOND_PANEL, write_job
 
 SCAN = "[scan]\naxis = [0, 1, 0]\nstart_deg = 10\nwidth_deg = {}\nsteps = 20\n"

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from exabragg import Beam, Detector, InputError, Panel, Scan
-from exabragg._output.cbf import MOST_COUNTS, byte_offsets, write_cbf
-from exabragg._output.smv import write_smv
+from exabragg._datasets.output.cbf import MOST_COUNTS, byte_offsets, write_cbf
+from exabragg._datasets.output.smv import write_smv
 
 READER = """
 import json, sys, dxtbx, numpy, pycbf

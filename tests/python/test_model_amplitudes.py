@@ -19,7 +19,7 @@ from exabragg import (
     Sites,
     StructureFactors,
 )
-from exabragg._amplitudes.dispersion import element_group
+from exabragg._experiment.amplitudes.dispersion import element_group
 from norms import error
 
 ENERGY = 7300.0

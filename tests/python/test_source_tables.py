@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from exabragg import Beam, Crystal, Detector, InputError, Simulator, StructureFactors
-from exabragg._shot import Shot
+from exabragg._simulation.shot import Shot
 
 
 def test_each_source_may_name_its_table():

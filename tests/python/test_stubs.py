@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-import exabragg
+from exabragg import _native
 
 
 def declared(body):
@@ -61,6 +61,6 @@ def assert_describes(body, thing):
 
 @pytest.mark.parametrize("name", ["_io", "_model", "_render"])
 def test_a_stub_matches_its_module(name):
-    stub = Path(exabragg.__file__).with_name(f"{name}.pyi")
-    module = importlib.import_module(f"exabragg.{name}")
+    stub = Path(_native.__file__).with_name(f"{name}.pyi")
+    module = importlib.import_module(f"exabragg._native.{name}")
     assert_describes(ast.parse(stub.read_text(encoding="utf-8")).body, module)

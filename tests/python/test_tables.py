@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from exabragg import Background, InputError, InputWarning
-from exabragg._readers.tables import read_table
+from exabragg._formats.tables import read_table
 
 CLEAN = "0 -1.5 2\n0.25 1200 3\n"
 VALUES = [[0, -1.5, 2], [0.25, 1200, 3]]

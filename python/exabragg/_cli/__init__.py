@@ -4,9 +4,10 @@ import argparse
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from exabragg._batch.signals import Stopped, ending_at_once, leave_if_busy
-from exabragg._cli import benchmark, check, info, simulate, view
+from exabragg._cli import check, info, simulate, view
+from exabragg._cli.benchmark import command as benchmark
 from exabragg._cli.messages import exit_status, showing_messages
+from exabragg._datasets.batch.signals import Stopped, ending_at_once, leave_if_busy
 
 _COMMANDS = {
     "simulate": simulate,

@@ -6,18 +6,18 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exabragg import _model
-from exabragg._batch.pipeline import frames_ahead
-from exabragg._batch.team import Team
-from exabragg._beam import Beam
+from exabragg._base.layout import unit
 from exabragg._cli.job_options import add_job_arguments
 from exabragg._cli.messages import print_facts
-from exabragg._crystal import Crystal
-from exabragg._detector import Detector
+from exabragg._datasets.batch.pipeline import frames_ahead
+from exabragg._datasets.batch.team import Team
+from exabragg._experiment.beam import Beam
+from exabragg._experiment.crystal import Crystal
+from exabragg._experiment.detector import Detector
+from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._job.loader import Job
-from exabragg._layout import unit
-from exabragg._shot import Shot
-from exabragg._structure_factors import StructureFactors
+from exabragg._native import _model
+from exabragg._simulation.shot import Shot
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

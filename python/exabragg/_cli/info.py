@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(call: argparse.Namespace) -> None:
     print_facts([("version", version("exabragg"))])
     # Where a GPU build has no driver this fails, and the version has still been shown.
-    from exabragg import _render
+    from exabragg._native import _render
 
     print_facts(
         [

@@ -7,9 +7,9 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from exabragg._batch.signals import Stopped
-from exabragg._model import InputError
-from exabragg._values import InputWarning
+from exabragg._base.values import InputWarning
+from exabragg._datasets.batch.signals import Stopped
+from exabragg._native._model import InputError
 
 _log = logging.getLogger("exabragg")
 _MOST_WARNINGS = 50

@@ -12,24 +12,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from exabragg._batch import ranges, signals
-from exabragg._batch.manifest import manifest_path, owner
-from exabragg._batch.series import SeriesRun
-from exabragg._batch.team import Team, join
+from exabragg._base.files import atomically, destination
+from exabragg._base.values import note, warn
 from exabragg._cli.job_options import add_job_arguments
 from exabragg._cli.messages import exit_status, show_only_errors
+from exabragg._datasets.batch import ranges, signals
+from exabragg._datasets.batch.manifest import manifest_path, owner
+from exabragg._datasets.batch.series import SeriesRun
+from exabragg._datasets.batch.team import Team, join
+from exabragg._datasets.output.codecs import CODECS
+from exabragg._datasets.output.formats import format_of
+from exabragg._datasets.output.writer import ImageWriter, Request, SeriesWriter
+from exabragg._datasets.truth.writer import TruthWriter
 from exabragg._job.loader import Job
-from exabragg._model import InputError
-from exabragg._output.codecs import CODECS
-from exabragg._output.files import atomically, destination
-from exabragg._output.formats import format_of
-from exabragg._output.writer import ImageWriter, Request, SeriesWriter
-from exabragg._series.simulator import PlanSimulator
-from exabragg._shot import Shot
-from exabragg._simulator import Simulator
-from exabragg._truth.writer import TruthWriter
-from exabragg._values import note, warn
-from exabragg._view import view
+from exabragg._native._model import InputError
+from exabragg._simulation.series.simulator import PlanSimulator
+from exabragg._simulation.shot import Shot
+from exabragg._simulation.simulator import Simulator
+from exabragg._simulation.view import view
 
 _REPORT_VERSION = 1
 

@@ -3,15 +3,15 @@
 import argparse
 from pathlib import Path
 
-from exabragg._detector import Detector
+from exabragg._base.files import atomically, destination
+from exabragg._base.values import note
+from exabragg._datasets.saved import Frame, read_frame
+from exabragg._experiment.detector import Detector
 from exabragg._job.arrays import read_array
 from exabragg._job.loader import Job
-from exabragg._model import InputError
-from exabragg._output.files import atomically, destination
-from exabragg._readers.saved import Frame, read_frame
-from exabragg._values import note
-from exabragg._view import view
-from exabragg._whitelist import Whitelist
+from exabragg._native._model import InputError
+from exabragg._simulation.view import view
+from exabragg._simulation.whitelist import Whitelist
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

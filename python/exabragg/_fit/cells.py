@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from exabragg._model import InputError
-from exabragg._rotations import about
-from exabragg._unit_cell import cosines_of
-from exabragg._values import Floats
+from exabragg._base.rotations import about
+from exabragg._base.unit_cell import cosines_of
+from exabragg._base.values import Floats
+from exabragg._native._model import InputError
 
 
 class Cells:

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from exabragg._amplitudes.symmetry import Indices
-from exabragg._checks import Count, choice, integer_within, number_within
-from exabragg._crystal import Crystal
-from exabragg._detector import Detector
+from exabragg._base.checks import Count, choice, integer_within, number_within
+from exabragg._base.symmetry import Indices
+from exabragg._base.values import Floats, instance, numbers, one_or_many, optional_number
+from exabragg._experiment.crystal import Crystal
+from exabragg._experiment.detector import Detector
+from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._fit.kinds import KINDS, Given, Parameters, require_mapping
 from exabragg._fit.local import Local, Settings
 from exabragg._fit.objective import Objective, Restraint
@@ -19,10 +21,8 @@ from exabragg._fit.pictures import draw_pairs
 from exabragg._fit.ranks import Ranks
 from exabragg._fit.scales import log_mismatch
 from exabragg._fit.shared import Shared
-from exabragg._model import InputError
-from exabragg._simulator import Result
-from exabragg._structure_factors import StructureFactors
-from exabragg._values import Floats, instance, numbers, one_or_many, optional_number
+from exabragg._native._model import InputError
+from exabragg._simulation.simulator import Result
 
 if TYPE_CHECKING:
     import torch

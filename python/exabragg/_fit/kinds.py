@@ -7,8 +7,8 @@ from typing import Literal, TypeAlias
 
 from numpy.typing import ArrayLike
 
-from exabragg._model import InputError
-from exabragg._values import Floats
+from exabragg._base.values import Floats
+from exabragg._native._model import InputError
 
 Parameters: TypeAlias = dict[str, Floats]
 Given: TypeAlias = Mapping[str, ArrayLike]

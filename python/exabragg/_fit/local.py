@@ -7,23 +7,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from exabragg._checks import Count
-from exabragg._crystal import Crystal
-from exabragg._detector import Detector
+from exabragg._base.checks import Count
+from exabragg._base.rotations import about
+from exabragg._base.unit_cell import orientation_of
+from exabragg._base.values import Floats
+from exabragg._experiment.crystal import Crystal
+from exabragg._experiment.detector import Detector
+from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._fit.cells import Cells
 from exabragg._fit.kinds import KINDS, Parameters
 from exabragg._fit.observation import Observation
 from exabragg._fit.shared import Shared
-from exabragg._rotations import about
-from exabragg._sampling import Sampling
-from exabragg._shot import Shot
-from exabragg._simulator import Result
-from exabragg._structure_factors import StructureFactors
-from exabragg._unit_cell import orientation_of
-from exabragg._values import Floats
+from exabragg._simulation.sampling import Sampling
+from exabragg._simulation.shot import Shot
+from exabragg._simulation.simulator import Result
 
 if TYPE_CHECKING:
-    from exabragg import _render
+    from exabragg._native import _render
 
 # The columns of C++'s ShotParameters that follow the cell's nine.
 _COLUMNS: dict[str, int | slice] = {
@@ -56,7 +56,7 @@ class Local:
         settings: Settings,
     ) -> None:
         # A GPU build needs its driver to import this, so nothing imports it sooner.
-        from exabragg import _render
+        from exabragg._native import _render
 
         totals = np.sum([_extent(each) for each in observations], axis=0, dtype=float).tolist()
         _render.Fit.require_room(totals, amplitudes._native, settings.exact)

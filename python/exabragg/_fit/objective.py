@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from exabragg._base.values import Floats, number, numbers
 from exabragg._fit.kinds import KINDS, Given, Parameters
-from exabragg._model import InputError
-from exabragg._values import Floats, number, numbers
+from exabragg._native._model import InputError
 
 if TYPE_CHECKING:
     from exabragg._fit.fit import Fit

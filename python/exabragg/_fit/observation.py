@@ -5,10 +5,10 @@ import reprlib
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from exabragg._beam import Beam
-from exabragg._crystal import Crystal
-from exabragg._model import InputError
-from exabragg._values import Value, _read_only, instance, integers, numbers
+from exabragg._base.values import Value, _read_only, instance, integers, numbers
+from exabragg._experiment.beam import Beam
+from exabragg._experiment.crystal import Crystal
+from exabragg._native._model import InputError
 
 
 def flags_of(key: str, given: ArrayLike, count: int) -> NDArray[np.bool_]:

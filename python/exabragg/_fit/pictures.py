@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from exabragg._base.layout import Layout
+from exabragg._base.values import Floats
 from exabragg._fit.observation import Observation
-from exabragg._layout import Layout
-from exabragg._values import Floats
-from exabragg._view import NO_PANEL, NO_VALUE
+from exabragg._simulation.view import NO_PANEL, NO_VALUE
 
 if TYPE_CHECKING:
     from PIL import Image

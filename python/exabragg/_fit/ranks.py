@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from exabragg._model import InputError
-from exabragg._values import Floats
+from exabragg._base.values import Floats
+from exabragg._native._model import InputError
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from exabragg._base.values import Floats
 from exabragg._fit.observation import Observation
-from exabragg._values import Floats
 
 
 def log_mismatch(observation: Observation, modelled: Floats, background: bool) -> float:

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exabragg._amplitudes.symmetry import Symmetry, from_keys, keys
+from exabragg._base.symmetry import Symmetry, from_keys, keys
+from exabragg._base.values import numbers, one_or_many
+from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._fit.kinds import Parameters
-from exabragg._model import InputError
-from exabragg._structure_factors import StructureFactors
-from exabragg._values import numbers, one_or_many
+from exabragg._native._model import InputError
 
 
 class Shared:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from exabragg._model import InputError
+from exabragg._native._model import InputError
 
 
 def read_array(key: str, path: Path) -> NDArray[Any]:

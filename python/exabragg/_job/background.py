@@ -4,8 +4,8 @@ from typing import Self
 
 from pydantic import model_validator
 
-from exabragg._background import Background
-from exabragg._beam import Beam
+from exabragg._experiment.background import Background
+from exabragg._experiment.beam import Beam
 from exabragg._job.base import InputFile, Table
 
 

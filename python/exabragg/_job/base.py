@@ -10,7 +10,7 @@ import pydantic
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationInfo
 from pydantic_core import ErrorDetails, PydanticCustomError
 
-from exabragg._model import InputError
+from exabragg._native._model import InputError
 
 T = TypeVar("T")
 TableT = TypeVar("TableT", bound="Table")

@@ -1,11 +1,11 @@
 """The [beam] and [beamstop] tables."""
 
-from exabragg._beam import Beam
-from exabragg._beamstop import Beamstop
+from exabragg._base.values import warn
+from exabragg._experiment.beam import Beam
+from exabragg._experiment.beamstop import Beamstop
 from exabragg._job.base import Pair, Table, Vector
 from exabragg._job.borrowing import BorrowingTable
 from exabragg._job.spectrum import SpectrumTable
-from exabragg._values import warn
 
 
 class BeamTable(BorrowingTable):

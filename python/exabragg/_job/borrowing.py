@@ -2,8 +2,8 @@
 
 from typing import Any, TypeVar
 
-from exabragg._borrowed import Borrower
-from exabragg._checks import refuse_unused
+from exabragg._base.checks import refuse_unused
+from exabragg._experiment.borrowed import Borrower
 from exabragg._job.base import InputFile, Table
 
 ModelT = TypeVar("ModelT", bound=Borrower)

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from exabragg._checks import Count
-from exabragg._crystal import Crystal, Diffuse
+from exabragg._base.checks import Count
+from exabragg._experiment.crystal import Crystal, Diffuse
 from exabragg._job.arrays import read_array
 from exabragg._job.base import InputFile, Table, Triple, Vector
 from exabragg._job.borrowing import BorrowingTable

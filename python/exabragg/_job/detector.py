@@ -1,11 +1,11 @@
 """The [detector] table."""
 
-from exabragg._checks import Count, refuse_unused, the_one_given
-from exabragg._detector import Detector, Panel
+from exabragg._base.checks import Count, refuse_unused, the_one_given
+from exabragg._base.sensor import LOW_ENERGY_eV
+from exabragg._base.values import warn
+from exabragg._experiment.detector import Detector, Panel
 from exabragg._job.arrays import read_array
 from exabragg._job.base import Box, InputFile, OneOrMore, Pair, Table, Vector
-from exabragg._sensor import LOW_ENERGY_eV
-from exabragg._values import warn
 
 _KEYS_OF = {
     "file": ("experiment", "clen_mm"),

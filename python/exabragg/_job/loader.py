@@ -6,15 +6,15 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
+from exabragg._base.values import PathLike
+from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._job.arrays import read_array
 from exabragg._job.base import parse
 from exabragg._job.shots import Shots
 from exabragg._job.tables import Tables
-from exabragg._model import InputError, require_memory
-from exabragg._shot import Shot
-from exabragg._structure_factors import StructureFactors
-from exabragg._values import PathLike
-from exabragg._whitelist import Whitelist
+from exabragg._native._model import InputError, require_memory
+from exabragg._simulation.shot import Shot
+from exabragg._simulation.whitelist import Whitelist
 
 _MOST_BYTES = 64 << 20
 

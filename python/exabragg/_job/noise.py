@@ -1,7 +1,7 @@
 """The [noise] table."""
 
+from exabragg._experiment.noise import Noise
 from exabragg._job.base import Table
-from exabragg._noise import Noise
 
 
 class NoiseTable(Table):

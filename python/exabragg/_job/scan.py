@@ -1,9 +1,9 @@
 """The [scan] table."""
 
-from exabragg._checks import Count, the_one_given
+from exabragg._base.checks import Count, the_one_given
+from exabragg._experiment.scan import Scan
 from exabragg._job.base import Vector
 from exabragg._job.borrowing import BorrowingTable
-from exabragg._scan import Scan
 
 
 class ScanTable(BorrowingTable):

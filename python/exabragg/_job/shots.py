@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
-from exabragg._detector import Detector
+from exabragg._experiment.detector import Detector
+from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._job.tables import Tables
-from exabragg._model import InputError
-from exabragg._series.labels import labels_of
-from exabragg._series.plan import Plan
-from exabragg._series.variation import Variation
-from exabragg._shot import Shot
-from exabragg._structure_factors import StructureFactors
+from exabragg._native._model import InputError
+from exabragg._simulation.series.labels import labels_of
+from exabragg._simulation.series.plan import Plan
+from exabragg._simulation.series.variation import Variation
+from exabragg._simulation.shot import Shot
 
 
 class Shots:

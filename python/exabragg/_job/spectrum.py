@@ -7,8 +7,8 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import model_validator
 
+from exabragg._experiment.spectrum import Spectrum, read_spectra
 from exabragg._job.base import InputFile, Table
-from exabragg._spectrum import Spectrum, read_spectra
 
 _GRID = {"energy_eV", "channels", "channel_width_eV"}
 _KEYS = {

@@ -4,9 +4,9 @@ from typing import Self
 
 import pydantic
 
-from exabragg._amplitudes.dispersion import Sites
+from exabragg._experiment.amplitudes.dispersion import Sites
+from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._job.base import InputFile, OneOrMore, Table
-from exabragg._structure_factors import StructureFactors
 
 _MODEL_KEYS = {"sites", "solvent_e_per_A3", "solvent_b_factor_A2"}
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Literal
 
-from exabragg._checks import refuse_unused, the_one_given
-from exabragg._detector import Detector
+from exabragg._base.checks import refuse_unused, the_one_given
+from exabragg._experiment.detector import Detector
 from exabragg._job.arrays import read_array
 from exabragg._job.base import Box, InputFile, Table
-from exabragg._shot import Shot
-from exabragg._whitelist import Whitelist
+from exabragg._simulation.shot import Shot
+from exabragg._simulation.whitelist import Whitelist
 
 
 class WhitelistTable(Table):

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from exabragg._beam import Beam
-from exabragg._detector import Detector
-from exabragg._shot import Shot
-from exabragg._simulator import Result
-from exabragg._values import Floats, Integers
+from exabragg._base.values import Floats, Integers
+from exabragg._experiment.beam import Beam
+from exabragg._experiment.detector import Detector
+from exabragg._simulation.shot import Shot
+from exabragg._simulation.simulator import Result
 from exabragg.exascale._illumination import Source
 from exabragg.exascale._library import Library, Table, without_amplitudes
 from exabragg.exascale._panels import Pixels

@@ -4,9 +4,9 @@ import copy
 from collections.abc import Iterable
 from typing import Any
 
-from exabragg._checks import the_one_given
-from exabragg._model import InputError
-from exabragg._values import integers, numbers, warn
+from exabragg._base.checks import the_one_given
+from exabragg._base.values import integers, numbers, warn
+from exabragg._native._model import InputError
 from exabragg.exascale import _detectors
 from exabragg.exascale._accumulator import Conditions
 from exabragg.exascale._cctbx import as_numpy, doubles

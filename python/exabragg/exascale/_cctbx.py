@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from exabragg._values import Floats
+from exabragg._base.values import Floats
 
 
 @cache

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from exabragg._model import InputError
+from exabragg._native._model import InputError
 from exabragg.exascale._library import Library, Table
 from exabragg.exascale._settings import Settings, whole
 

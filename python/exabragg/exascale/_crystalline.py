@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from exabragg._checks import MOST_ORIENTATIONS
-from exabragg._model import InputError
-from exabragg._rotations import about_xyz
-from exabragg._unit_cell import parameters, standard_vectors
-from exabragg._values import Floats, numbers, warn
+from exabragg._base.checks import MOST_ORIENTATIONS
+from exabragg._base.rotations import about_xyz
+from exabragg._base.unit_cell import parameters, standard_vectors
+from exabragg._base.values import Floats, numbers, warn
+from exabragg._native._model import InputError
 from exabragg.exascale._cctbx import as_numpy, installed, module, records
 from exabragg.exascale._diffuse import Halos
 from exabragg.exascale._draws import seeded_rotations

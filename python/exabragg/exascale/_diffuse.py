@@ -6,7 +6,7 @@ from typing import NamedTuple
 import gemmi
 import numpy as np
 
-from exabragg._crystal import Diffuse
+from exabragg._experiment.crystal import Diffuse
 from exabragg.exascale._settings import Setting, Settings, Vector, flag, one_of, vector, whole
 
 # The rotations of each Laue group, in the order of `laue_group_num`.

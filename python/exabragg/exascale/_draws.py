@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from exabragg._rotations import about
-from exabragg._values import Floats
+from exabragg._base.rotations import about
+from exabragg._base.values import Floats
 
 _MULTIPLIER, _MODULUS = 16807, 2**31 - 1
 _SLOTS, _DISCARDED = 32, 8

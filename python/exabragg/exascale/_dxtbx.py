@@ -9,7 +9,7 @@ from dxtbx.imageset import ImageSet, ImageSetData, MemReader
 from dxtbx.model import Crystal, Detector
 from dxtbx.model.experiment_list import ExperimentListFactory
 
-from exabragg._values import Floats, PathLike
+from exabragg._base.values import Floats, PathLike
 from exabragg.exascale._cctbx import doubles
 from exabragg.exascale._panels import Face
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from exabragg._beam import Beam
-from exabragg._detector import Detector
-from exabragg._model import InputError
-from exabragg._output.cbf import MOST_COUNTS as MOST_CBF_COUNTS
-from exabragg._output.cbf import cbf_header, write_cbf
-from exabragg._output.smv import MOST_COUNTS, smv_header, write_smv
-from exabragg._scan import Scan
-from exabragg._values import Floats, PathLike, warn
+from exabragg._base.values import Floats, PathLike, warn
+from exabragg._datasets.output.cbf import MOST_COUNTS as MOST_CBF_COUNTS
+from exabragg._datasets.output.cbf import cbf_header, write_cbf
+from exabragg._datasets.output.smv import MOST_COUNTS, smv_header, write_smv
+from exabragg._experiment.beam import Beam
+from exabragg._experiment.detector import Detector
+from exabragg._experiment.scan import Scan
+from exabragg._native._model import InputError
 from exabragg.exascale._image import Image
 from exabragg.exascale._panels import Face, Sensor, detector_of
 from exabragg.exascale._rays import Ray

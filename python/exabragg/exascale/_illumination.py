@@ -6,11 +6,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from exabragg._beam import Beam
-from exabragg._layout import unit
-from exabragg._model import EV_TIMES_A, InputError
-from exabragg._rotations import about
-from exabragg._values import warn
+from exabragg._base.layout import unit
+from exabragg._base.rotations import about
+from exabragg._base.values import warn
+from exabragg._experiment.beam import Beam
+from exabragg._native._model import EV_TIMES_A, InputError
 from exabragg.exascale._cctbx import doubles
 from exabragg.exascale._rays import Ray, beam_list
 from exabragg.exascale._settings import (

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from exabragg._detector import Detector
-from exabragg._layout import unit
-from exabragg._model import InputError
-from exabragg._values import Floats, numbers
+from exabragg._base.layout import unit
+from exabragg._base.values import Floats, numbers
+from exabragg._experiment.detector import Detector
+from exabragg._native._model import InputError
 from exabragg.exascale._accumulator import Accumulator, Conditions
 from exabragg.exascale._cctbx import as_numpy, doubles, flex, installed, module, records
 from exabragg.exascale._library import Library, Table

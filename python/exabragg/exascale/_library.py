@@ -7,14 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from exabragg._amplitudes.reflections import Reflections, side_by_side
-from exabragg._amplitudes.symmetry import Indices, Symmetry
-from exabragg._detector import Detector
-from exabragg._model import require_memory
-from exabragg._simulator import Simulator
-from exabragg._structure_factors import StructureFactors
-from exabragg._values import Floats, numbers
-from exabragg._whitelist import Whitelist
+from exabragg._base.symmetry import Indices, Symmetry
+from exabragg._base.values import Floats, numbers
+from exabragg._experiment.detector import Detector
+from exabragg._experiment.structure_factors import StructureFactors
+from exabragg._formats.reflection_lists import Reflections, side_by_side
+from exabragg._native._model import require_memory
+from exabragg._simulation.simulator import Simulator
+from exabragg._simulation.whitelist import Whitelist
 from exabragg.exascale._cctbx import as_numpy
 from exabragg.exascale._panels import Pixels
 

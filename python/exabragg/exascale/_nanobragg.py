@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from exabragg._beam import Beam
+from exabragg._experiment.beam import Beam
 from exabragg.exascale._files import Files
 from exabragg.exascale._library import Library
 from exabragg.exascale._rays import Ray

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from exabragg._detector import Detector, Panel
-from exabragg._model import InputError
-from exabragg._values import Integers
+from exabragg._base.values import Integers
+from exabragg._experiment.detector import Detector, Panel
+from exabragg._native._model import InputError
 from exabragg.exascale._settings import Steps, Vector, direction
 
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from exabragg._detector import Detector
-from exabragg._model import InputError
-from exabragg._values import Floats, integers
+from exabragg._base.values import Floats, integers
+from exabragg._experiment.detector import Detector
+from exabragg._native._model import InputError
 from exabragg.exascale._illumination import Illumination
 from exabragg.exascale._panels import Face, Sensor, panels_of
 from exabragg.exascale._settings import (

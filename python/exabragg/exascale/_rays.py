@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from exabragg._beam import Beam
-from exabragg._model import InputError
+from exabragg._experiment.beam import Beam
+from exabragg._native._model import InputError
 from exabragg.exascale._cctbx import installed, module
 from exabragg.exascale._settings import Vector, direction, real
 

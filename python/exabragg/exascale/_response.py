@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from exabragg._noise import Noise
-from exabragg._values import Floats
+from exabragg._base.values import Floats
+from exabragg._experiment.noise import Noise
 from exabragg.exascale._library import without_amplitudes
 from exabragg.exascale._panels import Face, Sensor, detector_of
 from exabragg.exascale._settings import Setting, one_of, real, shapetype, signed, whole

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from exabragg._background import Background
-from exabragg._crystal import Crystal
-from exabragg._model import InputError
-from exabragg._scan import Scan
-from exabragg._values import Floats
+from exabragg._base.values import Floats
+from exabragg._experiment.background import Background
+from exabragg._experiment.crystal import Crystal
+from exabragg._experiment.scan import Scan
+from exabragg._native._model import InputError
 from exabragg.exascale._diffuse import Halos
 from exabragg.exascale._draws import seeded_rotations
 from exabragg.exascale._settings import Vector

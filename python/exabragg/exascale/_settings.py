@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection
 from enum import IntEnum
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
-from exabragg._checks import integer_within, one_or_each
-from exabragg._model import InputError
-from exabragg._values import numbers
+from exabragg._base.checks import integer_within, one_or_each
+from exabragg._base.values import numbers
+from exabragg._native._model import InputError
 from exabragg.exascale._cctbx import as_numpy
 
 T = TypeVar("T")

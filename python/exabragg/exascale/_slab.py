@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from exabragg._materials import AVOGADRO
-from exabragg._model import InputError
-from exabragg._values import numbers, warn
+from exabragg._base.values import numbers, warn
+from exabragg._experiment.materials import AVOGADRO
+from exabragg._native._model import InputError
 from exabragg.exascale._cctbx import as_numpy, records
 from exabragg.exascale._crystalline import Crystalline
 from exabragg.exascale._scatterers import Amorphous

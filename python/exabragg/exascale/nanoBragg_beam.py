@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from exabragg._model import InputError
-from exabragg._rotations import about
-from exabragg._values import numbers
+from exabragg._base.rotations import about
+from exabragg._base.values import numbers
+from exabragg._native._model import InputError
 from exabragg.exascale._rays import Ray, beam_list
 from exabragg.exascale._settings import (
     Setting,

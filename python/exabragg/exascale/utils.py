@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from exabragg._checks import choice
-from exabragg._model import EV_TIMES_A
-from exabragg._rotations import about
-from exabragg._values import Floats, warn
+from exabragg._base.checks import choice
+from exabragg._base.rotations import about
+from exabragg._base.values import Floats, warn
+from exabragg._native._model import EV_TIMES_A
 from exabragg.exascale._cctbx import as_numpy, flex, module
 from exabragg.exascale._nanobragg import nanoBragg
 from exabragg.exascale._panels import panels_of

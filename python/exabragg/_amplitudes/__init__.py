@@ -1,1 +1,0 @@
-"""Where amplitudes come from: reflection files, other libraries and atomic models."""

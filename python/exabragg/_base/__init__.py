@@ -1,0 +1,1 @@
+"""What every layer uses: checks of values, rotations, cells, symmetry and the pixels of panels."""

@@ -1,0 +1,50 @@
+"""Rotation matrices, which act on column vectors."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from exabragg._base.layout import unit
+from exabragg._base.values import Floats, numbers
+from exabragg._native._model import InputError
+
+_CROSS = np.cross(np.eye(3), np.eye(3)[:, np.newaxis]).reshape(3, 9)
+"""Takes a vector v to the matrix of v × ·, flattened."""
+
+
+def about(axes: Floats, angles: Floats) -> Floats:
+    """Right-handed turns by `angles` in radians about unit `axes`, by Rodrigues' formula."""
+    cross = (axes @ _CROSS).reshape(-1, 3, 3)
+    turns = angles[:, np.newaxis, np.newaxis]
+    rotations: Floats = np.eye(3) + np.sin(turns) * cross + (1 - np.cos(turns)) * (cross @ cross)
+    return rotations
+
+
+def about_xyz(angles_deg: Floats) -> Floats:
+    """Turns about laboratory x, then y, then z."""
+    x, y, z = about(np.eye(3), np.radians(angles_deg))
+    rotation: Floats = z @ y @ x
+    return rotation
+
+
+def random_axes(generator: np.random.Generator, count: int) -> Floats:
+    """Unit vectors, uniform on the sphere."""
+    return unit(generator.standard_normal((count, 3)))
+
+
+def random_rotation(generator: np.random.Generator) -> Floats:
+    """Uniform over all orientations, as a quaternion that is uniform on its sphere is."""
+    quaternion = generator.standard_normal((1, 4))
+    sine = np.linalg.norm(quaternion[:, 1:])
+    rotation: Floats = about(quaternion[:, 1:] / sine, 2 * np.arctan2(sine, quaternion[:, 0]))[0]
+    return rotation
+
+
+def checked_rotation(key: str, given: ArrayLike) -> Floats:
+    """The rotation nearest to `given`, whose elements may have been rounded."""
+    matrix = numbers(key, given, 3, 3)
+    if np.isfinite(matrix).all() and np.linalg.det(matrix) > 0:
+        left, _, right = np.linalg.svd(matrix)
+        rotation: Floats = left @ right
+        if np.abs(rotation - matrix).max() <= 1e-3:
+            return rotation
+    raise InputError(f"{key} = {matrix.tolist()}: give a rotation matrix, to within 0.001")

@@ -1,0 +1,41 @@
+"""Between the six parameters of a cell and its vectors."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from exabragg._base.values import Floats, numbers
+from exabragg._native._model import InputError
+
+
+def cosines_of(angles: Floats) -> Floats:
+    """The 3 x 3 cosines between a, b and c, from α, β, γ in radians along the last axis."""
+    return np.where(
+        np.eye(3, dtype=bool), 1, np.cos(angles)[..., [[0, 2, 1], [2, 0, 0], [1, 0, 0]]]
+    )
+
+
+def standard_vectors(key: str, unit_cell: ArrayLike) -> Floats:
+    """Rows a, b, c in the PDB's setting: a along x, and b in the plane of x and y."""
+    given = numbers(key, unit_cell, 6)
+    lengths, angles = given[:3], given[3:]
+    if np.all((lengths >= 0.1) & (lengths <= 1e5) & (angles > 0) & (angles < 180)):
+        metric = cosines_of(np.radians(angles))
+        if np.linalg.det(metric) > 1e-8:
+            return lengths[:, np.newaxis] * np.linalg.cholesky(metric)
+    raise InputError(
+        f"{key} = {given.tolist()}: give a, b, c from 0.1 to 100000 Å, then α, β, γ in degrees "
+        "that enclose a volume"
+    )
+
+
+def parameters(vectors: Floats) -> Floats:
+    """a, b, c in Å and α, β, γ in degrees."""
+    lengths = np.linalg.norm(vectors, axis=1)
+    cosines = (vectors @ vectors.T / np.outer(lengths, lengths))[(1, 0, 0), (2, 2, 1)]
+    return np.append(lengths, np.degrees(np.arccos(cosines)))
+
+
+def orientation_of(vectors: Floats) -> Floats:
+    """The matrix that turns the standard setting into `vectors`."""
+    orientation: Floats = np.linalg.solve(np.linalg.cholesky(vectors @ vectors.T), vectors).T
+    return orientation

@@ -1,0 +1,131 @@
+"""What the model's classes share: checked arguments, read-only arrays, copies with changes."""
+
+import inspect
+import logging
+import os
+import reprlib
+import warnings
+from collections.abc import Callable, Iterable
+from functools import cache, partial
+from typing import Any, ClassVar, Self, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from exabragg._native._model import InputError
+
+Floats: TypeAlias = NDArray[np.float64]
+Integers: TypeAlias = NDArray[np.int64]
+PathLike: TypeAlias = str | os.PathLike[str]
+T = TypeVar("T")
+
+
+class InputWarning(UserWarning):
+    """Input that is used as given, but is probably not what was meant."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=3)
+
+
+def note(message: str, *values: object) -> None:
+    """Logs what was chosen or done. The command shows it."""
+    logging.getLogger("exabragg").info(message, *values)
+
+
+def _array(key: str, value: ArrayLike, shape: tuple[int, ...], noun: str) -> NDArray[Any]:
+    """`value` as an array of real numbers, where -1 in `shape` stands for any length."""
+    try:
+        array = np.asarray(value)
+    except ValueError:  # Rows of unequal length.
+        array = np.asarray(None)
+    if array.shape == (0,) and shape[:1] == (-1,):
+        return np.empty((0, *(max(n, 0) for n in shape[1:])), dtype=np.int64)
+    fits = array.ndim == len(shape) and all(
+        n in (-1, size) for n, size in zip(shape, array.shape, strict=True)
+    )
+    if not fits or array.dtype.kind not in "iuf":
+        counts = " x ".join("n" if n < 0 else str(n) for n in shape)
+        wanted = f"{counts} {noun}s" if shape else f"one {noun}"
+        if isinstance(value, np.ndarray) and value.ndim > 1:
+            raise InputError(f"{key} is {value.dtype} of shape {value.shape}: give {wanted}")
+        raise InputError(f"{key} = {reprlib.repr(value)}: give {wanted}")
+    return array
+
+
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    array.flags.writeable = False
+    return array
+
+
+def numbers(key: str, value: ArrayLike, *shape: int) -> Floats:
+    """A read-only float64 copy of `value`; -1 in `shape` stands for any length."""
+    return _read_only(_array(key, value, shape, "number").astype(np.float64, order="C"))
+
+
+def integers(key: str, value: ArrayLike, *shape: int, bits: int = 64) -> Integers:
+    """Like `numbers`, for whole numbers that fit a signed integer of `bits`."""
+    array = _array(key, value, shape, "whole number")
+    limit = 1 << (bits - 1)
+    if array.dtype.kind == "f":
+        wrong = (np.abs(array) >= np.float64(limit)) | (array != np.floor(array))
+    else:
+        wrong = (array >= limit) | (array < -limit)
+    if wrong.any():
+        raise InputError(f"{key} = {array[wrong].flat[0]}: give a whole number below {limit}")
+    return _read_only(array.astype(np.int64, order="C"))
+
+
+def number(key: str, value: float) -> float:
+    return float(numbers(key, value))
+
+
+def optional_number(key: str, value: float | None) -> float | None:
+    return None if value is None else number(key, value)
+
+
+def integer(key: str, value: int) -> int:
+    return int(integers(key, value))
+
+
+def instance(key: str, value: object, kind: type[T]) -> T:
+    if not isinstance(value, kind):
+        raise InputError(f"{key} = {reprlib.repr(value)}: give an exabragg.{kind.__name__}")
+    return value
+
+
+def one_or_many(given: object) -> list[Any]:
+    """The items of an iterable, or else the one thing that is given. A text is one thing."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+class Value:
+    """An unchangeable object that keeps each argument of its constructor under the same name."""
+
+    _ALTERNATIVES: ClassVar[tuple[str, ...]] = ()
+    """Arguments that are not kept, because the constructor turns them into others."""
+
+    @classmethod
+    @cache
+    def _kept(cls) -> list[str]:
+        return [name for name in inspect.signature(cls).parameters if name not in cls._ALTERNATIVES]
+
+    def _arguments(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._kept()}
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some arguments changed."""
+        return type(self)(**self._arguments() | changes)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if "_native" in self.__dict__:
+            raise AttributeError(f"a {type(self).__name__} cannot change: use replace({name}=...)")
+        super().__setattr__(name, value)
+
+    def __reduce__(self) -> tuple[Callable[[], Self], tuple[()]]:
+        return partial(type(self), **self._arguments()), ()
+
+    def __repr__(self) -> str:
+        with np.printoptions(threshold=12, edgeitems=2):
+            shown = (f"{name}={value!r}" for name, value in self._arguments().items())
+            return f"{type(self).__name__}({', '.join(shown)})"

@@ -1,1 +1,0 @@
-"""The standard workloads, and their time, memory and error."""

@@ -1,0 +1,1 @@
+"""The `benchmark` subcommand: the standard workloads, and their time, memory and error."""

@@ -1,0 +1,85 @@
+"""Rendering, copying and compressing frames ahead of the thread that writes them."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from itertools import islice
+from typing import Generic
+
+import numpy as np
+
+from exabragg._datasets.output.writer import Encoded, SeriesWriter
+from exabragg._datasets.truth.records import Records
+from exabragg._simulation.shot import Shot
+from exabragg._simulation.simulator import Result, Simulator
+
+_AHEAD_BYTES = 1.5e9
+# Fewer than the results that a simulator keeps for reuse, so that a shot allocates none.
+_MOST_AHEAD = 14
+_POLL_SECONDS = 0.1
+_PATIENCE_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class Frame(Generic[Encoded]):
+    number: int
+    shot: Shot
+    encoded: Encoded
+    truth: bytes
+    render_seconds: float
+
+
+def frames_ahead(frame_bytes: int, cores: int) -> int:
+    """How many frames are under way at once: one for each core, as far as memory allows."""
+    return max(2, min(cores + 2, _MOST_AHEAD, int(_AHEAD_BYTES // max(frame_bytes, 1))))
+
+
+class Pipeline(Generic[Encoded]):
+    """One thread renders, in order; others copy each result to the host and encode it."""
+
+    def __init__(
+        self, writer: SeriesWriter[Encoded], records: Records, simulator: Simulator, ahead: int
+    ) -> None:
+        self._job = writer.request.job
+        self._simulator = simulator
+        self._writer = writer
+        self._records = records
+        self._ahead = ahead
+        self._pending: deque[Future[Frame[Encoded]]] = deque()
+        self._renderer = ThreadPoolExecutor(1, "exabragg-render")
+        self._encoders = ThreadPoolExecutor(ahead, "exabragg-encode")
+
+    def frames(self, numbers: Iterable[int]) -> Iterator[Frame[Encoded] | None]:
+        """The frames in order, with None every so often while the next is not ready."""
+        started = map(self._start, numbers)
+        pending = self._pending
+        pending.extend(islice(started, self._ahead))
+        while pending:
+            while not wait([pending[0]], _POLL_SECONDS).done:
+                yield None
+            yield pending.popleft().result()
+            pending.extend(islice(started, 1))
+
+    def close(self) -> None:
+        """Drops the frames that have not been started, and waits a little for the rest.
+
+        A frame may take hours, and nothing can call a kernel back.
+        """
+        for pool in (self._renderer, self._encoders):
+            pool.shutdown(wait=False, cancel_futures=True)
+        wait([each for each in self._pending if not each.cancelled()], _PATIENCE_SECONDS)
+
+    def _start(self, number: int) -> Future[Frame[Encoded]]:
+        return self._encoders.submit(
+            self._finish, number, self._renderer.submit(self._render, number)
+        )
+
+    def _render(self, number: int) -> tuple[Shot, Result]:
+        shot = self._job.shot(number)
+        return shot, self._simulator._render(shot)
+
+    def _finish(self, number: int, rendering: Future[tuple[Shot, Result]]) -> Frame[Encoded]:
+        shot, result = rendering.result()
+        encoded = self._writer.encode(shot, np.asarray(result))
+        return Frame(number, shot, encoded, self._records.encode(shot), result.render_seconds)

@@ -1,0 +1,85 @@
+"""Cutting a rank's frames into parts, each of which is saved as a whole."""
+
+import time
+from typing import Generic
+
+from exabragg._base.files import naming
+from exabragg._datasets.batch.pipeline import Frame
+from exabragg._datasets.batch.progress import Tally
+from exabragg._datasets.output.writer import Encoded, Part, SeriesWriter
+from exabragg._datasets.truth.records import Records
+from exabragg._simulation.shot import Shot
+
+# A kill costs the open part. But a reader keeps every part open, and may have only 1,024 files.
+_MOST_PARTS = 250
+_SHORTEST_SECONDS = 0.5
+_LONGEST_SECONDS = 30
+
+
+class _WithTruth(Part[Frame[Encoded]]):
+    """The truth is saved first, so that no saved frame lacks it."""
+
+    def __init__(self, frames: Part[Encoded], truth: Part[bytes]) -> None:
+        self._frames, self._truth = frames, truth
+
+    def add(self, shot: Shot, frame: Frame[Encoded]) -> None:
+        self._truth.add(shot, frame.truth)
+        self._frames.add(shot, frame.encoded)
+
+    def commit(self) -> None:
+        self._truth.commit()
+        self._frames.commit()
+
+    def discard(self) -> None:
+        self._truth.discard()
+        self._frames.discard()
+
+
+class Saver(Generic[Encoded]):
+    """A part stays open for a quarter of the run so far, and until it has its share of frames."""
+
+    def __init__(self, writer: SeriesWriter[Encoded], records: Records, tally: Tally) -> None:
+        self._writer = writer
+        self._records = records
+        self._tally = tally
+        self._least_frames = writer.request.job.shots.count / _MOST_PARTS
+        self._start = self._due = time.monotonic()
+        self._part: Part[Frame[Encoded]] | None = None
+        self._frames = range(0)
+
+    def add(self, frame: Frame[Encoded]) -> None:
+        if frame.number != self._frames.stop:
+            self.save()
+        part, self._part = self._part, None  # A part that fails is never saved.
+        if part is None:
+            part = _WithTruth(
+                self._writer.open_part(frame.number), self._records.open_part(frame.number)
+            )
+            self._frames = range(frame.number, frame.number)
+            now = time.monotonic()
+            self._due = now + min(max((now - self._start) / 4, _SHORTEST_SECONDS), _LONGEST_SECONDS)
+        try:
+            with naming(self._writer.request.folder):
+                part.add(frame.shot, frame)
+        except BaseException:
+            part.discard()
+            raise
+        self._part = part
+        self._frames = range(self._frames.start, frame.number + 1)
+        self._tally.rendered += 1
+        self._tally.render_seconds += frame.render_seconds
+
+    def save_if_due(self) -> None:
+        if len(self._frames) >= self._least_frames and time.monotonic() >= self._due:
+            self.save()
+
+    def save(self) -> None:
+        part, self._part = self._part, None
+        if part is None:
+            return
+        try:
+            with naming(self._writer.request.folder):
+                part.commit()
+        finally:
+            part.discard()
+        self._tally.saved += len(self._frames)

@@ -1,0 +1,69 @@
+"""What output files say about a job's frames."""
+
+from datetime import UTC, datetime
+from importlib.metadata import version
+
+import numpy as np
+
+from exabragg._base.layout import unit
+from exabragg._base.values import Floats, note
+from exabragg._datasets.output.writer import Request
+from exabragg._experiment.beam import Beam
+from exabragg._experiment.noise import Noise
+from exabragg._experiment.scan import Scan
+from exabragg._native import _io
+from exabragg._simulation.shot import Shot
+
+
+def describe(request: Request) -> _io.Description:
+    job = request.job
+    first = job.shot(0)
+    direction = beam_axis(first.beam)
+    if np.linalg.norm(direction - (0, 0, -1)) > 1e-9:
+        note("NeXus has the beam on its axis, so the file's geometry is turned to put it there")
+    return _io.Description(
+        beam_direction=direction,
+        sensor_material=job.detector.material or "Si",
+        readout=_readout(first.noise),
+        sweep=None if (sweep := sweep_of(first)) is None else sweep._native,
+        time=f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
+        provenance=provenance(request),
+    )
+
+
+def provenance(request: Request) -> dict[str, str]:
+    mode = "exact" if request.exact else "default"
+    return {"version": version("exabragg"), "job": request.job.text, "mode": mode}
+
+
+def sweep_of(first: Shot) -> Scan | None:
+    """The first frame's rotation; None for stills."""
+    return first.scan if first.scan is not None and first.scan.width_deg else None
+
+
+def trusted_range(noise: Noise | None) -> tuple[int, int]:
+    """Readers trust both ends, so a saturated pixel lies beyond the upper one."""
+    return 0, 2**31 - 1 if noise is None else noise.saturation - 1
+
+
+def polarization(beam: Beam, direction: Floats) -> tuple[float, Floats]:
+    """The fraction and the normal of DIALS and XDS, for a beam that travels along `direction`."""
+    normal = np.cross(beam.polarization_axis, direction)
+    if np.linalg.norm(normal) < 1e-9:  # Only an unpolarized beam has such an axis: any will do.
+        normal = np.cross(np.eye(3)[np.abs(direction).argmin()], direction)
+    return (1 + beam.kahn_factor) / 2, unit(normal)
+
+
+def _readout(noise: Noise | None) -> _io.Readout:
+    return _io.Readout() if noise is None else _io.Readout(*trusted_range(noise), noise.gain)
+
+
+def beam_axis(beam: Beam) -> Floats:
+    """The nominal direction if it lies among the sources' own, and otherwise their mean."""
+    nominal = unit(beam.direction)
+    if beam.directions is None:
+        return nominal
+    directions = unit(beam.directions)
+    mean: Floats = np.average(directions, axis=0, weights=beam.weights)
+    spread = np.linalg.norm(directions - mean, axis=1).max()
+    return nominal if np.linalg.norm(nominal - mean) <= spread else unit(mean)

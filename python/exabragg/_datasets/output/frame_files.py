@@ -1,0 +1,142 @@
+"""miniCBF and SMV output: a file for each frame, which gets its name only when it is whole."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar
+
+from numpy.typing import NDArray
+
+from exabragg._base import files
+from exabragg._base.values import warn
+from exabragg._datasets.output import cbf, smv
+from exabragg._datasets.output.description import trusted_range
+from exabragg._datasets.output.numbered import Numbered
+from exabragg._datasets.output.plain_header import FORMAT_VERSION, PlainHeader
+from exabragg._datasets.output.writer import AddTables, Images, Part, Request, SeriesWriter
+from exabragg._datasets.output.xds import xds_input
+from exabragg._experiment.beam import Beam
+from exabragg._experiment.detector import Detector
+from exabragg._experiment.scan import Scan
+from exabragg._native._model import InputError
+from exabragg._simulation.shot import Shot
+
+
+class _FrameFilesWriter(SeriesWriter[None]):
+    """The thread that encodes a frame writes it too, so a part has nothing left to do."""
+
+    _KIND: ClassVar[str]
+    _XDS_DETECTOR: ClassVar[str]
+    _TRUSTED: ClassVar[tuple[int, int]]
+    _header: Callable[[Detector, Beam, Scan | None], PlainHeader]
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        job, shot = request.job, request.job.shots.template
+        if request.compression is not None:
+            raise InputError(f"--compression: {self._KIND} has no choice of it; give -o a .h5 file")
+        try:
+            if job.whitelist is not None:
+                raise InputError(f"{self._KIND} holds every pixel, not a whitelist: write HDF5")
+            if job.shots.variation.moves_detector:
+                raise InputError(
+                    f"shots.distance_mm and beam_centre_shift_mm: a series of {self._KIND} has "
+                    "one detector, and each header would misplace it; write HDF5"
+                )
+            self._header(job.detector, shot.beam, job.shots.variation.scan)
+        except InputError as error:
+            raise InputError(f"-o {request.path.name}: {job.path}: {error}") from None
+        if shot.noise is None:
+            warn(f"{self._KIND} holds whole counts, so photons are rounded: add [noise] to count")
+        elif shot.noise.offset < self._TRUSTED[0]:
+            warn(f"readers of {self._KIND} take a count of 0 as a bad pixel: give noise.offset")
+        if not job.shots.is_series and not re.search(r"\d", request.path.name):
+            warn(f"-o {request.path.name}: DIALS opens it only with a number in its name, as _0001")
+        self._ending = request.path.suffix.lower()
+        self._frames = Numbered(
+            request.folder, rf"frame_(\d+)\{self._ending}", r"\.frame_(\d+)\.[\w.]+\.partial"
+        )
+        self._xds_path = request.folder / "XDS.INP"
+
+    @property
+    def images(self) -> Images:
+        request, shots = self.request, self.request.job.shots
+        lowest, highest = trusted_range(shots.template.noise)
+        trusted = max(lowest, self._TRUSTED[0]), min(highest, self._TRUSTED[1])
+        if not shots.is_series:
+            return Images(request.path, trusted)
+        digits = max(len(str(shots.count)), 5)
+        template = request.folder / f"frame_{'#' * digits}{self._ending}"
+        return Images(template, trusted, digits=digits)
+
+    @property
+    def settings(self) -> dict[str, str]:
+        return {"the file format": f"{self._ending} {FORMAT_VERSION}"}
+
+    def write_image(self, shot: Shot, values: NDArray[Any], add_tables: AddTables) -> None:
+        self.encode(shot, values)
+
+    def encode(self, shot: Shot, values: NDArray[Any]) -> None:
+        self._write(self.images.path_of(shot.number), shot, values)
+
+    @abstractmethod
+    def _write(self, path: Path, shot: Shot, values: NDArray[Any]) -> None: ...
+
+    def open_part(self, first: int) -> Part[None]:
+        return _Written()
+
+    def finished(self) -> list[range]:
+        return [range(each.start - 1, each.start) for each, _ in self._frames.finished()]
+
+    def finish(self, add_tables: AddTables) -> None:
+        job, first = self.request.job, self.request.job.shot(0)
+        header = self._header(job.detector, first.beam, first.scan)
+        if header.width_deg and not self._xds_path.exists():  # Users edit it.
+            with files.atomically(self._xds_path) as staged:
+                staged.write_text(xds_input(job, header, self.images, self._XDS_DETECTOR))
+
+    @property
+    def marks(self) -> list[Path]:
+        return [*super().marks, self._xds_path]
+
+    def remove_leftovers(self, frames: range) -> None:
+        self._frames.remove_leftovers(range(frames.start + 1, frames.stop + 1))
+
+    def remove_frames(self) -> None:
+        self._xds_path.unlink(missing_ok=True)
+        self._frames.remove_all()
+
+
+class _Written(Part[None]):
+    def add(self, shot: Shot, frame: None) -> None:
+        pass
+
+    def commit(self) -> None:
+        pass
+
+    def discard(self) -> None:
+        pass
+
+
+class CbfWriter(_FrameFilesWriter):
+    _KIND = "miniCBF"
+    _XDS_DETECTOR = "PILATUS"
+    _TRUSTED = (0, cbf.MOST_COUNTS - 1)
+    _header = staticmethod(cbf.cbf_header)
+
+    def _write(self, path: Path, shot: Shot, values: NDArray[Any]) -> None:
+        detector, cutoff = self.request.job.detector, self.images.trusted[1]
+        cbf.write_cbf(path, values, detector, shot.beam, shot.scan, saturation=cutoff)
+
+
+class SmvWriter(_FrameFilesWriter):
+    _KIND = "SMV"
+    _XDS_DETECTOR = "ADSC"
+    _TRUSTED = (1, smv.MOST_COUNTS - 1)
+    _header = staticmethod(smv.smv_header)
+
+    def _write(self, path: Path, shot: Shot, values: NDArray[Any]) -> None:
+        detector = self.request.job.detector
+        gain, offset = (1, 0) if shot.noise is None else (shot.noise.gain, shot.noise.offset)
+        smv.write_smv(path, values, detector, shot.beam, shot.scan, gain=gain, pedestal=offset)

@@ -1,0 +1,152 @@
+"""HDF5 output: NXmx for full images, and the sparse layout for a whitelist.
+
+A series is a folder of parts and a master file. A part gets its name only when it is whole and on
+the disk, and never changes after that, so the names alone say which frames are finished.
+"""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exabragg._base import files
+from exabragg._base.values import warn
+from exabragg._datasets.output.codecs import CODECS, Bytes
+from exabragg._datasets.output.description import describe, trusted_range
+from exabragg._datasets.output.numbered import PartFiles
+from exabragg._datasets.output.writer import AddTables, Images, Part, Request, SeriesWriter
+from exabragg._native import _io
+from exabragg._native._model import InputError
+from exabragg._simulation.shot import Shot
+
+_WRITEBACK_BYTES = 32 << 20
+_MANY_PARTS = 900  # Most systems let a process open 1,024 files.
+
+
+@dataclass(frozen=True)
+class Chunk:
+    content: Bytes
+    type: _io.PixelType
+
+
+class Hdf5Writer(SeriesWriter[Chunk]):
+    holds_tables = True
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        job = request.job
+        listed = job.whitelist
+        self._shape = _io.frame_shape(job.detector._native) if listed is None else [len(listed)]
+        size = math.prod(self._shape) * (8 if request.exact else 4)
+        if size > _io.MOST_FRAME_BYTES:
+            raise InputError(
+                f"{job.path}: detector: a frame of {size / 1e9:.3g} GB is over the "
+                f"{_io.MOST_FRAME_BYTES / 1e9:g} GB that HDF5 output holds; give -o a .npy file"
+            )
+        self._compression = request.compression or ("bitshuffle" if job.shots.is_series else "none")
+        self.parts = PartFiles(request.folder, "frames", ".h5")
+
+    @property
+    def settings(self) -> dict[str, str]:
+        return {"--compression": self._compression, "the file format": str(_io.FORMAT_VERSION)}
+
+    @property
+    def images(self) -> Images | None:
+        job = self.request.job
+        if job.whitelist is not None:
+            return None
+        return Images(self.request.path, trusted_range(job.shots.template.noise), is_nxmx=True)
+
+    def encode(self, shot: Shot, values: NDArray[Any]) -> Chunk:
+        if values.size != math.prod(self._shape):
+            values = self._padded(values)
+        return Chunk(CODECS[self._compression](values), _io.PixelType[values.dtype.name])
+
+    def write_image(self, shot: Shot, values: NDArray[Any], add_tables: AddTables) -> None:
+        chunk = self.encode(shot, values)
+        with files.atomically(self.request.path) as staged:
+            frames = self.create(staged, chunk.type)
+            frames.append(chunk.content, shot.beam._native)
+            frames.close()
+            self._describe(staged)
+            add_tables(staged)
+
+    def open_part(self, first: int) -> Part[Chunk]:
+        return _Part(self, first)
+
+    def finished(self) -> list[range]:
+        return [frames for frames, _ in self.parts.finished()]
+
+    def finish(self, add_tables: AddTables) -> None:
+        sources = []
+        reached = 0
+        for frames, path in self.parts.finished():
+            if frames.stop > reached:  # Parts overlap if two runs took the same frames.
+                relative = path.relative_to(self.request.path.parent)
+                sources.append(_io.FrameSource(relative, reached - frames.start, len(frames)))
+                reached = frames.stop
+        if len(sources) > _MANY_PARTS:
+            warn(
+                f"{self.request.path} has {len(sources)} parts, and HDF5 reads those that it "
+                f"cannot keep open as -1: run `ulimit -n {2 * len(sources)}` before reading it"
+            )
+        with files.atomically(self.request.path) as staged:
+            _io.write_master(staged, sources)
+            self._describe(staged)
+            add_tables(staged)
+
+    def remove_leftovers(self, frames: range) -> None:
+        self.parts.remove_leftovers(frames)
+
+    def remove_frames(self) -> None:
+        self.parts.remove_all()
+
+    def create(self, path: Path, kind: _io.PixelType) -> _io.FrameWriter:
+        return _io.FrameWriter(path, self._shape, kind, _io.Compression[self._compression])
+
+    def _padded(self, values: NDArray[Any]) -> NDArray[Any]:
+        frame = np.zeros(self._shape, values.dtype)
+        panels = self.request.job.detector._layout.split("values", values)
+        for stored, panel in zip(frame, panels, strict=True):
+            stored[: panel.shape[0], : panel.shape[1]] = panel
+        return frame
+
+    def _describe(self, path: Path) -> None:
+        job = self.request.job
+        description = describe(self.request)
+        if job.whitelist is None:
+            _io.describe_images(path, job.detector._native, description)
+        else:
+            _io.describe_whitelist(path, job.detector._native, description, job.whitelist.pixels)
+
+
+class _Part(Part[Chunk]):
+    def __init__(self, writer: Hdf5Writer, first: int) -> None:
+        self._writer = writer
+        self._first = first
+        self._last = first - 1
+        self._staged = writer.parts.staging_path(first)
+        self._frames: _io.FrameWriter | None = None
+        self._cached_bytes = 0
+
+    def add(self, shot: Shot, frame: Chunk) -> None:
+        if self._frames is None:
+            self._frames = self._writer.create(self._staged, frame.type)
+        self._frames.append(frame.content, shot.beam._native)
+        self._last += 1
+        self._cached_bytes += len(frame.content)
+        if self._cached_bytes > _WRITEBACK_BYTES:
+            files.start_writeback(self._staged)
+            self._cached_bytes = 0
+
+    def commit(self) -> None:
+        if self._frames is not None:
+            self._frames.close()
+            self._writer.parts.publish(self._staged, self._first, self._last)
+
+    def discard(self) -> None:
+        self._frames = None
+        self._staged.unlink(missing_ok=True)

@@ -1,0 +1,122 @@
+"""What the command needs of an output format."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
+
+from numpy.typing import NDArray
+
+from exabragg._job.loader import Job
+from exabragg._simulation.shot import Shot
+
+Encoded = TypeVar("Encoded")
+AddTables: TypeAlias = Callable[[Path], None]
+"""Adds the truth's tables to an HDF5 file."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """A job, and the options that decide what its output holds."""
+
+    job: Job
+    path: Path
+    exact: bool
+    compression: str | None
+    reflections: bool = False
+
+    @property
+    def folder(self) -> Path:
+        """Where a series keeps all but its master file."""
+        return self.path.with_name(f"{self.path.stem}_data")
+
+
+@dataclass(frozen=True)
+class Images:
+    """How other programs find a request's frames, and which values they may trust.
+
+    Where each frame has a file, the last `digits` #s of `template` stand for its number, from 1.
+    """
+
+    template: Path
+    trusted: tuple[int, int]
+    digits: int = 0
+    is_nxmx: bool = False
+
+    def path_of(self, number: int) -> Path:
+        if not self.digits:
+            return self.template
+        stem = f"{self.template.stem[: -self.digits]}{number + 1:0{self.digits}}"
+        return self.template.with_stem(stem)
+
+
+class ImageWriter(ABC):
+    """Construction touches no file, and raises InputError if the format cannot hold the request."""
+
+    holds_tables: ClassVar[bool] = False
+    """Whether it calls `add_tables`. Otherwise those get a file of their own."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+
+    @property
+    def images(self) -> Images | None:
+        """None if DIALS cannot open the output."""
+        return None
+
+    @abstractmethod
+    def write_image(self, shot: Shot, values: NDArray[Any], add_tables: AddTables) -> None:
+        """Replaces the output by a single image, atomically."""
+
+
+class Part(ABC, Generic[Encoded]):
+    """Consecutive frames of a series. None is finished until `commit` has returned."""
+
+    @abstractmethod
+    def add(self, shot: Shot, frame: Encoded) -> None: ...
+
+    @abstractmethod
+    def commit(self) -> None:
+        """Puts the frames safely on the disk. A kill before its end must leave no wrong frame."""
+
+    @abstractmethod
+    def discard(self) -> None:
+        """Removes whatever `commit` has not finished."""
+
+
+class SeriesWriter(ImageWriter, Generic[Encoded]):
+    """A format that many processes can write at once. Only `encode` is called by other threads."""
+
+    @property
+    @abstractmethod
+    def settings(self) -> dict[str, str]:
+        """Options, by name, that must not change when a series is resumed."""
+
+    @abstractmethod
+    def encode(self, shot: Shot, values: NDArray[Any]) -> Encoded:
+        """The slow part of writing a frame. It should release the GIL."""
+
+    @abstractmethod
+    def open_part(self, first: int) -> Part[Encoded]: ...
+
+    @abstractmethod
+    def finished(self) -> list[range]:
+        """The frames that any process has committed."""
+
+    @abstractmethod
+    def finish(self, add_tables: AddTables) -> None:
+        """Writes what marks the series as whole, once every frame is finished. It may repeat."""
+
+    @property
+    def marks(self) -> list[Path]:
+        """The files that would make the series look whole."""
+        return [self.request.path]
+
+    @abstractmethod
+    def remove_leftovers(self, frames: range) -> None:
+        """Removes what a killed process left of parts that began within `frames`."""
+
+    @abstractmethod
+    def remove_frames(self) -> None:
+        """Removes every finished frame."""

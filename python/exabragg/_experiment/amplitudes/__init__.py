@@ -1,0 +1,1 @@
+"""Amplitudes that are calculated from an atomic model."""

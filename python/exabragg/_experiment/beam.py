@@ -1,0 +1,195 @@
+"""The incident beam."""
+
+import math
+from statistics import NormalDist
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from exabragg._base.checks import (
+    integer_within,
+    number_within,
+    one_or_each,
+    refuse_unused,
+    the_one_given,
+)
+from exabragg._base.values import Floats, instance, number, numbers
+from exabragg._experiment.borrowed import Borrower
+from exabragg._experiment.spectrum import ENERGIES_EV, Spectrum
+from exabragg._native import _model
+from exabragg._native._model import InputError
+
+FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
+_MOST_SOURCES = 1_000_000
+
+
+class Beam(Borrower):
+    """Sources that add incoherently.
+
+    Give one of `energy_eV`, `wavelength_A`, `spectrum` and `wavelengths_A`, and one of `photons`
+    and `fluence_per_m2`. The beam keeps them as `wavelengths_A`, `weights` and `fluence_per_m2`.
+
+    Args:
+        wavelengths_A: One for each source, in any order.
+        weights: Relative, one for each of `wavelengths_A`; equal by default.
+        photons: In one exposure; needs `spot_size_um`.
+        spot_size_um: The side of a uniform square beam, or [width, height].
+        fluence_per_m2: Photons, of all sources together.
+        direction: The direction of travel.
+        directions: One for each source, in place of `direction`.
+        divergence_mrad: The full width at half maximum of a Gaussian, or [horizontal, vertical].
+        divergence_steps: The directions along each of the two; 5 by default.
+        kahn_factor: The degree of polarization, from 0 to 1.
+        polarization_axis: The electric vector.
+    """
+
+    _TABLE = "beam"
+    _ALTERNATIVES = ("energy_eV", "wavelength_A", "spectrum", "photons")
+
+    def __init__(
+        self,
+        *,
+        energy_eV: float | None = None,
+        wavelength_A: float | None = None,
+        spectrum: Spectrum | None = None,
+        wavelengths_A: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+        photons: float | None = None,
+        spot_size_um: ArrayLike | None = None,
+        fluence_per_m2: float | None = None,
+        direction: ArrayLike = (0, 0, -1),
+        directions: ArrayLike | None = None,
+        divergence_mrad: ArrayLike | None = None,
+        divergence_steps: int | None = None,
+        kahn_factor: float = 0,
+        polarization_axis: ArrayLike = (1, 0, 0),
+    ) -> None:
+        self.wavelengths_A, self.weights = _channels(
+            energy_eV, wavelength_A, spectrum, wavelengths_A, weights
+        )
+        self.spot_size_um = (
+            None
+            if spot_size_um is None
+            else one_or_each("beam.spot_size_um", spot_size_um, 2, 1e-4, 1e6)
+        )
+        the_one_given("beam", fluence_per_m2=fluence_per_m2, photons=photons)
+        if photons is not None:
+            area = self._area_m2("beam.photons")
+            self.fluence_per_m2 = number_within("beam.photons", photons, 0, 1e30) / area
+        elif fluence_per_m2 is not None:
+            self.fluence_per_m2 = number("beam.fluence_per_m2", fluence_per_m2)
+        self.direction = numbers("beam.direction", direction, 3)
+        if not 0 < np.linalg.norm(self.direction) < np.inf:
+            raise InputError(
+                f"beam.direction = {self.direction.tolist()}: give a finite vector that is not zero"
+            )
+        self.directions = (
+            None
+            if directions is None
+            else numbers("beam.directions", directions, len(self.wavelengths_A), 3)
+        )
+        self.divergence_mrad = self.divergence_steps = None
+        if divergence_mrad is None:
+            refuse_unused("beam", "without divergence_mrad", divergence_steps=divergence_steps)
+        else:
+            the_one_given("beam", directions=directions, divergence_mrad=divergence_mrad)
+            self.divergence_mrad = one_or_each("beam.divergence_mrad", divergence_mrad, 2, 0, 500)
+            if divergence_steps is not None:
+                key = "beam.divergence_steps"
+                self.divergence_steps = integer_within(key, divergence_steps, 2, 1000)
+        self.kahn_factor = number("beam.kahn_factor", kahn_factor)
+        self.polarization_axis = numbers("beam.polarization_axis", polarization_axis, 3)
+        self._native = _model.Beam(
+            *self._sources(), self.fluence_per_m2, self.kahn_factor, self.polarization_axis
+        )
+
+    @property
+    def mean_energy_eV(self) -> float:
+        """The weighted mean photon energy."""
+        return float(np.average(_model.EV_TIMES_A / self.wavelengths_A, weights=self.weights))
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some arguments changed. A new argument displaces its alternatives."""
+        displaced: dict[str, Any] = {}
+        if changes.keys() & {"energy_eV", "wavelength_A", "spectrum"}:
+            displaced |= {"wavelengths_A": None, "weights": None}
+        if "photons" in changes:
+            displaced["fluence_per_m2"] = None
+        return super().replace(**displaced | changes)
+
+    @property
+    def _mean_wavelength_A(self) -> float:
+        """That of the mean energy, which headers and pictures give as the beam's wavelength."""
+        return _model.EV_TIMES_A / self.mean_energy_eV
+
+    def _area_m2(self, user: str) -> float:
+        if self.spot_size_um is None:
+            raise InputError(f"{user} needs the beam's area: give beam.spot_size_um")
+        return float(self.spot_size_um.prod()) * 1e-12
+
+    def _sources(self) -> tuple[Floats, Floats, Floats]:
+        """Wavelengths, weights (none if equal) and directions (one if shared)."""
+        weights = np.empty(0) if self.weights is None else self.weights
+        if self.divergence_mrad is None:
+            directions = self.direction if self.directions is None else self.directions
+            return self.wavelengths_A, weights, directions
+        fan = _fan(self.direction, self.divergence_mrad, self.divergence_steps or 5)
+        channels = len(self.wavelengths_A)
+        if len(fan) * channels > _MOST_SOURCES:
+            raise InputError(
+                f"beam.divergence_steps: {len(fan)} directions times {channels} wavelengths is "
+                f"over {_MOST_SOURCES} sources; use fewer of either"
+            )
+        # Every direction has the whole spectrum, which lets the kernel treat them as a product.
+        return (
+            np.tile(self.wavelengths_A, len(fan)),
+            np.tile(weights, len(fan)),
+            np.repeat(fan, channels, axis=0),
+        )
+
+
+def _channels(
+    energy_eV: float | None,
+    wavelength_A: float | None,
+    spectrum: Spectrum | None,
+    wavelengths_A: ArrayLike | None,
+    weights: ArrayLike | None,
+) -> tuple[Floats, Floats | None]:
+    given = the_one_given(
+        "beam",
+        wavelengths_A=wavelengths_A,
+        wavelength_A=wavelength_A,
+        energy_eV=energy_eV,
+        spectrum=spectrum,
+    )
+    if wavelengths_A is None:
+        refuse_unused("beam", f"with {given}: it belongs to wavelengths_A", weights=weights)
+        if energy_eV is not None:
+            energy = number_within("beam.energy_eV", energy_eV, *ENERGIES_EV)
+            wavelengths_A = [_model.EV_TIMES_A / energy]
+        elif wavelength_A is not None:
+            wavelengths_A = [number_within("beam.wavelength_A", wavelength_A, 1e-3, 1e3)]
+        else:
+            spectrum = instance("beam.spectrum", spectrum, Spectrum)
+            wavelengths_A, weights = _model.EV_TIMES_A / spectrum.energies_eV, spectrum.weights
+    wavelengths = numbers("beam.wavelengths_A", wavelengths_A, -1)
+    if weights is None:
+        return wavelengths, None
+    return wavelengths, numbers("beam.weights", weights, len(wavelengths))
+
+
+def _fan(direction: Floats, divergence_mrad: Floats, steps: int) -> Floats:
+    """Directions of equal weight: a Gaussian's quantiles, stretched to have its variance."""
+    quantiles = np.array([NormalDist().inv_cdf((i + 0.5) / steps) for i in range(steps)])
+    quantiles *= 1e-3 / (FWHM_PER_SIGMA * quantiles.std())
+    forward = direction / np.linalg.norm(direction)
+    x, y, z = forward
+    level = np.array([-z, 0, x]) if abs(y) < 0.99 else np.array([y, -x, 0])
+    level /= np.linalg.norm(level)
+    across, up = (
+        np.outer(np.tan(quantiles * width) if width else 0, axis)
+        for width, axis in zip(divergence_mrad, (level, np.cross(level, forward)), strict=True)
+    )
+    fan: Floats = forward + across + up[:, np.newaxis]
+    return fan.reshape(-1, 3)

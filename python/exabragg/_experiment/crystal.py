@@ -1,0 +1,292 @@
+"""A crystal lattice and its diffuse halos."""
+
+import math
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from exabragg._base.checks import (
+    MOST_ORIENTATIONS,
+    Count,
+    checked_seed,
+    choice,
+    count_or_auto,
+    number_within,
+    one_or_each,
+    refuse_unused,
+    the_one_given,
+)
+from exabragg._base.rotations import about_xyz, checked_rotation, random_rotation
+from exabragg._base.unit_cell import orientation_of, parameters, standard_vectors
+from exabragg._base.values import Floats, Value, instance, integer, number, numbers, warn
+from exabragg._experiment.borrowed import Borrower
+from exabragg._experiment.mosaic import METHODS, mosaic_rotations
+from exabragg._native import _model
+from exabragg._native._model import InputError
+
+_IDENTITY = ((1, 0, 0), (0, 1, 0), (0, 0, 1))
+_DOMAINS_UNTIL_RENDERED = 100
+
+
+class Diffuse(Value):
+    """Halos round every reflection, from correlated motion.
+
+    Args:
+        gamma_A: Correlation lengths along laboratory x, y and z. They turn with the scan and the
+            mosaic, but not with the crystal's `orientation` or `rotation_deg`.
+        sigma_A: Amplitudes of motion, likewise.
+        stencil: Reflections this far from the nearest, in every index, add their halos.
+        scale: A factor on the halos.
+        operators: Integer matrices that act on the column (h, k, l); halos are averaged over them.
+    """
+
+    def __init__(
+        self,
+        *,
+        gamma_A: ArrayLike,
+        sigma_A: ArrayLike,
+        stencil: int = 1,
+        scale: float = 1,
+        operators: ArrayLike = (_IDENTITY,),
+    ) -> None:
+        self.gamma_A = numbers("diffuse.gamma_A", gamma_A, 3)
+        self.sigma_A = numbers("diffuse.sigma_A", sigma_A, 3)
+        self.stencil = integer("diffuse.stencil", stencil)
+        self.scale = number("diffuse.scale", scale)
+        self.operators = numbers("diffuse.operators", operators, -1, 3, 3)
+        self._native = _model.Diffuse(
+            self.gamma_A, self.sigma_A, self.stencil, self.scale, self.operators
+        )
+
+
+class Crystal(Borrower):
+    """One lattice. Vectors are in the laboratory frame at scan angle 0.
+
+    `orientation` and then `rotation_deg` turn all that is given: the cell, `domain_axes` and
+    `mosaic_rotations`. The crystal keeps the turned vectors.
+
+    Args:
+        unit_cell: a, b, c in Å and α, β, γ in degrees; a lies along x, and b in the xy plane.
+        a_A, b_A, c_A: The real-space cell vectors, in place of `unit_cell`.
+        orientation: A rotation matrix, or "random".
+        rotation_deg: Turns about x, then y, then z.
+        cells: The number of cells in a domain along a, b and c.
+        domain_size_A: In place of `cells`: one length, or three along `domain_axes`.
+        domain_axes: Three perpendicular rows, which turn with the crystal; x, y, z by default.
+        shape: "gauss", "square", "round" or "tophat".
+        illuminated_volume_um3: The volume of crystal in the beam; one domain by default.
+        scale: A factor on the crystal's scattering.
+        b_factor_A2: Multiplies each amplitude by exp(-B / 4d²).
+        mosaic_spread_deg: One angle, or three along `domain_axes`.
+        mosaic_domains: How many are drawn; by default "auto", which picks enough for the spots.
+        mosaic_method: "spiral" (the default), "gaussian" or "nanobragg".
+        mosaic_rotations: In place of a spread: one rotation matrix for each domain.
+        seed: For a random orientation, and for the mosaic.
+        diffuse: Halos.
+    """
+
+    _TABLE = "crystal"
+    _ALTERNATIVES = ("unit_cell", "orientation", "rotation_deg")
+
+    def __init__(
+        self,
+        *,
+        unit_cell: ArrayLike | None = None,
+        a_A: ArrayLike | None = None,
+        b_A: ArrayLike | None = None,
+        c_A: ArrayLike | None = None,
+        orientation: ArrayLike | Literal["random"] | None = None,
+        rotation_deg: ArrayLike | None = None,
+        cells: ArrayLike | None = None,
+        domain_size_A: ArrayLike | None = None,
+        domain_axes: ArrayLike | None = None,
+        shape: str = "gauss",
+        illuminated_volume_um3: float | None = None,
+        scale: float = 1,
+        b_factor_A2: float = 0,
+        mosaic_spread_deg: ArrayLike | None = None,
+        mosaic_domains: Count | None = None,
+        mosaic_method: str | None = None,
+        mosaic_rotations: ArrayLike | None = None,
+        seed: int = 0,
+        diffuse: Diffuse | None = None,
+    ) -> None:
+        self.seed = checked_seed("crystal.seed", seed)
+        turn = _turn(orientation, rotation_deg, self.seed)
+        cell = _vectors(unit_cell, a_A=a_A, b_A=b_A, c_A=c_A)
+        self._cell = numbers("crystal", cell if turn is None else cell @ turn.T, 3, 3)
+        """Rows a, b, c: takes a scattering vector to fractional Miller indices."""
+        self.a_A, self.b_A, self.c_A = self._cell
+        the_one_given("crystal", cells=cells, domain_size_A=domain_size_A)
+        self.cells = None if cells is None else numbers("crystal.cells", cells, 3)
+        self.domain_size_A = _three("domain_size_A", domain_size_A, 1, 1e8)
+        self.mosaic_spread_deg = _three("mosaic_spread_deg", mosaic_spread_deg, 0, 180)
+        self.domain_axes = self._turned_axes(domain_axes, turn)
+        self.shape = choice("crystal.shape", shape, _model.Shape.__members__)
+        self.illuminated_volume_um3 = (
+            None
+            if illuminated_volume_um3 is None
+            else number_within("crystal.illuminated_volume_um3", illuminated_volume_um3, 0, 1e15)
+        )
+        self.scale = number("crystal.scale", scale)
+        self.b_factor_A2 = number("crystal.b_factor_A2", b_factor_A2)
+        self.mosaic_domains: Count | None = None
+        self.mosaic_method: str | None = None
+        if self.mosaic_spread_deg is None:
+            unused = {"mosaic_domains": mosaic_domains, "mosaic_method": mosaic_method}
+            refuse_unused("crystal", "without crystal.mosaic_spread_deg", **unused)
+            self.mosaic_rotations = _listed_mosaic(mosaic_rotations, turn)
+        else:
+            the_one_given(
+                "crystal", mosaic_spread_deg=mosaic_spread_deg, mosaic_rotations=mosaic_rotations
+            )
+            self._draw_mosaic(self.mosaic_spread_deg, mosaic_domains, mosaic_method)
+        self.diffuse = None if diffuse is None else instance("crystal.diffuse", diffuse, Diffuse)
+        self._total_scale = self.scale * self._illuminated_domains()
+        self._native = self._model_with(self._total_scale, self.mosaic_rotations)
+        if np.linalg.det(self._cell) < 0:
+            warn("crystal.a_A, b_A and c_A are left-handed; the cell is used as given")
+
+    @property
+    def unit_cell(self) -> Floats:
+        """a, b, c in Å and α, β, γ in degrees."""
+        return parameters(self._cell)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some arguments changed. A new argument displaces its alternatives.
+
+        A new `unit_cell` lies as the old one does. `orientation` and `rotation_deg` turn the
+        crystal from where it is.
+        """
+        given = {name for name, value in changes.items() if value is not None}
+        implied = dict.fromkeys(name for new in given for name in _DISPLACES.get(new, ()))
+        if "unit_cell" in given:
+            cell = standard_vectors("crystal.unit_cell", changes.pop("unit_cell"))
+            implied |= zip(("a_A", "b_A", "c_A"), cell @ orientation_of(self._cell).T, strict=True)
+        if changes.get("mosaic_spread_deg", 0) is None:
+            implied |= dict.fromkeys(_DISPLACES["mosaic_rotations"])
+        return super().replace(**implied | changes)
+
+    @cached_property
+    def _longest_domain_A(self) -> float:
+        """The length that sets the narrowest width of a spot."""
+        if self.domain_size_A is not None:
+            return float(self.domain_size_A.max())
+        return float(np.linalg.norm(np.array(self._native.spot_metric()) @ self._cell, 2))
+
+    @cached_property
+    def _mosaic_rms(self) -> float:
+        """The r.m.s. angle in radians of the domains about their mean, or that asked for."""
+        if self.mosaic_spread_deg is not None:
+            return math.radians(self.mosaic_spread_deg.max())
+        return math.sqrt(self.mosaic_rotations.var(axis=0).sum() / 2)
+
+    def _arguments(self) -> dict[str, Any]:
+        drawn = self.mosaic_spread_deg is not None
+        return super()._arguments() | ({"mosaic_rotations": None} if drawn else {})
+
+    def _turned_axes(self, given: ArrayLike | None, turn: Floats | None) -> Floats | None:
+        triples = [t for t in (self.domain_size_A, self.mosaic_spread_deg) if t is not None]
+        if not triples:
+            refuse_unused(
+                "crystal", "without domain_size_A or mosaic_spread_deg", domain_axes=given
+            )
+        if given is None and (turn is None or all(len(set(t.tolist())) == 1 for t in triples)):
+            return None
+        axes = numbers("crystal.domain_axes", _IDENTITY if given is None else given, 3, 3)
+        lengths = np.linalg.norm(axes, axis=1)
+        skew = np.abs(axes @ axes.T - np.diag(lengths**2)) if np.isfinite(axes).all() else np.inf
+        if not np.all(skew < 0.01 * np.outer(lengths, lengths)):
+            raise InputError(
+                f"crystal.domain_axes = {axes.tolist()}: "
+                "give three axes that are perpendicular, to within 0.01"
+            )
+        return axes if turn is None else numbers("crystal.domain_axes", axes @ turn.T, 3, 3)
+
+    @property
+    def _axes(self) -> Floats:
+        return np.eye(3) if self.domain_axes is None else self.domain_axes
+
+    def _draw_mosaic(self, spread_deg: Floats, domains: Count | None, method: str | None) -> None:
+        self.mosaic_domains = count = count_or_auto(
+            "crystal.mosaic_domains", "auto" if domains is None else domains, MOST_ORIENTATIONS
+        )
+        self.mosaic_method = choice(
+            "crystal.mosaic_method", "spiral" if method is None else method, METHODS
+        )
+        self.mosaic_rotations = mosaic_rotations(
+            spread_deg,
+            self._axes,
+            method=self.mosaic_method,
+            count=_DOMAINS_UNTIL_RENDERED if count == "auto" else count,
+            seed=self.seed,
+        )
+        self.mosaic_rotations.flags.writeable = False
+
+    def _illuminated_domains(self) -> float:
+        if self.illuminated_volume_um3 is None:
+            return 1
+        cells = self._model_with(self.scale, np.eye(3)).cell_count()
+        return self.illuminated_volume_um3 * 1e12 / (cells * abs(float(np.linalg.det(self._cell))))
+
+    def _model_with(self, scale: float, rotations: Floats) -> _model.Crystal:
+        size = self.domain_size_A
+        return _model.Crystal(
+            self._cell,
+            self.cells,
+            None if size is None else _model.DomainSize(size, self._axes),
+            _model.Shape[self.shape],
+            scale,
+            self.b_factor_A2,
+            rotations,
+            None if self.diffuse is None else self.diffuse._native,
+        )
+
+
+_DISPLACES = {
+    "cells": ("domain_size_A",),
+    "domain_size_A": ("cells",),
+    "mosaic_spread_deg": ("mosaic_rotations",),
+    "mosaic_rotations": ("mosaic_spread_deg", "mosaic_domains", "mosaic_method"),
+}
+
+
+def _three(name: str, given: ArrayLike | None, low: float, high: float) -> Floats | None:
+    return None if given is None else one_or_each(f"crystal.{name}", given, 3, low, high)
+
+
+def _vectors(unit_cell: ArrayLike | None, **edges: ArrayLike | None) -> Floats:
+    rows = []
+    for name, edge in edges.items():
+        the_one_given("crystal", **{name: edge}, unit_cell=unit_cell)
+        if edge is not None:
+            rows.append(numbers(f"crystal.{name}", edge, 3))
+    return np.array(rows) if unit_cell is None else standard_vectors("crystal.unit_cell", unit_cell)
+
+
+def _turn(
+    orientation: ArrayLike | None, rotation_deg: ArrayLike | None, seed: int
+) -> Floats | None:
+    if orientation is None:
+        turn = None
+    elif not isinstance(orientation, str):
+        turn = checked_rotation("crystal.orientation", orientation)
+    elif orientation == "random":
+        turn = random_rotation(np.random.default_rng([seed, 0]))
+    else:
+        raise InputError(f'crystal.orientation = {orientation!r}: give "random" or a 3 x 3 matrix')
+    if rotation_deg is None:
+        return turn
+    angles = numbers("crystal.rotation_deg", rotation_deg, 3)
+    further = about_xyz(one_or_each("crystal.rotation_deg", angles, 3, -1e7, 1e7))
+    return further if turn is None else further @ turn
+
+
+def _listed_mosaic(given: ArrayLike | None, turn: Floats | None) -> Floats:
+    key = "crystal.mosaic_rotations"
+    rotations = numbers(key, (_IDENTITY,) if given is None else given, -1, 3, 3)
+    if turn is None or np.array_equal(rotations, (_IDENTITY,)):
+        return rotations
+    return numbers(key, turn @ rotations @ turn.T, -1, 3, 3)

@@ -1,0 +1,239 @@
+"""Detectors as lists of flat panels."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Self, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from exabragg._base.checks import Count, count_or_auto
+from exabragg._base.layout import Layout, boxes_of_mask, has_pixels, unit
+from exabragg._base.sensor import (
+    LOW_ENERGY_eV,
+    Sensor,
+    attenuation_length,
+    enough_layers,
+    material_named,
+)
+from exabragg._base.values import (
+    PathLike,
+    Value,
+    instance,
+    integers,
+    note,
+    number,
+    numbers,
+    optional_number,
+    warn,
+)
+from exabragg._experiment.beam import Beam
+from exabragg._experiment.named_detectors import named_detector
+from exabragg._formats.geom import Geom, is_geom
+from exabragg._formats.plain_detector import PlainDetector
+from exabragg._native import _model
+from exabragg._native._model import InputError
+
+
+class Panel(Value):
+    """One flat panel, in dxtbx's laboratory frame.
+
+    Args:
+        origin_mm: The outer corner of pixel (0, 0).
+        fast_axis, slow_axis: Perpendicular directions.
+        pixel_size_mm: One length, or [fast, slow].
+        size: Pixels, as [fast, slow].
+    """
+
+    def __init__(
+        self,
+        *,
+        origin_mm: ArrayLike,
+        fast_axis: ArrayLike,
+        slow_axis: ArrayLike,
+        pixel_size_mm: ArrayLike,
+        size: ArrayLike,
+    ) -> None:
+        self.origin_mm = numbers("detector.panels.origin_mm", origin_mm, 3)
+        self.fast_axis = numbers("detector.panels.fast_axis", fast_axis, 3)
+        self.slow_axis = numbers("detector.panels.slow_axis", slow_axis, 3)
+        pixel_size = np.full(2, pixel_size_mm) if np.isscalar(pixel_size_mm) else pixel_size_mm
+        self.pixel_size_mm = numbers("detector.panels.pixel_size_mm", pixel_size, 2)
+        self.size = integers("detector.panels.size", size, 2)
+        self._native = _model.Panel(
+            self.origin_mm, self.fast_axis, self.slow_axis, self.pixel_size_mm, self.size
+        )
+
+
+class Detector(Value):
+    """Panels and their sensor. Pixels are numbered panel by panel, then slow, then fast.
+
+    Args:
+        panels: They may differ in size and pixel size.
+        thickness_mm: The sensor's; with 0, every photon is counted at the front face.
+        material: "Si", "CdTe" or "GaAs"; its absorption follows each shot's mean energy.
+        attenuation_length_mm: In place of the material's, at every energy.
+        layers: The number of depths at which the sensor is sampled; "auto" picks enough.
+        masked: Gaps and bad pixels, as half-open boxes:
+            rows of [panel, fast begin, fast end, slow begin, slow end].
+    """
+
+    def __init__(
+        self,
+        panels: Sequence[Panel],
+        *,
+        thickness_mm: float = 0,
+        material: str | None = None,
+        attenuation_length_mm: float | None = None,
+        layers: Count = 1,
+        masked: ArrayLike = (),
+    ) -> None:
+        self.panels = tuple(instance("detector.panels", panel, Panel) for panel in panels)
+        self.thickness_mm = number("detector.thickness_mm", thickness_mm)
+        self.attenuation_length_mm = optional_number(
+            "detector.attenuation_length_mm", attenuation_length_mm
+        )
+        self.material = None if material is None else material_named(material)
+        self.masked = integers("detector.masked", masked, -1, 5, bits=32)
+        if self.thickness_mm > 0 and self.attenuation_length_mm is None and material is None:
+            raise InputError(
+                f"detector.thickness_mm = {thickness_mm}: "
+                "give material or attenuation_length_mm as well"
+            )
+        if count_or_auto("detector.layers", layers, 1000) == "auto":
+            self._checked(1)
+            layers = self._enough_layers(LOW_ENERGY_eV)
+        self.layers = int(layers)
+        self._native = self._checked(self.layers)
+
+    @classmethod
+    def from_file(
+        cls,
+        path: PathLike,
+        *,
+        experiment: int | None = None,
+        clen_mm: float | None = None,
+        **sensor: Unpack[Sensor],
+    ) -> Self:
+        """The detector of a DIALS .expt or a CrystFEL .geom file, with its masked regions.
+
+        Args:
+            path: A name that ends in .expt or .json is DIALS's; any other is CrystFEL's.
+            experiment: Its position in a .expt, from 0; the first by default.
+            clen_mm: In place of a .geom's `clen`; needed where that is a place in the images.
+            sensor: `thickness_mm`, `material`, `attenuation_length_mm` or `layers`, in place of
+                the file's. `layers` is "auto" by default.
+        """
+        if is_geom("detector", path, experiment):
+            return cls._from_plain(Geom("detector.file", path).detector(clen_mm), sensor)
+        if clen_mm is not None:
+            raise InputError(f"detector.clen_mm is for .geom files: remove it to use {path}")
+        from exabragg._formats.expt import read_experiment
+
+        return cls._from_plain(read_experiment("detector", path, experiment).detector(), sensor)
+
+    @classmethod
+    def from_dxtbx(cls, detector: object, **sensor: Unpack[Sensor]) -> Self:
+        """Like `from_file`, for a dxtbx Detector or Experiment."""
+        from exabragg._formats.expt import live_experiment
+
+        return cls._from_plain(live_experiment("detector", detector).detector(), sensor)
+
+    @classmethod
+    def named(
+        cls,
+        name: str,
+        *,
+        distance_mm: float,
+        beam_centre_px: ArrayLike | None = None,
+        size: ArrayLike | None = None,
+        pixel_size_mm: float | None = None,
+        **sensor: Unpack[Sensor],
+    ) -> Self:
+        """One panel, square to a beam along -z, with the gaps between its modules masked.
+
+        Args:
+            name: Such as "Pilatus 6M" or "Eiger 16M"; or "square", which has a thin sensor.
+            distance_mm: From the sample to the front face.
+            beam_centre_px: [fast, slow], from the panel's origin; the middle by default.
+            size, pixel_size_mm: For "square" only; `size` is one count, or [fast, slow].
+            sensor: As in `from_file`.
+        """
+        plain = named_detector(name, distance_mm, beam_centre_px, size, pixel_size_mm)
+        return cls._from_plain(plain, sensor)
+
+    def with_bad_pixels(self, bad_pixels: ArrayLike) -> Self:
+        """A copy that also masks the pixels which are not zero in an image of its shape."""
+        masks = self._layout.split("detector.bad_pixels", np.asarray(bad_pixels))
+        boxes = [boxes_of_mask(panel, mask) for panel, mask in enumerate(masks)]
+        if 2 * np.count_nonzero(bad_pixels) > self.pixel_count:
+            warn(
+                "detector.bad_pixels masks most of the detector; if it marks good pixels, invert it"
+            )
+        return self.replace(masked=np.concatenate([self.masked, *boxes]))
+
+    @classmethod
+    def _from_plain(cls, plain: PlainDetector, changes: Sensor) -> Self:
+        try:
+            bare = cls([Panel(**panel) for panel in plain.panels])
+            masked = bare._layout.clip("a mask", integers("a mask", plain.masked, -1, 5))
+        except InputError as error:
+            raise InputError(f"{plain.source}: {error}") from None
+        sensor = plain.sensor.copy()
+        if "material" in changes:
+            sensor.pop("attenuation_length_mm", None)
+        sensor.update(changes)
+        if "thickness_mm" not in sensor and changes.keys() & {"material", "attenuation_length_mm"}:
+            raise InputError(
+                f"{plain.source} has a thin sensor: give detector.thickness_mm as well"
+            )
+        detector = bare.replace(masked=masked[has_pixels(masked)], **sensor)
+        if changes.get("layers", "auto") != "auto":
+            return detector
+        layers = detector._enough_layers(plain.energy_eV or LOW_ENERGY_eV)
+        if layers > 1:
+            note(f"detector: {layers} sensor layers; fewer, or thickness_mm = 0, render faster")
+        return detector.replace(layers=layers)
+
+    def _checked(self, layers: int) -> _model.Detector:
+        panels = [panel._native for panel in self.panels]
+        return _model.Detector(
+            panels, self.thickness_mm, self.attenuation_length_mm, layers, self.masked
+        )
+
+    def _enough_layers(self, energy_eV: float) -> int:
+        length_mm = self._attenuation_length_at(energy_eV)
+        if length_mm is None:
+            return 1
+        return enough_layers(self._layout, self.thickness_mm, length_mm)
+
+    @property
+    def pixel_count(self) -> int:
+        """The number of pixels on all panels."""
+        return sum(int(panel.size.prod()) for panel in self.panels)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """An image's shape: (panel, slow, fast), or flat where the panels differ in size."""
+        (size, *others) = {tuple(panel.size.tolist()) for panel in self.panels}
+        return (self.pixel_count,) if others else (len(self.panels), size[1], size[0])
+
+    @cached_property
+    def _layout(self) -> Layout:
+        axes = unit(np.array([(panel.fast_axis, panel.slow_axis) for panel in self.panels]))
+        return Layout(
+            np.array([panel.origin_mm for panel in self.panels]),
+            axes * np.array([panel.pixel_size_mm for panel in self.panels])[:, :, None],
+            np.array([panel.size for panel in self.panels]),
+        )
+
+    def _attenuation_length_for(self, beam: Beam) -> float | None:
+        return self._attenuation_length_at(beam.mean_energy_eV)
+
+    def _attenuation_length_at(self, energy_eV: float) -> float | None:
+        """In mm; None for a thin sensor."""
+        if self.thickness_mm == 0:
+            return None
+        if self.attenuation_length_mm is None and self.material is not None:
+            return attenuation_length(self.material, energy_eV)
+        return self.attenuation_length_mm

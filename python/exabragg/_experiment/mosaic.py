@@ -1,0 +1,81 @@
+"""The rotations of mosaic domains, drawn from a spread in the three ways that simtbx has."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from exabragg._base.layout import unit
+from exabragg._base.rotations import about, random_axes
+from exabragg._base.values import Floats
+from exabragg._native._model import InputError
+
+
+def _with_inverses(axes: Floats, angles: Floats, count: int) -> tuple[Floats, Floats]:
+    """Each turn and then its inverse; the identity comes first if `count` is odd."""
+    axes, angles = np.repeat(axes, 2, axis=0), np.outer(angles, (1, -1)).ravel()
+    return np.vstack([np.eye(count % 2, 3), axes]), np.append(np.zeros(count % 2), angles)
+
+
+def _nanobragg(generator: np.random.Generator, count: int) -> tuple[Floats, Floats]:
+    angles = np.cbrt(1 - generator.uniform(-1, 1, count) ** 2)
+    angles[0] = 0
+    return random_axes(generator, count), angles
+
+
+def _gaussian(generator: np.random.Generator, count: int) -> tuple[Floats, Floats]:
+    pairs = count // 2
+    return _with_inverses(random_axes(generator, pairs), generator.standard_normal(pairs), count)
+
+
+def _spiral(generator: np.random.Generator, count: int) -> tuple[Floats, Floats]:
+    return spiral(generator.permutation(count // 2), count)
+
+
+def spiral(order: ArrayLike, count: int) -> tuple[Floats, Floats]:
+    """Axes and angles. `order` deals the quantiles of the angle out to the axes."""
+    pairs = count // 2
+    heights = (np.arange(pairs) + 0.5) / pairs
+    azimuths, radii = np.sqrt(np.pi * pairs) * np.arcsin(heights), np.sqrt(1 - heights**2)
+    axes = np.column_stack([radii * np.cos(azimuths), radii * np.sin(azimuths), heights])
+    quantile = NormalDist().inv_cdf
+    angles = np.array([quantile((1 + k / pairs) / 2) for k in range(pairs)])
+    return _with_inverses(axes, angles[np.asarray(order)], count)
+
+
+METHODS: dict[str, Callable[[np.random.Generator, int], tuple[Floats, Floats]]] = {
+    "spiral": _spiral,
+    "gaussian": _gaussian,
+    "nanobragg": _nanobragg,
+}
+
+
+@lru_cache(maxsize=8)
+def _unit_turns(method: str, count: int, seed: int) -> tuple[Floats, Floats]:
+    """Axes, and angles in units of the spread."""
+    return METHODS[method](np.random.default_rng([seed, 1]), count)
+
+
+def mosaic_rotations(
+    spread_deg: Floats, frame: Floats, *, method: str, count: int, seed: int
+) -> Floats:
+    """`count` rotations, for three spreads along the rows of `frame`."""
+    if not spread_deg.any():
+        return np.eye(3)[np.newaxis]
+    axes, angles = _unit_turns(method, count, seed)
+    if np.ptp(spread_deg) == 0:
+        return about(axes, angles * np.radians(spread_deg[0]))
+    if method != "spiral" or not spread_deg.all():
+        raise InputError(
+            f"crystal.mosaic_spread_deg = {spread_deg.tolist()}: spreads that differ must all be "
+            'above 0, and need mosaic_method = "spiral"'
+        )
+    return spread_turns(spread_deg, frame, axes, angles)
+
+
+def spread_turns(spread_deg: Floats, frame: Floats, axes: Floats, angles: Floats) -> Floats:
+    """Each angle is in units of the spread about its axis; no spread may be 0."""
+    spreads = 1 / np.linalg.norm(axes / spread_deg, axis=1)
+    return about(unit(axes @ unit(frame)), angles * np.radians(spreads))

@@ -1,0 +1,27 @@
+"""Rotation during an exposure."""
+
+from numpy.typing import ArrayLike
+
+from exabragg._base.checks import MOST_ORIENTATIONS, Count, count_or_auto
+from exabragg._base.values import number, numbers
+from exabragg._experiment.borrowed import Borrower
+from exabragg._native import _model
+
+
+class Scan(Borrower):
+    """A right-handed rotation about `axis`, sampled at the middle of each of `steps`.
+
+    With `steps="auto"` the simulator picks enough for the spots.
+    """
+
+    _TABLE = "scan"
+
+    def __init__(
+        self, *, axis: ArrayLike, start_deg: float, width_deg: float, steps: Count = 1
+    ) -> None:
+        self.axis = numbers("scan.axis", axis, 3)
+        self.start_deg = number("scan.start_deg", start_deg)
+        self.width_deg = number("scan.width_deg", width_deg)
+        self.steps = count_or_auto("scan.steps", steps, MOST_ORIENTATIONS)
+        count = 1 if self.steps == "auto" else self.steps
+        self._native = _model.Scan(self.axis, self.start_deg, self.width_deg, count)

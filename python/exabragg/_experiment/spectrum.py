@@ -1,0 +1,187 @@
+"""Photons by energy: measured, Gaussian, or the spikes of a free-electron laser."""
+
+import math
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from exabragg._base.checks import checked_seed, integer_within, number_within
+from exabragg._base.values import Floats, PathLike, Value, note, numbers
+from exabragg._formats.tables import read_table
+from exabragg._native._model import InputError
+
+ENERGIES_EV = (12.4, 1.2e7)
+_MOST_CHANNELS = 1_000_000
+_KEY = "beam.spectrum"
+
+
+class Spectrum(Value):
+    """Relative numbers of photons in channels.
+
+    Args:
+        energies_eV: The centre of each channel, in any order.
+        weights: The photons in each channel.
+    """
+
+    def __init__(self, *, energies_eV: ArrayLike, weights: ArrayLike) -> None:
+        self.energies_eV = numbers(f"{_KEY}.energies_eV", energies_eV, -1)
+        self.weights = numbers(f"{_KEY}.weights", weights, len(self.energies_eV))
+        if not (np.all(self.weights >= 0) and 0 < self.weights.sum() < np.inf):
+            raise InputError(f"{_KEY}.weights: give finite numbers from 0 up, not all of them 0")
+        for energy in (self.energies_eV.min(), self.energies_eV.max()):
+            number_within(f"{_KEY}.energies_eV", energy, *ENERGIES_EV)
+        self._native = None
+
+    @classmethod
+    def from_file(cls, path: PathLike, *, column: int | None = None) -> Self:
+        """Reads lines `eV weight ...`. Negative weights are set to 0.
+
+        Args:
+            path: A text table.
+            column: Which of the spectra after the energy, from 1; needed if there are several.
+        """
+        energies, spectra = read_spectra(path, column)
+        if len(spectra) > 1:
+            raise InputError(
+                f"{_KEY}.file: {path} holds {len(spectra)} spectra: "
+                f"give column, from 1 to {len(spectra)}"
+            )
+        return cls(energies_eV=energies, weights=spectra[0])
+
+    @classmethod
+    def gaussian(
+        cls,
+        *,
+        energy_eV: float,
+        bandwidth_eV: float,
+        channels: int | None = None,
+        channel_width_eV: float | None = None,
+    ) -> Self:
+        """A Gaussian about `energy_eV`, whose full width at half maximum is `bandwidth_eV`.
+
+        Unless both `channels` and `channel_width_eV` are given, the channels span three
+        bandwidths. By default there are 31.
+        """
+        energies, weights, _ = _envelope(energy_eV, bandwidth_eV, channels, channel_width_eV)
+        return cls(energies_eV=energies, weights=weights)
+
+    @classmethod
+    def sase(
+        cls,
+        *,
+        energy_eV: float,
+        bandwidth_eV: float,
+        channels: int | None = None,
+        channel_width_eV: float | None = None,
+        spike_width_eV: float = 0.5,
+        seed: int | np.random.Generator = 0,
+    ) -> Self:
+        """One pulse of a free-electron laser: random spikes whose mean is `gaussian`.
+
+        The field is white noise under a Gaussian pulse, as in the partial-coherence method.
+        `spike_width_eV` is the full width at half maximum of the spikes' autocorrelation.
+        """
+        energies, weights, width = _envelope(energy_eV, bandwidth_eV, channels, channel_width_eV)
+        narrowest = len(energies) * width / _MOST_CHANNELS
+        spike = number_within(f"{_KEY}.spike_width_eV", spike_width_eV, narrowest, 1e6)
+        if not isinstance(seed, np.random.Generator):
+            seed = np.random.default_rng(checked_seed(f"{_KEY}.seed", seed))
+        return cls(
+            energies_eV=energies, weights=weights * _spikes(seed, len(energies), spike / width)
+        )
+
+    def rebinned(
+        self,
+        *,
+        channel_width_eV: float | None = None,
+        channels: int | None = None,
+        energy_eV: float | None = None,
+    ) -> Self:
+        """The same photons in even channels. An old channel reaches halfway to its neighbours.
+
+        Args:
+            channel_width_eV, channels: With one of them, the channels cover the whole spectrum.
+                With both they are a window, and photons outside it are left out.
+            energy_eV: The middle of the channels; for a window, by default the mean energy.
+        """
+        if channel_width_eV is None and channels is None:
+            raise InputError(f"{_KEY}: to rebin, give channel_width_eV, channels or both")
+        edges, below = self._cumulative()
+        if energy_eV is not None:
+            middle = number_within(f"{_KEY}.energy_eV", energy_eV, *ENERGIES_EV)
+        elif channel_width_eV is None or channels is None:
+            middle = (edges[0] + edges[-1]) / 2
+        else:
+            middle = float(np.average(self.energies_eV, weights=self.weights))
+        span = 2 * max(edges[-1] - middle, middle - edges[0])
+        offsets, width = _grid(span, channels, channel_width_eV)
+        new_edges = middle + np.append(offsets - width / 2, offsets[-1] + width / 2)
+        weights = np.diff(np.interp(new_edges, edges, below)).clip(min=0)
+        if not weights.any():
+            raise InputError(
+                f"{_KEY}.energy_eV = {middle:g}: these channels hold no photons; "
+                f"the spectrum runs from {edges[0]:g} to {edges[-1]:g} eV"
+            )
+        return type(self)(energies_eV=middle + offsets, weights=weights)
+
+    def _cumulative(self) -> tuple[Floats, Floats]:
+        """The edges of the channels, and the photons below each."""
+        centres, channel = np.unique(self.energies_eV, return_inverse=True)
+        if len(centres) < 2:
+            raise InputError(f"{_KEY} has one energy, so it cannot be rebinned")
+        padded = np.pad(centres, 1, "reflect", reflect_type="odd")
+        below = np.append(0, np.bincount(channel, self.weights).cumsum())
+        return (padded[1:] + padded[:-1]) / 2, below
+
+
+def read_spectra(path: PathLike, column: int | None) -> tuple[Floats, Floats]:
+    """The energies of a file, and its weights as [spectrum, channel]: all, or one column."""
+    table = read_table(f"{_KEY}.file", path, "eV weight", more=True)
+    energies, spectra = table.values[:, 0], table.values[:, 1:].T
+    table.require(energies >= 100, "does not start with an energy in eV: convert keV or Å")
+    if column is not None:
+        spectra = spectra[[integer_within(f"{_KEY}.column", column, 1, len(spectra)) - 1]]
+    lit = (spectra > 0).any(axis=1)
+    if not lit.all():
+        empty = column or lit.argmin() + 1
+        raise InputError(f"{table.source}: spectrum {empty} has no weight above 0")
+    if negative := np.count_nonzero(spectra < 0):
+        note(f"{table.source}: {negative} of {spectra.size} weights are negative, and are set to 0")
+    return energies, spectra.clip(min=0)
+
+
+def _grid(span: float, channels: int | None, width: float | None) -> tuple[Floats, float]:
+    """Offsets of even channels from their middle, and their width; what is missing fills `span`."""
+    key = f"{_KEY}.channel_width_eV"
+    if width is not None and channels is None:
+        width = number_within(key, width, span / _MOST_CHANNELS, 1e6)
+        channels = math.ceil(span / width - 1e-9)
+    count = integer_within(
+        f"{_KEY}.channels", 31 if channels is None else channels, 1, _MOST_CHANNELS
+    )
+    width = span / count if width is None else number_within(key, width, 1e-9, 1e6)
+    return (np.arange(count) - (count - 1) / 2) * width, width
+
+
+def _envelope(
+    energy: float, bandwidth: float, channels: int | None, width: float | None
+) -> tuple[Floats, Floats, float]:
+    energy = number_within(f"{_KEY}.energy_eV", energy, *ENERGIES_EV)
+    bandwidth = number_within(f"{_KEY}.bandwidth_eV", bandwidth, 1e-6, energy / 2)
+    offsets, width = _grid(3 * bandwidth, channels, width)
+    exponents = (2 * offsets / bandwidth) ** 2
+    return energy + offsets, np.exp2(exponents.min() - exponents), width
+
+
+def _spikes(generator: np.random.Generator, channels: int, spike_width: float) -> Floats:
+    """A factor of mean 1 for each channel; `spike_width` is in channels."""
+    fine = math.ceil(3 / spike_width)
+    # A transform is periodic: the padding keeps the first and the last channel independent.
+    padding = min(math.ceil(3 * spike_width * fine), 8 * channels * fine)
+    times = np.fft.fftfreq(1 << (channels * fine + padding).bit_length(), 1 / fine)
+    pulse = np.exp(-((np.pi * spike_width * times) ** 2) / math.log(16))
+    noise = generator.standard_normal(2 * len(times)).view(np.complex128)
+    field = np.fft.fft(pulse * noise)[: channels * fine].reshape(channels, fine)
+    factors: Floats = (np.abs(field) ** 2).mean(axis=1) / (2 * pulse @ pulse)
+    return factors

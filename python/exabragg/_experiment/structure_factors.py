@@ -1,0 +1,232 @@
+"""Amplitudes by Miller index."""
+
+import reprlib
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from exabragg._base.checks import number_within, refuse_unused
+from exabragg._base.symmetry import INDEX_BITS, Indices, Symmetry, keys
+from exabragg._base.values import (
+    Floats,
+    Integers,
+    PathLike,
+    instance,
+    integers,
+    number,
+    one_or_many,
+)
+from exabragg._experiment.amplitudes.atoms import read_model
+from exabragg._experiment.amplitudes.dispersion import Group, Sites
+from exabragg._experiment.amplitudes.transform import Parts, model_parts
+from exabragg._formats.reflection_files import read_reflections
+from exabragg._formats.reflection_lists import (
+    Reflections,
+    from_miller_array,
+    resolution_limit,
+    side_by_side,
+)
+from exabragg._native import _model
+from exabragg._native._model import InputError
+
+
+class StructureFactors:
+    """Amplitudes in electrons. A reflection that is not listed has none.
+
+    Args:
+        indices: n x 3 Miller indices.
+        amplitudes: n values of |F|, or n x sources of them.
+        unit_cell: a, b, c in Å and α, β, γ in degrees.
+        space_group: A symbol or number. With it, equivalent reflections are added, and so are
+            the Friedel mates that are not listed. Without it, none are.
+        d_min_A: Leaves out reflections beyond this resolution; needs the cell.
+        b_factor_A2: Multiplies each amplitude by exp(-B / 4d²); needs the cell.
+
+    Attributes:
+        indices: Every reflection, after expansion by symmetry.
+        unit_cell: Six numbers, or None.
+        space_group: The Hermann-Mauguin symbol, or None.
+    """
+
+    indices: Indices
+    unit_cell: tuple[float, ...] | None
+    space_group: str | None
+    _tables: Floats | None
+    """|F| as [reflection, table], unless there are parts."""
+    _parts: Parts | None
+    """F₀, then the G of each of `_groups`, as [reflection, part]."""
+    _groups: tuple[Group, ...]
+    _native: _model.StructureFactors
+
+    def __init__(
+        self,
+        indices: ArrayLike,
+        amplitudes: ArrayLike,
+        *,
+        unit_cell: ArrayLike | None = None,
+        space_group: str | int | None = None,
+        d_min_A: float | None = None,
+        b_factor_A2: float = 0,
+    ) -> None:
+        symmetry = Symmetry().overridden(unit_cell, space_group)
+        listed = Reflections.checked("structure_factors", indices, amplitudes, symmetry)
+        self.__setstate__(_state_of(listed.prepared(d_min_A, b_factor_A2)))
+
+    @classmethod
+    def from_file(
+        cls,
+        path: PathLike | Iterable[PathLike],
+        *,
+        column: str | Sequence[str] | None = None,
+        unit_cell: ArrayLike | None = None,
+        space_group: str | int | None = None,
+        d_min_A: float | None = None,
+        b_factor_A2: float = 0,
+    ) -> Self:
+        """Reads MTZ, SF-mmCIF or lines `h k l F`, from one file or from one for each source.
+
+        Args:
+            column: A label such as "FP", or two such as "I(+),I(-)" or "F,DANO".
+            unit_cell, space_group: In place of the file's.
+        """
+        paths = one_or_many(path)
+        if not paths:
+            raise InputError("structure_factors.files is empty: give one, or one for each source")
+        if not isinstance(column, str | Sequence | None):
+            raise InputError(f"structure_factors.column = {reprlib.repr(column)}: give a label")
+        lists = [
+            read_reflections(each, column, unit_cell, space_group).prepared(d_min_A, b_factor_A2)
+            for each in paths
+        ]
+        return cls._from_state(_state_of(side_by_side(lists)))
+
+    @classmethod
+    def from_miller_array(
+        cls, array: object, *, d_min_A: float | None = None, b_factor_A2: float = 0
+    ) -> Self:
+        """Takes a cctbx Miller array of amplitudes, intensities or complex structure factors."""
+        return cls._from_state(_state_of(from_miller_array(array).prepared(d_min_A, b_factor_A2)))
+
+    @classmethod
+    def from_model(
+        cls,
+        path: PathLike,
+        *,
+        d_min_A: float,
+        sites: Sites | Iterable[Sites] = (),
+        solvent_e_per_A3: float = 0.35,
+        solvent_b_factor_A2: float = 46,
+        unit_cell: ArrayLike | None = None,
+        space_group: str | int | None = None,
+        b_factor_A2: float = 0,
+    ) -> Self:
+        """Computes amplitudes from a PDB or mmCIF model, with f' and f" at each source's energy.
+
+        Args:
+            sites: Atoms whose f' and f" come from tables.
+            solvent_e_per_A3: The bulk solvent's density, k_sol; 0 leaves it out.
+            solvent_b_factor_A2: The bulk solvent's B_sol.
+            unit_cell, space_group: In place of the file's. The atoms keep their places in Å.
+        """
+        chosen = [instance("structure_factors.sites", each, Sites) for each in one_or_many(sites)]
+        options = {
+            "d_min_A": resolution_limit(d_min_A),
+            "b_factor_A2": number("structure_factors.b_factor_A2", b_factor_A2),
+            "solvent_e_per_A3": number_within(
+                "structure_factors.solvent_e_per_A3", solvent_e_per_A3, 0, 10
+            ),
+            "solvent_b_factor_A2": number_within(
+                "structure_factors.solvent_b_factor_A2", solvent_b_factor_A2, 0, 1e4
+            ),
+        }
+        model = read_model(path, unit_cell, space_group)
+        indices, parts, groups = model_parts(model, chosen, **options)
+        return cls._from_state(_state(indices, model.symmetry, _parts=parts, _groups=groups))
+
+    def at(self, indices: ArrayLike, *, energy_eV: float | None = None) -> Floats:
+        """|F| of n x 3 Miller indices, with 0 for those that are not listed.
+
+        There are n values, or n x sources where each source has its own table.
+
+        Args:
+            energy_eV: For amplitudes from a model, and for no others.
+        """
+        rows = self._rows_of(integers("indices", indices, -1, 3, bits=INDEX_BITS))
+        if self._tables is not None:
+            refuse_unused("structure_factors", "with listed amplitudes", energy_eV=energy_eV)
+            found = self._tables[rows]
+        elif energy_eV is None:
+            raise InputError("amplitudes from a model depend on the energy: give energy_eV")
+        else:
+            found = self._amplitudes_at(number("energy_eV", energy_eV))[rows, np.newaxis]
+        found[rows < 0] = 0
+        return found[:, 0] if found.shape[1] == 1 else found
+
+    def _amplitudes_at(self, energy_eV: float, source: int = 0) -> Floats:
+        """|F| of each of `indices`. `source` counts only where each has its own table."""
+        if self._tables is not None:
+            return self._tables[:, source if self._tables.shape[1] > 1 else 0]
+        assert self._parts is not None
+        factors = np.array([1, *(group.at(energy_eV) for group in self._groups)], np.complex64)
+        return np.asarray(np.abs(self._parts @ factors), np.float64)
+
+    def _rows_of(self, indices: NDArray[Any]) -> Integers:
+        """The place of each in `self.indices`, or -1."""
+        listed, order = self._sorted_keys
+        wanted = keys(indices)
+        places = np.searchsorted(listed, wanted).clip(max=len(listed) - 1)
+        return np.where(listed[places] == wanted, order[places], -1)
+
+    @cached_property
+    def _sorted_keys(self) -> tuple[Integers, Integers]:
+        packed = keys(self.indices)
+        order = np.argsort(packed, kind="stable")
+        return packed[order], order
+
+    def _subset(self, rows: Integers) -> Self:
+        state = self.__getstate__()
+        for name in ("indices", "_tables", "_parts"):
+            state[name] = None if state[name] is None else state[name][rows]
+        return self._from_state(state)
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        result = cls.__new__(cls)
+        result.__setstate__(state)
+        return result
+
+    def __getstate__(self) -> dict[str, Any]:
+        derived = ("_native", "_sorted_keys")
+        return {name: value for name, value in vars(self).copy().items() if name not in derived}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for value in state.values():
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+        if state["_parts"] is None:
+            native = _model.StructureFactors.from_tables(state["indices"], state["_tables"])
+        else:
+            groups = [group.native() for group in state["_groups"]]
+            native = _model.StructureFactors.from_parts(state["indices"], state["_parts"], groups)
+        vars(self).update(state, _native=native)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("StructureFactors cannot change: make new ones")
+
+    def __repr__(self) -> str:
+        return (
+            f"<StructureFactors of {len(self.indices)} reflections, "
+            f"unit_cell={self.unit_cell}, space_group={self.space_group!r}>"
+        )
+
+
+def _state(indices: Indices, symmetry: Symmetry, **values: object) -> dict[str, Any]:
+    common = {"indices": indices, "unit_cell": symmetry.unit_cell, "space_group": symmetry.name}
+    return common | {"_tables": None, "_parts": None, "_groups": ()} | values
+
+
+def _state_of(listed: Reflections) -> dict[str, Any]:
+    return _state(listed.indices, listed.symmetry, _tables=listed.amplitudes)

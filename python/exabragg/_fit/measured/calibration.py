@@ -1,0 +1,52 @@
+"""From the values that a detector recorded to photons."""
+
+import reprlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from exabragg._base.layout import Layout
+from exabragg._base.values import Floats, Integers, number
+from exabragg._native._model import InputError
+
+
+class Calibration:
+    """The user's gain and pedestal, and DIALS's where none is given."""
+
+    def __init__(self, layout: Layout, gain: ArrayLike | None, pedestal: ArrayLike | None) -> None:
+        self._layout = layout
+        self._gain = self._correction("gain", gain)
+        self._pedestal = self._correction("pedestal", pedestal)
+        if self._gain is not None and not np.any(self._gain > 0):
+            raise InputError(f"gain = {reprlib.repr(gain)}: give counts per photon, over 0")
+
+    def photons(self, pixels: Integers, values: Floats, readout: Floats, *, raw: bool) -> Floats:
+        """NaN where a value is not trusted.
+
+        Args:
+            readout: Each panel's trusted range, gain and pedestal.
+            raw: False if DIALS has already applied that gain and pedestal to the values.
+        """
+        least, greatest, gain, pedestal = readout[self._layout.address(pixels)[0]].T
+        gain = np.where(gain > 0, gain, 1)
+        counts = values
+        if not raw:
+            counts, gain, pedestal = values * gain + pedestal, np.ones(()), np.zeros(())
+        trusted = (least >= greatest) | ((least <= counts) & (counts <= greatest))
+        gain, pedestal = _at(self._gain, pixels, gain), _at(self._pedestal, pixels, pedestal)
+        return (values - pedestal) / np.where(trusted & (gain > 0), gain, np.nan)
+
+    def _correction(self, key: str, given: ArrayLike | None) -> NDArray[Any] | None:
+        """One number, or one for each pixel."""
+        if given is None:
+            return None
+        if np.ndim(given) == 0:
+            return np.array(number(key, given))  # type: ignore[arg-type]
+        return np.concatenate(list(self._layout.split(key, np.asarray(given))), axis=None)
+
+
+def _at(correction: NDArray[Any] | None, pixels: Integers, default: Floats) -> Floats:
+    if correction is None:
+        return default
+    return np.asarray(correction[pixels] if correction.ndim else correction, np.float64)

@@ -1,0 +1,199 @@
+"""Joins DIALS's experiments, the rows of its table and their pixels into observations."""
+
+import reprlib
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from exabragg._base.checks import integer_within, refuse_unused
+from exabragg._base.layout import has_pixels
+from exabragg._base.values import Integers, PathLike, integers, note, warn
+from exabragg._experiment.beam import Beam
+from exabragg._experiment.crystal import Crystal
+from exabragg._experiment.detector import Detector
+from exabragg._fit.measured.calibration import Calibration
+from exabragg._fit.measured.models import beam_of, crystal_of, require_arguments
+from exabragg._fit.measured.sources import Images, KeptShoeboxes, image_of
+from exabragg._fit.observation import Observation
+from exabragg._formats.expt import Experiment, read_experiments
+from exabragg._formats.refl import Reflections
+from exabragg._native._model import InputError
+
+_SAME_PLACE_PX = 0.1
+
+
+@dataclass(frozen=True)
+class Options:
+    """The arguments of `Shoeboxes`."""
+
+    images: PathLike | Literal[True] | None
+    margin_px: int
+    gain: ArrayLike | None
+    pedestal: ArrayLike | None
+    channel_width_eV: float | None
+    beam: Mapping[str, Any]
+    crystal: Mapping[str, Any]
+
+
+class Loaded(NamedTuple):
+    experiment: int
+    observation: Observation
+    rows: Integers
+    """Those of the observation's boxes."""
+
+
+class Loader:
+    def __init__(
+        self, expt: PathLike, refl: PathLike, detector: Detector, options: Options
+    ) -> None:
+        require_arguments("beam", options.beam, Beam)
+        require_arguments("crystal", options.crystal, Crystal)
+        margin = integer_within("margin_px", options.margin_px, 0, 1000)
+        if options.images is None:
+            unused = {"margin_px": margin or None, "channel_width_eV": options.channel_width_eV}
+            refuse_unused("Shoeboxes", "without images", **unused)
+        self._options, self._detector, self._layout = options, detector, detector._layout
+        self._calibration = Calibration(self._layout, options.gain, options.pedestal)
+        self._expt, self._experiments = expt, read_experiments("expt", expt)
+        table = Reflections("refl", refl)
+        self._table_source = table.source
+        self._boxes = self._layout.clip(table.source, table.boxes, margin)
+        self._rows = _rows_by_experiment(table, self._experiments, has_pixels(self._boxes))
+        self._masked = self._layout.pixels_once(self._layout.clip("masked", detector.masked))
+        self._lattices_of_image = defaultdict(list)
+        for position, experiment in enumerate(self._experiments):
+            self._lattices_of_image[image_of(experiment) or position].append(position)
+        self._source = (
+            KeptShoeboxes(table)
+            if options.images is None
+            else Images(options.images, expt, self._experiments, self._layout)
+        )
+        self._last_detector: object = None
+        self._readout = np.empty((0, 4))
+        self._warned_of_detector = False
+
+    def load(self, chosen: slice | Sequence[int]) -> list[Loaded]:
+        positions = self._positions(chosen)
+        with self._source if isinstance(self._source, Images) else ExitStack():
+            loaded = [each for position in positions if (each := self._load(position))]
+        if not loaded:
+            raise InputError(
+                f"{self._table_source} has no indexed spot with pixels for these experiments of "
+                f"{self._expt}: give two files of one run of DIALS, and its detector"
+            )
+        if lost := len(positions) - len(loaded):
+            message = "%s: %d of %d experiments have no spots, and are left out"
+            note(message, self._expt, lost, len(positions))
+        return loaded
+
+    def _positions(self, chosen: slice | Sequence[int]) -> Sequence[int]:
+        known = range(len(self._experiments))
+        if isinstance(chosen, slice):
+            return known[chosen]
+        positions: list[int] = integers("experiments", chosen, -1).tolist()
+        if len(set(positions) & set(known)) < len(positions):
+            raise InputError(
+                f"experiments = {reprlib.repr(chosen)}: "
+                f"give each once, from the 0 to {known[-1]} of {self._expt}"
+            )
+        return positions
+
+    def _load(self, position: int) -> Loaded | None:
+        experiment, rows = self._experiments[position], self._rows[position]
+        if not experiment.is_still:
+            raise InputError(f"{experiment.source} is a rotation: only stills can be fitted")
+        if not len(rows):
+            return None
+        boxes = self._boxes[rows]
+        pixels = self._layout.pixels_by_box(boxes)
+        owners = np.repeat(rows, (boxes[:, 2::2] - boxes[:, 1::2]).prod(axis=1))
+        self._take_detector(experiment)
+        if isinstance(self._source, Images):
+            values, spectrum = self._source.read(experiment, pixels)
+        else:
+            values, spectrum = self._source.read(rows, boxes)
+        photons = self._calibration.photons(
+            pixels, values, self._readout, raw=isinstance(self._source, Images)
+        )
+        mask = np.isfinite(photons) & ~_among(pixels, self._masked)
+        mask &= ~_among(pixels, self._pixels_of_other_lattices(position))
+        kept = _each_once(pixels, mask)
+        kept = kept[np.isin(owners[kept], owners[kept][mask[kept]])]
+        if not len(kept):
+            return None
+        rows, numbers = np.unique(owners[kept], return_inverse=True)
+        observation = Observation(
+            beam=beam_of(experiment, self._options.beam, spectrum, self._options.channel_width_eV),
+            crystal=crystal_of(experiment, self._options.crystal),
+            pixels=pixels[kept],
+            photons=np.where(mask, photons, 0)[kept],
+            mask=mask[kept],
+            boxes=numbers,
+        )
+        return Loaded(position, observation, rows)
+
+    def _take_detector(self, experiment: Experiment) -> None:
+        """Reads its gains and trusted ranges, unless they are the last experiment's."""
+        model = experiment.models.get("detector")
+        if model is not None and (model is self._last_detector or model == self._last_detector):
+            return
+        self._last_detector, self._readout = model, experiment.readout()
+        theirs = Detector._from_plain(experiment.detector(), {"layers": 1})._layout
+        if not np.array_equal(theirs.sizes, self._layout.sizes):
+            raise InputError(
+                f"{experiment.source} has other panels than the detector: "
+                "give Detector.from_file of these experiments"
+            )
+        apart_mm = np.linalg.norm(theirs.grid_mm() - self._layout.grid_mm(), axis=-1).max()
+        apart_px = apart_mm / np.linalg.norm(theirs.steps_mm, axis=-1).min()
+        if apart_px > _SAME_PLACE_PX and not self._warned_of_detector:
+            self._warned_of_detector = True
+            warn(
+                f"{experiment.source} has panels up to {apart_px:.2g} pixels from the detector's, "
+                "which a fit uses for every shot: refine the stills with one detector"
+            )
+
+    def _pixels_of_other_lattices(self, position: int) -> Integers:
+        """An observation has one lattice, so it cannot explain the spots of another."""
+        others = self._lattices_of_image[image_of(self._experiments[position]) or position]
+        rows = [row for other in others if other != position for row in self._rows[other]]
+        return self._layout.pixels_once(self._boxes[rows])
+
+
+def _rows_by_experiment(
+    table: Reflections, experiments: list[Experiment], usable: NDArray[np.bool_]
+) -> list[Integers]:
+    """The indexed rows. Identifiers decide where both files have them, and otherwise positions."""
+    ids = table.ids
+    usable = usable & (ids >= 0)
+    if "miller_index" in table:
+        usable &= table.miller_indices.any(axis=1)
+    rows = np.flatnonzero(usable)
+    rows = rows[np.argsort(ids[rows], kind="stable")]
+    found, firsts = np.unique(ids[rows], return_index=True)
+    by_id = dict(zip(found.tolist(), np.split(rows, firsts[1:]), strict=False))
+    wanted: Sequence[int | None] = range(len(experiments))
+    if table.identifiers and all(each.identifier for each in experiments):
+        named = {identifier: id_ for id_, identifier in table.identifiers.items()}
+        wanted = [named.get(each.identifier) for each in experiments]
+    elif max(by_id, default=0) >= len(experiments):
+        raise InputError(
+            f"{table.source} has the id {max(by_id)}, but there are {len(experiments)} "
+            "experiments: give two files of one run of DIALS"
+        )
+    return [by_id.get(id_, rows[:0]) for id_ in wanted]
+
+
+def _among(pixels: Integers, rising: Integers) -> NDArray[np.bool_]:
+    return np.asarray(np.searchsorted(rising, pixels) < np.searchsorted(rising, pixels, "right"))
+
+
+def _each_once(pixels: Integers, mask: NDArray[np.bool_]) -> Integers:
+    """Where each pixel is first listed as valid or, failing that, first listed; rising."""
+    order = np.argsort(~mask, kind="stable")
+    return np.sort(order[np.unique(pixels[order], return_index=True)[1]])

@@ -1,0 +1,74 @@
+"""The stills of a DIALS .expt and .refl, as observations for a fit."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from exabragg._base.values import PathLike, instance
+from exabragg._experiment.detector import Detector
+from exabragg._fit.observation import Observation
+
+
+class Shoeboxes(Sequence[Observation]):
+    """An `Observation` for each still of DIALS's files that has indexed spots.
+
+    Args:
+        expt, refl: The experiments, and a table with `bbox`, `panel` and `id`.
+        detector: That of the experiments, with any further bad pixels.
+        images: Takes pixels and spectra from NXmx, and not from the table's shoeboxes. It is the
+            one file that DIALS read, a folder that holds the files, or True for DIALS's own paths.
+        margin_px: With `images`, widens each box on every side.
+        gain, pedestal: photons = (value - pedestal) / gain; one number, or an image. For images
+            they are DIALS's by default; DIALS has already applied those to its shoeboxes.
+        channel_width_eV: Rebins the spectra of `images`.
+        experiments: The positions in `expt` to load, such as `slice(rank, None, size)`.
+        beam, crystal: Arguments of `Beam` and `Crystal`, in place of DIALS's or beside them.
+
+    Attributes:
+        experiments: Each observation's position in `expt`.
+        rows: Each box's row in `refl`, through the observations in turn.
+    """
+
+    def __init__(
+        self,
+        expt: PathLike,
+        refl: PathLike,
+        detector: Detector,
+        *,
+        images: PathLike | Literal[True] | None = None,
+        margin_px: int = 0,
+        gain: ArrayLike | None = None,
+        pedestal: ArrayLike | None = None,
+        channel_width_eV: float | None = None,
+        experiments: slice | Sequence[int] = slice(None),
+        beam: Mapping[str, Any] | None = None,
+        crystal: Mapping[str, Any] | None = None,
+    ) -> None:
+        # The reader of experiments needs pydantic, which is slow to import.
+        from exabragg._fit.measured.loader import Loader, Options
+
+        options = Options(
+            images, margin_px, gain, pedestal, channel_width_eV, beam or {}, crystal or {}
+        )
+        loader = Loader(expt, refl, instance("detector", detector, Detector), options)
+        numbers, self._observations, rows = zip(*loader.load(experiments), strict=True)
+        self.experiments = np.array(numbers)
+        self.rows = np.concatenate(rows)
+
+    def __len__(self) -> int:
+        return len(self._observations)
+
+    @overload
+    def __getitem__(self, index: int) -> Observation: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Observation]: ...
+
+    def __getitem__(self, index: int | slice) -> Observation | Sequence[Observation]:
+        observations: tuple[Observation, ...] = self._observations
+        return observations[index]
+
+    def __repr__(self) -> str:
+        return f"<Shoeboxes of {len(self)} stills, {len(self.rows)} boxes>"

@@ -1,0 +1,129 @@
+"""Where the pixels of a shot come from: DIALS's shoeboxes, or the images that DIALS read."""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from exabragg._base.layout import Layout
+from exabragg._base.values import Floats, Integers, PathLike, note, warn
+from exabragg._experiment.spectrum import Spectrum
+from exabragg._formats.expt import Experiment
+from exabragg._formats.nxmx import Frames, open_frames
+from exabragg._formats.refl import Reflections
+from exabragg._formats.tables import existing_file
+from exabragg._native import _model
+from exabragg._native._model import InputError
+
+_VALID = 1
+"""The bit of a shoebox's mask."""
+
+
+class Reading(NamedTuple):
+    """The pixels of one shot, box after box."""
+
+    values: Floats
+    """NaN where the source marks a pixel as bad."""
+    spectrum: Spectrum | None = None
+
+
+def image_of(experiment: Experiment) -> tuple[str, int] | None:
+    """The file and frame that DIALS read, if it says."""
+    if "imageset" not in experiment.models:
+        return None
+    imageset = experiment.imageset()
+    frames = imageset.single_file_indices or [0]
+    return (imageset.images[0], frames[0]) if len(imageset.images) == len(frames) == 1 else None
+
+
+class KeptShoeboxes:
+    """The values in a reflection table, from which DIALS has taken its gain and pedestal."""
+
+    def __init__(self, table: Reflections) -> None:
+        self._source = table.source
+        self._shoeboxes = list(table.shoeboxes()) if "shoebox" in table else [None] * len(table)
+        self._boxes = table.boxes
+
+    def read(self, rows: Integers, clipped: Integers) -> Reading:
+        pieces = []
+        for row, (_, left, right, top, bottom) in zip(rows, clipped, strict=True):
+            shoebox = self._shoeboxes[row]
+            _, first_fast, fast_end, first_slow, slow_end = self._boxes[row]
+            if shoebox is None:
+                raise InputError(
+                    f"{self._source} keeps no pixels for row {row}: "
+                    "give images, or a table with shoeboxes, such as indexed.refl"
+                )
+            if shoebox.data.shape != (1, slow_end - first_slow, fast_end - first_fast):
+                raise InputError(
+                    f"{self._source}: the shoebox of row {row} is not one image of its bbox; "
+                    "give images, or the table of a still"
+                )
+            values = np.where(shoebox.mask[0] & _VALID, shoebox.data[0], np.nan)
+            slow = slice(top - first_slow, bottom - first_slow)
+            pieces.append(values[slow, left - first_fast : right - first_fast])
+        return Reading(np.concatenate(pieces, axis=None, dtype=np.float64))
+
+
+class Images(ExitStack):
+    """The raw counts of NXmx files. One file is open at a time."""
+
+    def __init__(
+        self,
+        given: PathLike | Literal[True],
+        expt: PathLike,
+        experiments: list[Experiment],
+        layout: Layout,
+    ) -> None:
+        super().__init__()
+        self._layout = layout
+        self._open: tuple[Path, Frames] | None = None
+        self._noted = False
+        names = {self._image(each)[0] for each in experiments}
+        if given is True:
+            self._files = {name: Path(expt).parent / name for name in names}
+        elif isinstance(given, str | os.PathLike) and Path(given).is_dir():
+            self._files = {name: Path(given) / Path(name).name for name in names}
+        else:
+            self._files = dict.fromkeys(names, existing_file("images", given))
+        if len(set(self._files.values())) < len(names):
+            raise InputError(
+                f"images = {given}: {expt} names {len(names)} files, which this does not tell "
+                "apart; give a folder that holds them under different names, or images=True"
+            )
+        for kind in ("mask", "gain", "pedestal"):
+            if lookups := {getattr(each.imageset(), kind) for each in experiments} - {""}:
+                remedy = "detector.with_bad_pixels" if kind == "mask" else kind
+                warn(f"DIALS's {kind} file {min(lookups)} is not read: give its array to {remedy}")
+
+    def read(self, experiment: Experiment, pixels: Integers) -> Reading:
+        name, frame = self._image(experiment)
+        file = self._files[name]
+        if self._open is None or self._open[0] != file:
+            self.close()
+            opened = open_frames(existing_file("images", file), self._layout)
+            self._open = file, self.enter_context(opened)
+        frames = self._open[1]
+        values = frames.counts(frame, pixels)
+        channels = frames.spectrum(frame)
+        source = f"{file}, frame {frame}"
+        return Reading(values, None if channels is None else self._spectrum(source, *channels))
+
+    def _spectrum(self, source: str, wavelengths_A: Floats, weights: Floats) -> Spectrum:
+        if (weights < 0).any() and not self._noted:
+            note("%s: negative spectral weights are set to 0", source)
+            self._noted = True
+        try:
+            known = wavelengths_A > 0
+            energies_eV = _model.EV_TIMES_A / wavelengths_A[known]
+            return Spectrum(energies_eV=energies_eV, weights=weights[known].clip(min=0))
+        except InputError as error:
+            raise InputError(f"{source}: {error}") from None
+
+    @staticmethod
+    def _image(experiment: Experiment) -> tuple[str, int]:
+        if (image := image_of(experiment)) is None:
+            raise InputError(f"{experiment.source} does not name one image: leave out images")
+        return image

@@ -1,0 +1,302 @@
+"""DIALS experiments, from .expt files and live dxtbx objects, as arguments for our classes."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import pydantic
+
+from exabragg._base.layout import unit
+from exabragg._base.rotations import about
+from exabragg._base.sensor import Sensor, attenuation_length, known_material
+from exabragg._base.values import Floats, PathLike, integer, note, warn
+from exabragg._formats import expt_schema as schema
+from exabragg._formats.plain_detector import PlainDetector
+from exabragg._formats.tables import existing_file
+from exabragg._native import _model
+from exabragg._native._model import InputError
+
+_MODELS = ("beam", "detector", "crystal", "goniometer", "scan")
+_MEMORY_PER_BYTE = 8
+ModelT = TypeVar("ModelT", bound=schema.Model)
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """One experiment. A model is checked only when it is asked for.
+
+    `image` is a number in the scan's image range. It selects the middle of that image from a model
+    that varies along the scan; None selects the static model.
+    """
+
+    source: str
+    """Where it is from, as messages name it."""
+    models: Mapping[str, object]
+    """dxtbx's dictionaries; experiments that share a model hold the same object."""
+    identifier: str = ""
+
+    def beam(self, image: int | None = None) -> dict[str, Any]:
+        """Arguments of `Beam`; `wavelengths_A` is left out if there is no single wavelength."""
+        beam = self._checked(schema.Beam)
+        if beam.probe != "x-ray":
+            raise InputError(f"{self.source} has {beam.probe}s as its probe: give an X-ray beam")
+        direction, wavelength_A = -unit(np.array(beam.direction)), beam.wavelength
+        if (s0 := self._varying(beam.s0_at_scan_points, image)) is not None:
+            direction, wavelength_A = unit(s0), 1 / float(np.linalg.norm(s0))
+        electric = np.cross(direction, beam.polarization_normal)
+        kahn_factor = 2 * beam.polarization_fraction - 1
+        arguments = {"direction": direction, "kahn_factor": abs(kahn_factor)}
+        if kahn_factor != 0 or electric.any():
+            axis = electric if kahn_factor >= 0 else np.cross(direction, electric)
+            arguments["polarization_axis"] = axis
+        return arguments | ({"wavelengths_A": [wavelength_A]} if wavelength_A > 0 else {})
+
+    def crystal(self, image: int | None = None) -> dict[str, Any]:
+        """The cell vectors of `Crystal`: on the goniometer, at scan angle 0."""
+        crystal = self._checked(schema.Crystal)
+        cell = np.array([crystal.real_space_a, crystal.real_space_b, crystal.real_space_c])
+        if (reciprocal := self._varying(crystal.A_at_scan_points, image)) is not None:
+            cell = np.linalg.pinv(reciprocal.reshape(3, 3))
+        if not self.is_still:
+            cell = cell @ self._goniometer(image)[1].T
+        return dict(zip(("a_A", "b_A", "c_A"), cell, strict=True))
+
+    def mosaic_estimates(self) -> tuple[float, float]:
+        """DIALS's domain size in Å and half mosaicity in degrees; 0 where it has none."""
+        crystal = self._checked(schema.Crystal)
+        return crystal.ML_domain_size_ang, crystal.ML_half_mosaicity_deg
+
+    def scan(self, image: int | None = None) -> dict[str, Any]:
+        """Arguments of `Scan` for one image, by default the first."""
+        images = self.images
+        start_deg, width_deg = self._checked(schema.Scan).start_and_width_deg
+        return {
+            "axis": self._goniometer(image)[0],
+            "start_deg": start_deg
+            + width_deg * self._position(images[0] if image is None else image),
+            "width_deg": width_deg,
+        }
+
+    @property
+    def is_still(self) -> bool:
+        """DIALS takes a still's crystal as it stands, whatever goniometer there is."""
+        if "scan" not in self.models or "goniometer" not in self.models:
+            return True
+        return self._checked(schema.Scan).start_and_width_deg[1] == 0
+
+    @property
+    def images(self) -> range:
+        """The numbers of a scan's images."""
+        if "scan" in self.models:
+            self._checked(schema.Goniometer)
+        if self.is_still:
+            raise InputError(f"{self.source} is a still: it has no scan and no image numbers")
+        first, last = self._checked(schema.Scan).image_range
+        if last < first:
+            raise InputError(f"{self.source}: the scan's image_range, {first} to {last}, is empty")
+        return range(first, last + 1)
+
+    def detector(self) -> PlainDetector:
+        detector = self._checked(schema.Detector)
+        placed = list(_placed_panels(detector))
+        if sorted(index for index, _ in placed) != list(range(len(detector.panels))):
+            raise InputError(f"{self.source}: the detector's hierarchy must name each panel once")
+        parents = dict(placed)
+        panels, masked = [], []
+        for index, panel in enumerate(detector.panels):
+            fast, slow, _, origin = (parents[index] @ _matrix(panel))[:3].T
+            panels.append(
+                {"origin_mm": origin, "fast_axis": fast, "slow_axis": slow}
+                | {"pixel_size_mm": panel.pixel_size, "size": panel.image_size}
+            )
+            masked += [(index, f0, f1, s0, s1) for f0, s0, f1, s1 in panel.mask]
+        wavelength_A = self._checked(schema.Beam).wavelength if "beam" in self.models else 0
+        energy_eV = _model.EV_TIMES_A / wavelength_A if wavelength_A > 0 else None
+        sensor = self._sensor(detector.panels, energy_eV)
+        return PlainDetector(self.source, panels, masked, sensor, energy_eV)
+
+    def readout(self) -> Floats:
+        """[panel, 4]: the least and greatest trusted value, the gain and the pedestal."""
+        panels = self._checked(schema.Detector).panels
+        return np.array([(*panel.trusted_range, panel.gain, panel.pedestal) for panel in panels])
+
+    def imageset(self) -> schema.Imageset:
+        return self._checked(schema.Imageset)
+
+    def _sensor(self, panels: Sequence[schema.Panel], energy_eV: float | None) -> Sensor:
+        """The sensor that puts spots where DIALS expects them."""
+        thicknesses, mus = np.array([_parallax(panel) for panel in panels]).T
+        thickness_mm, mu = float(thicknesses.mean()), float(mus.mean())
+        if np.ptp(thicknesses) > 0.01 * thickness_mm or np.ptp(mus) > 0.01 * mu:
+            warn(
+                f"{self.source}: the panels' sensors differ; unless it is replaced, all have the "
+                f"mean, {thickness_mm:.4g} mm with μ = {mu:.4g}/mm"
+            )
+        material = known_material(panels[0].material)
+        if thickness_mm == 0:
+            if panels[0].thickness > 0:
+                note(f"{self.source} has no parallax correction: its sensor is taken as thin")
+            return {"material": material}
+        sensor: Sensor = {"thickness_mm": thickness_mm, "material": material}
+        if material is None or (
+            energy_eV is not None and abs(mu * attenuation_length(material, energy_eV) - 1) > 0.05
+        ):
+            note(f"{self.source}: its sensor keeps μ = {mu:.4g}/mm at every energy")
+            sensor["attenuation_length_mm"] = 1 / mu
+        return sensor
+
+    def _goniometer(self, image: int | None) -> tuple[Floats, Floats]:
+        """The scan axis in the laboratory, and the crystal's rotation at scan angle 0."""
+        goniometer = self._checked(schema.Goniometer)
+        if goniometer.axes:
+            turns = about(unit(np.array(goniometer.axes)), np.radians(goniometer.angles))
+            scanned = goniometer.scan_axis
+            axis = np.array(goniometer.axes[scanned])
+            fixed, setting = _in_turn(turns[:scanned]), _in_turn(turns[scanned + 1 :])
+        else:
+            axis = np.array(goniometer.rotation_axis)
+            fixed = np.reshape(goniometer.fixed_rotation, (3, 3))
+            setting = np.reshape(goniometer.setting_rotation, (3, 3))
+        if (varied := self._varying(goniometer.setting_rotation_at_scan_points, image)) is not None:
+            setting = varied.reshape(3, 3)
+        return setting @ unit(axis), setting @ fixed
+
+    def _position(self, image: int) -> int:
+        images = self.images
+        if integer("image", image) not in images:
+            raise InputError(
+                f"image = {image}: {self.source} has images {images[0]} to {images[-1]}"
+            )
+        return int(image) - images[0]
+
+    def _varying(self, points: Sequence[Sequence[float]], image: int | None) -> Floats | None:
+        """The mean of the values at an image's two ends, if the model varies."""
+        if image is None:
+            return None
+        position = self._position(image)
+        if not points:
+            return None
+        if len(points) != len(self.images) + 1:
+            raise InputError(
+                f"{self.source} has {len(points)} scan points for {len(self.images)} images: "
+                "refine it again, or leave out image"
+            )
+        return np.asarray(np.mean(points[position : position + 2], axis=0))
+
+    def _checked(self, kind: type[ModelT]) -> ModelT:
+        name = kind.__name__.lower()
+        if name not in self.models:
+            hint = ", such as indexed.expt" if name == "crystal" else ""
+            raise InputError(f"{self.source} has no {name}: give an experiment that has one{hint}")
+        try:
+            return kind.model_validate(self.models[name])
+        except pydantic.ValidationError as error:
+            fault = max(error.errors(), key=lambda each: len(each["loc"]))
+            where = ".".join(map(str, (name, *fault["loc"])))
+            raise InputError(
+                f"{self.source}: {where} is not as DIALS writes it ({fault['msg']})"
+            ) from None
+
+
+def _matrix(frame: schema.Frame) -> Floats:
+    """4 x 4: takes a point of the frame to its parent's."""
+    fast, slow = unit(np.array([frame.fast_axis, frame.slow_axis]))
+    columns = np.column_stack([fast, slow, np.cross(fast, slow), frame.origin])
+    return np.vstack([columns, (0, 0, 0, 1)])
+
+
+def _placed_panels(detector: schema.Detector) -> Iterator[tuple[int, Floats]]:
+    """Each panel's number, and the matrix from its parent's frame to the laboratory."""
+
+    def walk(group: schema.Group, parent: Floats) -> Iterator[tuple[int, Floats]]:
+        matrix = parent @ _matrix(group)
+        for child in group.children:
+            if isinstance(child, schema.Leaf):
+                yield child.panel, matrix
+            else:
+                yield from walk(child, matrix)
+
+    if detector.hierarchy is None:
+        return ((index, np.eye(4)) for index in range(len(detector.panels)))
+    return walk(detector.hierarchy, np.eye(4))
+
+
+def _parallax(panel: schema.Panel) -> tuple[float, float]:
+    """The thickness in mm and the μ in 1/mm that DIALS corrects for."""
+    strategy = panel.px_mm_strategy
+    thickness_mm, mu = strategy.t0 or panel.thickness, strategy.mu or panel.mu
+    corrected = "ParallaxCorrected" in strategy.type and mu > 0 and thickness_mm > 0
+    return (thickness_mm, mu) if corrected else (0, 0)
+
+
+def _in_turn(rotations: Floats) -> Floats:
+    """The rotation that applies the first, then the second, and so on."""
+    product = np.eye(3)
+    for rotation in rotations:
+        product = rotation @ product
+    return product
+
+
+def read_experiments(key: str, path: PathLike) -> list[Experiment]:
+    """Every experiment of a file, in its order; there is at least one."""
+    file = existing_file(key, path)
+    source = f"{key}: {path}"
+    _model.require_memory(source, _MEMORY_PER_BYTE * file.stat().st_size)
+    try:
+        content = json.loads(file.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{source} is cut short, or is not a DIALS .expt file: it is not JSON ({error})"
+        ) from None
+    entries = content.get("experiment") if isinstance(content, dict) else None
+    if not (isinstance(entries, list) and entries and all(isinstance(e, dict) for e in entries)):
+        raise InputError(f"{source} lists no experiments: give a DIALS .expt file")
+    experiments = []
+    for number, entry in enumerate(entries):
+        where = f"{source}, experiment {number}" if len(entries) > 1 else source
+        models = {
+            name: _listed_model(where, name, content.get(name), entry[name])
+            for name in _MODELS
+            if entry.get(name) is not None
+        }
+        with suppress(InputError):  # Only a fit needs to know the images.
+            models["imageset"] = _listed_model(
+                where, "imageset", content.get("imageset"), entry.get("imageset")
+            )
+        experiments.append(Experiment(where, models, str(entry.get("identifier") or "")))
+    return experiments
+
+
+def _listed_model(where: str, name: str, listed: object, index: object) -> object:
+    if not (isinstance(listed, list) and isinstance(index, int) and 0 <= index < len(listed)):
+        raise InputError(f"{where} refers to {name} {index!r}, which the file does not hold")
+    return listed[index]
+
+
+def read_experiment(table: str, path: PathLike, number: int | None) -> Experiment:
+    """One experiment, by default the first, for the `file` key of a job's `table`."""
+    experiments = read_experiments(f"{table}.file", path)
+    count = len(experiments)
+    if number is None:
+        if len({id(each.models.get(table)) for each in experiments}) > 1:
+            note(f"{table}: the first of {count} experiments in {path}; choose with experiment")
+        return experiments[0]
+    if not 0 <= integer(f"{table}.experiment", number) < count:
+        raise InputError(f"{table}.experiment = {number}: {path} has experiments 0 to {count - 1}")
+    return experiments[int(number)]
+
+
+def live_experiment(name: str, given: Any) -> Experiment:
+    """A dxtbx Experiment, or its model `name` alone."""
+    whole = all(hasattr(given, each) for each in _MODELS)
+    objects = {each: getattr(given, each) for each in _MODELS} if whole else {name: given}
+    models = {each: model for each, model in objects.items() if model is not None}
+    if not all(hasattr(model, "to_dict") for model in models.values()):
+        raise InputError(
+            f"{name} is a {type(given).__name__}: give a dxtbx Experiment or {name.title()}"
+        )
+    dictionaries = {each: model.to_dict() for each, model in models.items()}
+    return Experiment("the dxtbx experiment", dictionaries)

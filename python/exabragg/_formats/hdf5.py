@@ -1,0 +1,32 @@
+"""Opening the HDF5 files of any program. h5py is slow to import, so it is imported on use."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from exabragg._base.values import PathLike
+from exabragg._native._model import InputError
+
+if TYPE_CHECKING:
+    import h5py
+
+
+def open_hdf5(path: PathLike) -> "h5py.File":
+    import h5py
+    import hdf5plugin  # noqa: F401 (it registers the bitshuffle filter)
+
+    try:
+        return h5py.File(path, "r")
+    except OSError as error:
+        raise InputError(f"{path}: cannot read it as HDF5 ({error})") from None
+
+
+def require_parts(values: "h5py.Dataset") -> None:
+    """HDF5 would read a missing part of a virtual dataset as its fill value, and say nothing."""
+    path = Path(values.file.filename)
+    for source in values.virtual_sources() if values.is_virtual else ():
+        part = path.resolve().parent / source.file_name.replace("%%", "%")
+        if source.file_name == ".":  # An Eiger's master reaches its parts through links.
+            if values.file.get(source.dset_name) is None:
+                raise InputError(f"{path} needs {source.dset_name}: keep its data files beside it")
+        elif not part.is_file():
+            raise InputError(f"{path} needs {part}: keep that folder beside the master file")

@@ -1,0 +1,153 @@
+"""DIALS reflection tables, in the MessagePack form that DIALS writes."""
+
+import struct
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exabragg._base.values import Floats, Integers, PathLike, integer
+from exabragg._formats.tables import existing_file
+from exabragg._native import _model
+from exabragg._native._model import InputError
+
+_SIGNATURE = "dials::af::reflection_table"
+_COLUMN_TYPES: dict[str, np.dtype[Any]] = {
+    "bool": np.dtype("?"),
+    "int": np.dtype("<i4"),
+    "std::size_t": np.dtype("<u8"),
+    "double": np.dtype("<f8"),
+    "vec3<double>": np.dtype(("<f8", 3)),
+    "int6": np.dtype(("<i4", 6)),
+    "cctbx::miller::index<>": np.dtype(("<i4", 3)),
+}
+_SHOEBOX_HEAD = struct.Struct("<I6iB")
+_MASK_TYPES = {1: "<i4", 2: "u1"}  # By the tag that ends a shoebox's head; 0 means no arrays.
+
+
+class Shoebox(NamedTuple):
+    """Read-only arrays [z, slow, fast], over the whole box, even where it overhangs its panel."""
+
+    data: NDArray[np.float32]
+    mask: NDArray[np.integer[Any]]
+    """Bits: 1 valid, 2 background, 4 foreground."""
+    background: NDArray[np.float32]
+
+
+class Reflections:
+    """A table whose columns are unpacked on request.
+
+    Attributes:
+        source: The key and the file, as messages name them.
+        identifiers: For each value of `ids`, its experiment's identifier, where the file has it.
+    """
+
+    def __init__(self, key: str, path: PathLike) -> None:
+        import msgpack
+
+        file = existing_file(key, path)
+        self.source = f"{key}: {path}"
+        _model.require_memory(self.source, 2 * file.stat().st_size)
+        content = file.read_bytes()
+        if _SIGNATURE.encode() not in content[:64]:
+            raise InputError(
+                f"{self.source} is not a DIALS reflection table: give a .refl file; "
+                "decompress it, or save an old pickled one again with today's DIALS"
+            )
+        try:
+            _, version, table = msgpack.unpackb(content, strict_map_key=False)
+            self.identifiers: dict[int, str] = dict(table.get("identifiers", {}))
+            self._rows = int(table["nrows"])
+            self._columns = {
+                name: (str(kind), packed) for name, (kind, (_, packed)) in table["data"].items()
+            }
+        except (ValueError, TypeError, KeyError, AttributeError, msgpack.UnpackException):
+            raise self._damaged("its table") from None
+        if version not in (1, 2):
+            raise InputError(f"{self.source} has table version {version!r}: give version 1 or 2")
+
+    def __len__(self) -> int:
+        return self._rows
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._columns
+
+    def column(self, name: str) -> NDArray[Any]:
+        """A read-only column of numbers, under DIALS's name, such as "flags" or "xyzcal.px"."""
+        kind, packed = self._packed(name)
+        if kind not in _COLUMN_TYPES or len(packed) != self._rows * _COLUMN_TYPES[kind].itemsize:
+            raise self._damaged(f"column {name}")
+        return np.frombuffer(packed, _COLUMN_TYPES[kind])
+
+    @property
+    def ids(self) -> Integers:
+        """Each row's experiment; -1 if it is not indexed."""
+        return self.column("id").astype(np.int64)
+
+    @property
+    def miller_indices(self) -> Integers:
+        return self.column("miller_index").astype(np.int64)
+
+    @property
+    def centroids_px(self) -> Floats:
+        """Observed [fast, slow, z]; the centre of pixel i is at i + 0.5."""
+        return self.column("xyzobs.px.value")
+
+    @property
+    def boxes(self) -> Integers:
+        """Rows of [panel, fast begin, fast end, slow begin, slow end], not clipped."""
+        bounds, panels = self.column("bbox"), self.column("panel")
+        if bounds.shape[1:] != (6,) or panels.ndim != 1:
+            raise self._damaged("column bbox or panel")
+        return np.column_stack([panels.astype(np.int64), bounds[:, :4].astype(np.int64)])
+
+    def rows_of(self, key: str, experiment: int) -> Integers:
+        """The rows whose id is `experiment`."""
+        ids = self.ids
+        known = sorted({*np.unique(ids).tolist(), *self.identifiers})
+        if integer(key, experiment) not in known:
+            held = f"ids {known[0]} to {known[-1]}" if known else "no rows"
+            raise InputError(f"{key} = {experiment}: {self.source} has {held}, and not that one")
+        return np.flatnonzero(ids == experiment)
+
+    def shoeboxes(self) -> Iterator[Shoebox | None]:
+        """Each row's pixels; None where DIALS did not keep them."""
+        _, packed = self._packed("shoebox")
+        at = 0
+        for _ in range(self._rows):
+            try:
+                shoebox, at = _shoebox_at(packed, at)
+            except (struct.error, ValueError, KeyError, OverflowError):
+                raise self._damaged("column shoebox") from None
+            yield shoebox
+
+    def _packed(self, name: str) -> tuple[str, bytes]:
+        if name not in self._columns:
+            raise InputError(
+                f"{self.source} has no column {name}: give a table that has it, from DIALS's spot "
+                "finding, indexing or integration"
+            )
+        if not isinstance(self._columns[name][1], bytes):
+            raise self._damaged(f"column {name}")
+        return self._columns[name]
+
+    def _damaged(self, part: str) -> InputError:
+        return InputError(f"{self.source} is cut short or damaged in {part}: copy it again")
+
+
+def _shoebox_at(packed: bytes, at: int) -> tuple[Shoebox | None, int]:
+    """The shoebox that begins at a byte, and where the next begins."""
+    _, x0, x1, y0, y1, z0, z1, tag = _SHOEBOX_HEAD.unpack_from(packed, at)
+    at += _SHOEBOX_HEAD.size
+    if tag == 0:
+        return None, at
+    shape = (z1 - z0, y1 - y0, x1 - x0)
+    if min(shape) < 0:
+        raise ValueError("a box ends before it begins")
+    arrays = []
+    for kind in ("<f4", _MASK_TYPES[tag], "<f4"):
+        array = np.frombuffer(packed, kind, shape[0] * shape[1] * shape[2], at)
+        arrays.append(array.reshape(shape))
+        at += array.nbytes
+    return Shoebox(*arrays), at

@@ -1,0 +1,142 @@
+"""Lists of amplitudes, and what is done to them whatever their origin."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import gemmi
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from exabragg._base.checks import number_within
+from exabragg._base.symmetry import INDEX_BITS, Indices, Symmetry, from_keys, keys
+from exabragg._base.values import Floats, integers, note, number, numbers
+from exabragg._native import _model
+from exabragg._native._model import InputError
+
+
+@dataclass(frozen=True)
+class Reflections:
+    source: str
+    """Their origin, as messages name it."""
+    indices: Indices
+    amplitudes: Floats
+    """[reflection, table]"""
+    symmetry: Symmetry
+
+    @classmethod
+    def checked(
+        cls, source: str, indices: ArrayLike, amplitudes: ArrayLike, symmetry: Symmetry
+    ) -> Self:
+        listed = integers(f"{source}: indices", indices, -1, 3, bits=INDEX_BITS)
+        if not len(listed):
+            raise InputError(f"{source}: there are no reflections; give one or more")
+        try:
+            shape = (len(listed), -1)[: max(np.ndim(amplitudes), 1)]
+        except ValueError:  # Rows of unequal length.
+            shape = (len(listed), -1)
+        values = numbers(f"{source}: amplitudes", amplitudes, *shape).reshape(len(listed), -1)
+        usable = np.isfinite(values) & (values >= 0)
+        if not usable.all():
+            row, table = np.argwhere(~usable)[0]
+            raise InputError(
+                f"{source}: F = {values[row, table]:g} at {tuple(listed[row].tolist())}: "
+                "give an amplitude from 0 up"
+            )
+        return cls(source, listed.astype(np.int32), values, symmetry)
+
+    def prepared(self, d_min_A: float | None, b_factor_A2: float) -> Self:
+        """Cut, damped and, where there is a space group, expanded."""
+        result = self
+        if d_min_A is not None:
+            limit = resolution_limit(d_min_A)
+            stol_squared = self.symmetry.stol_squared(self.indices, "d_min_A")
+            result = self._subset(4 * stol_squared * limit**2 <= 1 + 1e-6, f"d_min_A = {limit}")
+        if number("structure_factors.b_factor_A2", b_factor_A2):
+            factors = damping(self.symmetry, result.indices, b_factor_A2)
+            result = replace(result, amplitudes=result.amplitudes * factors[:, np.newaxis])
+        return result if self.symmetry.operations is None else result._expanded()
+
+    def _subset(self, kept: NDArray[np.bool_], cause: str) -> Self:
+        if not kept.any():
+            raise InputError(f"{self.source}: {cause} leaves no reflection")
+        return replace(self, indices=self.indices[kept], amplitudes=self.amplitudes[kept])
+
+    def _expanded(self) -> Self:
+        assert self.symmetry.operations is not None
+        absent = self.symmetry.operations.systematic_absences(self.indices)
+        allowed = self._subset(~absent, f"the space group {self.symmetry.name}")
+        if count := np.count_nonzero(self.amplitudes[absent].any(axis=1)):
+            note("%s: left out %d systematic absences", self.source, count)
+        unique = allowed._without_equivalents()
+        images = self.symmetry.images(unique.indices)
+        return replace(self, indices=images.indices, amplitudes=unique.amplitudes[images.rows])
+
+    def _without_equivalents(self) -> Self:
+        orbits = self.symmetry.orbits(self.indices)
+        _, first, inverse = np.unique(orbits, return_index=True, return_inverse=True)
+        rounding = 1e-5 * self.amplitudes.max()
+        same = np.isclose(self.amplitudes, self.amplitudes[first[inverse]], 1e-3, rounding)
+        if not same.all():
+            row = same.all(axis=1).argmin()
+            one, other = (tuple(self.indices[i].tolist()) for i in (first[inverse[row]], row))
+            raise InputError(
+                f"{self.source}: {one} and {other} are equivalent in {self.symmetry.name} but "
+                "differ: give one merged data set, or space_group = 'P 1'"
+            )
+        return replace(self, indices=self.indices[first], amplitudes=self.amplitudes[first])
+
+
+def resolution_limit(d_min_A: float) -> float:
+    return number_within("structure_factors.d_min_A", d_min_A, 0.1, 1e4)
+
+
+def damping(symmetry: Symmetry, indices: Indices, b_factor_A2: float) -> Floats:
+    """exp(-B / 4d²)"""
+    exponents = -b_factor_A2 * symmetry.stol_squared(indices, "b_factor_A2")
+    if not np.isfinite(b_factor_A2) or exponents.max() > 20:
+        raise InputError(
+            f"structure_factors.b_factor_A2 = {b_factor_A2}: give a finite number that "
+            "raises no amplitude by more than exp(20)"
+        )
+    return np.exp(exponents)
+
+
+def root_of_intensities(source: str, intensities: Floats) -> Floats:
+    if count := np.count_nonzero(intensities < 0):
+        note("%s: set %d negative intensities to 0", source, count)
+    return np.sqrt(np.maximum(intensities, 0))
+
+
+def side_by_side(lists: Sequence[Reflections]) -> Reflections:
+    """A table for each list, with 0 where it lacks a reflection that another has."""
+    first = lists[0]
+    if all(np.array_equal(each.indices, first.indices) for each in lists):
+        return replace(first, amplitudes=np.hstack([each.amplitudes for each in lists]))
+    packed = np.unique(np.concatenate([keys(each.indices) for each in lists]))
+    _model.require_memory("structure_factors.files", 16 * len(packed) * len(lists))
+    amplitudes = np.zeros((len(packed), len(lists)))
+    for table, each in enumerate(lists):
+        amplitudes[np.searchsorted(packed, keys(each.indices)), table] = each.amplitudes[:, 0]
+    return replace(first, indices=from_keys(packed), amplitudes=amplitudes)
+
+
+def from_miller_array(array: Any) -> Reflections:
+    """Uses only the methods of a cctbx.miller.array, so cctbx need not be importable."""
+    source = "structure_factors: the Miller array"
+    try:
+        indices, data = np.array(list(array.indices())), np.array(list(array.data()))
+        cell, group = array.unit_cell(), array.space_group()
+        intensities = array.is_xray_intensity_array()
+        symmetry = Symmetry(
+            None if cell is None else tuple(cell.parameters()),
+            None if group is None else gemmi.symops_from_hall(group.type().hall_symbol()),
+        )
+    except (AttributeError, TypeError) as error:
+        raise InputError(f"{source} is no cctbx.miller.array with data ({error})") from None
+    if data.dtype.kind == "c":
+        data = np.abs(data)
+    data = numbers(f"{source}: data", data, -1)
+    note("%s holds %s", source, "intensities" if intensities else "amplitudes")
+    amplitudes = root_of_intensities(source, data) if intensities else data
+    return Reflections.checked(source, indices, amplitudes, symmetry)

@@ -1,0 +1,1 @@
+"""Shots, whitelists, the simulator, series of shots, and pictures of their images."""

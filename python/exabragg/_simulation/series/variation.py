@@ -1,0 +1,221 @@
+"""How the shots of a series differ from each other: the keys of [shots], checked."""
+
+import difflib
+import zlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from exabragg._base.checks import checked_seed, integer_within, number_within, refuse_unused
+from exabragg._base.values import instance, note, warn
+from exabragg._experiment.spectrum import ENERGIES_EV, Spectrum
+from exabragg._native._model import InputError
+from exabragg._simulation.series.recorded import Record, read_records
+from exabragg._simulation.series.variables import Range, Variable
+from exabragg._simulation.shot import Shot, listed
+
+_MOST_SHOTS = 1_000_000_000
+_ONE_OR_THREE = ((), (3,))
+CRYSTAL_ARGUMENTS = {
+    "unit_cell": Range(0.1, 1e5, ((6,),), tied=True),
+    "rotation_deg": Range(-1e7, 1e7, ((3,),)),
+    "cells": Range(1, 1e7, ((3,),), tied=True),
+    "domain_size_A": Range(1, 1e8, _ONE_OR_THREE),
+    "mosaic_spread_deg": Range(0, 180, _ONE_OR_THREE),
+    "illuminated_volume_um3": Range(0, 1e15),
+    "scale": Range(0, 1e60),
+    "b_factor_A2": Range(-1e3, 1e4),
+}
+_OF_CRYSTALS = CRYSTAL_ARGUMENTS | {
+    "orientation": Range(-1.001, 1.001, ((3, 3),)),
+    "cell_scale": Range(0.1, 10, _ONE_OR_THREE),
+    "lattices": Range(0, 10_000, whole=True),
+}
+_OF_SHOTS = {
+    "energy_eV": Range(*ENERGIES_EV),
+    "intensity": Range(0, 1e30),
+    "distance_mm": Range(1e-3, 1e7),
+    "beam_centre_shift_mm": Range(-1e7, 1e7, ((2,),)),
+}
+_CRYSTAL_SETTINGS = ("blank_fraction", "dose_MGy", "fading_A2_per_MGy", "file", "structure")
+_KEYS = [*_OF_CRYSTALS, *_OF_SHOTS, *_CRYSTAL_SETTINGS, "background_scale", "spectrum"]
+
+
+class Variation:
+    """The checked keys. It needs no amplitudes, which are slow to make.
+
+    Args:
+        template: The shot that the others vary.
+        structures: The number of sets of amplitudes that shots choose from.
+        keys: Those of the [shots] table. Also `spectrum`: a list, or a function of a generator.
+
+    Attributes:
+        scan: The first frame's, in a sweep.
+        estimated: The arguments of a crystal that come from `records`.
+        fading_A2: The B factor that each shot adds.
+        most_lattices: In any one shot.
+    """
+
+    def __init__(
+        self,
+        template: Shot,
+        structures: int,
+        /,
+        *,
+        count: int | None = None,
+        seed: int = 0,
+        **keys: Any,
+    ) -> None:
+        keys = {name: given for name, given in keys.items() if given is not None}
+        _check_keys(keys, template)
+        self._seed = checked_seed("shots.seed", seed)
+        self.records: list[Record] = []
+        self.scan = template.scan
+        if "file" in keys:
+            self.records, scan = read_records(keys.pop("file"))
+            self.scan = self.scan or scan
+            note("shots.file sets each shot's cell, orientation, wavelength and beam direction")
+        elif count is None:
+            raise InputError("shots.count is missing: add it")
+        most = len(self.records) or _MOST_SHOTS
+        self.count = integer_within("shots.count", most if count is None else count, 1, most)
+        self.spectrum = _spectra(keys.pop("spectrum", None))
+        self.blank_fraction = number_within(
+            "shots.blank_fraction", keys.pop("blank_fraction", 0), 0, 1
+        )
+        self.fading_A2 = _fading_per_shot(keys, self.count)
+        self.estimated = [
+            name
+            for name in ("domain_size_A", "mosaic_spread_deg")
+            if _take_word(keys, name, "file")
+        ]
+        self.random_orientation = _take_word(keys, "orientation", "random")
+        if structures > 1:
+            keys.setdefault("structure", {"uniform": [0, structures - 1]})
+        ranges = _OF_CRYSTALS | _OF_SHOTS
+        ranges["structure"] = Range(0, structures - 1, whole=True)
+        ranges["background_scale"] = Range(0, 1e30, ((), (len(template.backgrounds),)))
+        self.variables = {
+            name: Variable(name, given, ranges[name], self.count) for name, given in keys.items()
+        }
+        lattices = self.variables.get("lattices")
+        self.most_lattices = len(template.lattices) if lattices is None else int(lattices.highest)
+        self._check_combinations(template)
+
+    @property
+    def moves_detector(self) -> bool:
+        return bool(self.variables.keys() & {"distance_mm", "beam_centre_shift_mm"})
+
+    @property
+    def changes_energy(self) -> bool:
+        return bool(self.spectrum or self.records or "energy_eV" in self.variables)
+
+    def draws(self, number: int) -> "Draws":
+        return Draws(self.variables, self._seed, number)
+
+    def _check_combinations(self, template: Shot) -> None:
+        variables = self.variables
+        turns = [variables[name] for name in ("orientation", "rotation_deg") if name in variables]
+        scattered = self.random_orientation or any(each.is_random for each in turns)
+        if self.random_orientation and self.scan is not None and self.scan.width_deg != 0:
+            raise InputError(
+                'shots.orientation = "random" makes stills, and a scan makes one sweep: remove the '
+                'scan, or give crystal.orientation = "random" instead'
+            )
+        if self.most_lattices > len(template.lattices) and not scattered:
+            raise InputError(
+                f"shots.lattices: up to {self.most_lattices} would lie on top of each other; add "
+                'shots.orientation = "random", or draw shots.rotation_deg'
+            )
+        for name in self.estimated:
+            if not (self.records and all(record.estimates for record in self.records)):
+                raise InputError(
+                    f'shots.{name} = "file" needs a shots.file that has DIALS\'s estimates for '
+                    "every still: give a value instead"
+                )
+        if self.records and (len(template.lattices) > 1 or template.beam.directions is not None):
+            raise InputError(
+                "shots.file gives each shot one crystal and one beam direction: give one "
+                "[crystal], and beam.divergence_mrad in place of beam.directions"
+            )
+        halos = [each.diffuse for each in template.lattices if each.diffuse is not None]
+        uneven = any(np.ptp(each.gamma_A) or np.ptp(each.sigma_A) for each in halos)
+        if uneven and (scattered or turns or self.records):
+            warn("diffuse.gamma_A and sigma_A stay along x, y and z as shots turn the crystal")
+
+
+class Draws:
+    """One shot's random numbers. Each key has its own stream, so adding a key changes no other."""
+
+    def __init__(self, variables: Mapping[str, Variable], seed: int, number: int) -> None:
+        self.number = number
+        self._variables = variables
+        self._seed = seed
+        self._generators: dict[str, np.random.Generator] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._variables
+
+    def generator(self, name: str) -> np.random.Generator:
+        if name not in self._generators:
+            stream = (self.number, zlib.crc32(name.encode()))
+            sequence = np.random.SeedSequence(self._seed, spawn_key=stream)
+            self._generators[name] = np.random.Generator(np.random.PCG64(sequence))
+        return self._generators[name]
+
+    def value(self, name: str, default: object = None) -> Any:
+        if name not in self._variables:
+            return default
+        return self._variables[name].draw(self.generator(name), self.number)
+
+
+def _check_keys(keys: dict[str, Any], template: Shot) -> None:
+    """Also removes a random orientation that has nothing to turn."""
+    for name in keys.keys() - set(_KEYS):
+        known = difflib.get_close_matches(name, _KEYS, n=1) or _KEYS
+        raise InputError(f"shots.{name} is not a known key: did you mean {' or '.join(known)}?")
+    if not template.lattices:
+        if _take_word(keys, "orientation", "random"):
+            warn("shots.orientation has no crystal to turn: every shot is background alone")
+        given = {name: keys.get(name) for name in (*_OF_CRYSTALS, *_CRYSTAL_SETTINGS)}
+        refuse_unused("shots", "without a crystal", **given)
+    if not template.backgrounds:
+        refuse_unused(
+            "shots", "without a background", background_scale=keys.get("background_scale")
+        )
+
+
+def _take_word(keys: dict[str, Any], name: str, word: str) -> bool:
+    """Removes a key that is given as `word`, and says whether it was."""
+    if not isinstance(keys.get(name), str):
+        return False
+    if (given := keys.pop(name)) != word:
+        raise InputError(f'shots.{name} = {given!r}: give "{word}", or numbers')
+    return True
+
+
+def _fading_per_shot(keys: dict[str, Any], count: int) -> float:
+    """Removes the keys of radiation damage, and gives the B factor that each shot adds."""
+    rate = keys.pop("fading_A2_per_MGy", None)
+    if "dose_MGy" not in keys:
+        refuse_unused("shots", "without shots.dose_MGy", fading_A2_per_MGy=rate)
+    dose = number_within("shots.dose_MGy", keys.pop("dose_MGy", 0), 0, 1e6)
+    fading = dose * number_within("shots.fading_A2_per_MGy", 1 if rate is None else rate, 0, 1e6)
+    if fading * count > 5000:
+        raise InputError(
+            f"shots.dose_MGy = {dose}: the last shot's B factor would be {fading * count:g} Å²; "
+            "give the dose of one shot"
+        )
+    return fading
+
+
+def _spectra(given: Any) -> Callable[[np.random.Generator, int], Spectrum] | None:
+    if given is None:
+        return None
+    if callable(given):
+        return lambda generator, _: instance("shots.spectrum", given(generator), Spectrum)
+    spectra = listed("shots.spectrum", given, Spectrum)
+    if len({len(spectrum.weights) for spectrum in spectra}) != 1:
+        raise InputError("shots.spectrum: give spectra that have one number of channels")
+    return lambda _, number: spectra[number % len(spectra)]

@@ -1,0 +1,66 @@
+"""Everything that may change from one image to the next."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar, cast
+
+from numpy.typing import ArrayLike
+
+from exabragg._base.checks import Count
+from exabragg._base.values import instance, integer, numbers, optional_number
+from exabragg._experiment.background import Background
+from exabragg._experiment.beam import Beam
+from exabragg._experiment.beamstop import Beamstop
+from exabragg._experiment.crystal import Crystal
+from exabragg._experiment.detector import Detector
+from exabragg._experiment.noise import Noise
+from exabragg._experiment.scan import Scan
+from exabragg._native import _model
+
+T = TypeVar("T")
+
+
+def listed(key: str, given: T | Sequence[T] | None, kind: type[T]) -> tuple[T, ...]:
+    """None, one or several of `kind`, as a tuple."""
+    if given is None:
+        return ()
+    several = given if isinstance(given, Sequence) else [given]
+    return tuple(instance(key, each, kind) for each in several)
+
+
+@dataclass(frozen=True)
+class Shot:
+    beam: Beam
+    lattices: tuple[Crystal, ...] = ()
+    backgrounds: tuple[Background, ...] = ()
+    scan: Scan | None = None
+    oversample: Count = 1
+    d_min_A: float | None = None
+    beamstop: Beamstop | None = None
+    detector_shift_mm: ArrayLike = (0, 0, 0)
+    noise: Noise | None = None
+    number: int = 0
+    """Its place in a series."""
+    structure: int = 0
+    """Which of a series' sets of amplitudes it uses."""
+    tables: Sequence[int] = ()
+    """Each source's table of amplitudes; by default, the table of its own number."""
+    sampling_settled: bool = False
+    """Whether each "auto" has been replaced, and any warning given."""
+
+    def native(self, detector: Detector) -> _model.Shot:
+        beamstop = self.beamstop
+        beam = instance("beam", self.beam, Beam)._native
+        return _model.Shot(
+            beam.with_tables(self.tables) if self.tables else beam,
+            [crystal._native for crystal in self.lattices],
+            [background._native for background in self.backgrounds],
+            _model.Scan() if self.scan is None else instance("scan", self.scan, Scan)._native,
+            integer("sampling.oversample", cast(int, self.oversample)),
+            optional_number("sampling.d_min_A", self.d_min_A),
+            detector._attenuation_length_for(self.beam),
+            numbers("detector_shift_mm", self.detector_shift_mm, 3),
+            None if beamstop is None else instance("beamstop", beamstop, Beamstop)._native,
+            None if self.noise is None else instance("noise", self.noise, Noise)._native,
+            integer("shot", self.number),
+        )

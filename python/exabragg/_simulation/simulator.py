@@ -1,0 +1,170 @@
+"""Rendering, and results that move between the device and the host on demand."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from exabragg._base.checks import Count
+from exabragg._base.values import instance, integer, numbers
+from exabragg._experiment.background import Background
+from exabragg._experiment.beam import Beam
+from exabragg._experiment.beamstop import Beamstop
+from exabragg._experiment.crystal import Crystal
+from exabragg._experiment.detector import Detector
+from exabragg._experiment.noise import Noise
+from exabragg._experiment.scan import Scan
+from exabragg._experiment.structure_factors import StructureFactors
+from exabragg._native._model import InputError
+from exabragg._simulation.sampling import Sampling
+from exabragg._simulation.shot import Shot, listed
+from exabragg._simulation.whitelist import Whitelist
+
+if TYPE_CHECKING:
+    from exabragg._native import _render
+
+_DLPACK_HOST = (1, 0)
+
+
+class Result:
+    """A rendered image or list of pixel values. It stays valid as long as anything refers to it.
+
+    `numpy.asarray(result)` gives the values on the host, and `torch.from_dlpack(result)` where they
+    were rendered. Neither copies values that are already there.
+
+    Attributes:
+        shape: That of the detector, or the whitelist's length.
+        render_seconds: The time of the shot's set-up and kernels.
+    """
+
+    def __init__(self, values: "_render.Values", shape: tuple[int, ...], seconds: float) -> None:
+        self._values = values
+        self.shape = shape
+        self.render_seconds = seconds
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        values = self._values.on_host().reshape(self.shape)
+        return np.array(values, dtype) if copy else np.asarray(values, dtype)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._values.dlpack_device()
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        # Rendering has ended, so no stream needs to wait for it.
+        here = self.__dlpack_device__()
+        wanted = here if dl_device is None else tuple(dl_device)
+        if wanted == _DLPACK_HOST and (here == _DLPACK_HOST or copy is not False):
+            return self.__array__(copy=copy).__dlpack__(max_version=max_version)
+        if wanted != here or copy:
+            raise BufferError(f"the result is on DLPack device {here}: take it there, then copy it")
+        return self._values.dlpack(self.shape)
+
+
+class Simulator:
+    """Renders shots on one detector. It may be called from several threads.
+
+    Args:
+        detector: The panels.
+        amplitudes: Needed for a crystal, but not for background alone.
+        policy: The pixels to render; all of them by default.
+        exact: Evaluate every term, in float64, and give float64. The default gives float32.
+    """
+
+    def __init__(
+        self,
+        detector: Detector,
+        amplitudes: StructureFactors | None = None,
+        *,
+        policy: Whitelist | None = None,
+        exact: bool = False,
+    ) -> None:
+        # A GPU build needs its driver to import this, so nothing imports it sooner.
+        from exabragg._native import _render
+
+        self._detector = instance("detector", detector, Detector)
+        if amplitudes is not None:
+            instance("amplitudes", amplitudes, StructureFactors)
+        pixels = None if policy is None else instance("policy", policy, Whitelist).pixels
+        self._shape = detector.shape if pixels is None else pixels.shape
+        self._sampling = Sampling(detector, amplitudes)
+        self._native = _render.Simulator(
+            detector._native, None if amplitudes is None else amplitudes._native, pixels, exact
+        )
+
+    @property
+    def backend(self) -> str:
+        """The Kokkos backend: "OpenMP", "Cuda" or "Serial"."""
+        from exabragg._native import _render
+
+        return _render.backend()
+
+    @property
+    def policy_bytes(self) -> int:
+        """The memory of one result, with the policy's indices and sort order."""
+        return self._native.policy_bytes()
+
+    def render(
+        self,
+        beam: Beam,
+        crystal: Crystal | Sequence[Crystal] | None = None,
+        *,
+        scan: Scan | None = None,
+        background: Background | Sequence[Background] | None = None,
+        beamstop: Beamstop | None = None,
+        oversample: Count = 1,
+        d_min_A: float | None = None,
+        noise: Noise | None = None,
+        shot: int = 0,
+    ) -> Result:
+        """The expected photons in each pixel or, with `noise`, its counts.
+
+        Args:
+            beam: The sources.
+            crystal: One lattice or several.
+            scan: The crystal's rotation during the exposure.
+            background: One amorphous scatterer or several.
+            beamstop: Casts a shadow.
+            oversample: Sub-pixels along each axis, or "auto" for enough.
+            d_min_A: The crystal scatters to this resolution only.
+            noise: The detector's response.
+            shot: The image's number. Images with different numbers have independent noise.
+        """
+        lattices = listed("crystal", crystal, Crystal)
+        backgrounds = listed("background", background, Background)
+        if noise is None and integer("shot", shot) != 0:
+            raise InputError(f"shot = {shot} has no use without noise: give noise, or remove it")
+        return self._render(
+            Shot(
+                beam,
+                lattices,
+                backgrounds,
+                scan,
+                oversample,
+                d_min_A,
+                beamstop,
+                noise=noise,
+                number=shot,
+            )
+        )
+
+    def _count(self, photons: ArrayLike, noise: Noise, shot: int = 0) -> Result:
+        """The counts for the caller's own photons, which have the shape of a result."""
+        values, seconds = self._native.count(
+            numbers("photons", photons, *self._shape).ravel(),
+            instance("noise", noise, Noise)._native,
+            integer("shot", shot),
+        )
+        return Result(values, self._shape, seconds)
+
+    def _render(self, shot: Shot) -> Result:
+        shot = self._sampling.settle(shot)
+        values, seconds = self._native.render(shot.native(self._detector))
+        return Result(values, self._shape, seconds)
