@@ -1,5 +1,6 @@
 """A fast simulator of X-ray diffraction images, for CPUs and GPUs."""
 
+from exabragg._base.public import publish as _publish
 from exabragg._base.values import InputWarning
 from exabragg._datasets.sparse_frames import SparseFrames
 from exabragg._datasets.truth.tables import Truth
@@ -18,6 +19,7 @@ from exabragg._fit.measured.shoeboxes import Shoeboxes
 from exabragg._fit.observation import Observation
 from exabragg._job.series import Series
 from exabragg._native._model import InputError
+from exabragg._old_pickles import register_old_modules as _register_old_modules
 from exabragg._simulation.simulator import Result, Simulator
 from exabragg._simulation.view import view
 from exabragg._simulation.whitelist import Whitelist
@@ -48,3 +50,6 @@ __all__ = [
     "Whitelist",
     "view",
 ]
+
+_publish(globals())
+_register_old_modules(globals())

@@ -57,6 +57,12 @@ def reference():
 
 
 @pytest.fixture(scope="session")
+def released():
+    """The folder that has, for each release, a program and the files that it stored."""
+    return require(SHARED / "released", "the releases' programs: set EXABRAGG_SHARED")
+
+
+@pytest.fixture(scope="session")
 def dials():
     """Runs a program of DIALS's environment, such as dials.import or python, for its output."""
     programs = require(DIALS / "bin" / "dials.import", "DIALS: set EXABRAGG_DIALS").parent

@@ -200,18 +200,21 @@ class StructureFactors:
 
     def __getstate__(self) -> dict[str, Any]:
         derived = ("_native", "_sorted_keys")
-        return {name: value for name, value in vars(self).copy().items() if name not in derived}
+        state = {name: value for name, value in vars(self).copy().items() if name not in derived}
+        # Plain tuples keep the name of a private class out of pickles.
+        return state | {"_groups": tuple((g.name, g.energies_eV, g.values) for g in self._groups)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        groups = tuple(Group(*g) if isinstance(g, tuple) else g for g in state["_groups"])
         for value in state.values():
             if isinstance(value, np.ndarray):
                 value.flags.writeable = False
         if state["_parts"] is None:
             native = _model.StructureFactors.from_tables(state["indices"], state["_tables"])
         else:
-            groups = [group.native() for group in state["_groups"]]
-            native = _model.StructureFactors.from_parts(state["indices"], state["_parts"], groups)
-        vars(self).update(state, _native=native)
+            tables = [group.native() for group in groups]
+            native = _model.StructureFactors.from_parts(state["indices"], state["_parts"], tables)
+        vars(self).update(state, _groups=groups, _native=native)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("StructureFactors cannot change: make new ones")

@@ -42,6 +42,17 @@ class Whitelist:
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"a Whitelist cannot change: make a new one to set {name}")
 
+    def __getstate__(self) -> dict[str, Any]:
+        # A plain tuple keeps the name of a private class out of pickles.
+        layout = self._layout
+        return vars(self) | {
+            "_layout": layout and (layout.origins_mm, layout.steps_mm, layout.sizes)
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        layout = state.get("_layout")
+        vars(self).update(state, _layout=Layout(*layout) if isinstance(layout, tuple) else layout)
+
     def __len__(self) -> int:
         return len(self.pixels)
 

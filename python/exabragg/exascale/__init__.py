@@ -3,6 +3,7 @@
 The names, keywords, units and defaults are simtbx's. What is not supported raises.
 """
 
+from exabragg._base.public import publish as _publish
 from exabragg.exascale import anisotropic_mosaicity, nanoBragg_beam, utils
 from exabragg.exascale._api import exascale_api, exascale_api_small_whitelist, get_exascale
 from exabragg.exascale._channels import gpu_energy_channels, gpu_instance
@@ -34,3 +35,5 @@ __all__ = [
     "sim_background",
     "utils",
 ]
+
+_publish(globals())
