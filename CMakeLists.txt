@@ -4,6 +4,8 @@ string(REGEX MATCH "[0-9]+(\\.[0-9]+)*" version "${version}")
 project(exabragg VERSION ${version} LANGUAGES C CXX)
 
 option(EXABRAGG_NATIVE "Use all of this machine's vector instructions, not only AVX2" OFF)
+option(EXABRAGG_PORTABLE "Use Kokkos alone on a GPU, without its vendor's intrinsics" OFF)
+set(EXABRAGG_LANES "" CACHE STRING "The lanes of a worker: 16, 32 or 64; the backend's own if empty")
 option(EXABRAGG_TESTS "Add the C++ tests, as the target exabragg_tests" OFF)
 option(EXABRAGG_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
 

@@ -21,7 +21,7 @@ install_packages() {
 
 # Installs what the library and its Python modules are built with.
 install_build_packages() {
-  install_packages ca-certificates cmake g++ git libhdf5-dev make ninja-build \
+  install_packages ca-certificates cmake g++ git libdlpack-dev libhdf5-dev make ninja-build \
     python3-dev python3-venv
 }
 

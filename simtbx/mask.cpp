@@ -1,7 +1,7 @@
 #include "simtbx/mask.hpp"
 
+#include "simtbx/device/kokkos.hpp"
 #include "simtbx/device/runtime.hpp"
-#include "simtbx/device/worker.hpp"
 
 namespace exabragg {
 namespace {

@@ -1,15 +1,25 @@
-// Kokkos, with what differs between its versions (3.4 to 5) and backends.
+// Kokkos, with what differs between its versions (3.4 to 5).
 #pragma once
 
-#include "simtbx/model/limits.hpp"
+#include "simtbx/device/vendor.hpp"
 
 #include <Kokkos_Core.hpp>
 
-#include <string_view>
+#include <bit>
+#include <type_traits>
 
 namespace exabragg::device {
 
 using Space = Kokkos::DefaultExecutionSpace;
+
+/// This says whether kernels run on a device with its own memory. SYCL's CPU device counts as one.
+inline constexpr bool on_gpu = !std::is_same_v<Space, Kokkos::DefaultHostExecutionSpace>;
+
+#ifdef KOKKOS_HAS_SHARED_HOST_PINNED_SPACE
+using StagingSpace = Kokkos::SharedHostPinnedSpace;
+#else
+using StagingSpace = Kokkos::HostSpace;
+#endif
 
 inline void start_kokkos() {
 #if KOKKOS_VERSION >= 30700
@@ -29,30 +39,24 @@ inline int device_concurrency() {
 #endif
 }
 
-#ifdef KOKKOS_ENABLE_CUDA
-
-inline constexpr bool on_gpu = true;
-using StagingSpace = Kokkos::CudaHostPinnedSpace;
-
-inline int device_ordinal() { return Space().cuda_device(); }
-inline std::string_view device_name() { return Space().cuda_device_prop().name; }
-inline double available_bytes() {
-  std::size_t free = 0;
-  std::size_t total = 0;
-  cudaSetDevice(device_ordinal());
-  cudaMemGetInfo(&free, &total);
-  return static_cast<double>(free);
+/// The place of the lowest bit that is set; there must be one.
+EXABRAGG_INLINE int lowest_bit(std::uint64_t bits) {
+#if KOKKOS_VERSION >= 40100
+  return Kokkos::Experimental::countr_zero_builtin(bits);
+#else
+  return std::countr_zero(bits);
+#endif
 }
 
-#else
-
-inline constexpr bool on_gpu = false;
-using StagingSpace = Kokkos::HostSpace;
-
-inline int device_ordinal() { return 0; }
-inline std::string_view device_name() { return "CPU"; }
-inline double available_bytes() { return limits::host_memory_bytes(); }
-
-#endif
+/// Queues body(i) for i < count.
+template <class Body>
+void launch_range(const std::string& label, std::int64_t count, const Body& body) {
+  using Policy = Kokkos::RangePolicy<Space, Kokkos::IndexType<std::int64_t>>;
+  Kokkos::parallel_for(
+      label,
+      Kokkos::Experimental::require(Policy(0, count),
+                                    Kokkos::Experimental::WorkItemProperty::HintLightWeight),
+      body);
+}
 
 } // namespace exabragg::device

@@ -37,13 +37,23 @@ std::span<std::byte> allocate(const std::string& label, std::size_t bytes, std::
   return {reinterpret_cast<std::byte*>(view->data()), bytes};
 }
 
+/// Kokkos itself fills bytes one by one, or on one thread, depending on its version.
+void clear_on_host(std::span<std::byte> bytes) {
+  constexpr std::size_t block = std::size_t{1} << 18;
+  using Blocks = Kokkos::RangePolicy<Kokkos::DefaultHostExecutionSpace>;
+  Kokkos::parallel_for(
+      "exabragg::clear", Blocks(0, (bytes.size() + block - 1) / block), [bytes](std::size_t i) {
+        std::memset(&bytes[i * block], 0, std::min(bytes.size() - i * block, +block));
+      });
+}
+
 } // namespace
 
 Memory::Memory(const std::string& label, std::size_t bytes, Place place) {
   run([&] {
     const bool staging = place == Place::staging;
     limits::require_memory("the " + label, static_cast<double>(bytes),
-                           staging ? limits::host_memory_bytes() : available_bytes());
+                           staging ? limits::host_memory_bytes() : free_bytes());
     bytes_ = staging ? allocate<StagingSpace>(label, bytes, 0, owner_)
                      : allocate<DeviceSpace>(label, bytes, bytes, owner_);
   });
@@ -108,23 +118,17 @@ void Memory::copy_to(const Memory& staged) const {
 
 void Memory::clear() const {
   run([bytes = bytes_] {
-#ifdef KOKKOS_ENABLE_CUDA
-    Kokkos::deep_copy(Space(), unowned<DeviceSpace>(bytes, bytes.size()), char{0});
-#else
-    // Kokkos fills bytes one by one, or on one thread, depending on its version.
-    constexpr std::size_t block = std::size_t{1} << 18;
-    Kokkos::parallel_for(
-        "exabragg::clear", Kokkos::RangePolicy<Space>(0, (bytes.size() + block - 1) / block),
-        [bytes](std::size_t i) {
-          std::memset(&bytes[i * block], 0, std::min(bytes.size() - i * block, +block));
-        });
-#endif
+    if (on_gpu) {
+      Kokkos::deep_copy(Space(), unowned<DeviceSpace>(bytes, bytes.size()), char{0});
+    } else {
+      clear_on_host(bytes);
+    }
   });
 }
 
 std::size_t allocated_bytes() { return device_bytes(); }
 
-double free_bytes() { return available_bytes(); }
+double free_bytes() { return vendor::free_bytes(Space(), static_cast<double>(device_bytes())); }
 
 void fence() {
   run([] { Space().fence(); });

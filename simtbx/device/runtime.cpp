@@ -19,9 +19,9 @@ thread_local bool inside_run = false;
 
 /// A thread that does one task at a time for others. Kokkos 3's OpenMP backend serves only the
 /// thread that started it, and OpenMP would start a new team for every calling thread.
-class Servant {
+class KokkosThread {
 public:
-  Servant() {
+  KokkosThread() {
     std::thread([this] { serve(); }).detach();
   }
 
@@ -65,8 +65,8 @@ public:
 
   void run(const std::function<void()>& work) {
     const std::scoped_lock lock(turn_);
-    if (servant_ != nullptr) {
-      servant_->run(work);
+    if (thread_ != nullptr) {
+      thread_->run(work);
       return;
     }
     struct Inside {
@@ -84,7 +84,7 @@ private:
       return;
     }
     if (!on_gpu) {
-      servant_ = new Servant;
+      thread_ = new KokkosThread;
     }
     run(start_kokkos);
     std::atexit([] { instance().end(); });
@@ -101,7 +101,7 @@ private:
 
   pid_t process_ = getpid();
   std::recursive_mutex turn_;
-  Servant* servant_ = nullptr;
+  KokkosThread* thread_ = nullptr;
 };
 
 } // namespace
@@ -133,8 +133,12 @@ void run_release(const std::function<void()>& release) {
 
 std::string backend() { return Space::name(); }
 bool is_gpu() { return on_gpu; }
-int ordinal() { return compute(device_ordinal); }
-std::string name() { return std::string(compute(device_name)); }
+int ordinal() {
+  return compute([] { return vendor::ordinal(Space()); });
+}
+std::string name() {
+  return compute([] { return vendor::name(Space()); });
+}
 int concurrency() { return compute(device_concurrency); }
 
 } // namespace exabragg::device

@@ -24,11 +24,11 @@ template <class Make> auto compute(const Make& make) {
 /// does nothing: the memory goes with the process.
 void run_release(const std::function<void()>& release);
 
-/// "OpenMP", "Cuda" or "Serial".
+/// The name of Kokkos's execution space, such as "OpenMP".
 std::string backend();
 /// Whether kernels run on a GPU, whose memory the host cannot read.
 bool is_gpu();
-/// The GPU's number, or 0.
+/// The number by which DLPack knows the GPU, or 0.
 int ordinal();
 /// The GPU's name, or "CPU".
 std::string name();

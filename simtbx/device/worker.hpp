@@ -1,32 +1,13 @@
-// A worker is a row of lanes that run in step: a warp on a GPU, one thread's vector registers on a
-// CPU. Control flow is the worker's; only arithmetic differs between lanes. Code that is written
-// against Worker and PerLane is the same for both.
+// A worker is a row of lanes that run in step: a team of threads on a GPU, and one thread's vector
+// registers on a CPU. Control flow is the worker's, and only arithmetic differs between its lanes.
+// Code that is written against Worker and PerLane is the same for every backend.
 #pragma once
 
-#include "simtbx/device/kokkos.hpp"
-#include "simtbx/model/linear.hpp"
+#include "simtbx/device/team.hpp"
 
-#include <array>
+#include <new>
 
 namespace exabragg::device {
-
-inline constexpr int lanes = on_gpu ? 32 : 16;
-inline constexpr int lanes_per_thread = on_gpu ? 1 : lanes;
-
-/// One value for each lane, indexed by the argument that Worker::each passes.
-template <class T> using PerLane = std::array<T, lanes_per_thread>;
-
-/// One vector for each lane, stored by component so that loops over lanes vectorise.
-template <class T> struct VectorPerLane {
-  PerLane<T> x, y, z;
-
-  EXABRAGG_INLINE Vector<T> operator[](int l) const { return {x[l], y[l], z[l]}; }
-  EXABRAGG_INLINE void set(int l, Vector<T> v) {
-    x[l] = v.x;
-    y[l] = v.y;
-    z[l] = v.z;
-  }
-};
 
 /// One entry of the table that a worker's lanes share.
 struct alignas(16) Staged {
@@ -35,125 +16,104 @@ struct alignas(16) Staged {
 };
 inline constexpr int staged_entries = 128;
 
+/// The memory that a worker's threads share.
+struct Scratch {
+  std::array<Staged, staged_entries> table;
+  alignas(16) std::array<std::byte, 512> uniforms; ///< The live values of Uniform, as a stack.
+};
+
+template <class T> class Uniform;
+
 class Worker {
 public:
-  /// `table` has staged_entries, and is this worker's alone.
-  EXABRAGG_INLINE explicit Worker(Staged* table) : table_(table) {}
+  EXABRAGG_INLINE Worker(Team team, Scratch& scratch) : team_(team), scratch_(scratch) {}
 
-  [[nodiscard]] EXABRAGG_INLINE Staged& staged(int i) const { return table_[i]; }
+  [[nodiscard]] EXABRAGG_INLINE Staged& staged(int i) const { return scratch_.table[i]; }
 
-  /// Calls body(l) for every lane.
-#ifdef __CUDACC__
-  template <class Body> static EXABRAGG_INLINE void each(Body body) { body(0); }
-#else
-  template <class Body> __attribute__((flatten)) static void each(Body body) {
-#pragma omp simd
-    for (int l = 0; l < lanes_per_thread; ++l) {
-      body(l);
-    }
-  }
-#endif
-
-  /// The lane's place in the row.
-  static EXABRAGG_INLINE int lane([[maybe_unused]] int l) {
-#ifdef __CUDA_ARCH__
-    return static_cast<int>(threadIdx.x);
-#else
-    return l;
-#endif
-  }
+  /// The place in the whole row of this thread's lane `l`.
+  [[nodiscard]] EXABRAGG_INLINE int lane(int l) const { return thread() * lanes_per_thread + l; }
+  /// This thread's number within the worker.
+  [[nodiscard]] EXABRAGG_INLINE int thread() const { return team_.rank(); }
 
   /// The least of value(l) over the lanes.
-  template <class Value> static EXABRAGG_INLINE int least(Value value) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-    return __reduce_min_sync(all, value(0));
-#elif defined(__CUDA_ARCH__)
-    int result = value(0);
-    for (int step = lanes / 2; step > 0; step /= 2) {
-      result = min(result, __shfl_xor_sync(all, result, step));
-    }
-    return result;
-#else
-    PerLane<int> values;
-    each([&](int l) { values[l] = value(l); });
-    int result = values[0];
-#pragma omp simd reduction(min : result)
-    for (int l = 0; l < lanes_per_thread; ++l) {
-      result = values[l] < result ? values[l] : result;
-    }
-    return result;
-#endif
+  template <class Value> [[nodiscard]] EXABRAGG_INLINE int least(Value value) const {
+    return team_.least(least_in_thread(value));
   }
-  template <class Value> static EXABRAGG_INLINE int greatest(Value value) {
+  template <class Value> [[nodiscard]] EXABRAGG_INLINE int greatest(Value value) const {
     return -least([&](int l) { return -value(l); });
   }
-  template <class Test> static EXABRAGG_INLINE bool any(Test test) {
+  template <class Test> [[nodiscard]] EXABRAGG_INLINE bool any(Test test) const {
     return least([&](int l) { return test(l) ? 0 : 1; }) == 0;
   }
 
-  /// Calls body(i, true) for i from `first` to `end`. To hide their latency, a GPU overlaps `batch`
-  /// calls at a time, and fills the last batch with calls of body(end - 1, false).
-  template <int batch, class Body>
-  static EXABRAGG_INLINE void repeat(int first, int end, Body body) {
-#ifdef __CUDA_ARCH__
-#pragma unroll 1
-    for (; first + batch <= end; first += batch) {
-#pragma unroll
-      for (int i = 0; i < batch; ++i) {
-        body(first + i, true);
-      }
+  /// Every thread gets the sum of what each of them holds.
+  template <class Real> [[nodiscard]] EXABRAGG_INLINE Real sum_over_threads(Real value) const {
+    return team_.sum(value);
+  }
+  template <class Real>
+  [[nodiscard]] EXABRAGG_INLINE Vector<Real> sum_over_threads(Vector<Real> v) const {
+    return {team_.sum(v.x), team_.sum(v.y), team_.sum(v.z)};
+  }
+  [[nodiscard]] EXABRAGG_INLINE float sum_over_lanes(const PerLane<float>& values) const {
+    return team_.sum(sum_in_thread(values));
+  }
+  [[nodiscard]] EXABRAGG_INLINE Vector<float> sum_over_lanes(const VectorPerLane<float>& v) const {
+    return {sum_over_lanes(v.x), sum_over_lanes(v.y), sum_over_lanes(v.z)};
+  }
+  /// Has one thread call use(row, sum) for each of `rows`, whose count is a power of two.
+  template <std::size_t count, class Use>
+  EXABRAGG_INLINE void sum_each_over_lanes(const std::array<PerLane<float>, count>& rows,
+                                           Use use) const {
+    std::array<float, count> sums;
+    for (std::size_t row = 0; row < count; ++row) {
+      sums[row] = sum_in_thread(rows[row]);
     }
-    if (batch > 1 && first < end) {
-#pragma unroll
-      for (int i = 0; i < batch - 1; ++i) {
-        body(min(first + i, end - 1), first + i < end);
-      }
-    }
-#else
-    for (int i = first; i < end; ++i) {
-      body(i, true);
-    }
-#endif
+    team_.sum_each(sums, use);
   }
 
-  /// Calls body(i) for i < count, the lanes sharing the work. All then see what it has staged.
-  template <class Body> static EXABRAGG_INLINE void share(int count, Body body) {
-    converge();
-    for (int i = lane(0); i < count; i += lanes / lanes_per_thread) {
+  /// Calls body(i) for i < count, with the threads sharing the work. All then see what it staged.
+  template <class Body> EXABRAGG_INLINE void share(int count, Body body) const {
+    team_.barrier();
+    for (int i = thread(); i < count; i += worker_threads) {
       body(i);
     }
-    converge();
+    team_.barrier();
   }
 
-  /// The lanes share the work of test(i) for i < count. Then, in rising order, use(i) is called for
-  /// each that passed.
+  /// The threads share the work of test(i) for i < count. Then all call use(i), in rising order,
+  /// for each i that passed.
   template <class Test, class Use>
-  static EXABRAGG_INLINE void search(int count, Test test, Use use) {
-#ifdef __CUDA_ARCH__
-    for (int first = 0; first < count; first += lanes) {
-      const auto passes = [&](int lane) { return first + lane < count && test(first + lane); };
-      for_each_bit(vote(passes), first, use);
-    }
-#else
-    for (int i = 0; i < count; ++i) {
-      if (test(i)) {
-        use(i);
+  EXABRAGG_INLINE void search(int count, Test test, Use use) const {
+    if constexpr (worker_threads == 1) {
+      for (int i = 0; i < count; ++i) {
+        if (test(i)) {
+          use(i);
+        }
+      }
+    } else {
+      for (int first = 0; first < count; first += lanes) {
+        const auto passes = [&](int lane) { return first + lane < count && test(first + lane); };
+        for_each_bit(vote(passes), first, use);
       }
     }
-#endif
   }
 
-  /// The same for i in [begin, end), where the test is cheap and has no branches. It is called as
-  /// test(first, lane) for whole rows, with `first` a multiple of `lanes`, two rows at a time.
+  /// This is search() for i in [begin, end), where the test is cheap and has no branches. It is
+  /// called as test(first, lane) for whole rows, with `first` a multiple of `lanes`. Two rows are
+  /// tested at a time if their votes fit in 64 bits.
   template <class Test, class Use>
-  static EXABRAGG_INLINE void search_rows(int begin, int end, Test test, Use use) {
-    for (int first = begin / lanes * lanes; first < end; first += 2 * lanes) {
+  EXABRAGG_INLINE void search_rows(int begin, int end, Test test, Use use) const {
+    constexpr int stride = lanes < 64 ? 2 * lanes : lanes;
+    for (int first = begin / lanes * lanes; first < end; first += stride) {
       const auto row = [&](int from) -> std::uint64_t {
         return vote([&](int lane) { return test(from, lane); });
       };
-      const bool both = first + lanes < end;
-      std::uint64_t found =
-          row(first) | (both || on_gpu ? row(both ? first + lanes : first) << lanes : 0);
+      std::uint64_t found = row(first);
+      if constexpr (stride > lanes) {
+        // A GPU tests a row that is not needed sooner than it branches.
+        const bool both = first + lanes < end;
+        found |= both || on_gpu ? row(both ? first + lanes : first) << lanes : 0;
+      }
       if (found != 0) {
         found &= ~std::uint64_t{0} << (begin > first ? begin - first : 0);
         found &= ~std::uint64_t{0} >> (end < first + 64 ? first + 64 - end : 0);
@@ -162,138 +122,123 @@ public:
     }
   }
 
-  /// Adds `count` to a counter that all workers share, and gives every lane its old value.
-  static EXABRAGG_INLINE std::int64_t take(std::int64_t* counter, std::int64_t count = 1) {
-#ifdef __CUDA_ARCH__
-    const std::int64_t taken = lane(0) == 0 ? Kokkos::atomic_fetch_add(counter, count) : 0;
-    return __shfl_sync(all, taken, 0);
-#else
-    return Kokkos::atomic_fetch_add(counter, count);
-#endif
+  /// Adds `count` to a counter that all workers share, and gives every thread its old value.
+  [[nodiscard]] EXABRAGG_INLINE std::int64_t take(std::int64_t* counter,
+                                                  std::int64_t count = 1) const {
+    return team_.from_first(thread() == 0 ? Kokkos::atomic_fetch_add(counter, count) : 0);
   }
 
 private:
-  static constexpr unsigned all = ~0U;
+  template <class T> friend class Uniform;
 
-  /// One bit for each lane that passes(lane).
-  template <class Test> static EXABRAGG_INLINE unsigned vote(Test passes) {
-#ifdef __CUDA_ARCH__
-    return __ballot_sync(all, passes(lane(0)));
-#else
-    // g++ 12 does not vectorise the two loops as one.
-    PerLane<unsigned> bits;
-    each([&](int l) { bits[l] = passes(l) ? 1U << l : 0U; });
-    unsigned found = 0;
-#pragma omp simd reduction(| : found)
-    for (int l = 0; l < lanes_per_thread; ++l) {
-      found |= bits[l];
-    }
-    return found;
-#endif
+  /// Gives a bit for each lane that passes(lane).
+  template <class Test> [[nodiscard]] EXABRAGG_INLINE LaneBits vote(Test passes) const {
+    return team_.join_bits(bits_in_thread([&](int l) { return passes(lane(l)); }));
   }
 
-  template <class Bits, class Use>
-  static EXABRAGG_INLINE void for_each_bit(Bits bits, int first, Use use) {
+  template <class Use>
+  static EXABRAGG_INLINE void for_each_bit(std::uint64_t bits, int first, Use use) {
     for (; bits != 0; bits &= bits - 1) {
-#ifdef __CUDA_ARCH__
-      use(first + __ffsll(static_cast<long long>(bits)) - 1);
-#else
-      use(first + __builtin_ctzll(bits));
-#endif
+      use(first + lowest_bit(bits));
     }
   }
 
-  static EXABRAGG_INLINE void converge() {
-#ifdef __CUDA_ARCH__
-    __syncwarp();
-#endif
-  }
-
-  Staged* table_;
+  Team team_;
+  Scratch& scratch_;
+  std::size_t uniform_bytes_ = 0;
 };
 
-/// A value that all of a worker's lanes have in common, for state that outlives a hot loop. A GPU
-/// keeps it in shared memory, which leaves that loop the registers to overlap its steps. The place
-/// goes by the type, so only one Uniform of a type may live at a time; `Tag` tells others apart.
-template <class T, class Tag = void> class Uniform {
+/// A value that all of a worker's lanes have in common, for state that outlives a hot loop. A team
+/// keeps it in the scratch, which leaves that loop the registers to overlap its steps. Each takes
+/// the next free place there and frees it at the end of its scope, so no two live ones overlap.
+template <class T> class Uniform {
 public:
-  EXABRAGG_INLINE explicit Uniform(const T& value)
-#ifdef __CUDA_ARCH__
-  {
-    __syncwarp();
-    if (Worker::lane(0) == 0) {
-      new (place()) T(value);
+  EXABRAGG_INLINE Uniform(Worker& worker, const T& value)
+      : worker_(worker), offset_(worker.uniform_bytes_), held_(hold(value)) {}
+  EXABRAGG_INLINE ~Uniform() {
+    if constexpr (shared) {
+      worker_.uniform_bytes_ = offset_;
     }
-    __syncwarp();
   }
-  EXABRAGG_INLINE const T& operator*() const { return *place(); }
-#else
-      : value_(value) {
+  Uniform(const Uniform&) = delete;
+  Uniform& operator=(const Uniform&) = delete;
+
+  EXABRAGG_INLINE const T& operator*() const {
+    if constexpr (shared) {
+      return *held_;
+    } else {
+      return held_;
+    }
   }
-  EXABRAGG_INLINE const T& operator*() const { return value_; }
-#endif
   EXABRAGG_INLINE const T* operator->() const { return &**this; }
 
 private:
-#ifdef __CUDA_ARCH__
-  static __device__ __forceinline__ T* place() {
-    __shared__ uint4 room[(sizeof(T) + 15) / 16];
-    return reinterpret_cast<T*>(room);
+  static_assert(std::is_trivially_destructible_v<T> && alignof(T) <= 16);
+  static constexpr bool shared = worker_threads > 1;
+  using Held = std::conditional_t<shared, const T*, T>;
+
+  EXABRAGG_INLINE Held hold(const T& value) {
+    if constexpr (shared) {
+      // The offsets are known once everything is inlined, so the check costs nothing.
+      worker_.uniform_bytes_ += (sizeof(T) + 15) / 16 * 16;
+      if (worker_.uniform_bytes_ > sizeof(Scratch::uniforms)) {
+        Kokkos::abort("exabragg: the live values of Uniform do not fit in Scratch::uniforms");
+      }
+      T* place = reinterpret_cast<T*>(&worker_.scratch_.uniforms[offset_]);
+      worker_.team_.barrier();
+      if (worker_.thread() == 0) {
+        new (place) T(value);
+      }
+      worker_.team_.barrier();
+      return place;
+    } else {
+      return value;
+    }
   }
-#else
-  T value_;
-#endif
+
+  Worker& worker_;
+  std::size_t offset_;
+  Held held_;
 };
 
-#ifdef KOKKOS_ENABLE_CUDA
-
-// Within a Kokkos policy's own loop, nvcc cannot tell that a warp's branches are uniform, and
-// guards every one of them. A block of one warp, launched on Kokkos's stream, has no such loop.
-template <int crowding, class Body>
-__global__ __launch_bounds__(lanes, crowding) void run_worker(const __grid_constant__ Body body) {
-  __shared__ Staged table[staged_entries];
-  Worker worker(table);
-  body(worker);
-}
-
-#else
-
-template <class Body> __attribute__((flatten, noinline)) void run_worker(const Body& body) {
-  std::array<Staged, staged_entries> table;
-  Worker worker(table.data());
-  body(worker);
-}
-
-#endif
-
-/// Queues body(worker) on as many workers as run at once; they share out the work with take().
-/// A GPU runs `crowding` of them on each multiprocessor, which limits their registers.
-template <int crowding, class Body>
-void launch_workers(const std::string& label, const Body& body) {
-#ifdef KOKKOS_ENABLE_CUDA
-  const Space space;
-  cudaSetDevice(space.cuda_device());
-  run_worker<crowding>
-      <<<space.cuda_device_prop().multiProcessorCount * crowding, lanes, 0, space.cuda_stream()>>>(
-          body);
-  if (const cudaError_t error = cudaGetLastError(); error != cudaSuccess) {
-    throw std::runtime_error(label + ": " + cudaGetErrorString(error));
+/// Calls body(i, true) for i from `first` to `end`. To hide their latency, a GPU overlaps `batch`
+/// calls at a time, and fills the last batch with calls of body(end - 1, false).
+template <int batch, class Body> EXABRAGG_INLINE void repeat(int first, int end, Body body) {
+#ifdef EXABRAGG_GPU_CODE
+#pragma unroll 1
+  for (; first + batch <= end; first += batch) {
+#pragma unroll
+    for (int i = 0; i < batch; ++i) {
+      body(first + i, true);
+    }
+  }
+  if (batch > 1 && first < end) {
+#pragma unroll
+    for (int i = 0; i < batch - 1; ++i) {
+      body(first + i < end ? first + i : end - 1, first + i < end);
+    }
   }
 #else
-  Kokkos::parallel_for(label, Kokkos::RangePolicy<Space>(0, device_concurrency()),
-                       [&body](int /*worker*/) { run_worker(body); });
+  for (int i = first; i < end; ++i) {
+    body(i, true);
+  }
 #endif
 }
 
-/// Queues body(i) for i < count.
-template <class Body>
-void launch_range(const std::string& label, std::int64_t count, const Body& body) {
-  using Policy = Kokkos::RangePolicy<Space, Kokkos::IndexType<std::int64_t>>;
-  Kokkos::parallel_for(
-      label,
-      Kokkos::Experimental::require(Policy(0, count),
-                                    Kokkos::Experimental::WorkItemProperty::HintLightWeight),
-      body);
+template <class Body> struct WorkerStart {
+  Body body;
+
+  EXABRAGG_INLINE void operator()(Team team, Scratch& scratch) const {
+    Worker worker(team, scratch);
+    body(worker);
+  }
+};
+
+/// Queues body(worker) on as many workers as run at once, which share out the work with take(). A
+/// GPU gives each thread about so many `registers`: with fewer, it runs more workers at once.
+template <int registers, class Body>
+void launch_workers(const std::string& label, const Body& body) {
+  Team::launch<Scratch, registers>(Space(), label, WorkerStart<Body>{body});
 }
 
 } // namespace exabragg::device

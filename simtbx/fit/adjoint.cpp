@@ -1,13 +1,11 @@
 #include "simtbx/fit/adjoint.hpp"
 
-#include "simtbx/device/sums.hpp"
 #include "simtbx/render/kernel.hpp"
 
 namespace exabragg::fit {
 namespace {
 
 using namespace render;
-using device::sum_over_lanes;
 
 /// For each orientation, the matrix that takes metric h to dr/d(log mosaic spread).
 struct FindSpreading {
@@ -56,16 +54,16 @@ public:
   static constexpr const char* label = "exabragg::adjoint";
   static constexpr bool culled = true;
   static constexpr bool costly = true;
-  static constexpr int crowding = 16;
+  static constexpr int registers = 128;
 
   static EXABRAGG_INLINE bool apply_to(const Lattice& lattice) { return Image::apply_to(lattice); }
   static EXABRAGG_INLINE Demand demand(const Lattice& lattice) { return Image::demand(lattice); }
 
   EXABRAGG_INLINE explicit AdjointSpots(Worker& worker) : worker_(worker), staged_(worker) {}
 
-  EXABRAGG_INLINE void add(const View& view, const Packet& packet, const PerLane<float>& slopes,
-                           const AdjointSums& sums) {
-    traverse<AdjointSpots>(view, packet, [&](const Encounter& encounter) {
+  EXABRAGG_INLINE void add(const ExposedPanel& exposed, const Packet& packet,
+                           const PerLane<float>& slopes, const AdjointSums& sums) {
+    traverse<AdjointSpots>(worker_, exposed, packet, [&](const Encounter& encounter) {
       const PerLane<float> weights = weights_of(encounter, slopes);
       LaneSums lanes{};
       bool met = false;
@@ -90,7 +88,7 @@ private:
         encounter.lattice.spot_factor * encounter.lattice.debye_waller(encounter.index);
     const PerLane<double> rays = encounter.weights();
     PerLane<float> weights;
-    Worker::each([&](int l) { weights[l] = static_cast<float>(factor * rays[l] * slopes[l]); });
+    each_lane([&](int l) { weights[l] = static_cast<float>(factor * rays[l] * slopes[l]); });
     return weights;
   }
 
@@ -100,13 +98,13 @@ private:
                                const PerLane<float>& weights, const AdjointSums& sums,
                                LaneSums& lanes) const {
     const Mat3 metric = encounter.lattice.metric;
-    const Mat3 to_indices = encounter.view.scene.orientations[orientation];
+    const Mat3 to_indices = encounter.exposed.scene.orientations[orientation];
     const Vec3 target = metric * encounter.index.as<double>();
     const VectorPerLane<double> deflections = encounter.deflections();
     PerLane<float> centre;
     VectorPerLane<float> steps;
     VectorPerLane<float> nearest;
-    Worker::each([&](int l) {
+    each_lane([&](int l) {
       const Vec3 step = metric * (to_indices * deflections[l]);
       centre[l] = physics::GaussianLine::through(step, target).centre;
       steps.set(l, step.as<float>());
@@ -114,7 +112,7 @@ private:
     });
     const Moments moments = moments_of(run, centre, weights, !sums.by_channel.empty());
     const Mat3f spreading = sums.room[orientation];
-    Worker::each([&](int l) {
+    each_lane([&](int l) {
       const Vec3f step = steps[l];
       const Vec3f offset = multiply_add(moments.zeroth[l], nearest[l], moments.first[l] * step);
       const Vec3f by_dk = multiply_add(moments.first[l], nearest[l], moments.second[l] * step);
@@ -138,11 +136,11 @@ private:
     Moments moments{};
     for (int first = run.channels.first; first < end; first += together) {
       std::array<PerLane<float>, together> parts;
-      Worker::repeat<together>(0, together, [&](int j, bool /*counts*/) {
+      device::repeat<together>(0, together, [&](int j, bool /*counts*/) {
         const int i = physics::lesser(first + j, end - 1);
         const device::Staged channel = staged_[i];
         const float intensity = first + j < end ? channel.weight : 0.0F;
-        Worker::each([&](int l) {
+        each_lane([&](int l) {
           parts[j][l] = weights[l] * run.profile(l, i, channel);
           const float dk = (channel.at.x - centre[l]) + channel.at.y;
           const float term = intensity * parts[j][l];
@@ -153,7 +151,7 @@ private:
         });
       });
       if (by_channel) {
-        device::sum_each_over_lanes(parts, [&](int j, float sum) {
+        worker_.sum_each_over_lanes(parts, [&](int j, float sum) {
           if (first + j < end) {
             channel_sum(first + j) += sum;
           }
@@ -166,17 +164,17 @@ private:
   /// StagedChannels has no use for this number, and sets it to 0.
   [[nodiscard]] EXABRAGG_INLINE float& channel_sum(int i) const { return worker_.staged(i).at.z; }
 
-  static EXABRAGG_INLINE void hand_in(const Encounter& encounter, const LaneSums& lanes,
-                                      const AdjointSums& sums) {
-    const double total = sum_over_lanes(lanes.total);
-    const double spreading = sum_over_lanes(lanes.spreading);
-    const Vec3 offset = sum_over_lanes(lanes.offset).as<double>();
-    const Vec3 diagonal = sum_over_lanes(lanes.diagonal).as<double>();
-    const Vec3 across = sum_over_lanes(lanes.across).as<double>();
-    if (!device::leads()) {
+  EXABRAGG_INLINE void hand_in(const Encounter& encounter, const LaneSums& lanes,
+                               const AdjointSums& sums) const {
+    const double total = worker_.sum_over_lanes(lanes.total);
+    const double spreading = worker_.sum_over_lanes(lanes.spreading);
+    const Vec3 offset = worker_.sum_over_lanes(lanes.offset).as<double>();
+    const Vec3 diagonal = worker_.sum_over_lanes(lanes.diagonal).as<double>();
+    const Vec3 across = worker_.sum_over_lanes(lanes.across).as<double>();
+    if (worker_.thread() != 0) {
       return;
     }
-    const Scene& scene = encounter.view.scene;
+    const Scene& scene = encounter.exposed.scene;
     const Vec3 index = encounter.index.as<double>();
     const Symmetric<double> indices = outer(total * index, index);
     LatticeSums& sum = sums.by_lattice[&encounter.lattice - scene.lattices.data()];
@@ -196,11 +194,11 @@ private:
 
   /// The derivatives of |F|² by f' and f" are the real and imaginary parts of 2 F G*.
   EXABRAGG_INLINE void hand_in_channels(const Encounter& encounter, const AdjointSums& sums) const {
-    const Scene& scene = encounter.view.scene;
+    const Scene& scene = encounter.exposed.scene;
     const physics::Amplitudes& amplitudes = scene.amplitudes;
     const int row = amplitudes.row(encounter.index);
     const Slice possible = encounter.channels(encounter.k);
-    Worker::share(possible.count, [&](int i) {
+    worker_.share(possible.count, [&](int i) {
       float& sum = channel_sum(possible.first + i);
       if (sum == 0) {
         return;
@@ -228,15 +226,16 @@ private:
 struct Adjoint {
   AdjointSums sums;
 
-  friend EXABRAGG_INLINE void serve(const Adjoint& target, AdjointSpots& terms, const View& view,
+  friend EXABRAGG_INLINE void serve(const Adjoint& target, const Worker& worker,
+                                    AdjointSpots& terms, const ExposedPanel& exposed,
                                     const Packet& packet, const PerLane<std::int64_t>& slot) {
     PerLane<float> slopes;
-    Worker::each([&](int l) {
+    each_lane([&](int l) {
       const float slope = target.sums.slopes[slot[l]];
-      slopes[l] = Worker::lane(l) < packet.count ? slope : 0.0F;
+      slopes[l] = worker.lane(l) < packet.count ? slope : 0.0F;
     });
-    if (Worker::any([&](int l) { return slopes[l] != 0; })) {
-      terms.add(view, packet, slopes, target.sums);
+    if (worker.any([&](int l) { return slopes[l] != 0; })) {
+      terms.add(exposed, packet, slopes, target.sums);
     }
   }
 };

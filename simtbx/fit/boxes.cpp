@@ -1,17 +1,17 @@
 #include "simtbx/fit/boxes.hpp"
 
-#include "simtbx/device/sums.hpp"
+#include "simtbx/device/worker.hpp"
 #include "simtbx/fit/likelihood.hpp"
 #include "simtbx/fit/parameters.hpp"
 
 namespace exabragg::fit {
 namespace {
 
-using device::sum_over_threads;
 using device::Worker;
 
 /// One box of a BoxModel.
 struct OpenBox {
+  const Worker& worker;
   Box box;
   const Member* members;
   double spot_scale;
@@ -20,8 +20,8 @@ struct OpenBox {
   /// Calls visit(member, basis), where the plane's value is its product with the basis. The
   /// worker's threads share the members.
   template <class Visit> EXABRAGG_INLINE void for_each(const Visit& visit) const {
-    constexpr int threads = device::lanes / device::lanes_per_thread;
-    for (auto i = static_cast<std::uint32_t>(Worker::lane(0)); i < box.count; i += threads) {
+    for (auto i = static_cast<std::uint32_t>(worker.thread()); i < box.count;
+         i += device::worker_threads) {
       const Member member = members[box.first + i];
       visit(member, Vec3{1, member.fast - box.mean_fast, member.slow - box.mean_slow});
     }
@@ -30,9 +30,10 @@ struct OpenBox {
 
 /// Calls visit(number, box) for the boxes that this worker takes.
 template <class Visit>
-EXABRAGG_INLINE void take_boxes(const BoxModel& model, Tally* tally, const Visit& visit) {
-  for (std::int64_t i = 0; (i = Worker::take(&tally->taken)) < std::ssize(model.boxes);) {
-    visit(i, OpenBox{model.boxes[i], model.members.data(),
+EXABRAGG_INLINE void take_boxes(const Worker& worker, const BoxModel& model, Tally* tally,
+                                const Visit& visit) {
+  for (std::int64_t i = 0; (i = worker.take(&tally->taken)) < std::ssize(model.boxes);) {
+    visit(i, OpenBox{worker, model.boxes[i], model.members.data(),
                      model.log_spot_scales.empty() ? 1 : std::exp(model.log_spot_scales[i]),
                      model.planes.empty() ? Vec3{} : model.planes[i]});
   }
@@ -43,8 +44,8 @@ template <class Real> struct Paint {
   Tally* tally;
   std::span<Real> photons;
 
-  EXABRAGG_INLINE void operator()(Worker& /*worker*/) const {
-    take_boxes(model, tally, [&](std::int64_t /*number*/, const OpenBox& box) {
+  EXABRAGG_INLINE void operator()(Worker& worker) const {
+    take_boxes(worker, model, tally, [&](std::int64_t /*number*/, const OpenBox& box) {
       box.for_each([&](const Member& member, Vec3 basis) {
         Real& value = photons[member.slot];
         value = static_cast<Real>(box.spot_scale * value + dot(box.plane, basis));
@@ -58,26 +59,26 @@ template <class Real> struct Score {
   Scoring scoring;
   std::span<const Real> bragg, reference;
 
-  EXABRAGG_INLINE void operator()(Worker& /*worker*/) const {
+  EXABRAGG_INLINE void operator()(Worker& worker) const {
     double loss = 0;
-    take_boxes(model, scoring.tally, [&](std::int64_t number, OpenBox box) {
+    take_boxes(worker, model, scoring.tally, [&](std::int64_t number, OpenBox box) {
       if (scoring.solves_planes) {
         box.plane = best_plane(box);
       }
       const BoxScore score = score_of(box, !scoring.masked.empty() && scoring.masked[number] != 0);
       loss += score.loss;
-      if (device::leads() && !scoring.scores.empty()) {
+      if (worker.thread() == 0 && !scoring.scores.empty()) {
         scoring.scores[number] = score;
       }
     });
-    if (device::leads()) {
+    if (worker.thread() == 0) {
       Kokkos::atomic_add(&scoring.tally->loss, loss);
     }
   }
 
 private:
   /// The loss about a plane, to second order.
-  struct Bowl {
+  struct Quadratic {
     double loss;
     Vec3 slope;
     Mat3 curvature;
@@ -119,12 +120,13 @@ private:
       sum.by_log_spot_scale += misfit.slope * spot;
       scoring.slopes[member.slot] = static_cast<float>(box.spot_scale * misfit.slope);
     });
-    return {sum_over_threads(sum.loss), sum_over_threads(sum.pixels), box.plane,
-            sum_over_threads(sum.by_plane), sum_over_threads(sum.by_log_spot_scale)};
+    return {box.worker.sum_over_threads(sum.loss), box.worker.sum_over_threads(sum.pixels),
+            box.plane, box.worker.sum_over_threads(sum.by_plane),
+            box.worker.sum_over_threads(sum.by_log_spot_scale)};
   }
 
-  [[nodiscard]] EXABRAGG_INLINE Bowl bowl_at(const OpenBox& box, Vec3 plane) const {
-    Bowl sum{};
+  [[nodiscard]] EXABRAGG_INLINE Quadratic quadratic_at(const OpenBox& box, Vec3 plane) const {
+    Quadratic sum{};
     box.for_each([&](const Member& member, Vec3 basis) {
       const Misfit misfit =
           misfit_of(member, box.spot_scale * bragg[member.slot] + dot(plane, basis));
@@ -134,10 +136,11 @@ private:
              {sum.curvature.x + row, multiply_add(basis.y, row, sum.curvature.y),
               multiply_add(basis.z, row, sum.curvature.z)}};
     });
-    return {sum_over_threads(sum.loss),
-            sum_over_threads(sum.slope),
-            {sum_over_threads(sum.curvature.x), sum_over_threads(sum.curvature.y),
-             sum_over_threads(sum.curvature.z)}};
+    return {box.worker.sum_over_threads(sum.loss),
+            box.worker.sum_over_threads(sum.slope),
+            {box.worker.sum_over_threads(sum.curvature.x),
+             box.worker.sum_over_threads(sum.curvature.y),
+             box.worker.sum_over_threads(sum.curvature.z)}};
   }
 
   /// The mean of what the spot leaves, mostly from where it is faint. It is NaN without pixels.
@@ -152,7 +155,7 @@ private:
         weights += weight;
       }
     });
-    return sum_over_threads(sum) / sum_over_threads(weights);
+    return box.worker.sum_over_threads(sum) / box.worker.sum_over_threads(weights);
   }
 
   /// By Newton's method, halving a step that goes uphill. Its start depends on no earlier call.
@@ -167,15 +170,15 @@ private:
     Vec3 step{};
     double least = HUGE_VAL;
     for (int trial = 0; trial < most_trials; ++trial) {
-      const Bowl bowl = bowl_at(box, plane + step);
-      if (!(bowl.loss <= least)) {
+      const Quadratic quadratic = quadratic_at(box, plane + step);
+      if (!(quadratic.loss <= least)) {
         step = 0.5 * step;
         continue;
       }
-      least = bowl.loss;
+      least = quadratic.loss;
       plane = plane + step;
-      step = bowl.step();
-      if (-dot(step, bowl.slope) < settled) {
+      step = quadratic.step();
+      if (-dot(step, quadratic.slope) < settled) {
         return plane + step;
       }
     }
@@ -186,13 +189,13 @@ private:
 } // namespace
 
 template <class Real> void paint(const BoxModel& model, Tally* tally, std::span<Real> photons) {
-  device::launch_workers<32>("exabragg::paint", Paint<Real>{model, tally, photons});
+  device::launch_workers<64>("exabragg::paint", Paint<Real>{model, tally, photons});
 }
 
 template <class Real>
 void score(const BoxModel& model, const Scoring& scoring, std::span<const Real> bragg,
            std::span<const Real> reference) {
-  device::launch_workers<16>("exabragg::score", Score<Real>{model, scoring, bragg, reference});
+  device::launch_workers<128>("exabragg::score", Score<Real>{model, scoring, bragg, reference});
 }
 
 template void paint(const BoxModel&, Tally*, std::span<float>);

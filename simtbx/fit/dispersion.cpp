@@ -1,6 +1,6 @@
 #include "simtbx/fit/dispersion.hpp"
 
-#include "simtbx/device/worker.hpp"
+#include "simtbx/device/kokkos.hpp"
 #include "simtbx/model/error.hpp"
 
 namespace exabragg::fit {

@@ -2,13 +2,9 @@
 // Products are written with explicit fma, so that every instantiation rounds alike.
 #pragma once
 
-#include <cmath>
+#include "simtbx/device/vendor.hpp"
 
-#ifdef __CUDACC__
-#define EXABRAGG_INLINE __host__ __device__ __forceinline__
-#else
-#define EXABRAGG_INLINE inline __attribute__((always_inline))
-#endif
+#include <cmath>
 
 namespace exabragg {
 

@@ -24,15 +24,15 @@ EXABRAGG_INLINE Real polynomial([[maybe_unused]] Real x, double first, Rest... r
 
 template <class Real> EXABRAGG_INLINE Real square(Real x) { return x * x; }
 template <class Real> EXABRAGG_INLINE Real lesser(Real a, Real b) {
-#ifdef __CUDA_ARCH__
-  return min(a, b);
+#ifdef EXABRAGG_INTRINSICS
+  return device::vendor::lesser(a, b);
 #else
   return a < b ? a : b;
 #endif
 }
 template <class Real> EXABRAGG_INLINE Real greater(Real a, Real b) {
-#ifdef __CUDA_ARCH__
-  return max(a, b);
+#ifdef EXABRAGG_INTRINSICS
+  return device::vendor::greater(a, b);
 #else
   return a > b ? a : b;
 #endif
@@ -41,10 +41,10 @@ template <class Real> EXABRAGG_INLINE Real greater(Real a, Real b) {
 /// 2 to the power x. In float32, x must be from -125 to 0.
 EXABRAGG_INLINE double power_of_two(double x) { return std::exp2(x); }
 EXABRAGG_INLINE float power_of_two(float x) {
-#ifdef __CUDA_ARCH__
-  float result;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
-  return result;
+#ifdef EXABRAGG_INTRINSICS
+  return device::vendor::power_of_two(x);
+#elif defined(EXABRAGG_GPU_CODE)
+  return std::exp2(x);
 #else
   // Adding 1.5 x 2²³ leaves the nearest integer in the low bits.
   constexpr float rounder = 12582912;
@@ -84,27 +84,23 @@ EXABRAGG_INLINE float cos_pi(float x) {
 /// 1 / x, 1 / √x and √x, for x that is neither subnormal nor within a factor 4 of overflow.
 EXABRAGG_INLINE double reciprocal(double x) { return 1 / x; }
 EXABRAGG_INLINE float reciprocal(float x) {
-#ifdef __CUDA_ARCH__
-  float result;
-  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
-  return result;
+#ifdef EXABRAGG_INTRINSICS
+  return device::vendor::reciprocal(x);
 #else
   return 1 / x;
 #endif
 }
 EXABRAGG_INLINE double inverse_root(double x) {
-#ifdef __CUDA_ARCH__
-  return rsqrt(x);
+#ifdef EXABRAGG_INTRINSICS
+  return device::vendor::inverse_root(x);
 #else
   return 1 / std::sqrt(x);
 #endif
 }
 EXABRAGG_INLINE double root(double x) { return std::sqrt(x); }
 EXABRAGG_INLINE float root(float x) {
-#ifdef __CUDA_ARCH__
-  float result;
-  asm("sqrt.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
-  return result;
+#ifdef EXABRAGG_INTRINSICS
+  return device::vendor::root(x);
 #else
   return std::sqrt(x);
 #endif

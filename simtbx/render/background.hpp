@@ -73,19 +73,19 @@ public:
   static constexpr const char* label = "exabragg::background";
   static constexpr bool culled = false;
   static constexpr bool costly = false;
-  static constexpr int crowding = 32;
+  static constexpr int registers = 64;
 
-  EXABRAGG_INLINE explicit BackgroundTerms(Worker& /*worker*/) {}
+  EXABRAGG_INLINE explicit BackgroundTerms(Worker& worker) : worker_(worker) {}
 
-  static EXABRAGG_INLINE void add(const View& view, const Packet& packet,
-                                  PerLane<double>& photons) {
-    const Exposure& exposure = view.exposure;
+  EXABRAGG_INLINE void add(const ExposedPanel& exposed, const Packet& packet,
+                           PerLane<double>& photons) const {
+    const Exposure& exposure = exposed.exposure;
     for (int sample = 0; sample < exposure.samples(); ++sample) {
-      const Rays rays = trace<Real>(view, packet, sample_point(exposure, sample));
+      const Rays rays = trace<Real>(exposed, packet, sample_point(exposure, sample));
       for (int p = exposure.pencils.first; p < exposure.pencils.end(); ++p) {
-        const Pencil& pencil = view.scene.pencils[p];
-        const PerLane<double> intensity = over_spectrum(view, rays, pencil);
-        Worker::each([&](int l) {
+        const Pencil& pencil = exposed.scene.pencils[p];
+        const PerLane<double> intensity = over_spectrum(exposed, rays, pencil);
+        each_lane([&](int l) {
           photons[l] +=
               exposure.molecules * rays.polarized(l, pencil, exposure.kahn_factor) * intensity[l];
         });
@@ -94,18 +94,18 @@ public:
   }
 
 private:
-  static EXABRAGG_INLINE PerLane<double> over_spectrum(const View& view, const Rays& rays,
-                                                       const Pencil& pencil) {
+  [[nodiscard]] EXABRAGG_INLINE PerLane<double>
+  over_spectrum(const ExposedPanel& exposed, const Rays& rays, const Pencil& pencil) const {
     PerLane<double> length;
     PerLane<double> intensity;
-    Worker::each([&](int l) {
+    each_lane([&](int l) {
       length[l] = norm(rays.direction[l] - pencil.direction);
       intensity[l] = -1;
     });
     if (std::is_same_v<Real, float> && pencil.table_share > 0) {
-      const AngleTable table = view.exposure.table;
-      const AngleStep* steps = &view.scene.angle_steps[table.steps.first];
-      Worker::each([&](int l) {
+      const AngleTable table = exposed.exposure.table;
+      const AngleStep* steps = &exposed.scene.angle_steps[table.steps.first];
+      each_lane([&](int l) {
         const double place = length[l] * table.steps_per_unit;
         const int step = physics::lesser(static_cast<int>(place), table.steps.count - 1);
         const auto beyond = static_cast<float>(place - step);
@@ -113,14 +113,14 @@ private:
         const float line = std::fma(beyond, steps[step].rise, value);
         intensity[l] = pencil.table_share * ((value >= 0) & (beyond <= 1) ? line : -1.0F);
       });
-      if (!Worker::any([&](int l) { return intensity[l] < 0; })) {
+      if (!worker_.any([&](int l) { return intensity[l] < 0; })) {
         return intensity;
       }
     }
     for (int l = 0; l < device::lanes_per_thread; ++l) {
       if (intensity[l] < 0) {
         double sum = 0;
-        for_each_curve_point(view.scene, view.exposure, pencil.channels, length[l],
+        for_each_curve_point(exposed.scene, exposed.exposure, pencil.channels, length[l],
                              [&](double weight, const physics::CurvePiece& piece, double stol,
                                  double) { sum = std::fma(weight, piece.intensity(stol), sum); });
         intensity[l] = sum;
@@ -128,6 +128,8 @@ private:
     }
     return intensity;
   }
+
+  const Worker& worker_;
 };
 
 } // namespace exabragg::render

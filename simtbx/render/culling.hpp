@@ -33,14 +33,14 @@ struct Footprint {
 };
 
 /// The directions to the points within `half` of `middle`, as (fast, slow, depth in mm).
-EXABRAGG_INLINE Footprint footprint_of(const View& view, Vec3 middle, Vec3f half) {
+EXABRAGG_INLINE Footprint footprint_of(const ExposedPanel& exposed, Vec3 middle, Vec3f half) {
   using physics::reciprocal, physics::root, physics::square;
-  const Vec3f point = view.point(middle.x, middle.y, middle.z).as<float>();
+  const Vec3f point = exposed.point(middle.x, middle.y, middle.z).as<float>();
   const float inverse_distance = reciprocal(root(norm2(point)));
   const Vec3f direction = inverse_distance * point;
-  const Vec3f fast = half.x * inverse_distance * view.panel.fast_step_mm.as<float>();
-  const Vec3f slow = half.y * inverse_distance * view.panel.slow_step_mm.as<float>();
-  const Vec3f depth = half.z * inverse_distance * view.panel.normal.as<float>();
+  const Vec3f fast = half.x * inverse_distance * exposed.panel.fast_step_mm.as<float>();
+  const Vec3f slow = half.y * inverse_distance * exposed.panel.slow_step_mm.as<float>();
+  const Vec3f depth = half.z * inverse_distance * exposed.panel.normal.as<float>();
   const auto across = [&](Vec3f v) { return multiply_add(-dot(v, direction), direction, v); };
   // The panel's axes are perpendicular to within 0.01.
   const float size = root(1.02F * (norm2(fast) + norm2(slow) + norm2(depth)));
@@ -54,38 +54,38 @@ EXABRAGG_INLINE Footprint footprint_of(const View& view, Vec3 middle, Vec3f half
 }
 
 /// The directions to one sample point of every pixel in a box.
-EXABRAGG_INLINE Footprint footprint_of(const View& view, const PixelBox& box,
+EXABRAGG_INLINE Footprint footprint_of(const ExposedPanel& exposed, const PixelBox& box,
                                        const SamplePoint& sample, Vec3f spread = {}) {
   const Vec3f half{0.5F * static_cast<float>(box.fast_end - 1 - box.fast_begin),
                    0.5F * static_cast<float>(box.slow_end - 1 - box.slow_begin), 0};
-  return footprint_of(view,
+  return footprint_of(exposed,
                       Vec3{box.fast_begin + sample.fast + half.x,
                            box.slow_begin + sample.slow + half.y, sample.depth_mm},
                       half + spread);
 }
 
 /// The directions to every sample point of every pixel in a box.
-EXABRAGG_INLINE Footprint footprint_of(const View& view, const PixelBox& box) {
-  const Exposure& exposure = view.exposure;
+EXABRAGG_INLINE Footprint footprint_of(const ExposedPanel& exposed, const PixelBox& box) {
+  const Exposure& exposure = exposed.exposure;
   const double thickness = exposure.layers * exposure.layer_mm;
   const float lateral = exposure.oversample > 1 ? 0.5F : 0.0F;
-  return footprint_of(view, box, {0.5, 0.5, thickness / 2, 0},
+  return footprint_of(exposed, box, {0.5, 0.5, thickness / 2, 0},
                       {lateral, lateral, static_cast<float>((thickness - exposure.layer_mm) / 2)});
 }
 
 /// Bounds on h/k, the Miller indices that a footprint of deflections gives at k = 1.
-struct Sweep {
+struct IndexRange {
   Vec3f low, high;
 
-  static EXABRAGG_INLINE Sweep of(const Footprint& deflections, const Lattice& lattice,
-                                  const Cluster& cluster) {
+  static EXABRAGG_INLINE IndexRange of(const Footprint& deflections, const Lattice& lattice,
+                                       const Cluster& cluster) {
     const Vec3f middle = cluster.centre * deflections.centre;
     const Vec3f half =
         deflections.spread(lattice, cluster) + cluster.deviation * absolute(deflections.centre);
     return {middle - half, middle + half};
   }
 
-  /// The part of `k` in which the sweep comes within `half_width` of `index` on all three axes.
+  /// The part of `k` in which the range comes within `half_width` of `index` on all three axes.
   [[nodiscard]] EXABRAGG_INLINE Interval meets(Vec3f index, Vec3f half_width, Interval k) const {
     const auto require = [&](float factor, float bound) { // factor k <= bound
       const bool positive = factor > 1e-20F;
@@ -118,18 +118,19 @@ public:
   /// A larger box is not worth searching: its pixels lie far apart for this cell.
   static constexpr int most = 1024;
 
-  EXABRAGG_INLINE Candidates(const View& view, const Footprint& directions, const Bundle& bundle,
-                             const Lattice& lattice, const Cluster& cluster, const Demand& demand)
+  EXABRAGG_INLINE Candidates(const ExposedPanel& exposed, const Footprint& directions,
+                             const Bundle& bundle, const Lattice& lattice, const Cluster& cluster,
+                             const Demand& demand)
       : demand_(demand), k_{bundle.k_low, bundle.k_high} {
     const Footprint deflections = directions.deflected(bundle.direction, bundle.divergence);
-    sweep_ = Sweep::of(deflections, lattice, cluster);
-    const MillerBox& listed = view.scene.amplitudes.box;
+    range_ = IndexRange::of(deflections, lattice, cluster);
+    const MillerBox& listed = exposed.scene.amplitudes.box;
     const Vec3f half = demand.support.half_width;
-    bound(sweep_.low.x, sweep_.high.x, half.x, listed.low.x, listed.high.x, first_.x, size_.x);
-    bound(sweep_.low.y, sweep_.high.y, half.y, listed.low.y, listed.high.y, first_.y, size_.y);
-    bound(sweep_.low.z, sweep_.high.z, half.z, listed.low.z, listed.high.z, first_.z, size_.z);
+    bound(range_.low.x, range_.high.x, half.x, listed.low.x, listed.high.x, first_.x, size_.x);
+    bound(range_.low.y, range_.high.y, half.y, listed.low.y, listed.high.y, first_.y, size_.y);
+    bound(range_.low.z, range_.high.z, half.z, listed.low.z, listed.high.z, first_.z, size_.z);
     if (count() > 0) {
-      bound_lengths(deflections, lattice, static_cast<float>(view.exposure.q_max));
+      bound_lengths(deflections, lattice, static_cast<float>(exposed.exposure.q_max));
     }
   }
 
@@ -147,7 +148,7 @@ public:
     const Miller candidate = index(i);
     const float length2 = norm2(lattice.coarse_reciprocal_cell * candidate.as<float>());
     return length2 >= lengths2_.low && length2 <= lengths2_.high &&
-           !sweep_.meets(candidate.as<float>(), demand_.support.half_width, k_).empty() &&
+           !range_.meets(candidate.as<float>(), demand_.support.half_width, k_).empty() &&
            (!demand_.own_amplitude || scene.amplitudes.row(candidate) >= 0);
   }
 
@@ -192,23 +193,23 @@ private:
 
   Demand demand_;
   Interval k_;
-  Sweep sweep_{};
+  IndexRange range_{};
   Miller first_{}, size_{};
   Interval lengths2_{};
 };
 
 /// Calls visit(lattice, bundle, cluster) for the lattices that have `Terms`, until it returns true.
 template <class Terms, class Visit>
-EXABRAGG_INLINE bool any_group(const View& view, const Visit& visit) {
-  const Exposure& exposure = view.exposure;
+EXABRAGG_INLINE bool any_group(const ExposedPanel& exposed, const Visit& visit) {
+  const Exposure& exposure = exposed.exposure;
   for (int l = exposure.lattices.first; l < exposure.lattices.end(); ++l) {
-    const Lattice& lattice = view.scene.lattices[l];
+    const Lattice& lattice = exposed.scene.lattices[l];
     if (!Terms::apply_to(lattice)) {
       continue;
     }
     for (int b = exposure.bundles.first; b < exposure.bundles.end(); ++b) {
       for (int c = lattice.clusters.first; c < lattice.clusters.end(); ++c) {
-        if (visit(lattice, view.scene.bundles[b], view.scene.clusters[c])) {
+        if (visit(lattice, exposed.scene.bundles[b], exposed.scene.clusters[c])) {
           return true;
         }
       }
@@ -218,17 +219,19 @@ EXABRAGG_INLINE bool any_group(const View& view, const Visit& visit) {
 }
 
 /// False only if no term of the kind `Terms` reaches any pixel of the box.
-template <class Terms> EXABRAGG_INLINE bool may_be_lit(const View& view, const PixelBox& box) {
-  const Footprint directions = footprint_of(view, box);
-  return any_group<Terms>(view, [&](const Lattice& lattice, const Bundle& bundle,
-                                    const Cluster& cluster) {
-    const Candidates candidates(view, directions, bundle, lattice, cluster, Terms::demand(lattice));
-    bool found = candidates.count() > Candidates::most;
-    for (int i = 0; i < candidates.count() && !found; ++i) {
-      found = candidates.may_be_met(view.scene, lattice, i);
-    }
-    return found;
-  });
+template <class Terms>
+EXABRAGG_INLINE bool may_be_lit(const ExposedPanel& exposed, const PixelBox& box) {
+  const Footprint directions = footprint_of(exposed, box);
+  return any_group<Terms>(
+      exposed, [&](const Lattice& lattice, const Bundle& bundle, const Cluster& cluster) {
+        const Candidates candidates(exposed, directions, bundle, lattice, cluster,
+                                    Terms::demand(lattice));
+        bool found = candidates.count() > Candidates::most;
+        for (int i = 0; i < candidates.count() && !found; ++i) {
+          found = candidates.may_be_met(exposed.scene, lattice, i);
+        }
+        return found;
+      });
 }
 
 } // namespace exabragg::render

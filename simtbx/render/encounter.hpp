@@ -16,7 +16,8 @@ struct Approach {
 };
 
 struct Encounter {
-  const View& view;
+  const Worker& worker;
+  const ExposedPanel& exposed;
   const Lattice& lattice;
   const Cluster& cluster;
   const Band& band;
@@ -27,41 +28,41 @@ struct Encounter {
   const Approach& approach;
 
   [[nodiscard]] EXABRAGG_INLINE const Pencil& pencil() const {
-    return view.scene.pencils[band.pencil];
+    return exposed.scene.pencils[band.pencil];
   }
   /// The band's channels that may lie in `within`, counted from its first.
   [[nodiscard]] EXABRAGG_INLINE Slice channels(Interval within) const {
-    return view.scene.channels_in(band, band.bin(within.low), band.bin(within.high));
+    return exposed.scene.channels_in(band, band.bin(within.low), band.bin(within.high));
   }
 
   [[nodiscard]] EXABRAGG_INLINE VectorPerLane<double> deflections() const {
     const Vec3 beam = pencil().direction;
     VectorPerLane<double> result;
-    Worker::each([&](int l) { result.set(l, rays.direction[l] - beam); });
+    each_lane([&](int l) { result.set(l, rays.direction[l] - beam); });
     return result;
   }
 
   /// r_e² Φ Ω C P for each ray, or 0 if it is not the lane's turn.
   [[nodiscard]] EXABRAGG_INLINE PerLane<double> weights() const {
     const Pencil beam = pencil();
-    const double kahn = view.exposure.kahn_factor;
+    const double kahn = exposed.exposure.kahn_factor;
     PerLane<double> result;
-    Worker::each([&](int l) {
+    each_lane([&](int l) {
       const double weight = rays.polarized(l, beam, kahn);
-      result[l] = served.holds(Worker::lane(l)) ? weight : 0;
+      result[l] = served.holds(worker.lane(l)) ? weight : 0;
     });
     return result;
   }
 
   /// For each ray, the greatest k that is within the resolution limit.
   [[nodiscard]] EXABRAGG_INLINE PerLane<double> wavenumber_limits() const {
-    const double q_max = view.exposure.q_max;
+    const double q_max = exposed.exposure.q_max;
     PerLane<double> result;
     if (std::isinf(q_max)) {
-      Worker::each([&](int l) { result[l] = q_max; });
+      each_lane([&](int l) { result[l] = q_max; });
     } else {
       const VectorPerLane<double> all = deflections();
-      Worker::each([&](int l) { result[l] = physics::wavenumber_limit(all[l], q_max); });
+      each_lane([&](int l) { result[l] = physics::wavenumber_limit(all[l], q_max); });
     }
     return result;
   }
@@ -77,8 +78,8 @@ struct Encounter {
     const Vec3f margin = within.high * approach.spread + approach.half_width;
     constexpr unsigned block = CoarseOrientations::count;
     static_assert(block % device::lanes == 0);
-    const CoarseOrientations* coarse = view.scene.coarse.data();
-    Worker::search_rows(
+    const CoarseOrientations* coarse = exposed.scene.coarse.data();
+    worker.search_rows(
         orientations.first, orientations.end(),
         [=](int first, int lane) {
           const Vec3f h = coarse[first / block][static_cast<int>(first % block) + lane] * middle;
@@ -90,11 +91,11 @@ struct Encounter {
 
   /// The part of `k` in which a ray may meet the reflection in one orientation.
   [[nodiscard]] EXABRAGG_INLINE Interval k_in(int orientation) const {
-    const Vec3f middle = view.scene.coarse[orientation / CoarseOrientations::count]
-                                          [orientation % CoarseOrientations::count] *
+    const Vec3f middle = exposed.scene.coarse[orientation / CoarseOrientations::count]
+                                             [orientation % CoarseOrientations::count] *
                          approach.deflection;
-    return Sweep{middle - approach.spread, middle + approach.spread}.meets(index.as<float>(),
-                                                                           approach.half_width, k);
+    return IndexRange{middle - approach.spread, middle + approach.spread}.meets(
+        index.as<float>(), approach.half_width, k);
   }
 };
 

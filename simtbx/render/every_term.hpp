@@ -11,31 +11,32 @@ public:
   static constexpr const char* label = "exabragg::every term";
   static constexpr bool culled = false;
   static constexpr bool costly = true;
-  static constexpr int crowding = 16;
+  static constexpr int registers = 128;
 
-  EXABRAGG_INLINE explicit EveryTerm(Worker& /*worker*/) {}
+  EXABRAGG_INLINE explicit EveryTerm(Worker& worker) : worker_(worker) {}
 
-  static EXABRAGG_INLINE void add(const View& view, const Packet& packet,
-                                  PerLane<double>& photons) {
-    const Exposure& exposure = view.exposure;
+  EXABRAGG_INLINE void add(const ExposedPanel& exposed, const Packet& packet,
+                           PerLane<double>& photons) const {
+    const Exposure& exposure = exposed.exposure;
     for (int sample = 0; sample < exposure.samples(); ++sample) {
-      const Rays rays = trace<double>(view, packet, sample_point(exposure, sample));
-      for (int l = 0; l < device::lanes_per_thread && Worker::lane(l) < packet.count; ++l) {
+      const Rays rays = trace<double>(exposed, packet, sample_point(exposure, sample));
+      for (int l = 0; l < device::lanes_per_thread && worker_.lane(l) < packet.count; ++l) {
         for (int p = exposure.pencils.first; p < exposure.pencils.end(); ++p) {
-          const Pencil& pencil = view.scene.pencils[p];
+          const Pencil& pencil = exposed.scene.pencils[p];
           photons[l] += rays.polarized(l, pencil, exposure.kahn_factor) *
-                        sum_terms(view, rays.direction[l] - pencil.direction, pencil.channels);
+                        sum_terms(exposed, rays.direction[l] - pencil.direction, pencil.channels);
         }
       }
     }
   }
 
 private:
-  static EXABRAGG_INLINE double sum_terms(const View& view, Vec3 deflection, Slice channels) {
-    const Scene& scene = view.scene;
-    const double k_limit = physics::wavenumber_limit(deflection, view.exposure.q_max);
+  static EXABRAGG_INLINE double sum_terms(const ExposedPanel& exposed, Vec3 deflection,
+                                          Slice channels) {
+    const Scene& scene = exposed.scene;
+    const double k_limit = physics::wavenumber_limit(deflection, exposed.exposure.q_max);
     double sum = 0;
-    for (int l = view.exposure.lattices.first; l < view.exposure.lattices.end(); ++l) {
+    for (int l = exposed.exposure.lattices.first; l < exposed.exposure.lattices.end(); ++l) {
       const Lattice& lattice = scene.lattices[l];
       for (int o = lattice.orientations.first; o < lattice.orientations.end(); ++o) {
         const Vec3 step = scene.orientations[o] * deflection;
@@ -80,6 +81,8 @@ private:
       return physics::spot_profile<Shape::gauss>(lattice.metric, offset, no_cutoff);
     }
   }
+
+  const Worker& worker_;
 };
 
 } // namespace exabragg::render

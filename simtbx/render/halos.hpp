@@ -11,7 +11,7 @@ public:
   static constexpr const char* label = "exabragg::halos";
   static constexpr bool culled = true;
   static constexpr bool costly = true;
-  static constexpr int crowding = 16;
+  static constexpr int registers = 128;
 
   static EXABRAGG_INLINE bool apply_to(const Lattice& lattice) { return lattice.halo_factor > 0; }
   static EXABRAGG_INLINE Demand demand(const Lattice& lattice) {
@@ -20,8 +20,9 @@ public:
 
   EXABRAGG_INLINE explicit Halos(Worker& worker) : worker_(worker) {}
 
-  EXABRAGG_INLINE void add(const View& view, const Packet& packet, PerLane<double>& photons) {
-    traverse<Halos>(view, packet, [&](const Encounter& encounter) {
+  EXABRAGG_INLINE void add(const ExposedPanel& exposed, const Packet& packet,
+                           PerLane<double>& photons) {
+    traverse<Halos>(worker_, exposed, packet, [&](const Encounter& encounter) {
       const Lattice& lattice = encounter.lattice;
       const Band& band = encounter.band;
       const Slice channels = encounter.channels(encounter.k);
@@ -32,14 +33,14 @@ public:
           for (int first = 0; first < lattice.stencil.size(); first += device::staged_entries) {
             const Slice neighbours{
                 first, physics::lesser(lattice.stencil.size() - first, device::staged_entries)};
-            add_neighbours(view.scene, encounter,
-                           {view.scene.halo_operators[s], band.channels.first + i, neighbours},
+            add_neighbours(exposed.scene, encounter,
+                           {exposed.scene.halo_operators[s], band.channels.first + i, neighbours},
                            k_limit, sum);
           }
         }
       }
       const PerLane<double> weights = encounter.weights();
-      Worker::each([&](int l) { photons[l] += lattice.halo_factor * weights[l] * sum[l]; });
+      each_lane([&](int l) { photons[l] += lattice.halo_factor * weights[l] * sum[l]; });
     });
   }
 
@@ -55,7 +56,7 @@ private:
     const Lattice& lattice = encounter.lattice;
     const auto strength =
         physics::halo_strength<float>(part.symmetry, encounter.index.as<double>());
-    Worker::share(part.neighbours.count, [&](int i) {
+    worker_.share(part.neighbours.count, [&](int i) {
       const Miller step = lattice.stencil.step(part.neighbours.first + i);
       const double intensity =
           scene.weighted_intensity(lattice, encounter.index + step, part.channel);
@@ -77,7 +78,7 @@ private:
       const Mat3 to_indices = scene.orientations[orientation];
       VectorPerLane<float> place;
       PerLane<float> counts;
-      Worker::each([&](int l) {
+      each_lane([&](int l) {
         const Vec3 offset = k * (to_indices * deflections[l]) - index;
         counts[l] = (k <= k_limit[l]) && physics::is_nearest(offset) ? 1.0F : 0.0F;
         place.set(l, (correlation * offset).as<float>());
@@ -85,13 +86,13 @@ private:
       PerLane<float> halos{};
       for (int i = 0; i < part.neighbours.count; ++i) {
         if (const device::Staged neighbour = worker_.staged(i); neighbour.weight != 0) {
-          Worker::each([&](int l) {
+          each_lane([&](int l) {
             halos[l] = std::fma(neighbour.weight, physics::halo_profile(place[l] - neighbour.at),
                                 halos[l]);
           });
         }
       }
-      Worker::each([&](int l) { sum[l] += counts[l] * halos[l]; });
+      each_lane([&](int l) { sum[l] += counts[l] * halos[l]; });
     });
   }
 

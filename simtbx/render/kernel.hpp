@@ -14,53 +14,56 @@
 namespace exabragg::render {
 
 /// Adds a packet's photons to its slots. Other targets than an accumulator overload this.
-template <class Terms, class Real>
-EXABRAGG_INLINE void serve(std::span<Real> accumulator, Terms& terms, const View& view,
-                           const Packet& packet, const PerLane<std::int64_t>& slot) {
+template <TermKind Terms, class Real>
+EXABRAGG_INLINE void serve(std::span<Real> accumulator, const Worker& worker, Terms& terms,
+                           const ExposedPanel& exposed, const Packet& packet,
+                           const PerLane<std::int64_t>& slot) {
   PerLane<double> photons{};
-  terms.add(view, packet, photons);
+  terms.add(exposed, packet, photons);
   for (int l = 0; l < device::lanes_per_thread; ++l) {
-    if (Worker::lane(l) < packet.count && photons[l] != 0) {
+    if (worker.lane(l) < packet.count && photons[l] != 0) {
       accumulator[slot[l]] += static_cast<Real>(photons[l]);
     }
   }
 }
 
-template <class Terms, PixelIndexing Indexing, class Target> struct Kernel {
+template <TermKind Terms, PixelIndexing Indexing, class Target> struct Kernel {
   LitTiles<Terms, Indexing> lit;
   Target target;
 
   EXABRAGG_INLINE void operator()(Worker& worker) const {
     Terms terms(worker);
-    lit.for_each_packet([&](const Tile& tile, int first) { render_packet(terms, tile, first); });
+    lit.for_each_packet(
+        worker, [&](const Tile& tile, int first) { render_packet(worker, terms, tile, first); });
   }
 
 private:
-  EXABRAGG_INLINE void render_packet(Terms& terms, const Tile& tile, int first) const {
+  EXABRAGG_INLINE void render_packet(const Worker& worker, Terms& terms, const Tile& tile,
+                                     int first) const {
     Packet packet;
     packet.count = physics::lesser(tile.items - first, device::lanes);
     PerLane<std::int64_t> slot;
-    Worker::each([&](int l) {
+    each_lane([&](int l) {
       const Item item =
-          lit.indexing.item(tile, first + physics::lesser(Worker::lane(l), packet.count - 1));
+          lit.indexing.item(tile, first + physics::lesser(worker.lane(l), packet.count - 1));
       packet.fast[l] = item.fast;
       packet.slow[l] = item.slow;
       slot[l] = item.slot;
     });
-    serve(target, terms, view_of(lit.scene, tile), packet, slot);
+    serve(target, worker, terms, panel_of(lit.scene, tile), packet, slot);
   }
 };
 
 /// Queues the kernel for one kind of term, with a queue that no other has used.
-template <class Terms, PixelIndexing Indexing, class Target>
+template <TermKind Terms, PixelIndexing Indexing, class Target>
 void launch_terms(const Work& work, const Indexing& indexing, Queue* queue, const Target& target) {
   using Lit = LitTiles<Terms, Indexing>;
   const Lit lit{work.scene, indexing, queue, work.tiles, device::device_concurrency()};
   if constexpr (Lit::listed_first) {
     device::launch_range("exabragg::cull", work.tiles.count, lit);
   }
-  device::launch_workers<Terms::crowding>(Terms::label,
-                                          Kernel<Terms, Indexing, Target>{lit, target});
+  device::launch_workers<Terms::registers>(Terms::label,
+                                           Kernel<Terms, Indexing, Target>{lit, target});
 }
 
 /// Queues the kernels of one rendering, each with a queue of its own.
@@ -97,14 +100,14 @@ private:
     }
   }
 
-  template <class Terms> void launch_culled() {
+  template <TermKind Terms> void launch_culled() {
     const auto applies = [](const Lattice& lattice) { return Terms::apply_to(lattice); };
     if (std::ranges::any_of(work_.plan.lattices, applies) || work_.warm_up) {
       launch<Terms>();
     }
   }
 
-  template <class Terms> void launch() {
+  template <TermKind Terms> void launch() {
     launch_terms<Terms>(work_, indexing_, queue_++, accumulator_);
   }
 

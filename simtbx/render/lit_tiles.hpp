@@ -2,18 +2,18 @@
 #pragma once
 
 #include "policies/memory_policy.hpp"
-#include "simtbx/render/culling.hpp"
 #include "simtbx/render/stage.hpp"
+#include "simtbx/render/term_kind.hpp"
 
 #include <algorithm>
 
 namespace exabragg::render {
 
-EXABRAGG_INLINE View view_of(const Scene& scene, const Tile& tile) {
+EXABRAGG_INLINE ExposedPanel panel_of(const Scene& scene, const Tile& tile) {
   return {scene, scene.exposures[tile.shot], scene.panels[tile.box.panel]};
 }
 
-template <class Terms, PixelIndexing Indexing> struct LitTiles {
+template <TermKind Terms, PixelIndexing Indexing> struct LitTiles {
   /// A GPU tests the tiles beforehand, one to a thread. A CPU's workers test those that they take.
   static constexpr bool listed_first = device::on_gpu && Terms::culled;
 
@@ -21,7 +21,7 @@ template <class Terms, PixelIndexing Indexing> struct LitTiles {
   Indexing indexing;
   Queue* queue;
   Tiles tiles;
-  int threads; ///< Of a CPU.
+  int threads; ///< This is how many a CPU runs at once.
 
   /// Adds a tile to the list, which is in no particular order, if it may be lit.
   EXABRAGG_INLINE void operator()(std::int64_t number) const {
@@ -32,30 +32,33 @@ template <class Terms, PixelIndexing Indexing> struct LitTiles {
   }
 
   /// Calls visit(tile, first item) for the packets that fall to this worker.
-  template <class Visit> EXABRAGG_INLINE void for_each_packet(const Visit& visit) const {
+  template <class Visit>
+  EXABRAGG_INLINE void for_each_packet(Worker& worker, const Visit& visit) const {
     if constexpr (device::on_gpu) {
-      take_shares(visit);
+      take_shares(worker, visit);
     } else {
-      take_runs(visit);
+      take_runs(worker, visit);
     }
   }
 
 private:
   [[nodiscard]] EXABRAGG_INLINE bool may_be_reached(const Tile& tile) const {
     if constexpr (Terms::culled) {
-      return may_be_lit<Terms>(view_of(scene, tile), tile.box);
+      return may_be_lit<Terms>(panel_of(scene, tile), tile.box);
     } else {
       return true;
     }
   }
 
   /// A GPU has more workers than an image has lit tiles, so several share a costly tile.
-  template <class Visit> EXABRAGG_INLINE void take_shares(const Visit& visit) const {
-    constexpr int shares = Terms::costly ? 8 : 1;
+  template <class Visit>
+  EXABRAGG_INLINE void take_shares(Worker& worker, const Visit& visit) const {
+    constexpr int usual_tile_items = 256;
+    constexpr int shares = Terms::costly ? usual_tile_items / device::lanes : 1;
     const std::int64_t count = listed_first ? queue->listed : tiles.count;
-    for (std::int64_t taken = 0; (taken = Worker::take(&queue->taken)) < count * shares;) {
+    for (std::int64_t taken = 0; (taken = worker.take(&queue->taken)) < count * shares;) {
       const Uniform<Tile> tile(
-          indexing.tile(listed_first ? tiles.lit[taken / shares] : taken / shares));
+          worker, indexing.tile(listed_first ? tiles.lit[taken / shares] : taken / shares));
       for (int first = static_cast<int>(taken % shares) * device::lanes; first < tile->items;
            first += shares * device::lanes) {
         visit(*tile, first);
@@ -65,12 +68,12 @@ private:
 
   /// A CPU's workers take neighbouring tiles in runs, so that they seldom meet in a cache line of
   /// the queue or the image. The runs shorten towards the end, so that all finish together.
-  template <class Visit> void take_runs(const Visit& visit) const {
+  template <class Visit> void take_runs(Worker& worker, const Visit& visit) const {
     constexpr std::int64_t longest = 32;
     const std::int64_t parts = std::int64_t{8} * threads;
     for (std::int64_t end = 0; end < tiles.count;) {
       const std::int64_t run = std::clamp((tiles.count - end) / parts, std::int64_t{1}, longest);
-      const std::int64_t begin = Worker::take(&queue->taken, run);
+      const std::int64_t begin = worker.take(&queue->taken, run);
       end = std::min(begin + run, tiles.count);
       for (std::int64_t number = begin; number < end; ++number) {
         if (const Tile tile = indexing.tile(number); may_be_reached(tile)) {

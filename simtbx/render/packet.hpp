@@ -7,13 +7,14 @@
 
 namespace exabragg::render {
 
+using device::each_lane;
 using device::PerLane;
 using device::Uniform;
 using device::VectorPerLane;
 using device::Worker;
 
 /// The detector as one shot sees one of its panels.
-struct View {
+struct ExposedPanel {
   const Scene& scene;
   const Exposure& exposure;
   const PanelFrame& panel;
@@ -59,31 +60,32 @@ struct Rays {
 };
 
 template <class Real>
-EXABRAGG_INLINE Rays trace(const View& view, const Packet& packet, const SamplePoint& sample) {
-  const Exposure& exposure = view.exposure;
-  double area = view.panel.pixel_area_mm2;
+EXABRAGG_INLINE Rays trace(const ExposedPanel& exposed, const Packet& packet,
+                           const SamplePoint& sample) {
+  const Exposure& exposure = exposed.exposure;
+  double area = exposed.panel.pixel_area_mm2;
   if (exposure.oversample > 1) {
     area /= exposure.oversample * exposure.oversample;
   }
   Rays rays;
   PerLane<Real> cos_incidence;
-  Worker::each([&](int l) {
+  each_lane([&](int l) {
     const physics::Ray ray = physics::ray_to(
-        view.point(packet.fast[l] + sample.fast, packet.slow[l] + sample.slow, sample.depth_mm),
-        view.panel.normal);
+        exposed.point(packet.fast[l] + sample.fast, packet.slow[l] + sample.slow, sample.depth_mm),
+        exposed.panel.normal);
     rays.direction.set(l, ray.direction);
     rays.weight[l] = exposure.photons_per_electron2 * physics::solid_angle(ray, area);
     cos_incidence[l] = static_cast<Real>(ray.cos_incidence);
   });
   if (exposure.layer_mm > 0) {
     const auto opacity = static_cast<Real>(exposure.layer_opacity);
-    Worker::each([&](int l) {
+    each_lane([&](int l) {
       rays.weight[l] *= physics::captured(opacity, sample.layer, cos_incidence[l]);
     });
   }
   if (exposure.shadow.radius > 0 || exposure.shadow.arm_half_width > 0) {
     const physics::Shadow shadow = exposure.shadow;
-    Worker::each([&](int l) { rays.weight[l] *= shadow.covers(rays.direction[l]) ? 0.0 : 1.0; });
+    each_lane([&](int l) { rays.weight[l] *= shadow.covers(rays.direction[l]) ? 0.0 : 1.0; });
   }
   return rays;
 }

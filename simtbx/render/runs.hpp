@@ -31,9 +31,9 @@ public:
     const Slice old = held_;
     held_.first = physics::lesser(old.first, wanted.first);
     held_.count = physics::greater(old.end(), wanted.end()) - held_.first;
-    const Scene& scene = encounter.view.scene;
+    const Scene& scene = encounter.exposed.scene;
     const int row = scene.amplitudes.row(index);
-    Worker::share(held_.count - old.count, [&](int added) {
+    worker_.share(held_.count - old.count, [&](int added) {
       const int i = held_.first + added + (held_.first + added < old.first ? 0 : old.count);
       const double k = scene.channels[band + i].k;
       const auto high = static_cast<float>(k);
@@ -61,12 +61,12 @@ public:
       : channels(encounter.band.channels.count <= 2
                      ? Slice{0, encounter.band.channels.count}
                      : encounter.channels(encounter.k_in(orientation))),
-        sources_(&encounter.view.scene.channels[encounter.band.channels.first]),
+        sources_(&encounter.exposed.scene.channels[encounter.band.channels.first]),
         metric_(encounter.lattice.metric), index_(encounter.index.as<double>()),
         k_limit_(encounter.wavenumber_limits()) {
-    const Mat3 to_indices = encounter.view.scene.orientations[orientation];
+    const Mat3 to_indices = encounter.exposed.scene.orientations[orientation];
     const VectorPerLane<double> deflections = encounter.deflections();
-    Worker::each([&](int l) { step_.set(l, to_indices * deflections[l]); });
+    each_lane([&](int l) { step_.set(l, to_indices * deflections[l]); });
   }
 
   [[nodiscard]] EXABRAGG_INLINE float profile(int l, int channel,
@@ -97,7 +97,7 @@ public:
     const Lattice& lattice = encounter.lattice;
     const Vec3f half = lattice.spots.half_width;
     const float within =
-        static_cast<float>(encounter.view.exposure.q_max) * (1 - 2 * lattice.distortion) -
+        static_cast<float>(encounter.exposed.exposure.q_max) * (1 - 2 * lattice.distortion) -
         lattice.spots.radius;
     return encounter.band.channels.count > 2 && half.x < 0.5F && half.y < 0.5F && half.z < 0.5F &&
            within > 0 &&
@@ -107,12 +107,12 @@ public:
   EXABRAGG_INLINE LineRun(const Encounter& encounter, int orientation) {
     const Band band = encounter.band;
     const Mat3 metric = encounter.lattice.metric;
-    const Mat3 to_indices = encounter.view.scene.orientations[orientation];
+    const Mat3 to_indices = encounter.exposed.scene.orientations[orientation];
     const Vec3 target = metric * encounter.index.as<double>();
     const VectorPerLane<double> deflections = encounter.deflections();
     PerLane<int> low;
     PerLane<int> high;
-    Worker::each([&](int l) {
+    each_lane([&](int l) {
       const auto line =
           physics::GaussianLine::through(metric * (to_indices * deflections[l]), target);
       peak_[l] = line.peak;
@@ -133,9 +133,9 @@ public:
       low[l] = lit ? first : INT_MAX;
       high[l] = lit ? last : -1;
     });
-    if (const int last = Worker::greatest([&](int l) { return high[l]; }); last >= 0) {
-      const int first = Worker::least([&](int l) { return low[l]; });
-      channels = encounter.view.scene.channels_in(band, first, last);
+    if (const int last = encounter.worker.greatest([&](int l) { return high[l]; }); last >= 0) {
+      const int first = encounter.worker.least([&](int l) { return low[l]; });
+      channels = encounter.exposed.scene.channels_in(band, first, last);
     }
   }
 

@@ -87,7 +87,7 @@ struct Cluster {
 
 /// A block of orientations in float32, stored by element so that lanes read theirs together.
 struct CoarseOrientations {
-  static constexpr int count = 32;
+  static constexpr int count = 64; ///< This is the most lanes that a worker has.
   std::array<std::array<float, count>, 9> elements;
 
   EXABRAGG_INLINE Mat3f operator[](int i) const {

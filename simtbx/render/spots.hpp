@@ -12,17 +12,18 @@ public:
   static constexpr const char* label = "exabragg::spots";
   static constexpr bool culled = true;
   static constexpr bool costly = true;
-  static constexpr int crowding = 16;
+  static constexpr int registers = 128;
 
   static EXABRAGG_INLINE bool apply_to(const Lattice& lattice) { return lattice.shape == shape; }
   static EXABRAGG_INLINE Demand demand(const Lattice& lattice) { return {lattice.spots, 0, true}; }
 
-  EXABRAGG_INLINE explicit Spots(Worker& worker) : staged_(worker) {}
+  EXABRAGG_INLINE explicit Spots(Worker& worker) : worker_(worker), staged_(worker) {}
 
-  EXABRAGG_INLINE void add(const View& view, const Packet& packet, PerLane<double>& photons) {
-    traverse<Spots>(view, packet, [&](const Encounter& encounter) {
+  EXABRAGG_INLINE void add(const ExposedPanel& exposed, const Packet& packet,
+                           PerLane<double>& photons) {
+    traverse<Spots>(worker_, exposed, packet, [&](const Encounter& encounter) {
       const PerLane<double> added = photons_of(encounter);
-      Worker::each([&](int l) { photons[l] += added[l]; });
+      each_lane([&](int l) { photons[l] += added[l]; });
     });
   }
 
@@ -32,28 +33,29 @@ private:
     bool met = false;
     for_each_run<shape>(encounter, staged_, [&](const auto& run, int /*orientation*/) {
       const PerLane<float> part = sum_of(run);
-      Worker::each([&](int l) { sum[l] += part[l]; });
+      each_lane([&](int l) { sum[l] += part[l]; });
       met = true;
     });
     if (met) {
       const double factor =
           encounter.lattice.spot_factor * encounter.lattice.debye_waller(encounter.index);
       const PerLane<double> weights = encounter.weights();
-      Worker::each([&](int l) { sum[l] *= factor * weights[l]; });
+      each_lane([&](int l) { sum[l] *= factor * weights[l]; });
     }
     return sum;
   }
 
   template <class Run> [[nodiscard]] EXABRAGG_INLINE PerLane<float> sum_of(const Run& run) const {
     PerLane<float> sum{};
-    Worker::repeat<Run::batch>(run.channels.first, run.channels.end(), [&](int i, bool counts) {
+    device::repeat<Run::batch>(run.channels.first, run.channels.end(), [&](int i, bool counts) {
       const device::Staged channel = staged_[i];
       const float weight = counts ? channel.weight : 0;
-      Worker::each([&](int l) { sum[l] = std::fma(weight, run.profile(l, i, channel), sum[l]); });
+      each_lane([&](int l) { sum[l] = std::fma(weight, run.profile(l, i, channel), sum[l]); });
     });
     return sum;
   }
 
+  Worker& worker_;
   StagedChannels staged_;
 };
 

@@ -11,12 +11,12 @@
 namespace exabragg::render {
 
 /// The box round the pixels of some lanes.
-EXABRAGG_INLINE PixelBox box_of(const Packet& packet, Slice lanes) {
+EXABRAGG_INLINE PixelBox box_of(const Worker& worker, const Packet& packet, Slice lanes) {
   const auto least = [&](const PerLane<int>& values, int sign) {
-    return sign * Worker::least([&](int l) {
-             const int value = sign * values[l];
-             return lanes.holds(Worker::lane(l)) ? value : INT_MAX;
-           });
+    return sign * worker.least([&](int l) {
+      const int value = sign * values[l];
+      return lanes.holds(worker.lane(l)) ? value : INT_MAX;
+    });
   };
   return {0, least(packet.fast, 1), least(packet.fast, -1) + 1, least(packet.slow, 1),
           least(packet.slow, -1) + 1};
@@ -24,20 +24,21 @@ EXABRAGG_INLINE PixelBox box_of(const Packet& packet, Slice lanes) {
 
 template <class Terms, class Sink> class Traversal {
 public:
-  EXABRAGG_INLINE Traversal(const View& view, const Packet& packet, const Sink& sink)
-      : view_(view), packet_(packet), sink_(sink) {}
+  EXABRAGG_INLINE Traversal(Worker& worker, const ExposedPanel& exposed, const Packet& packet,
+                            const Sink& sink)
+      : worker_(worker), exposed_(exposed), packet_(packet), sink_(sink) {}
 
   /// Calls sink(encounter) for every reflection whose terms may reach the packet.
   EXABRAGG_INLINE void run() {
-    const Uniform<PixelBox> box(box_of(packet_, {0, device::lanes}));
-    if (view_.exposure.samples() > 1 && !may_be_lit<Terms>(view_, *box)) {
+    const Uniform<PixelBox> box(worker_, box_of(worker_, packet_, {0, device::lanes}));
+    if (exposed_.exposure.samples() > 1 && !may_be_lit<Terms>(exposed_, *box)) {
       return;
     }
-    for (int number = 0; number < view_.exposure.samples(); ++number) {
-      const Uniform<SamplePoint> sample(sample_point(view_.exposure, number));
-      const Uniform<Footprint, Packet> directions(footprint_of(view_, *box, *sample));
+    for (int number = 0; number < exposed_.exposure.samples(); ++number) {
+      const Uniform<SamplePoint> sample(worker_, sample_point(exposed_.exposure, number));
+      const Uniform<Footprint> directions(worker_, footprint_of(exposed_, *box, *sample));
       traced_ = false;
-      any_group<Terms>(view_,
+      any_group<Terms>(exposed_,
                        [&](const Lattice& lattice, const Bundle& bundle, const Cluster& cluster) {
                          visit_group({*sample, lattice, bundle, cluster}, *directions);
                          return false;
@@ -57,19 +58,19 @@ private:
   EXABRAGG_INLINE void visit_group(const Group& group, const Footprint& whole_packet) {
     for (Slice served{0, device::lanes}; served.first < packet_.count;) {
       const Uniform<Footprint> directions(
-          served.count == device::lanes
-              ? whole_packet
-              : footprint_of(view_, box_of(packet_, served), group.sample));
-      const Uniform<Candidates> candidates(Candidates(view_, *directions, group.bundle,
-                                                      group.lattice, group.cluster,
-                                                      Terms::demand(group.lattice)));
+          worker_, served.count == device::lanes
+                       ? whole_packet
+                       : footprint_of(exposed_, box_of(worker_, packet_, served), group.sample));
+      const Uniform<Candidates> candidates(worker_, Candidates(exposed_, *directions, group.bundle,
+                                                               group.lattice, group.cluster,
+                                                               Terms::demand(group.lattice)));
       if (candidates->count() > Candidates::most && served.count > 1) {
         served.count /= 2;
         continue;
       }
-      Worker::search(
+      worker_.search(
           candidates->count(),
-          [&](int i) { return candidates->may_be_met(view_.scene, group.lattice, i); },
+          [&](int i) { return candidates->may_be_met(exposed_.scene, group.lattice, i); },
           [&](int i) { visit_reflection(group, candidates->index(i), *directions, served); });
       served = {served.end(), served.end() & -served.end()};
     }
@@ -77,30 +78,31 @@ private:
 
   EXABRAGG_INLINE void visit_reflection(const Group& group, Miller reflection,
                                         const Footprint& directions, Slice served) {
-    const Uniform<Miller> index(reflection);
+    const Uniform<Miller> index(worker_, reflection);
     for (int b = group.bundle.bands.first; b < group.bundle.bands.end(); ++b) {
-      const Band& band = view_.scene.bands[b];
-      const Footprint deflections =
-          directions.deflected(view_.scene.pencils[band.pencil].direction.template as<float>(), 0);
+      const Band& band = exposed_.scene.bands[b];
+      const Footprint deflections = directions.deflected(
+          exposed_.scene.pencils[band.pencil].direction.template as<float>(), 0);
       const Vec3f half_width = Terms::demand(group.lattice).support.half_width;
-      const Interval k = Sweep::of(deflections, group.lattice, group.cluster)
+      const Interval k = IndexRange::of(deflections, group.lattice, group.cluster)
                              .meets(index->as<float>(), half_width, {band.k_low, band.k_high});
       if (k.empty()) {
         continue;
       }
-      const Uniform<Approach> approach({*index, k, deflections.centre,
-                                        deflections.spread(group.lattice, group.cluster),
-                                        half_width});
+      const Uniform<Approach> approach(worker_, {*index, k, deflections.centre,
+                                                 deflections.spread(group.lattice, group.cluster),
+                                                 half_width});
       if (!traced_) {
-        rays_ = trace<float>(view_, packet_, group.sample);
+        rays_ = trace<float>(exposed_, packet_, group.sample);
         traced_ = true;
       }
-      sink_(Encounter{view_, group.lattice, group.cluster, band, rays_, served, approach->index,
-                      approach->k, *approach});
+      sink_(Encounter{worker_, exposed_, group.lattice, group.cluster, band, rays_, served,
+                      approach->index, approach->k, *approach});
     }
   }
 
-  const View& view_;
+  Worker& worker_;
+  const ExposedPanel& exposed_;
   const Packet& packet_;
   const Sink& sink_;
   bool traced_ = false;
@@ -108,8 +110,9 @@ private:
 };
 
 template <class Terms, class Sink>
-EXABRAGG_INLINE void traverse(const View& view, const Packet& packet, const Sink& sink) {
-  Traversal<Terms, Sink>(view, packet, sink).run();
+EXABRAGG_INLINE void traverse(Worker& worker, const ExposedPanel& exposed, const Packet& packet,
+                              const Sink& sink) {
+  Traversal<Terms, Sink>(worker, exposed, packet, sink).run();
 }
 
 } // namespace exabragg::render

@@ -33,11 +33,10 @@ template <PixelIndexing Indexing, class Body> struct OverPixels {
   __attribute__((flatten)) KOKKOS_FUNCTION void operator()(std::int64_t thread) const {
     const Tile tile = over.indexing.tile(thread / threads_per_row);
     const PanelPixels panel = over.panels[tile.box.panel];
-    for (int first = static_cast<int>(thread % threads_per_row); first < tile.items;
-         first += device::lanes) {
+    for (int first = first_lane(thread); first < tile.items; first += device::lanes) {
       Pixels pixels;
       pixels.count = lesser(tile.items - first, +lanes_per_thread);
-      Worker::each([&](int l) {
+      each_lane([&](int l) {
         const Item item = over.indexing.item(tile, first + lesser(l, pixels.count - 1));
         pixels.flat[l] = panel.flat(item.slow, item.fast);
         pixels.slot[l] = item.slot;

@@ -2,27 +2,24 @@
 // another's values, so these kernels are plain ranges of threads.
 #pragma once
 
-#include "simtbx/device/worker.hpp"
+#include "simtbx/device/lanes.hpp"
 #include "simtbx/physics/functions.hpp"
 
 namespace exabragg::response {
 
+using device::any_in_thread;
+using device::each_lane;
 using device::lanes_per_thread;
 using device::PerLane;
-using device::Worker;
 using physics::greater;
 using physics::lesser;
 
-/// How many threads make a row of device::lanes.
-inline constexpr int threads_per_row = device::lanes / lanes_per_thread;
+/// This many threads make a row of device::lanes.
+inline constexpr int threads_per_row = device::worker_threads;
 
-/// Whether test(l) holds for any of this thread's lanes.
-template <class Test> EXABRAGG_INLINE bool any_lane(Test test) {
-  if constexpr (device::on_gpu) {
-    return test(0);
-  } else {
-    return Worker::any(test);
-  }
+/// The place within its row of the first lane of a launch's `thread`.
+EXABRAGG_INLINE int first_lane(std::int64_t thread) {
+  return static_cast<int>(thread % threads_per_row) * lanes_per_thread;
 }
 
 } // namespace exabragg::response

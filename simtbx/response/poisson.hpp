@@ -27,15 +27,15 @@ EXABRAGG_INLINE void invert(const PerLane<double>& means, const Words& words,
   PerLane<double> mean;
   PerLane<double> left;
   PerLane<double> term;
-  Worker::each([&](int l) {
+  each_lane([&](int l) {
     mean[l] = means[l] < least_rejection_mean ? means[l] : 0;
     left[l] = (0.5 + centred(words.a[l]) + centred(words.b[l]) * 0x1p-32) * growth(mean[l]);
     term[l] = 1;
     counts[l] = 0;
   });
   constexpr int most = 64; // Only rounding could take the search this far.
-  for (int k = 1; k < most && any_lane([&](int l) { return left[l] > term[l]; }); ++k) {
-    Worker::each([&](int l) {
+  for (int k = 1; k < most && any_in_thread([&](int l) { return left[l] > term[l]; }); ++k) {
+    each_lane([&](int l) {
       counts[l] += left[l] > term[l] ? 1 : 0;
       left[l] = (left[l] - term[l]) * k;
       term[l] *= mean[l];
@@ -70,7 +70,7 @@ EXABRAGG_INLINE void try_candidates(const PerLane<double>& means,
                                     const PerLane<std::uint32_t>& places,
                                     const PerLane<std::uint32_t>& heights,
                                     PerLane<double>& counts) {
-  Worker::each([&](int l) {
+  each_lane([&](int l) {
     const double mean = greater(means[l], +least_rejection_mean);
     const float b = 0.931F + 2.53F * physics::root(static_cast<float>(mean));
     const float a = 0.02483F * b - 0.059F;
@@ -90,19 +90,19 @@ EXABRAGG_INLINE void try_candidates(const PerLane<double>& means,
 /// Replaces each mean by a Poisson number. A mean that is not positive gives 0.
 EXABRAGG_INLINE void poisson(const Stream& stream, PerLane<double>& values) {
   PerLane<double> means;
-  Worker::each([&](int l) {
+  each_lane([&](int l) {
     means[l] = lesser(greater(values[l], 0.0), +greatest_mean);
     values[l] = 0;
   });
-  if (!any_lane([&](int l) { return means[l] > 0; })) {
+  if (!any_in_thread([&](int l) { return means[l] > 0; })) {
     return;
   }
   Words words = stream.draw(counting_draw);
-  if (any_lane([&](int l) { return means[l] < least_rejection_mean; })) {
+  if (any_in_thread([&](int l) { return means[l] < least_rejection_mean; })) {
     invert(means, words, values);
   }
-  Worker::each([&](int l) { values[l] = means[l] < least_rejection_mean ? values[l] : -1; });
-  for (std::uint32_t tries = 0; any_lane([&](int l) { return values[l] < 0; }); ++tries) {
+  each_lane([&](int l) { values[l] = means[l] < least_rejection_mean ? values[l] : -1; });
+  for (std::uint32_t tries = 0; any_in_thread([&](int l) { return values[l] < 0; }); ++tries) {
     if (tries % 2 == 1) {
       words.a = words.c;
       words.b = words.d;

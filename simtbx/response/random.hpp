@@ -17,7 +17,7 @@ EXABRAGG_INLINE void philox(Words& words, std::uint64_t key) {
   auto key_low = static_cast<std::uint32_t>(key);
   auto key_high = static_cast<std::uint32_t>(key >> 32);
   for (int round = 0; round < 10; ++round) {
-    Worker::each([&](int l) {
+    each_lane([&](int l) {
       const std::uint64_t first = std::uint64_t{0xD2511F53} * words.a[l];
       const std::uint64_t second = std::uint64_t{0xCD9E8D57} * words.c[l];
       words.a[l] = static_cast<std::uint32_t>(second >> 32) ^ words.b[l] ^ key_low;
@@ -42,7 +42,7 @@ struct Stream {
   [[nodiscard]] EXABRAGG_INLINE Words draw(std::uint32_t number) const {
     static_assert(limits::shots <= std::int64_t{1} << 48);
     Words words;
-    Worker::each([&](int l) {
+    each_lane([&](int l) {
       words.a[l] = static_cast<std::uint32_t>(pixels[l]);
       words.b[l] = static_cast<std::uint32_t>(pixels[l] >> 32);
       words.c[l] = static_cast<std::uint32_t>(shot);

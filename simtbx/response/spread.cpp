@@ -17,7 +17,7 @@ template <class Real> struct SpreadPatches {
 
   __attribute__((flatten)) KOKKOS_FUNCTION void operator()(std::int64_t thread) const {
     const PixelBox patch = plan.patches[thread / threads_per_row];
-    const auto column = static_cast<int>(thread % threads_per_row);
+    const auto column = first_lane(thread);
     const PanelPixels panel = plan.panels[patch.panel];
     const PixelBox around = panel.widened(patch, plan.radius);
     Sums sums{};
@@ -47,11 +47,11 @@ template <class Real> struct SpreadPatches {
     };
     for (int distance = 0; distance <= plan.radius; ++distance) {
       PerLane<Real> pair;
-      Worker::each([&](int l) { pair[l] = at(centre + l - distance) + at(centre + l + distance); });
+      each_lane([&](int l) { pair[l] = at(centre + l - distance) + at(centre + l + distance); });
       const Shares here = shares[distance];
       for_each_row([&](int row) {
         const Real share = here.to_row[row];
-        Worker::each([&](int l) { sums[row][l] = std::fma(share, pair[l], sums[row][l]); });
+        each_lane([&](int l) { sums[row][l] = std::fma(share, pair[l], sums[row][l]); });
       });
     }
   }

@@ -8,8 +8,7 @@ namespace exabragg::response {
 
 /// Multiplies each value by 1 + error × g, or by 0 if that is negative.
 EXABRAGG_INLINE void perturb(const Words& words, double error, PerLane<double>& values) {
-  Worker::each(
-      [&](int l) { values[l] *= greater(1 + error * normal(words.a[l], words.b[l]), 0.0); });
+  each_lane([&](int l) { values[l] *= greater(1 + error * normal(words.a[l], words.b[l]), 0.0); });
 }
 
 /// Flicker, counting and calibration.
@@ -32,10 +31,11 @@ EXABRAGG_INLINE void detect(const Frame& frame, const PerLane<std::int64_t>& pix
 EXABRAGG_INLINE void read_out(const Frame& frame, const PerLane<std::int64_t>& pixels,
                               PerLane<double>& values) {
   const Noise& noise = frame.noise;
-  Worker::each([&](int l) { values[l] = noise.gain * values[l] + noise.offset; });
-  if (noise.read_noise > 0 || any_lane([&](int l) { return values[l] != std::floor(values[l]); })) {
+  each_lane([&](int l) { values[l] = noise.gain * values[l] + noise.offset; });
+  if (noise.read_noise > 0 ||
+      any_in_thread([&](int l) { return values[l] != std::floor(values[l]); })) {
     const Words words = Stream{noise.seed, frame.number, pixels}.draw(read_out_draw);
-    Worker::each([&](int l) {
+    each_lane([&](int l) {
       // Of 21 bits, so that adding it to a whole count is exact.
       const double dither = (static_cast<std::int32_t>(words.c[l] >> 12) + 0.5) * 0x1p-20;
       values[l] =
@@ -43,7 +43,7 @@ EXABRAGG_INLINE void read_out(const Frame& frame, const PerLane<std::int64_t>& p
     });
   }
   const auto saturation = static_cast<double>(noise.saturation);
-  Worker::each([&](int l) { values[l] = lesser(greater(values[l], 0.0), saturation); });
+  each_lane([&](int l) { values[l] = lesser(greater(values[l], 0.0), saturation); });
 }
 
 } // namespace exabragg::response

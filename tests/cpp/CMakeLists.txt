@@ -5,12 +5,14 @@ if(NOT Catch2_FOUND)
 endif()
 
 # These see Kokkos, and so go through a GPU's compiler.
-add_library(exabragg_kernel_tests OBJECT EXCLUDE_FROM_ALL allocation_log.cpp ../../examples/cpp/rectangle.cpp)
+add_library(exabragg_kernel_tests OBJECT EXCLUDE_FROM_ALL allocation_log.cpp worker_probes.cpp
+                                                          ../../examples/cpp/rectangle.cpp)
 target_link_libraries(exabragg_kernel_tests PRIVATE exabragg_kernel_options)
 
 add_executable(
   exabragg_tests EXCLUDE_FROM_ALL
   $<TARGET_OBJECTS:exabragg_kernel_tests>
+  heap.cpp
   main.cpp
   shots.cpp
   test_culling.cpp
@@ -20,6 +22,7 @@ add_executable(
   test_noise.cpp
   test_physics.cpp
   test_policies.cpp
-  test_simulator.cpp)
+  test_simulator.cpp
+  test_worker.cpp)
 target_link_libraries(exabragg_tests PRIVATE Catch2::Catch2 HDF5::HDF5 exabragg exabragg_io)
 target_compile_options(exabragg_tests PRIVATE -O0) # Quicker to compile than to optimise and run.

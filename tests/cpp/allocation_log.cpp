@@ -3,12 +3,8 @@
 #include "simtbx/device/kokkos.hpp"
 #include "simtbx/device/runtime.hpp"
 
-#include <atomic>
-#include <cstdlib>
-
 namespace {
 
-std::atomic<std::size_t> heap_total{0};
 AllocationLog* current = nullptr;
 
 void note_view(Kokkos_Profiling_SpaceHandle /*space*/, const char* label, const void* /*address*/,
@@ -22,26 +18,10 @@ void set_callback(Kokkos_Profiling_allocateDataFunction callback) {
 
 } // namespace
 
-#ifndef __CUDA_ARCH__
-void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
-  heap_total += bytes;
-  return std::malloc(bytes == 0 ? 1 : bytes);
-}
-void* operator new(std::size_t bytes) {
-  if (void* memory = operator new(bytes, std::nothrow)) {
-    return memory;
-  }
-  throw std::bad_alloc();
-}
-// Out of line, or the compiler sees free() of what `new` gave, and warns.
-__attribute__((noinline)) void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, std::size_t /*bytes*/) noexcept { operator delete(memory); }
-#endif
-
 AllocationLog::AllocationLog() {
   current = this;
   set_callback(note_view);
-  heap_before_ = heap_total;
+  heap_before_ = heap_bytes_so_far();
 }
 
 AllocationLog::~AllocationLog() {
@@ -49,4 +29,4 @@ AllocationLog::~AllocationLog() {
   current = nullptr;
 }
 
-std::size_t AllocationLog::heap_bytes() const { return heap_total - heap_before_; }
+std::size_t AllocationLog::heap_bytes() const { return heap_bytes_so_far() - heap_before_; }

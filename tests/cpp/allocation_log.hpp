@@ -5,6 +5,9 @@
 #include <map>
 #include <string>
 
+/// The sum of all sizes that the program has asked of `new`.
+std::size_t heap_bytes_so_far();
+
 class AllocationLog {
 public:
   AllocationLog();

@@ -1,0 +1,42 @@
+// What the compiler of a GPU's vendor changes. Each header in vendors/ is empty unless its compiler
+// is at work, and nothing outside that folder names a vendor. None of this needs Kokkos.
+//
+// A vendor's header gives the namespace `vendor`, with the members that `cpu` has below. It may
+// also define these macros:
+//   EXABRAGG_INLINE      marks a function for both the host and the device.
+//   EXABRAGG_GPU_CODE    is defined while code for the device is being compiled.
+//   EXABRAGG_INTRINSICS  says that `vendor` has faster forms of some elementary functions.
+//   EXABRAGG_WARP        says that `vendor::Warp` can take the place of a Kokkos team.
+#pragma once
+
+#include "simtbx/device/vendors/amd.hpp"
+#include "simtbx/device/vendors/intel.hpp"
+#include "simtbx/device/vendors/nvidia.hpp"
+#include "simtbx/model/limits.hpp"
+
+#include <string>
+
+#ifndef EXABRAGG_INLINE
+#define EXABRAGG_INLINE inline __attribute__((always_inline))
+#endif
+
+#ifndef EXABRAGG_HAS_VENDOR
+namespace exabragg::device {
+namespace cpu {
+
+/// How many lanes a worker has, unless the build chooses another number.
+inline constexpr int usual_lanes = 16;
+
+/// The second number of Kokkos::LaunchBounds, for a team whose threads want so many registers.
+constexpr unsigned least_occupancy(int /*threads*/, int /*registers*/) { return 0; }
+
+/// The number by which DLPack knows the device of a Kokkos execution space.
+int ordinal(const auto& /*space*/) { return 0; }
+std::string name(const auto& /*space*/) { return "CPU"; }
+/// The bytes that can still be allocated, when exabragg holds `held` of them.
+double free_bytes(const auto& /*space*/, double /*held*/) { return limits::host_memory_bytes(); }
+
+} // namespace cpu
+namespace vendor = cpu;
+} // namespace exabragg::device
+#endif
