@@ -39,8 +39,10 @@ def _facts(job: Job, exact: bool) -> Iterator[tuple[str, str]]:
     yield "detector", _detector(job.detector, shot.beam)
     yield "sensor", _sensor(job.detector, shot.beam)
     yield "pixels", "all" if job.whitelist is None else f"{len(job.whitelist):,} listed"
-    if job.amplitudes is not None:
-        yield "amplitudes", _amplitudes(job.amplitudes)
+    structures = job.shots.plan.structures
+    if (amplitudes := structures[shot.structure]) is not None:
+        which = f"structure {shot.structure} of 0 to {len(structures) - 1}: "
+        yield "amplitudes", (which if len(structures) > 1 else "") + _amplitudes(amplitudes)
     yield from _scatterers(shot)
     limit = "" if shot.d_min_A is None else f", crystals to {shot.d_min_A:g} Å"
     yield "sampling", f"{shot.oversample} x {shot.oversample} sub-pixels{limit}"
@@ -64,9 +66,13 @@ def _scatterers(shot: Shot) -> Iterator[tuple[str, str]]:
 def _beam(beam: Beam) -> str:
     energies = _model.EV_TIMES_A / beam.wavelengths_A
     span = f" from {energies.min():.6g} to {energies.max():.6g} eV" if np.ptp(energies) else ""
+    sources = len(beam._sources()[0])
+    if beam.divergence_mrad is not None:
+        fan = _some(sources // len(energies), "direction")
+        span += f" ({fan} over {_list(beam.divergence_mrad)} mrad)"
     return (
         f"{beam.mean_energy_eV:.6g} eV ({beam._mean_wavelength_A:.5g} Å), "
-        f"{_some(len(energies), 'source')}{span}, {beam.fluence_per_m2:.4g} photons/m², "
+        f"{_some(sources, 'source')}{span}, {beam.fluence_per_m2:.4g} photons/m², "
         f"Kahn factor {beam.kahn_factor:.3g}"
     )
 
@@ -117,8 +123,8 @@ def _memory(job: Job, exact: bool) -> str:
         if job.tables.noise and job.tables.noise.point_spread:
             margin = "; and the point spread's margin round the listed pixels"
         needs["the pixel list"] = job.whitelist.pixels.nbytes
-    if job.amplitudes is not None:
-        needs["amplitudes"] = job.amplitudes._native.size_bytes()
+    if structures := [each for each in job.shots.plan.structures if each is not None]:
+        needs["amplitudes"] = sum(each._native.size_bytes() for each in structures)
     parts = (f"{size / 1e6:,.1f} MB for {what}" for what, size in needs.items())
     return f"about {sum(needs.values()) / 1e6:,.1f} MB: {', '.join(parts)}{margin}"
 

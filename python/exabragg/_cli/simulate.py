@@ -29,6 +29,7 @@ from exabragg._native._model import InputError
 from exabragg._simulation.series.simulator import PlanSimulator
 from exabragg._simulation.shot import Shot
 from exabragg._simulation.simulator import Simulator
+from exabragg._simulation.slips import DarkImages
 from exabragg._simulation.view import view
 
 _REPORT_VERSION = 1
@@ -150,6 +151,9 @@ def _simulate_image(call: argparse.Namespace, writer: ImageWriter, extras: _Extr
     shot = request.job.shot(0)
     result = simulator._render(shot)
     values = np.asarray(result)
+    dark = DarkImages()
+    dark.see(shot, values)
+    dark.warn_if_dark()
     truth.take_only(shot)
     with signals.uninterrupted():
         writer.write_image(shot, values, truth.add_tables)

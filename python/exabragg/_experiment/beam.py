@@ -16,7 +16,7 @@ from exabragg._base.checks import (
 )
 from exabragg._base.values import Floats, instance, number, numbers
 from exabragg._experiment.borrowed import Borrower
-from exabragg._experiment.spectrum import ENERGIES_EV, Spectrum
+from exabragg._experiment.spectrum import Spectrum, checked_energy
 from exabragg._native import _model
 from exabragg._native._model import InputError
 
@@ -166,8 +166,7 @@ def _channels(
     if wavelengths_A is None:
         refuse_unused("beam", f"with {given}: it belongs to wavelengths_A", weights=weights)
         if energy_eV is not None:
-            energy = number_within("beam.energy_eV", energy_eV, *ENERGIES_EV)
-            wavelengths_A = [_model.EV_TIMES_A / energy]
+            wavelengths_A = [_model.EV_TIMES_A / checked_energy("beam.energy_eV", energy_eV)]
         elif wavelength_A is not None:
             wavelengths_A = [number_within("beam.wavelength_A", wavelength_A, 1e-3, 1e3)]
         else:

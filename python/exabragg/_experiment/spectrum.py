@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exabragg._base.checks import checked_seed, integer_within, number_within
-from exabragg._base.values import Floats, PathLike, Value, note, numbers
+from exabragg._base.values import Floats, PathLike, Value, note, number, numbers
 from exabragg._formats.tables import read_table
 from exabragg._native._model import InputError
 
@@ -30,7 +30,7 @@ class Spectrum(Value):
         if not (np.all(self.weights >= 0) and 0 < self.weights.sum() < np.inf):
             raise InputError(f"{_KEY}.weights: give finite numbers from 0 up, not all of them 0")
         for energy in (self.energies_eV.min(), self.energies_eV.max()):
-            number_within(f"{_KEY}.energies_eV", energy, *ENERGIES_EV)
+            checked_energy(f"{_KEY}.energies_eV", energy)
         self._native = None
 
     @classmethod
@@ -109,7 +109,7 @@ class Spectrum(Value):
             raise InputError(f"{_KEY}: to rebin, give channel_width_eV, channels or both")
         edges, below = self._cumulative()
         if energy_eV is not None:
-            middle = number_within(f"{_KEY}.energy_eV", energy_eV, *ENERGIES_EV)
+            middle = checked_energy(f"{_KEY}.energy_eV", energy_eV)
         elif channel_width_eV is None or channels is None:
             middle = (edges[0] + edges[-1]) / 2
         else:
@@ -133,6 +133,13 @@ class Spectrum(Value):
         padded = np.pad(centres, 1, "reflect", reflect_type="odd")
         below = np.append(0, np.bincount(channel, self.weights).cumsum())
         return (padded[1:] + padded[:-1]) / 2, below
+
+
+def checked_energy(key: str, energy_eV: float) -> float:
+    given = number(key, energy_eV)
+    if 1 <= given < ENERGIES_EV[0]:
+        raise InputError(f"{key} = {given:g}: give eV, so that {given:g} keV is {1000 * given:g}")
+    return number_within(key, given, *ENERGIES_EV)
 
 
 def read_spectra(path: PathLike, column: int | None) -> tuple[Floats, Floats]:
@@ -167,7 +174,7 @@ def _grid(span: float, channels: int | None, width: float | None) -> tuple[Float
 def _envelope(
     energy: float, bandwidth: float, channels: int | None, width: float | None
 ) -> tuple[Floats, Floats, float]:
-    energy = number_within(f"{_KEY}.energy_eV", energy, *ENERGIES_EV)
+    energy = checked_energy(f"{_KEY}.energy_eV", energy)
     bandwidth = number_within(f"{_KEY}.bandwidth_eV", bandwidth, 1e-6, energy / 2)
     offsets, width = _grid(3 * bandwidth, channels, width)
     exponents = (2 * offsets / bandwidth) ** 2

@@ -6,6 +6,7 @@ bandwidth or a mosaic adds is not counted, so the estimates err on the fine side
 """
 
 import math
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -63,12 +64,13 @@ class Sampling:
             instance("scan", shot.scan, Scan)
         counts = [shot.oversample, 1 if shot.scan is None else shot.scan.steps]
         counts += [crystal.mosaic_domains or 1 for crystal in shot.lattices]
+        given = shot
         if any(isinstance(count, str) for count in counts):
             shot = self._with_enough(shot)
         # A loop over orientations and spectra pays for the check once.
         settings = _settings(shot)
         if settings != self._last_checked:
-            self._warn_if_coarse(shot)
+            self._warn_if_coarse(shot, given)
             self._last_checked = settings
         return shot
 
@@ -89,25 +91,43 @@ class Sampling:
             lattices.append(crystal)
         return replace(shot, scan=scan, lattices=tuple(lattices))
 
-    def _warn_if_coarse(self, shot: Shot) -> None:
+    def _warn_if_coarse(self, shot: Shot, given: Shot) -> None:
+        """`given` is the shot before its "auto"s were settled."""
         oversample = int(count_or_auto("sampling.oversample", shot.oversample, MOST_OVERSAMPLE))
-        for crystal, blur in zip(shot.lattices, self._blurs(shot), strict=True):
+        blurs = self._blurs(shot)
+        all_domains = sum(len(crystal.mosaic_rotations) for crystal in shot.lattices)
+        for crystal, asked, blur in zip(shot.lattices, given.lattices, blurs, strict=True):
             domains = "mosaic_rotations" if crystal.mosaic_domains is None else "mosaic_domains"
-            for key, used, least in (
-                ("sampling.oversample", oversample, blur.pixel / _COARSEST_STEP),
-                ("scan.steps", _steps(shot), blur.scan / _COARSEST_STEP),
+            for key, count, used, least, most in (
+                (
+                    "sampling.oversample",
+                    given.oversample,
+                    oversample,
+                    blur.pixel / _COARSEST_STEP,
+                    MOST_OVERSAMPLE,
+                ),
+                (
+                    "scan.steps",
+                    given.scan and given.scan.steps,
+                    _steps(shot),
+                    blur.scan / _COARSEST_STEP,
+                    MOST_ORIENTATIONS // all_domains,
+                ),
                 (
                     f"crystal.{domains}",
+                    asked.mosaic_domains,
                     len(crystal.mosaic_rotations),
                     blur.domains(_COARSEST_SCATTER),
+                    MOST_ORIENTATIONS // (_steps(shot) * len(blurs)),
                 ),
             ):
                 if used < least and key not in self._warned:
                     self._warned.add(key)
-                    auto = "" if key.endswith("rotations") else ', or "auto"'
+                    picked = ', the most that "auto" picks here' if count == "auto" else ""
                     warn(
-                        f"sampling is too coarse for the spots: {key} has {used}, so single spots "
-                        f"may be too bright or too faint; give at least {math.ceil(least)}{auto}"
+                        f"sampling is too coarse for the spots: {key} has {used}{picked}, so "
+                        "single spots may be too bright or too faint; "
+                        + _remedy(key, count, math.ceil(least), most)
                     )
 
     def _blurs(self, shot: Shot) -> list[_Blur]:
@@ -160,6 +180,15 @@ class Sampling:
         distances = np.linalg.norm(nearest, axis=1).clip(min=1e-6)
         angle = (np.linalg.norm(layout.steps_mm, axis=2).max(axis=1) / distances).max()
         return float(angle), unit(self._corners_mm - point_mm)
+
+
+def _remedy(key: str, given: object, least: int, most: int) -> str:
+    """Names only a count that is allowed, and "auto" only where it would pick enough."""
+    if least > most:
+        return f"it would take {least}, over the limit of {most}: give smaller domains"
+    by_auto = _MOST_AUTO.get(re.split(r"[._]", key)[-1], 0)
+    auto = ', or "auto"' if given != "auto" and least <= by_auto else ""
+    return f"give at least {least}{auto}"
 
 
 def _picked(name: str, enough: float) -> int:

@@ -19,6 +19,7 @@ from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._native._model import InputError
 from exabragg._simulation.sampling import Sampling
 from exabragg._simulation.shot import Shot, listed
+from exabragg._simulation.slips import Slips
 from exabragg._simulation.whitelist import Whitelist
 
 if TYPE_CHECKING:
@@ -95,6 +96,7 @@ class Simulator:
         pixels = None if policy is None else instance("policy", policy, Whitelist).pixels
         self._shape = detector.shape if pixels is None else pixels.shape
         self._sampling = Sampling(detector, amplitudes)
+        self._slips = Slips(amplitudes)
         self._native = _render.Simulator(
             detector._native, None if amplitudes is None else amplitudes._native, pixels, exact
         )
@@ -165,6 +167,8 @@ class Simulator:
         return Result(values, self._shape, seconds)
 
     def _render(self, shot: Shot) -> Result:
+        if not shot.sampling_settled:
+            self._slips.check(shot)
         shot = self._sampling.settle(shot)
         values, seconds = self._native.render(shot.native(self._detector))
         return Result(values, self._shape, seconds)

@@ -13,6 +13,7 @@ from exabragg._datasets.output.writer import Encoded, SeriesWriter
 from exabragg._datasets.truth.records import Records
 from exabragg._simulation.shot import Shot
 from exabragg._simulation.simulator import Result, Simulator
+from exabragg._simulation.slips import DarkImages
 
 _AHEAD_BYTES = 1.5e9
 # Fewer than the results that a simulator keeps for reuse, so that a shot allocates none.
@@ -46,6 +47,7 @@ class Pipeline(Generic[Encoded]):
         self._writer = writer
         self._records = records
         self._ahead = ahead
+        self._dark = DarkImages()
         self._pending: deque[Future[Frame[Encoded]]] = deque()
         self._renderer = ThreadPoolExecutor(1, "exabragg-render")
         self._encoders = ThreadPoolExecutor(ahead, "exabragg-encode")
@@ -59,7 +61,9 @@ class Pipeline(Generic[Encoded]):
             while not wait([pending[0]], _POLL_SECONDS).done:
                 yield None
             yield pending.popleft().result()
+            self._dark.warn_if_certain()
             pending.extend(islice(started, 1))
+        self._dark.warn_if_dark()
 
     def close(self) -> None:
         """Drops the frames that have not been started, and waits a little for the rest.
@@ -81,5 +85,7 @@ class Pipeline(Generic[Encoded]):
 
     def _finish(self, number: int, rendering: Future[tuple[Shot, Result]]) -> Frame[Encoded]:
         shot, result = rendering.result()
-        encoded = self._writer.encode(shot, np.asarray(result))
+        values = np.asarray(result)
+        self._dark.see(shot, values)
+        encoded = self._writer.encode(shot, values)
         return Frame(number, shot, encoded, self._records.encode(shot), result.render_seconds)

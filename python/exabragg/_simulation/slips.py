@@ -1,0 +1,148 @@
+"""Warnings of experiments that can be rendered, but that nobody would mean."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exabragg._base.values import instance, warn
+from exabragg._experiment.beam import Beam
+from exabragg._experiment.crystal import Crystal
+from exabragg._experiment.structure_factors import StructureFactors
+from exabragg._native import _model
+from exabragg._simulation.shot import Shot
+
+_LOWEST_EV, _HIGHEST_EV = 200, 1e6
+"""Diffraction is done between these, and its energies in keV are numbers below the first."""
+_EDGE_TOLERANCE, _ANGLE_TOLERANCE_DEG = 0.1, 5
+"""Crystals of one structure differ by a few per cent at most."""
+_LONGEST_PATH_UM, _LONGEST_PATH_IN_WIDTHS = 1000, 20
+_DARK_FRAMES = 20
+
+
+class Slips:
+    """Warns once of each kind of slip in the shots that use these amplitudes."""
+
+    def __init__(self, amplitudes: StructureFactors | None) -> None:
+        self._unit_cell = None if amplitudes is None else amplitudes.unit_cell
+        self._warned: set[str] = set()
+
+    def check(self, shot: Shot) -> None:
+        """It runs for every shot, so it keeps to plain numbers, which are quicker than arrays."""
+        beam = instance("beam", shot.beam, Beam)
+        self._warn_once("energy", _wrong_energy(beam))
+        self._warn_once("volume", _wrong_volume(beam, shot.lattices))
+        if self._unit_cell is not None:
+            for crystal in shot.lattices:
+                self._warn_once("cell", _wrong_cell(crystal, self._unit_cell))
+
+    def _warn_once(self, kind: str, message: str | None) -> None:
+        if message is not None and kind not in self._warned:
+            self._warned.add(kind)
+            warn(message)
+
+
+def _wrong_energy(beam: Beam) -> str | None:
+    for end in (0, -1):
+        wavelength_A = beam.wavelengths_A.item(end)
+        energy_eV = _model.EV_TIMES_A / wavelength_A
+        if not _LOWEST_EV <= energy_eV <= _HIGHEST_EV:
+            found = f"the beam has photons of {energy_eV:.6g} eV ({wavelength_A:.4g} Å)"
+            if energy_eV > _HIGHEST_EV:
+                return f"{found}, far beyond X-rays: give energies in eV, and wavelengths in Å"
+            return (
+                f"{found}, too soft for diffraction: give wavelengths in Å, and energies in eV, "
+                f"so that {energy_eV:.6g} keV is energy_eV = {1000 * energy_eV:.6g}"
+            )
+    return None
+
+
+def _wrong_volume(beam: Beam, lattices: tuple[Crystal, ...]) -> str | None:
+    if beam.spot_size_um is None:
+        return None
+    width, height = beam.spot_size_um.tolist()
+    longest_um = max(_LONGEST_PATH_UM, _LONGEST_PATH_IN_WIDTHS * min(width, height))
+    volume = max((crystal.illuminated_volume_um3 or 0 for crystal in lattices), default=0)
+    if volume <= width * height * longest_um:
+        return None
+    return (
+        f"crystal.illuminated_volume_um3 = {volume:g} would be {volume / width / height / 1e3:.3g} "
+        f"mm of crystal along a beam of {width:g} x {height:g} µm, so the spots are too bright: "
+        f"give only the part in the beam, which is {width * height:g} µm² times its thickness"
+    )
+
+
+def _wrong_cell(crystal: Crystal, expected: tuple[float, ...]) -> str | None:
+    a, b, c = crystal._cell.tolist()
+    found = [math.hypot(*edge) for edge in (a, b, c)]
+    for u, v in ((b, c), (a, c), (a, b)):
+        cosine = (u[0] * v[0] + u[1] * v[1] + u[2] * v[2]) / (math.hypot(*u) * math.hypot(*v))
+        found.append(math.degrees(math.acos(cosine)))
+    if all(
+        abs(found[i] / expected[i] - 1) <= _EDGE_TOLERANCE
+        and abs(found[i + 3] - expected[i + 3]) <= _ANGLE_TOLERANCE_DEG
+        for i in range(3)
+    ):
+        return None
+    cells = [f"[{', '.join(f'{value:.6g}' for value in cell)}]" for cell in (found, expected)]
+    return (
+        f"the crystal's cell {cells[0]} is far from that of the amplitudes, so they belong to "
+        f"another crystal or setting: give crystal.unit_cell = {cells[1]}, or other amplitudes"
+    )
+
+
+class DarkImages:
+    """Warns if no photon is in any of a run's first images. Shots that are blank do not count."""
+
+    def __init__(self) -> None:
+        self._dark: list[Shot] = []
+        self._settled = False
+
+    def see(self, shot: Shot, values: NDArray[Any]) -> None:
+        """Any thread may call this."""
+        if not self._settled and values.size and (shot.lattices or shot.backgrounds):
+            if _is_dark(shot, values):
+                self._dark.append(shot)
+            else:
+                self._settled = True
+
+    def warn_if_certain(self) -> None:
+        """For a series that goes on: a few frames of a thin slice or a small cell may be dark."""
+        if len(self._dark) >= _DARK_FRAMES:
+            self.warn_if_dark()
+
+    def warn_if_dark(self) -> None:
+        if self._dark and not self._settled:
+            self._settled = True
+            shot, count = self._dark[0], len(self._dark)
+            which = "the image has" if count == 1 else f"the first {count} images have"
+            noisy = shot.noise is not None and shot.noise.read_noise > 0
+            warn(f"{which} no photon{' above the read noise' if noisy else ''}: {remedy(shot)}")
+
+
+def _is_dark(shot: Shot, values: NDArray[Any]) -> bool:
+    noise = shot.noise
+    if noise is None:
+        return bool(values.sum(dtype=np.float64) < 1)
+    rounded = noise.offset + 0.5
+    if values.max() > rounded + 7 * noise.read_noise:
+        return False
+    measured = values >= 0
+    excess = values.sum(where=measured, dtype=np.float64) - rounded * measured.sum()
+    return bool(excess <= noise.read_noise / 2 * measured.sum())
+
+
+def remedy(shot: Shot) -> str:
+    """The likeliest reason that a shot has no photon."""
+    if shot.beam.fluence_per_m2 * 1e-12 < 1:
+        return (
+            f"the beam has {shot.beam.fluence_per_m2:.3g} photons/m²; raise beam.photons or "
+            "beam.fluence_per_m2"
+        )
+    if any(each.illuminated_volume_um3 is None and each.scale == 1 for each in shot.lattices):
+        return "only one mosaic domain is in the beam; give crystal.illuminated_volume_um3"
+    return (
+        "see that the beam and the sample are strong enough, and that the pixels lie outside the "
+        "beamstop's shadow and within the resolution; `exabragg check` prints what was understood"
+    )
