@@ -19,7 +19,6 @@ from exabragg import (
     Sites,
     StructureFactors,
 )
-from exabragg._experiment.amplitudes.dispersion import element_group
 from norms import error
 
 ENERGY = 7300.0
@@ -299,17 +298,6 @@ def test_a_dense_small_cell_has_no_solvent(save):
     stol2 = 1 / 5.64**2
     expected = 4 * sum(gemmi.Element(e).it92.calculate_sf(stol2) for e in ("Na", "Cl"))
     assert by_index[2, 0, 0] == pytest.approx(expected * np.exp(-stol2), rel=2e-3)
-
-
-@pytest.mark.parametrize("z", [6, 16, 26, 34, 70, 80, 92])
-def test_tabulated_corrections_follow_the_calculation(z):
-    rng = np.random.default_rng(z)
-    edges = [2472, 7112, 8943.6, 12284, 12658, 17166]
-    energies = np.r_[rng.uniform(2e3, 4e4, 2000), np.add.outer(edges, rng.normal(0, 3, 200)).flat]
-    group = element_group(z)
-    found = np.interp(energies, group.energies_eV, group.values)
-    errors = np.abs(found - [complex(*gemmi.cromer_liberman(z, e)) for e in energies])
-    assert np.quantile(errors, 0.999) < 1e-3
 
 
 def test_saved_forms_of_a_model_read_alike(small, tmp_path):

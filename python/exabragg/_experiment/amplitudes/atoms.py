@@ -9,12 +9,8 @@ from numpy.typing import ArrayLike
 
 from exabragg._base.symmetry import Symmetry
 from exabragg._base.values import Floats, PathLike, note, warn
-from exabragg._experiment.amplitudes.dispersion import (
-    CALCULATED_ELEMENTS,
-    Group,
-    Sites,
-    element_group,
-)
+from exabragg._experiment.amplitudes.dispersion import Group, Sites, element_group
+from exabragg._experiment.amplitudes.free_atoms import CALCULATED_ELEMENTS
 from exabragg._formats.reflection_files import CIF_BLOCK, cif_document, reading, text_of
 from exabragg._formats.tables import existing_file
 from exabragg._native import _model

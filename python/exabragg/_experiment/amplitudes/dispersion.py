@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from exabragg._base.values import Floats, PathLike, Value, note, numbers, warn
+from exabragg._experiment.amplitudes.free_atoms import corrections
 from exabragg._formats.tables import Table, read_table
 from exabragg._native import _model
 from exabragg._native._model import InputError
 
-CALCULATED_ELEMENTS = range(3, 93)
 _KEY = "structure_factors.sites"
 _NO_VALUE = -9999
 
@@ -44,27 +44,7 @@ class Group:
 
 @functools.cache
 def element_group(z: int) -> Group:
-    """Cromer and Liberman's values, on a grid halved until it is linear to 0.001 electrons."""
-
-    def calculate(energies: Floats) -> NDArray[np.complex128]:
-        return np.array([complex(*gemmi.cromer_liberman(z, e)) for e in energies.tolist()])
-
-    # From gold up, the calculation has wide false poles above the K edge.
-    energies = np.geomspace(200, 300e3 if z < 79 else 80e3, 6000)
-    values = calculate(energies)
-    coarse = np.arange(len(energies) - 1)
-    while len(coarse):
-        middles = (energies[coarse] + energies[coarse + 1]) / 2
-        found = calculate(middles)
-        errors = np.abs(found - (values[coarse] + values[coarse + 1]) / 2)
-        # At an edge, f" jumps and f' has a logarithmic pole: there the halving ends at 0.1 ppm.
-        again = (errors > 5e-4) & (middles - energies[coarse] > 1e-7 * middles)
-        halves = (coarse + np.arange(len(coarse)))[again]
-        energies = np.insert(energies, coarse + 1, middles)
-        values = np.insert(values, coarse + 1, found)
-        coarse = np.column_stack([halves, halves + 1]).ravel()
-    finite = np.abs(values) < 900
-    return Group(gemmi.Element(z).name, energies[finite], values[finite])
+    return Group(gemmi.Element(z).name, *corrections(z))
 
 
 class Sites(Value):
