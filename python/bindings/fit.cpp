@@ -6,6 +6,8 @@
 #include "python/bindings/rendering.hpp"
 #include "simtbx/fit/fit.hpp"
 
+#include <cstddef>
+
 namespace py = pybind11;
 using namespace py::literals;
 
@@ -48,19 +50,59 @@ make_fit(const Detector& detector, const std::shared_ptr<StructureFactors>& ampl
           read_noise_photons, planes, {std::move(groups), std::move(energies_eV)}, mode_of(exact)});
 }
 
+struct Field {
+  const char* name;
+  const char* format;
+  std::size_t offset;
+};
+
+/// Describes a struct to NumPy, so that Python reaches its members by name.
+template <class Struct> py::dtype dtype_of(std::initializer_list<Field> fields) {
+  py::list names;
+  py::list formats;
+  py::list offsets;
+  for (const Field& field : fields) {
+    names.append(field.name);
+    formats.append(field.format);
+    offsets.append(field.offset);
+  }
+  return {names, formats, offsets, sizeof(Struct)};
+}
+
+py::dtype shot_parameters_dtype() {
+  using Row = fit::ShotParameters;
+  return dtype_of<Row>({{"cell", "(3,3)f8", offsetof(Row, cell)},
+                        {"log_domain_size", "(3,)f8", offsetof(Row, log_domain_size)},
+                        {"log_mosaic_spread", "f8", offsetof(Row, log_mosaic_spread)},
+                        {"log_scale", "f8", offsetof(Row, log_scale)},
+                        {"b_factor_A2", "f8", offsetof(Row, b_factor_A2)}});
+}
+
 py::array scores(Fit& fit, const Arrays& parameters) {
-  std::vector<fit::BoxScore> all;
+  using Row = fit::BoxScore;
+  std::vector<Row> all;
   {
     const ReleasedGil released;
     all = fit.scores(lists_of<fit::Parameters>(parameters));
   }
-  return Array<double>({all.size(), sizeof(fit::BoxScore) / sizeof(double)},
-                       reinterpret_cast<const double*>(all.data()));
+  const py::dtype type = dtype_of<Row>({{"loss", "f8", offsetof(Row, loss)},
+                                        {"pixels", "f8", offsetof(Row, pixels)},
+                                        {"plane", "(3,)f8", offsetof(Row, plane)}});
+  return {type, std::array{all.size()}, all.data()};
+}
+
+Crystal updated_lattice(const Crystal& start, const Array<double>& parameters) {
+  Crystal now = start;
+  fit::update_lattice(now, start, copy_records<fit::ShotParameters>(parameters).at(0));
+  return now;
 }
 
 } // namespace
 
 void bind_fitting(py::module_& module) {
+  module.attr("SHOT_PARAMETERS") = shot_parameters_dtype();
+  module.def("updated_lattice", &updated_lattice, "start"_a, "parameters"_a,
+             "The crystal that one row of SHOT_PARAMETERS, viewed as float64, makes of `start`.");
   py::class_<Fit>(module, "Fit", "Stills whose shoeboxes stay on the device.")
       .def(py::init(&make_fit), "detector"_a, "amplitudes"_a, "observations"_a,
            "read_noise_photons"_a, "planes"_a, "groups"_a, "energies_eV"_a, "exact"_a)
@@ -95,7 +137,7 @@ void bind_fitting(py::module_& module) {
           "parameters"_a, "slopes"_a, "gradients"_a.noconvert(), WithoutGil(),
           "Fills the gradients, for a loss with these slopes by the images.")
       .def("policy_bytes", &Fit::policy_bytes, "The memory of the images, with their indices.")
-      .def("scores", scores, "parameters"_a, "For each box: loss, pixels, plane and gradients.")
+      .def("scores", scores, "parameters"_a, "A record for each box: loss, pixels and plane.")
       .def(
           "mask_boxes",
           [](Fit& fit, const Array<std::uint8_t>& masked) {

@@ -63,7 +63,6 @@ void bind_frames(py::module_& module) {
 }
 
 void bind_description(py::module_& module) {
-  module.attr("FORMAT_VERSION") = format_version;
   py::class_<Readout>(module, "Readout", "How pixel values are to be understood.")
       .def(py::init<std::optional<std::int64_t>, std::optional<std::int64_t>, double>(),
            "lowest"_a = py::none(), "saturation"_a = py::none(), "gain"_a = 1.0);

@@ -1,6 +1,7 @@
 // exabragg._native._model: the validated host values. It does not link Kokkos, so it imports on a
 // login node that has no GPU driver.
 #include "python/bindings/casters.hpp"
+#include "simtbx/io/description.hpp"
 #include "simtbx/model/error.hpp"
 #include "simtbx/model/limits.hpp"
 #include "simtbx/model/shot.hpp"
@@ -16,6 +17,29 @@ namespace {
 template <class Value> Value validated(Value value) {
   validate(value);
   return value;
+}
+
+void bind_constants(py::module_& module) {
+  module.attr("EV_TIMES_A") = eV_times_A;
+  module.attr("GAUSS_WIDTH2") = gauss_width2;
+  module.attr("TOPHAT_RIM") = tophat_rim;
+  module.attr("HDF5_FORMAT_VERSION") = io::format_version;
+  module.attr("MOST_LATTICES") = limits::lattices;
+  module.attr("MOST_LAYERS") = limits::layers;
+  module.attr("MOST_ORIENTATIONS") = limits::orientations;
+  module.attr("MOST_OVERSAMPLE") = limits::oversample;
+  module.attr("MOST_SOURCES") = limits::sources;
+  module.attr("LARGEST_MILLER_INDEX") = limits::miller_index;
+  const auto ends = [](limits::Range range) { return py::make_tuple(range.low, range.high); };
+  module.attr("B_FACTOR_RANGE_A2") = ends(limits::b_factor_A2);
+  module.attr("CELL_EDGE_RANGE_A") = ends(limits::cell_edge_A);
+  module.attr("CELLS_RANGE") = ends(limits::cells);
+  module.attr("D_MIN_RANGE_A") = ends(limits::d_min_A);
+  module.attr("DOMAIN_SIZE_RANGE_A") = ends(limits::domain_size_A);
+  module.attr("FLUENCE_RANGE_PER_M2") = ends(limits::fluence_per_m2);
+  module.attr("POSITION_RANGE_MM") = ends(limits::position_mm);
+  module.attr("SCALE_RANGE") = ends(limits::scale);
+  module.attr("WAVELENGTH_RANGE_A") = ends(limits::wavelength_A);
 }
 
 void bind_detector(py::module_& module) {
@@ -46,7 +70,8 @@ void bind_crystal(py::module_& module) {
       .value("tophat", Shape::tophat)
       .finalize();
   py::class_<DomainSize>(module, "DomainSize", "A domain's lengths along three axes.")
-      .def(py::init<Vec3, Mat3>(), "lengths_A"_a, "axes"_a);
+      .def(py::init<Vec3, Mat3>(), "lengths_A"_a, "axes"_a)
+      .def_readonly("lengths_A", &DomainSize::lengths_A);
   py::class_<Diffuse>(module, "Diffuse", "Halos from correlated motion.")
       .def(py::init([](Vec3 gamma, Vec3 sigma, std::int64_t stencil, double scale,
                        const Array<double>& operators) {
@@ -62,6 +87,10 @@ void bind_crystal(py::module_& module) {
            }),
            "cell_A"_a, "cells"_a, "domain_size"_a, "shape"_a, "scale"_a, "b_factor_A2"_a,
            "mosaic_rotations"_a, "diffuse"_a)
+      .def_readonly("cells", &Crystal::cells)
+      .def_readonly("domain_size", &Crystal::domain_size)
+      .def_readonly("scale", &Crystal::scale)
+      .def_readonly("mosaic_rotations", &Crystal::mosaic_rotations)
       .def("spot_metric", &Crystal::spot_metric, "T in rho = |T delta|, by rows.")
       .def("cell_count", &Crystal::cell_count, "The number of cells in a domain.");
 }
@@ -166,13 +195,13 @@ PYBIND11_MODULE(_model, module) {
   auto& error = py::register_exception<InputError>(module, "InputError", PyExc_ValueError);
   error.attr("__module__") = "exabragg";
   error.doc() = "Wrong input. The message names the key, the value and the remedy.";
-  module.attr("EV_TIMES_A") = eV_times_A;
   module.def(
       "require_memory",
       [](std::string_view what, double bytes) {
         limits::require_memory(what, bytes, limits::host_memory_bytes());
       },
       "what"_a, "size_bytes"_a, "Refuse a size beyond the host's memory.");
+  python::bind_constants(module);
   python::bind_detector(module);
   python::bind_crystal(module);
   python::bind_structure_factors(module);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "policies/pixel_list.hpp"
+#include "simtbx/model/mosaic.hpp"
 #include "simtbx/render/stage.hpp"
 
 namespace exabragg::fit {
@@ -45,12 +46,5 @@ struct AdjointSums {
 /// Queues the kernels, with the last of the work's queues. The shots are stills.
 void accumulate_adjoint(const render::Work& work, const PixelList::Indexing& indexing,
                         const AdjointSums& sums);
-
-/// A rotation's axis times its angle.
-EXABRAGG_INLINE Vec3 turn_of(const Mat3& u) {
-  const Vec3 sines = 0.5 * Vec3{u.z.y - u.y.z, u.x.z - u.z.x, u.y.x - u.x.y};
-  const double sine = norm(sines);
-  return sine > 0 ? std::atan2(sine, (u.x.x + u.y.y + u.z.z - 1) / 2) / sine * sines : Vec3{};
-}
 
 } // namespace exabragg::fit

@@ -1,6 +1,7 @@
 #include "simtbx/fit/lattices.hpp"
 
 #include "simtbx/model/error.hpp"
+#include "simtbx/model/mosaic.hpp"
 
 #include <numbers>
 
@@ -17,31 +18,9 @@ Vec3 grown(Vec3 extent, Vec3 logs) {
   return {extent.x * std::exp(logs.x), extent.y * std::exp(logs.y), extent.z * std::exp(logs.z)};
 }
 
-/// The rotation whose angle is 1 + `growth` times that of `domain`.
-Mat3 widened(const Mat3& domain, double growth) {
-  const Vec3 turn = growth == 0 ? Vec3{} : turn_of(domain);
-  const double angle = norm(turn);
-  return angle > 0 ? rotation((1 / angle) * turn, growth * angle) * domain : domain;
-}
-
 } // namespace
 
-FittedLattices::FittedLattices(const Detector& detector, std::span<const Shot> shots,
-                               const render::Plan& plan) {
-  lattices_.reserve(std::span(plan.lattices).size_bytes());
-  orientations_.reserve(std::span(plan.orientations).size_bytes());
-  coarse_.reserve(std::span(plan.coarse).size_bytes());
-  clusters_.reserve(plan.orientations.size() * sizeof(render::Cluster));
-  halo_operators_.reserve(std::span(plan.halo_operators).size_bytes());
-  for (const Shot& shot : shots) {
-    const double deflection =
-        detector.greatest_deflection(unit(shot.beam.direction(0)), shot.detector_shift_mm);
-    entries_.push_back({shot.lattices[0], shot.lattices[0],
-                        deflection / std::ranges::min(shot.beam.wavelengths_A)});
-  }
-}
-
-void FittedLattices::Entry::update(const ShotParameters& parameters) {
+void update_lattice(Crystal& now, const Crystal& start, const ShotParameters& parameters) {
   now.a_A = parameters.cell.x;
   now.b_A = parameters.cell.y;
   now.c_A = parameters.cell.z;
@@ -63,6 +42,21 @@ void FittedLattices::Entry::update(const ShotParameters& parameters) {
   }
 }
 
+FittedLattices::FittedLattices(const Detector& detector, std::span<const Shot> shots,
+                               const render::Plan& plan) {
+  lattices_.reserve(std::span(plan.lattices).size_bytes());
+  orientations_.reserve(std::span(plan.orientations).size_bytes());
+  coarse_.reserve(std::span(plan.coarse).size_bytes());
+  clusters_.reserve(plan.orientations.size() * sizeof(render::Cluster));
+  halo_operators_.reserve(std::span(plan.halo_operators).size_bytes());
+  for (const Shot& shot : shots) {
+    const double deflection =
+        detector.greatest_deflection(unit(shot.beam.direction(0)), shot.detector_shift_mm);
+    entries_.push_back({shot.lattices[0], shot.lattices[0],
+                        deflection / std::ranges::min(shot.beam.wavelengths_A)});
+  }
+}
+
 void FittedLattices::replace(render::Scene& scene, std::size_t first,
                              std::span<const ShotParameters> parameters) {
   using render::CoarseOrientations;
@@ -74,7 +68,7 @@ void FittedLattices::replace(render::Scene& scene, std::size_t first,
   const std::size_t operators = plan_.halo_operators.size();
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     Entry& entry = entries_[first + i];
-    entry.update(parameters[i]);
+    update_lattice(entry.now, entry.start, parameters[i]);
     render::plan_lattice(plan_, entry.now, Scan{}, entry.q_max);
   }
   render::plan_coarse_orientations(plan_, orientations);

@@ -7,6 +7,10 @@
 
 namespace exabragg::fit {
 
+/// Makes `now`, which began as a copy of `start`, the crystal that `parameters` make of `start`.
+/// It reuses the memory of `now`. Throws InputError.
+void update_lattice(Crystal& now, const Crystal& start, const ShotParameters& parameters);
+
 class FittedLattices {
 public:
   /// Each shot is valid and has one lattice, and `plan` is theirs.
@@ -27,8 +31,6 @@ private:
   struct Entry {
     Crystal start, now;
     double q_max;
-
-    void update(const ShotParameters& parameters);
   };
 
   std::vector<Entry> entries_;

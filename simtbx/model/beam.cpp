@@ -47,12 +47,12 @@ void validate_directions(const Beam& beam) {
 void validate(const Beam& beam) {
   require_count("beam.wavelengths_A", beam.wavelengths_A.size(), 1, limits::sources);
   for (const double wavelength : beam.wavelengths_A) {
-    require_within("beam.wavelengths_A", wavelength, 1e-3, 1e3);
+    require_within("beam.wavelengths_A", wavelength, limits::wavelength_A);
   }
   if (!beam.weights.empty()) {
     validate_weights(beam);
   }
-  require_within("beam.fluence_per_m2", beam.fluence_per_m2, 0, 1e60);
+  require_within("beam.fluence_per_m2", beam.fluence_per_m2, limits::fluence_per_m2);
   require_within("beam.kahn_factor", beam.kahn_factor, 0, 1);
   require_direction("beam.polarization_axis", beam.polarization_axis);
   validate_directions(beam);

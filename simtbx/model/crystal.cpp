@@ -26,8 +26,9 @@ bool orthonormal(const Mat3& m, double tolerance) {
 
 void validate_cell(const Crystal& crystal) {
   const auto require_edge = [](std::string_view key, Vec3 edge) {
-    if (const double length = norm(edge); std::isnan(length) || length < 0.1 || length > 1e5) {
-      refuse(key, " = ", edge, ": give a cell vector from 0.1 to 100000 Å long");
+    const auto [low, high] = limits::cell_edge_A;
+    if (const double length = norm(edge); std::isnan(length) || length < low || length > high) {
+      refuse(key, " = ", edge, ": give a cell vector from ", low, " to ", high, " Å long");
     }
   };
   require_edge("crystal.a_A", crystal.a_A);
@@ -44,14 +45,14 @@ void validate_extent(const Crystal& crystal) {
     refuse("crystal.cells and crystal.domain_size_A: give one of the two");
   }
   if (crystal.cells) {
-    require_within("crystal.cells", *crystal.cells, 1, 1e7);
+    require_within("crystal.cells", *crystal.cells, limits::cells);
   }
   if (crystal.domain_size) {
     if (crystal.shape == Shape::square) {
       refuse("crystal.domain_size_A: the square shape counts cells along a, b and c; "
              "give crystal.cells or another shape");
     }
-    require_within("crystal.domain_size_A", crystal.domain_size->lengths_A, 1, 1e8);
+    require_within("crystal.domain_size_A", crystal.domain_size->lengths_A, limits::domain_size_A);
     if (const Mat3& axes = crystal.domain_size->axes; !orthonormal(unit_rows(axes), 0.01)) {
       refuse("crystal.domain_axes = ", axes.x, ", ", axes.y, ", ", axes.z,
              ": give three axes that are perpendicular, to within 0.01");
@@ -92,7 +93,7 @@ void validate(const Diffuse& diffuse) {
   require_within("diffuse.gamma_A", diffuse.gamma_A, 0, 1e6);
   require_within("diffuse.sigma_A", diffuse.sigma_A, 0, 1e3);
   require_within("diffuse.stencil", static_cast<double>(diffuse.stencil), 0, limits::stencil);
-  require_within("diffuse.scale", diffuse.scale, 0, 1e60);
+  require_within("diffuse.scale", diffuse.scale, limits::scale);
   require_count("diffuse.operators", diffuse.operators.size(), 1, limits::operators);
   for (std::size_t i = 0; i < diffuse.operators.size(); ++i) {
     const Mat3& s = diffuse.operators[i];
@@ -106,8 +107,8 @@ void validate(const Diffuse& diffuse) {
 void validate(const Crystal& crystal) {
   validate_cell(crystal);
   validate_extent(crystal);
-  require_within("crystal.scale", crystal.scale, 0, 1e60);
-  require_within("crystal.b_factor_A2", crystal.b_factor_A2, -1e3, 1e4);
+  require_within("crystal.scale", crystal.scale, limits::scale);
+  require_within("crystal.b_factor_A2", crystal.b_factor_A2, limits::b_factor_A2);
   validate_mosaic(crystal.mosaic_rotations);
   if (crystal.diffuse) {
     validate(*crystal.diffuse);

@@ -11,6 +11,11 @@ namespace exabragg {
 
 enum class Shape : std::uint8_t { square, round, gauss, tophat };
 
+/// A Gaussian spot has L = N exp(-ρ² / gauss_width2), as in nanoBragg.
+inline constexpr double gauss_width2 = 0.63;
+/// A tophat spot ends where ρ² reaches this, as in nanoBragg.
+inline constexpr double tophat_rim = 0.3969;
+
 /// A mosaic domain's extent as lengths, which do not depend on the setting of the cell.
 struct DomainSize {
   Vec3 lengths_A{};

@@ -13,7 +13,7 @@ using namespace detail;
 namespace {
 
 void normalise(Panel& panel, const std::string& key) {
-  require_within(key + ".origin_mm", panel.origin_mm, -1e7, 1e7);
+  require_within(key + ".origin_mm", panel.origin_mm, limits::position_mm);
   require_direction(key + ".fast_axis", panel.fast_axis);
   require_direction(key + ".slow_axis", panel.slow_axis);
   for (const std::size_t axis : {0U, 1U}) {

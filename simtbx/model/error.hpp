@@ -1,6 +1,7 @@
 // How wrong input is refused. A message gives the key, the value and the remedy.
 #pragma once
 
+#include "simtbx/model/limits.hpp"
 #include "simtbx/model/linear.hpp"
 
 #include <sstream>
@@ -31,6 +32,9 @@ template <class... Parts> [[noreturn]] void refuse(const Parts&... parts) {
 /// Refuses a value outside [low, high], and NaN.
 void require_within(std::string_view key, double value, double low, double high);
 void require_within(std::string_view key, Vec3 value, double low, double high);
+template <class T> void require_within(std::string_view key, T value, limits::Range range) {
+  require_within(key, value, range.low, range.high);
+}
 /// Refuses a vector that cannot be normalised.
 void require_direction(std::string_view key, Vec3 value);
 /// Refuses a list whose length is outside [least, most].

@@ -1,5 +1,5 @@
-// Limits on size. Each is far above what an experiment needs; input past one is refused before
-// anything is allocated.
+// Limits on sizes and values. Each is far beyond what an experiment needs; input past one is
+// refused before anything is allocated.
 #pragma once
 
 #include <cstdint>
@@ -26,6 +26,22 @@ inline constexpr int miller_index = 32'767;
 /// Entries in the smallest box of Miller indices that holds every listed reflection.
 inline constexpr std::int64_t miller_box = std::int64_t{1} << 30;
 inline constexpr std::int64_t whitelist_pixels = (std::int64_t{1} << 32) - 1;
+
+/// The values that a quantity may take, with both ends.
+struct Range {
+  double low, high;
+};
+
+// These have names because the Python package also needs them, to check its own arguments.
+inline constexpr Range wavelength_A{1e-3, 1e3};
+inline constexpr Range fluence_per_m2{0, 1e60};
+inline constexpr Range cell_edge_A{0.1, 1e5};
+inline constexpr Range cells{1, 1e7};
+inline constexpr Range domain_size_A{1, 1e8};
+inline constexpr Range scale{0, 1e60};
+inline constexpr Range b_factor_A2{-1e3, 1e4};
+inline constexpr Range d_min_A{1e-4, 1e6};
+inline constexpr Range position_mm{-1e7, 1e7};
 
 /// Refuses `bytes` if they exceed `available`; `what` names the key that asks for them.
 void require_memory(std::string_view what, double bytes, double available);

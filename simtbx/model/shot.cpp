@@ -43,7 +43,7 @@ void validate_against(const Shot& shot, const Detector& detector) {
   if (shot.detector_shift_mm == Vec3{}) {
     return;
   }
-  require_within("detector_shift_mm", shot.detector_shift_mm, -1e7, 1e7);
+  require_within("detector_shift_mm", shot.detector_shift_mm, limits::position_mm);
   for (const Panel& panel : detector.panels()) {
     if (dot(panel.origin_mm + shot.detector_shift_mm, panel.normal()) < 1e-6) {
       refuse("detector_shift_mm = ", shot.detector_shift_mm,
@@ -139,7 +139,7 @@ void validate(const Shot& shot, const Detector& detector, const StructureFactors
   require_within("sampling.oversample", static_cast<double>(shot.oversample), 1,
                  limits::oversample);
   if (shot.d_min_A) {
-    require_within("sampling.d_min_A", *shot.d_min_A, 1e-4, 1e6);
+    require_within("sampling.d_min_A", *shot.d_min_A, limits::d_min_A);
   }
   if (shot.beamstop) {
     validate(*shot.beamstop);

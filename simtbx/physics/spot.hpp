@@ -11,8 +11,7 @@
 namespace exabragg::physics {
 
 /// A Gaussian spot's (L/N)² is 2 to the power -gauss_halvings ρ².
-inline constexpr double gauss_halvings = 2 * log2_e / 0.63;
-inline constexpr double tophat_rim = 0.3969; ///< ρ²
+inline constexpr double gauss_halvings = 2 * log2_e / gauss_width2;
 
 /// H = ceil(h - 1/2), by component.
 EXABRAGG_INLINE Vec3 nearest_reflection(Vec3 h) {

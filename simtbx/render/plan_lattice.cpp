@@ -30,7 +30,7 @@ Support spot_support(const Lattice& lattice) {
     return cell;
   }
   const double rho =
-      slack * std::sqrt(lattice.shape == Shape::tophat ? physics::tophat_rim
+      slack * std::sqrt(lattice.shape == Shape::tophat ? tophat_rim
                                                        : gauss_cutoff / physics::gauss_halvings);
   const Mat3 to_offset = inverse(lattice.metric);
   const auto half_width = [&](Vec3 row) {

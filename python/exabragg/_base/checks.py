@@ -11,8 +11,6 @@ from exabragg._base.values import Floats, integer, number, numbers
 from exabragg._native._model import InputError
 
 Count: TypeAlias = int | Literal["auto"]
-MOST_ORIENTATIONS = 4_000_000
-"""Scan steps times mosaic domains, as in the C++ model."""
 
 
 def _refuse_outside(key: str, values: list[float], low: float, high: float) -> None:

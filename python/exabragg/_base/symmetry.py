@@ -14,8 +14,8 @@ from exabragg._native._model import InputError
 
 Indices: TypeAlias = NDArray[np.int32]
 
-INDEX_BITS = 16
-LARGEST_INDEX = (1 << INDEX_BITS - 1) - 1
+LARGEST_INDEX = _model.LARGEST_MILLER_INDEX
+INDEX_BITS = LARGEST_INDEX.bit_length() + 1
 _BITS = 20
 _PLACES = np.array([1 << 2 * _BITS, 1 << _BITS, 1])
 _BYTES_PER_IMAGE = 64

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exabragg._base.values import Floats, numbers
-from exabragg._native._model import InputError
+from exabragg._native._model import CELL_EDGE_RANGE_A, InputError
 
 
 def cosines_of(angles: Floats) -> Floats:
@@ -18,13 +18,14 @@ def standard_vectors(key: str, unit_cell: ArrayLike) -> Floats:
     """Rows a, b, c in the PDB's setting: a along x, and b in the plane of x and y."""
     given = numbers(key, unit_cell, 6)
     lengths, angles = given[:3], given[3:]
-    if np.all((lengths >= 0.1) & (lengths <= 1e5) & (angles > 0) & (angles < 180)):
+    low, high = CELL_EDGE_RANGE_A
+    if np.all((lengths >= low) & (lengths <= high) & (angles > 0) & (angles < 180)):
         metric = cosines_of(np.radians(angles))
         if np.linalg.det(metric) > 1e-8:
             return lengths[:, np.newaxis] * np.linalg.cholesky(metric)
     raise InputError(
-        f"{key} = {given.tolist()}: give a, b, c from 0.1 to 100000 Å, then α, β, γ in degrees "
-        "that enclose a volume"
+        f"{key} = {given.tolist()}: give a, b, c from {low:g} to {high:g} Å, then α, β, γ in "
+        "degrees that enclose a volume"
     )
 
 

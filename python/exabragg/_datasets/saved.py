@@ -19,7 +19,6 @@ from exabragg._simulation.whitelist import Whitelist
 if TYPE_CHECKING:
     import h5py
 
-_FORMAT_VERSION = 1
 _DETECTOR = "entry/instrument/detector"
 
 
@@ -52,7 +51,7 @@ def open_saved(path: PathLike) -> "h5py.File":
 def _require_whole(file: "h5py.File", path: Path) -> None:
     if "entry/exabragg" not in file:
         raise InputError(f"{path} is not exabragg's output: give the .h5 file that -o named")
-    if file["entry/exabragg/format_version"][()] > _FORMAT_VERSION:
+    if file["entry/exabragg/format_version"][()] > _model.HDF5_FORMAT_VERSION:
         raise InputError(f"{path} has a newer format: upgrade exabragg")
     require_parts(file["entry/data/data"])
 

@@ -21,7 +21,6 @@ from exabragg._native import _model
 from exabragg._native._model import InputError
 
 FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
-_MOST_SOURCES = 1_000_000
 
 
 class Beam(Borrower):
@@ -136,10 +135,10 @@ class Beam(Borrower):
             return self.wavelengths_A, weights, directions
         fan = _fan(self.direction, self.divergence_mrad, self.divergence_steps or 5)
         channels = len(self.wavelengths_A)
-        if len(fan) * channels > _MOST_SOURCES:
+        if len(fan) * channels > _model.MOST_SOURCES:
             raise InputError(
                 f"beam.divergence_steps: {len(fan)} directions times {channels} wavelengths is "
-                f"over {_MOST_SOURCES} sources; use fewer of either"
+                f"over {_model.MOST_SOURCES} sources; use fewer of either"
             )
         # Every direction has the whole spectrum, which lets the kernel treat them as a product.
         return (
@@ -168,7 +167,9 @@ def _channels(
         if energy_eV is not None:
             wavelengths_A = [_model.EV_TIMES_A / checked_energy("beam.energy_eV", energy_eV)]
         elif wavelength_A is not None:
-            wavelengths_A = [number_within("beam.wavelength_A", wavelength_A, 1e-3, 1e3)]
+            wavelengths_A = [
+                number_within("beam.wavelength_A", wavelength_A, *_model.WAVELENGTH_RANGE_A)
+            ]
         else:
             spectrum = instance("beam.spectrum", spectrum, Spectrum)
             wavelengths_A, weights = _model.EV_TIMES_A / spectrum.energies_eV, spectrum.weights

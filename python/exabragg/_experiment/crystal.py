@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exabragg._base.checks import (
-    MOST_ORIENTATIONS,
     Count,
     checked_seed,
     choice,
@@ -24,7 +23,7 @@ from exabragg._base.values import Floats, Value, instance, integer, number, numb
 from exabragg._experiment.borrowed import Borrower
 from exabragg._experiment.mosaic import METHODS, mosaic_rotations
 from exabragg._native import _model
-from exabragg._native._model import InputError
+from exabragg._native._model import MOST_ORIENTATIONS, InputError
 
 _IDENTITY = ((1, 0, 0), (0, 1, 0), (0, 0, 1))
 _DOMAINS_UNTIL_RENDERED = 100
@@ -121,7 +120,7 @@ class Crystal(Borrower):
         self.a_A, self.b_A, self.c_A = self._cell
         the_one_given("crystal", cells=cells, domain_size_A=domain_size_A)
         self.cells = None if cells is None else numbers("crystal.cells", cells, 3)
-        self.domain_size_A = _three("domain_size_A", domain_size_A, 1, 1e8)
+        self.domain_size_A = _three("domain_size_A", domain_size_A, *_model.DOMAIN_SIZE_RANGE_A)
         self.mosaic_spread_deg = _three("mosaic_spread_deg", mosaic_spread_deg, 0, 180)
         self.domain_axes = self._turned_axes(domain_axes, turn)
         self.shape = choice("crystal.shape", shape, _model.Shape.__members__)

@@ -100,7 +100,7 @@ class Detector(Value):
                 f"detector.thickness_mm = {thickness_mm}: "
                 "give material or attenuation_length_mm as well"
             )
-        if count_or_auto("detector.layers", layers, 1000) == "auto":
+        if count_or_auto("detector.layers", layers, _model.MOST_LAYERS) == "auto":
             self._checked(1)
             layers = self._enough_layers(LOW_ENERGY_eV)
         self.layers = int(layers)

@@ -2,10 +2,11 @@
 
 from numpy.typing import ArrayLike
 
-from exabragg._base.checks import MOST_ORIENTATIONS, Count, count_or_auto
+from exabragg._base.checks import Count, count_or_auto
 from exabragg._base.values import number, numbers
 from exabragg._experiment.borrowed import Borrower
 from exabragg._native import _model
+from exabragg._native._model import MOST_ORIENTATIONS
 
 
 class Scan(Borrower):

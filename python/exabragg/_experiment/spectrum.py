@@ -9,10 +9,9 @@ from numpy.typing import ArrayLike
 from exabragg._base.checks import checked_seed, integer_within, number_within
 from exabragg._base.values import Floats, PathLike, Value, note, number, numbers
 from exabragg._formats.tables import read_table
-from exabragg._native._model import InputError
+from exabragg._native._model import MOST_SOURCES, InputError
 
 ENERGIES_EV = (12.4, 1.2e7)
-_MOST_CHANNELS = 1_000_000
 _KEY = "beam.spectrum"
 
 
@@ -83,7 +82,7 @@ class Spectrum(Value):
         `spike_width_eV` is the full width at half maximum of the spikes' autocorrelation.
         """
         energies, weights, width = _envelope(energy_eV, bandwidth_eV, channels, channel_width_eV)
-        narrowest = len(energies) * width / _MOST_CHANNELS
+        narrowest = len(energies) * width / MOST_SOURCES
         spike = number_within(f"{_KEY}.spike_width_eV", spike_width_eV, narrowest, 1e6)
         if not isinstance(seed, np.random.Generator):
             seed = np.random.default_rng(checked_seed(f"{_KEY}.seed", seed))
@@ -162,10 +161,10 @@ def _grid(span: float, channels: int | None, width: float | None) -> tuple[Float
     """Offsets of even channels from their middle, and their width; what is missing fills `span`."""
     key = f"{_KEY}.channel_width_eV"
     if width is not None and channels is None:
-        width = number_within(key, width, span / _MOST_CHANNELS, 1e6)
+        width = number_within(key, width, span / MOST_SOURCES, 1e6)
         channels = math.ceil(span / width - 1e-9)
     count = integer_within(
-        f"{_KEY}.channels", 31 if channels is None else channels, 1, _MOST_CHANNELS
+        f"{_KEY}.channels", 31 if channels is None else channels, 1, MOST_SOURCES
     )
     width = span / count if width is None else number_within(key, width, 1e-9, 1e6)
     return (np.arange(count) - (count - 1) / 2) * width, width

@@ -116,7 +116,7 @@ class Fit:
             raise InputError("this fit has no planes: make it with planes = True")
         checked = self._checked(parameters)
         checked.pop("planes", None)
-        return self._scores(checked)[:, 2:]
+        return self._scores(checked)["plane"]
 
     def rough_scales(self, parameters: Given | None = None) -> Floats:
         """A `log_scale` to start from, at which each shot's spots are about as bright as seen."""
@@ -152,7 +152,8 @@ class Fit:
     def outliers(self, parameters: Given | None = None, *, sigmas: float = 6) -> NDArray[np.bool_]:
         """True for each box that is masked, or whose loss is `sigmas` above the typical box's."""
         limit = number_within("sigmas", sigmas, 0, 1e9)
-        losses, pixels = self._scores(self._checked(parameters))[:, :2].T
+        scores = self._scores(self._checked(parameters))
+        losses, pixels = scores["loss"], scores["pixels"]
         found = self._masked.copy()
         if (used := pixels > 0).any():
             # Twice a box's loss is about χ², whose cube root is about normal, of variance 2 / 9n.
@@ -222,7 +223,7 @@ class Fit:
         ends = np.cumsum([len(each.pixels) for each in self._observations])
         return np.split(np.asarray(self.images(checked)), ends[:-1])
 
-    def _scores(self, checked: Parameters) -> Floats:
+    def _scores(self, checked: Parameters) -> NDArray[Any]:
         return np.concatenate(self._ranks.gather(lambda: self._local.scores(self._own(checked))))
 
     def _differentiate(

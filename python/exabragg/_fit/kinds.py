@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 from numpy.typing import ArrayLike
 
 from exabragg._base.values import Floats
-from exabragg._native._model import InputError
+from exabragg._native._model import B_FACTOR_RANGE_A2, CELL_EDGE_RANGE_A, InputError
 
 Parameters: TypeAlias = dict[str, Floats]
 Given: TypeAlias = Mapping[str, ArrayLike]
@@ -29,9 +29,9 @@ KINDS = {
     "f_double_prime": Kind("energy", 3, 1e3),
     "log_amplitude": Kind("reflection", 0.5, 20),
     "log_scale": Kind("shot", 1, 100),
-    "b_factor_A2": Kind("shot", 20, 1e4),
+    "b_factor_A2": Kind("shot", 20, B_FACTOR_RANGE_A2[1]),
     "rotation_deg": Kind("shot", 0.1, 1e7),
-    "unit_cell": Kind("shot", 0.1, 1e5),
+    "unit_cell": Kind("shot", 0.1, CELL_EDGE_RANGE_A[1]),
     "log_domain_size": Kind("shot", 0.5, 20),
     "log_mosaic_spread": Kind("shot", 0.5, 20),
     "log_spot_scale": Kind("box", 1, 100),

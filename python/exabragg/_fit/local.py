@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exabragg._base.checks import Count
-from exabragg._base.rotations import about
 from exabragg._base.unit_cell import orientation_of
 from exabragg._base.values import Floats
 from exabragg._experiment.crystal import Crystal
@@ -18,6 +17,7 @@ from exabragg._fit.cells import Cells
 from exabragg._fit.kinds import KINDS, Parameters
 from exabragg._fit.observation import Observation
 from exabragg._fit.shared import Shared
+from exabragg._native import _model
 from exabragg._simulation.sampling import Sampling
 from exabragg._simulation.shot import Shot
 from exabragg._simulation.simulator import Result
@@ -25,13 +25,6 @@ from exabragg._simulation.simulator import Result
 if TYPE_CHECKING:
     from exabragg._native import _render
 
-# The columns of C++'s ShotParameters that follow the cell's nine.
-_COLUMNS: dict[str, int | slice] = {
-    "log_domain_size": slice(9, 12),
-    "log_mosaic_spread": 12,
-    "log_scale": 13,
-    "b_factor_A2": 14,
-}
 _NONE = np.empty(0)
 
 
@@ -86,7 +79,7 @@ class Local:
             shared.energies_eV,
             settings.exact,
         )
-        self._shared = shared
+        self._shared, self._row_type = shared, _render.SHOT_PARAMETERS
         self._crystals = [shot.lattices[0] for shot in shots]
         self._orientations = np.array([orientation_of(each._cell) for each in self._crystals])
         self.start: Parameters = {
@@ -105,9 +98,9 @@ class Local:
         values, seconds = self.native.images(self._lists(parameters, self._cells(parameters)))
         return Result(values, (self.pixel_count,), seconds)
 
-    def scores(self, parameters: Parameters) -> Floats:
-        """For each box: its loss, the pixels that count, and its plane."""
-        return self.native.scores(self._lists(parameters, self._cells(parameters)))[:, :5]
+    def scores(self, parameters: Parameters) -> NDArray[Any]:
+        """Gives a record for each box: its `loss`, how many `pixels` count, and its `plane`."""
+        return self.native.scores(self._lists(parameters, self._cells(parameters)))
 
     def differentiate(
         self,
@@ -135,38 +128,45 @@ class Local:
             loss = self.native.loss(lists, gradients, reference)
         else:
             self.native.pull_back(lists, slopes, gradients)
+        by_shot: NDArray[Any] = shots.view(self._row_type)
         named: dict[str, Callable[[], NDArray[Any]]] = {
             "f_prime": lambda: dispersion[..., 0],
             "f_double_prime": lambda: dispersion[..., 1],
             "log_amplitude": lambda: np.bincount(self._shared.unique_rows, rows),
-            "rotation_deg": lambda: cells.by_rotation(shots[:, :9].reshape(-1, 3, 3)),
-            "unit_cell": lambda: cells.by_unit_cell(shots[:, :9].reshape(-1, 3, 3)),
+            "rotation_deg": lambda: cells.by_rotation(by_shot["cell"]),
+            "unit_cell": lambda: cells.by_unit_cell(by_shot["cell"]),
             "log_spot_scale": lambda: spots,
             "planes": lambda: planes,
         }
-        return loss, {
-            name: shots[:, _COLUMNS[name]] if name in _COLUMNS else named[name]() for name in wanted
-        }
+        return loss, {name: named[name]() if name in named else by_shot[name] for name in wanted}
 
     def crystals(self, parameters: Parameters) -> list[Crystal]:
-        vectors = self._cells(parameters).vectors + self._rounding
+        from exabragg._native import _render
+
+        rows = self._rows(parameters, self._cells(parameters))
+        flat = rows.view(np.float64).reshape(len(rows), -1)
         return [
-            _changed(crystal, vectors[i], {name: parameters[name][i] for name in _COLUMNS})
-            for i, crystal in enumerate(self._crystals)
+            _crystal_like(start, _render.updated_lattice(start._native, values), row)
+            for start, values, row in zip(self._crystals, flat, rows, strict=True)
         ]
 
     def _cells(self, parameters: Parameters) -> Cells:
         return Cells(self._orientations, parameters["unit_cell"], parameters["rotation_deg"])
 
+    def _rows(self, parameters: Parameters, cells: Cells) -> NDArray[np.void]:
+        """Lays out each shot's parameters as the C++ struct that holds them."""
+        rows = np.empty(len(self._crystals), self._row_type)
+        for name in self._row_type.names or ():
+            rows[name] = cells.vectors + self._rounding if name == "cell" else parameters[name]
+        return rows
+
     def _lists(self, parameters: Parameters, cells: Cells) -> list[Floats]:
-        vectors = cells.vectors + self._rounding
-        shots = np.column_stack([vectors.reshape(-1, 9), *map(parameters.__getitem__, _COLUMNS)])
         dispersion = _NONE
         if self._shared.groups:
             dispersion = np.dstack([parameters["f_prime"], parameters["f_double_prime"]])
         amplitudes, spots = parameters["log_amplitude"], parameters["log_spot_scale"]
         return [
-            shots,
+            self._rows(parameters, cells).view(np.float64),
             dispersion,
             amplitudes[self._shared.unique_rows] if amplitudes.any() else _NONE,
             spots if spots.any() else _NONE,
@@ -179,25 +179,16 @@ def _extent(observation: Observation) -> tuple[int, ...]:
     return 1, len(observation.pixels), observation._box_count, len(sources), len(domains)
 
 
-def _changed(crystal: Crystal, vectors: Floats, values: Parameters) -> Crystal:
-    growth, widening = np.exp(values["log_domain_size"]), np.exp(values["log_mosaic_spread"])
-    changes: dict[str, object] = dict(zip(("a_A", "b_A", "c_A"), vectors, strict=True))
-    for name in ("cells", "domain_size_A"):
-        if (extent := getattr(crystal, name)) is not None:
-            changes[name] = extent * growth
-    if crystal.mosaic_spread_deg is not None:
-        changes["mosaic_spread_deg"] = crystal.mosaic_spread_deg * widening
+def _crystal_like(start: Crystal, fitted: _model.Crystal, row: np.void) -> Crystal:
+    """Describes the `fitted` lattice with the same arguments as `start`, from which it came."""
+    changes: dict[str, object] = dict(zip(("a_A", "b_A", "c_A"), row["cell"], strict=True))
+    if fitted.domain_size is None:
+        changes["cells"] = fitted.cells
     else:
-        changes["mosaic_rotations"] = _widened(crystal.mosaic_rotations, float(widening))
-    changed = crystal.replace(b_factor_A2=values["b_factor_A2"], **changes)
-    domains = crystal._illuminated_domains() / changed._illuminated_domains()
-    return changed.replace(scale=crystal.scale * domains * np.exp(values["log_scale"]))
-
-
-def _widened(rotations: Floats, factor: float) -> Floats:
-    """The rotations about the same axes, by `factor` times the angles."""
-    sines = (rotations - rotations.mT)[:, (2, 0, 1), (1, 2, 0)] / 2
-    sine = np.linalg.norm(sines, axis=1)
-    angles = np.arctan2(sine, (np.linalg.trace(rotations) - 1) / 2)
-    axes = sines / np.where(sine > 0, sine, 1)[:, np.newaxis]
-    return about(axes, (factor - 1) * angles) @ rotations
+        changes["domain_size_A"] = fitted.domain_size.lengths_A
+    if start.mosaic_spread_deg is None:
+        changes["mosaic_rotations"] = fitted.mosaic_rotations
+    else:
+        changes["mosaic_spread_deg"] = start.mosaic_spread_deg * np.exp(row["log_mosaic_spread"])
+    changed = start.replace(b_factor_A2=row["b_factor_A2"], **changes)
+    return changed.replace(scale=fitted.scale / changed._illuminated_domains())

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from exabragg._base.checks import Count, count_or_auto, number_within
 from exabragg._job.base import Table
-from exabragg._simulation.sampling import D_MIN_RANGE_A, MOST_OVERSAMPLE
+from exabragg._native._model import D_MIN_RANGE_A, MOST_OVERSAMPLE
 from exabragg._simulation.shot import Shot
 
 

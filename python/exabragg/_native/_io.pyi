@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from exabragg._native import _model
 
-FORMAT_VERSION: int
 MOST_FRAME_BYTES: int
 
 class PixelType(enum.Enum):

@@ -5,6 +5,24 @@ from typing import overload
 from numpy.typing import ArrayLike
 
 EV_TIMES_A: float
+GAUSS_WIDTH2: float
+TOPHAT_RIM: float
+HDF5_FORMAT_VERSION: int
+MOST_LATTICES: int
+MOST_LAYERS: int
+MOST_ORIENTATIONS: int
+MOST_OVERSAMPLE: int
+MOST_SOURCES: int
+LARGEST_MILLER_INDEX: int
+B_FACTOR_RANGE_A2: tuple[float, float]
+CELL_EDGE_RANGE_A: tuple[float, float]
+CELLS_RANGE: tuple[float, float]
+D_MIN_RANGE_A: tuple[float, float]
+DOMAIN_SIZE_RANGE_A: tuple[float, float]
+FLUENCE_RANGE_PER_M2: tuple[float, float]
+POSITION_RANGE_MM: tuple[float, float]
+SCALE_RANGE: tuple[float, float]
+WAVELENGTH_RANGE_A: tuple[float, float]
 
 class InputError(ValueError): ...
 
@@ -38,6 +56,7 @@ class Shape(enum.Enum):
     tophat = 3
 
 class DomainSize:
+    lengths_A: tuple[float, ...]
     def __init__(self, lengths_A: ArrayLike, axes: ArrayLike) -> None: ...
 
 class Diffuse:
@@ -51,6 +70,10 @@ class Diffuse:
     ) -> None: ...
 
 class Crystal:
+    cells: tuple[float, ...] | None
+    domain_size: DomainSize | None
+    scale: float
+    mosaic_rotations: list[tuple[tuple[float, ...], ...]]
     def __init__(
         self,
         cell_A: ArrayLike,

@@ -23,7 +23,7 @@ from exabragg._experiment.scan import Scan
 from exabragg._native import _model
 
 # The radius ρ of a spot. A Gaussian is down to 1e-5 there; the last two have tails beyond any.
-_REACH = {"gauss": 1.9, "tophat": 0.631, "round": 3.0, "square": 3.0}
+_REACH = {"gauss": 1.9, "tophat": _model.TOPHAT_RIM**0.5 + 0.001, "round": 3.0, "square": 3.0}
 _MOST_DOMAINS = 64
 _MOST_DIRECTIONS = 9
 _DOMAINS_FOR_AUTO = 10_000

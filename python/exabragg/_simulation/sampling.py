@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from exabragg._base.checks import MOST_ORIENTATIONS, count_or_auto, number_within
+from exabragg._base.checks import count_or_auto, number_within
 from exabragg._base.layout import unit
 from exabragg._base.values import Floats, instance, numbers, warn
 from exabragg._experiment.beam import Beam
@@ -20,11 +20,10 @@ from exabragg._experiment.crystal import Crystal
 from exabragg._experiment.detector import Detector
 from exabragg._experiment.scan import Scan
 from exabragg._experiment.structure_factors import StructureFactors
+from exabragg._native._model import D_MIN_RANGE_A, GAUSS_WIDTH2, MOST_ORIENTATIONS, MOST_OVERSAMPLE
 from exabragg._simulation.shot import Shot
 
-MOST_OVERSAMPLE = 1000
-D_MIN_RANGE_A = (1e-4, 1e6)
-_SIGMA_RHO = math.sqrt(0.63) / 2
+_SIGMA_RHO = math.sqrt(GAUSS_WIDTH2) / 2
 """The width of L² in ρ, for the Gaussian shape."""
 _COARSEST_STEP, _AUTO_STEP = 2.0, 0.6
 """In units of σ."""

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from exabragg._base.checks import MOST_ORIENTATIONS
 from exabragg._base.rotations import about_xyz
 from exabragg._base.unit_cell import parameters, standard_vectors
 from exabragg._base.values import Floats, numbers, warn
-from exabragg._native._model import InputError
+from exabragg._native._model import MOST_ORIENTATIONS, MOST_OVERSAMPLE, InputError
 from exabragg.exascale._cctbx import as_numpy, installed, module, records
 from exabragg.exascale._diffuse import Halos
 from exabragg.exascale._draws import seeded_rotations
@@ -174,7 +173,7 @@ class Crystalline(Placement):
 
     @oversample.setter
     def oversample(self, value: int) -> None:
-        self._oversample = whole("oversample", value, -1, 1000)
+        self._oversample = whole("oversample", value, -1, MOST_OVERSAMPLE)
         self._oversample_given = self._oversample > 0
         self._pick_oversample()
 

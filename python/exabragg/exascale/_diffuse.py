@@ -7,6 +7,7 @@ import gemmi
 import numpy as np
 
 from exabragg._experiment.crystal import Diffuse
+from exabragg._native._model import GAUSS_WIDTH2
 from exabragg.exascale._settings import Setting, Settings, Vector, flag, one_of, vector, whole
 
 # The rotations of each Laue group, in the order of `laue_group_num`.
@@ -14,7 +15,7 @@ _ROTATION_GROUPS = (
     *("P 1", "P 1 1 2", "P 1 2 1", "P 2 1 1", "P 2 2 2", "P 4", "P 4 2 2"),
     *("P 3", "P 3 2 1", "P 3 1 2", "P 6", "P 6 2 2", "P 2 3", "P 4 3 2"),
 )
-_CELLS_IN_SIMTBX = 8 * math.pi**3 * (0.63 * math.pi) ** 1.5
+_CELLS_IN_SIMTBX = 8 * math.pi**3 * (GAUSS_WIDTH2 * math.pi) ** 1.5
 """simtbx's halos have this constant in place of the number of cells."""
 _IDENTITY = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0)
 

@@ -10,7 +10,7 @@ from exabragg._base.layout import unit
 from exabragg._base.rotations import about
 from exabragg._base.values import warn
 from exabragg._experiment.beam import Beam
-from exabragg._native._model import EV_TIMES_A, InputError
+from exabragg._native._model import EV_TIMES_A, FLUENCE_RANGE_PER_M2, WAVELENGTH_RANGE_A, InputError
 from exabragg.exascale._cctbx import doubles
 from exabragg.exascale._rays import Ray, beam_list
 from exabragg.exascale._settings import (
@@ -54,7 +54,7 @@ class Illumination(Settings):
         self._forward = ray.unit_s0
         self.polarization = ray.polarization_fraction
         self.polar_vector = np.cross(ray.unit_s0, ray.polarization_normal)
-        self._wavelength_A = real("the beam's wavelength", ray.wavelength, 1e-3, 1e3)
+        self._wavelength_A = real("the beam's wavelength", ray.wavelength, *WAVELENGTH_RANGE_A)
         self._across = self._up = Steps.end_to_end(ray.divergence_rad)
         if ray.flux > 0:
             self.flux = ray.flux
@@ -87,7 +87,7 @@ class Illumination(Settings):
         if self._listed:
             warn("wavelength_A has no effect once xray_beams is set: give other xray_beams")
         else:
-            self._wavelength_A = real("wavelength_A", value, 1e-3, 1e3)
+            self._wavelength_A = real("wavelength_A", value, *WAVELENGTH_RANGE_A)
 
     @property
     def energy_eV(self) -> float:
@@ -104,7 +104,7 @@ class Illumination(Settings):
 
     @fluence.setter
     def fluence(self, value: float) -> None:
-        self._fluence = real("fluence", value, 0, 1e60)
+        self._fluence = real("fluence", value, *FLUENCE_RANGE_PER_M2)
 
     @property
     def flux(self) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from exabragg._base.layout import unit
 from exabragg._base.values import Floats, numbers
 from exabragg._experiment.detector import Detector
-from exabragg._native._model import InputError
+from exabragg._native._model import MOST_OVERSAMPLE, InputError
 from exabragg.exascale._accumulator import Accumulator, Conditions
 from exabragg.exascale._cctbx import as_numpy, doubles, flex, installed, module, records
 from exabragg.exascale._library import Library, Table
@@ -193,7 +193,7 @@ class Image(Response):
             wavelength, _, direction = sources[chosen]
             sources = ((wavelength, sum(weight for _, weight, _ in sources), direction),)
         conditions = self._conditions(self._amorphous(), None, detector, pixels)
-        if whole("oversample", oversample, -1, 1000) > 0:
+        if whole("oversample", oversample, -1, MOST_OVERSAMPLE) > 0:
             conditions = conditions._replace(oversample=oversample)
         image.add(conditions, self.fluence, sources)
 

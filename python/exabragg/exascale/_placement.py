@@ -6,7 +6,7 @@ import numpy as np
 
 from exabragg._base.values import Floats, integers
 from exabragg._experiment.detector import Detector
-from exabragg._native._model import InputError
+from exabragg._native._model import MOST_LAYERS, InputError
 from exabragg.exascale._illumination import Illumination
 from exabragg.exascale._panels import Face, Sensor, panels_of
 from exabragg.exascale._settings import (
@@ -265,7 +265,7 @@ class Placement(Illumination):
 
     @detector_thicksteps.setter
     def detector_thicksteps(self, value: int) -> None:
-        number = whole("detector_thicksteps", value, 0, 1000)
+        number = whole("detector_thicksteps", value, 0, MOST_LAYERS)
         self._set_layers(Steps.end_to_end(self.detector_thick_mm, number))
 
     @property

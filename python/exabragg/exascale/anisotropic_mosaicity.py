@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from exabragg._base.checks import MOST_ORIENTATIONS, one_or_each
+from exabragg._base.checks import one_or_each
 from exabragg._experiment.mosaic import spiral, spread_turns
+from exabragg._native._model import MOST_ORIENTATIONS
 from exabragg.exascale._cctbx import installed, module
 from exabragg.exascale._settings import even, one_of
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from exabragg._base.rotations import about
 from exabragg._base.values import numbers
-from exabragg._native._model import InputError
+from exabragg._native._model import WAVELENGTH_RANGE_A, InputError
 from exabragg.exascale._rays import Ray, beam_list
 from exabragg.exascale._settings import (
     Setting,
@@ -28,7 +28,10 @@ def _spectrum(name: str, given: Iterable[Any]) -> list[Vector]:
     pairs = numbers(name, list(given), -1, 2).tolist()
     if not pairs:
         raise InputError(f"{name} is empty: give pairs of a wavelength in Å and a flux")
-    return [(real(name, wavelength, 1e-3, 1e3), real(name, flux)) for wavelength, flux in pairs]
+    return [
+        (real(name, wavelength, *WAVELENGTH_RANGE_A), real(name, flux))
+        for wavelength, flux in pairs
+    ]
 
 
 class NBbeam(Settings):

@@ -19,7 +19,7 @@ from exabragg._datasets.output.description import describe, trusted_range
 from exabragg._datasets.output.numbered import PartFiles
 from exabragg._datasets.output.writer import AddTables, Images, Part, Request, SeriesWriter
 from exabragg._native import _io
-from exabragg._native._model import InputError
+from exabragg._native._model import HDF5_FORMAT_VERSION, InputError
 from exabragg._simulation.shot import Shot
 
 _WRITEBACK_BYTES = 32 << 20
@@ -51,7 +51,7 @@ class Hdf5Writer(SeriesWriter[Chunk]):
 
     @property
     def settings(self) -> dict[str, str]:
-        return {"--compression": self._compression, "the file format": str(_io.FORMAT_VERSION)}
+        return {"--compression": self._compression, "the file format": str(HDF5_FORMAT_VERSION)}
 
     @property
     def images(self) -> Images | None:

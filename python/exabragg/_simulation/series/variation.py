@@ -10,6 +10,7 @@ import numpy as np
 from exabragg._base.checks import checked_seed, integer_within, number_within, refuse_unused
 from exabragg._base.values import instance, note, warn
 from exabragg._experiment.spectrum import ENERGIES_EV, Spectrum
+from exabragg._native import _model
 from exabragg._native._model import InputError
 from exabragg._simulation.series.recorded import Record, read_records
 from exabragg._simulation.series.variables import Range, Variable
@@ -18,25 +19,25 @@ from exabragg._simulation.shot import Shot, listed
 _MOST_SHOTS = 1_000_000_000
 _ONE_OR_THREE = ((), (3,))
 CRYSTAL_ARGUMENTS = {
-    "unit_cell": Range(0.1, 1e5, ((6,),), tied=True),
+    "unit_cell": Range(*_model.CELL_EDGE_RANGE_A, ((6,),), tied=True),
     "rotation_deg": Range(-1e7, 1e7, ((3,),)),
-    "cells": Range(1, 1e7, ((3,),), tied=True),
-    "domain_size_A": Range(1, 1e8, _ONE_OR_THREE),
+    "cells": Range(*_model.CELLS_RANGE, ((3,),), tied=True),
+    "domain_size_A": Range(*_model.DOMAIN_SIZE_RANGE_A, _ONE_OR_THREE),
     "mosaic_spread_deg": Range(0, 180, _ONE_OR_THREE),
     "illuminated_volume_um3": Range(0, 1e15),
-    "scale": Range(0, 1e60),
-    "b_factor_A2": Range(-1e3, 1e4),
+    "scale": Range(*_model.SCALE_RANGE),
+    "b_factor_A2": Range(*_model.B_FACTOR_RANGE_A2),
 }
 _OF_CRYSTALS = CRYSTAL_ARGUMENTS | {
     "orientation": Range(-1.001, 1.001, ((3, 3),)),
     "cell_scale": Range(0.1, 10, _ONE_OR_THREE),
-    "lattices": Range(0, 10_000, whole=True),
+    "lattices": Range(0, _model.MOST_LATTICES, whole=True),
 }
 _OF_SHOTS = {
     "energy_eV": Range(*ENERGIES_EV),
     "intensity": Range(0, 1e30),
     "distance_mm": Range(1e-3, 1e7),
-    "beam_centre_shift_mm": Range(-1e7, 1e7, ((2,),)),
+    "beam_centre_shift_mm": Range(*_model.POSITION_RANGE_MM, ((2,),)),
 }
 _CRYSTAL_SETTINGS = ("blank_fraction", "dose_MGy", "fading_A2_per_MGy", "file", "structure")
 _KEYS = [*_OF_CRYSTALS, *_OF_SHOTS, *_CRYSTAL_SETTINGS, "background_scale", "spectrum"]
