@@ -8,103 +8,8 @@ import pytest
 
 from exabragg import Beam, Crystal, Detector, InputError, InputWarning, Scan
 from exabragg._job.loader import Job
+from small_geoms import GEOM, from_geom, mask_of
 from small_jobs import JOB, write_job
-
-GEOM = """\
-; Two panels, in 0.1 mm pixels.
-res = 10000
-clen = 0.1
-photon_energy = 9.5 keV
-rigid_group_all = a,b
-a/min_fs = 0
-a/max_fs = 9
-a/min_ss = 0
-a/max_ss = 19
-a/fs = x
-a/ss = -y
-a/corner_x = 5   ; in pixels
-a/corner_y = 30
-coffset = 0.002
-b/min_fs = 0
-b/max_fs = 9
-b/min_ss = 20.0
-b/max_ss = 39
-b/fs = +0.6y+0.8z
-b/ss = -2e0x
-b/corner_x = -5
-b/corner_y = 0
-"""
-
-
-def from_geom(folder, text, **options):
-    (folder / "test.geom").write_bytes(text.encode())
-    return Detector.from_file(folder / "test.geom", **options)
-
-
-def mask_of(detector):
-    mask = np.zeros(detector.shape, dtype=bool)
-    for panel, f0, f1, s0, s1 in detector.masked:
-        mask[panel, s0:s1, f0:f1] = True
-    return mask
-
-
-@pytest.mark.parametrize(
-    "text", [GEOM, "\ufeff" + GEOM.replace("\n", "\r\n").replace(" = ", "\t=")]
-)
-def test_geom_corners(text, tmp_path):
-    corners = from_geom(tmp_path, text)._layout.grid_mm()
-    assert corners[0, 0, 0] == pytest.approx([-0.5, 3, -100])
-    assert corners[0, 1, 1] == pytest.approx([-1.5, 1, -100])
-    assert corners[1, 1, 1] == pytest.approx([4.5, 0.6, -102.8])
-    assert Beam.from_file(tmp_path / "test.geom", fluence_per_m2=1).mean_energy_eV == 9500
-
-
-@pytest.mark.parametrize(
-    ("lines", "masked"),
-    [
-        ("b/no_index = 1", np.s_[1]),
-        (
-            "bad/min_fs=2\nbad/max_fs=50\nbad/min_ss=21\nbad/max_ss=22\nbad/panel=b",
-            np.s_[1, 1:3, 2:],
-        ),
-        ("bad/min_x=7\nbad/max_x=9\nbad/min_y=27\nbad/max_y=99", np.s_[0, :3, 2:4]),
-    ],
-)
-def test_geom_bad_regions(lines, masked, tmp_path):
-    expected = np.zeros((2, 20, 10), dtype=bool)
-    expected[masked] = True
-    assert np.array_equal(mask_of(from_geom(tmp_path, f"{GEOM}{lines}\n")), expected)
-
-
-def test_a_geom_that_ends_within_a_panel_is_doubted(tmp_path):
-    with pytest.warns(InputWarning, match="cut short"):
-        from_geom(tmp_path, GEOM[: GEOM.index("0\ncoffset")])
-
-
-def test_geom_edge_pixels(tmp_path):
-    mask = mask_of(from_geom(tmp_path, GEOM + "a/mask_edge_pixels = 2\n"))
-    assert mask.sum() == 200 - 6 * 16
-    assert not mask[0, 2:-2, 2:-2].any()
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "message"),
-    [
-        ("b/corner_y = 0\n", "", "b/corner_y is missing"),
-        ("clen = 0.1", "clen = /entry/distance mm", "clen_mm"),
-        ("clen = 0.1", "clen = 10 cm", "in m or mm"),
-        ("clen = 0.1", "clen = 0,1", "give a number"),
-        ("res = 10000", "res = 0", "pixels in a metre"),
-        ("a/fs = x", "a/fs = 0.5", "a/fs = 0.5: give a direction"),
-        ("a/fs = x", "a/fs = y", "perpendicular"),
-        ("a/max_fs = 9", "a/max_fs = 9.5", "whole number"),
-        ("a/fs = x", "a/fs x", "line 10"),
-        (GEOM, "res = 1", "no panels"),
-    ],
-)
-def test_wrong_geoms_are_explained(old, new, message, tmp_path):
-    with pytest.raises(InputError, match=rf"test\.geom.*{message}"):
-        from_geom(tmp_path, GEOM.replace(old, new))
 
 
 def old_expt(folder, panel=None, **models):
@@ -146,6 +51,18 @@ def test_an_old_experiment(tmp_path):
     beam = Beam.from_file(path, fluence_per_m2=1)
     assert beam.kahn_factor == pytest.approx(0.6)
     assert np.abs(beam.polarization_axis).tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    "models",
+    [
+        {"imageset": {"images": ["a.cbf"], "dx": "dx.pickle", "dy": "dy.pickle"}},
+        {"panel": {"px_mm_strategy": {"type": "OffsetParallaxCorrectedPxMmStrategy"}}},
+    ],
+)
+def test_distortion_maps_get_a_warning(models, tmp_path):
+    with pytest.warns(InputWarning, match=r"old\.expt has distortion maps.*not applied"):
+        Detector.from_file(old_expt(tmp_path, **models))
 
 
 def test_a_scan_of_one_image_has_its_width(tmp_path):

@@ -1,6 +1,7 @@
 """DIALS experiments, from .expt files and live dxtbx objects, as arguments for our classes."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -116,6 +117,7 @@ class Experiment:
         wavelength_A = self._checked(schema.Beam).wavelength if "beam" in self.models else 0
         energy_eV = _model.EV_TIMES_A / wavelength_A if wavelength_A > 0 else None
         sensor = self._sensor(detector.panels, energy_eV)
+        self._warn_of_distortion(detector.panels)
         return PlainDetector(self.source, panels, masked, sensor, energy_eV)
 
     def readout(self) -> Floats:
@@ -125,6 +127,37 @@ class Experiment:
 
     def imageset(self) -> schema.Imageset:
         return self._checked(schema.Imageset)
+
+    def image(self) -> tuple[str, int] | None:
+        """The file and the frame in it, from 0, if the experiment is of one image and says so."""
+        if "imageset" not in self.models:
+            return None
+        imageset = self.imageset()
+        frames = imageset.single_file_indices
+        if not imageset.template:
+            frames = frames or [0]
+            one = len(imageset.images) == len(frames) == 1
+            return (imageset.images[0], frames[0]) if one else None
+        # The stills of a sequence share it, and each has a scan that gives its image's number.
+        if "scan" not in self.models:
+            return (imageset.template, frames[0]) if len(frames) == 1 else None
+        first, last = self._checked(schema.Scan).image_range
+        if first != last:
+            return None
+        if frames or "#" not in imageset.template:
+            return imageset.template, first - 1
+        return re.sub(r"#+(?=[^#]*$)", lambda run: f"{first:0{len(run[0])}}", imageset.template), 0
+
+    def _warn_of_distortion(self, panels: Sequence[schema.Panel]) -> None:
+        maps = []
+        with suppress(InputError):  # A detector needs no imageset.
+            maps = [name for name in (self.imageset().dx, self.imageset().dy) if name]
+        if maps or any(panel.px_mm_strategy.type.startswith("Offset") for panel in panels):
+            named = f" ({', '.join(maps)})" if maps else ""
+            warn(
+                f"{self.source} has distortion maps{named}, which are not applied, so spots lie "
+                "off DIALS's by their offsets: process the images without lookup.dx and lookup.dy"
+            )
 
     def _sensor(self, panels: Sequence[schema.Panel], energy_eV: float | None) -> Sensor:
         """The sensor that puts spots where DIALS expects them."""

@@ -126,8 +126,11 @@ class Detector(Model):
 
 
 class Imageset(Model):
-    images: list[str] = []
+    images: list[str] = []  # An ImageSet lists its files.
+    template: str = ""  # An ImageSequence names its one file, or has # for each digit of a number.
     single_file_indices: list[Count] = []  # Frames, where the one file holds many.
-    mask: str = ""  # These three name pickled images.
+    mask: str = ""  # These five name pickled images.
     gain: str = ""
     pedestal: str = ""
+    dx: str = ""
+    dy: str = ""
