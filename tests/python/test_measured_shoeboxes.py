@@ -150,6 +150,92 @@ def test_the_top_values_of_a_converter_are_no_counts():
     assert counted(load(images=True)[0]) == {0: 65533}
 
 
+def write_eiger_master(frames, data_size, lengths=(2, 1, 3), **fields):
+    """One module, and a chain of data files of which the last was never written.
+
+    Without `data_size` it is of the older kind, which has no module and no definition.
+    """
+    write_images(**fields)
+    with h5py.File("a.h5", "r+") as file:
+        file.move("run", "entry")
+        data, camera = file["entry/frames"], file["entry/station/camera"]
+        del data["data_000001"], camera["tile1"], camera["tile0/data_size"]
+        if data_size:
+            camera["tile0/data_size"] = data_size
+        else:
+            del camera["tile0"], file["entry/definition"]
+        for number, part in enumerate(np.split(frames, np.cumsum(lengths)), 1):
+            data[f"data_{number:06}"] = h5py.ExternalLink(f"a_{number}.h5", "data")
+            if len(part):
+                with h5py.File(f"a_{number}.h5", "w") as written:
+                    written["data"] = part
+    content = json.loads(Path("a.expt").read_text())
+    del content["detector"][0]["panels"][1]
+    Path("a.expt").write_text(json.dumps(content))
+
+
+@pytest.mark.parametrize("data_size", [(SLOW, FAST), (FAST, SLOW), None])
+def test_an_eigers_frames_are_found_along_its_chain_of_files(data_size):
+    wanted = [5, 0, 2, 1, 3]
+    write_expt(wanted)
+    write_refl([(n, 0, 9, 11, 1, 2) for n in range(5)])
+    mask = {"detectorSpecific/pixel_mask": FRAMES[0, :SLOW] == 22}
+    write_eiger_master(FRAMES[0, :SLOW] + 1000 * np.arange(6)[:, None, None], data_size, **mask)
+    assert [counted(shot) for shot in load(images=True)] == [{21: 1000 * n + 21} for n in wanted]
+    Path("a_2.h5").unlink()
+    assert counted(load(images=True, experiments=[3])[0]) == {21: 1021}
+    with pytest.raises(InputError, match="needs data_000002"):
+        load(images=True, experiments=[4])
+
+
+@pytest.mark.parametrize("bits", [16, 32])
+def test_an_eigers_counts_may_pass_the_depth_of_its_readout(bits):
+    frames = np.zeros((6, SLOW, FAST), f"u{bits // 8}")
+    frames[0, 0, :6] = 4094, 4095, 4096, 60000, 2**bits - 2, 2**bits - 1
+    write_expt(trusted_range=[0, 1e10])
+    write_refl([(0, 0, 0, 6, 0, 1)])
+    write_eiger_master(frames, (SLOW, FAST), bit_depth_readout=12, bit_depth_image=bits)
+    assert counted(load(images=True)[0]) == {0: 4094, 1: 4095, 2: 4096, 3: 60000}
+
+
+def test_counts_above_the_two_marks_of_a_readout_are_kept():
+    write_expt([2])
+    write_refl([(0, 0, 9, 12, 3, 4), (0, 0, 0, 1, 4, 5)])
+    write_images(bit_depth_readout=11)
+    assert counted(load(images=True)[0]) == {45: 2045, 48: 2048}
+
+
+@pytest.mark.parametrize(
+    "imageset", [{"template": "a.h5", "single_file_indices": [0, 1, 2]}, {"template": "a_##.h5"}]
+)
+def test_stills_of_an_image_sequence_are_told_apart_by_their_scans(imageset):
+    write_expt([0, 0, 0])
+    content = json.loads(Path("a.expt").read_text())
+    content["imageset"] = [{"__id__": "ImageSequence"} | imageset]
+    content["goniometer"] = [{"rotation_axis": [1, 0, 0]}]
+    content["scan"] = [{"image_range": [n, n], "oscillation": [0, 0]} for n in (2, 2, 3)]
+    for number, experiment in enumerate(content["experiment"]):
+        experiment.update(imageset=0, goniometer=0, scan=number)
+    Path("a.expt").write_text(json.dumps(content))
+    kept = [([[n, n + 1]], [[5, 5]]) for n in (1000, 1001, 2001)]
+    write_refl([(0, 0, 0, 2, 0, 1), (1, 0, 1, 3, 0, 1), (2, 0, 1, 3, 0, 1)], kept)
+    write_images()
+    for frame in (1, 2):
+        write_images(f"a_0{frame + 1}.h5", FRAMES[[frame]])
+    for shots in (load(), load(images=True)):
+        assert [counted(shot) for shot in shots] == [{0: 1000}, {2: 1002}, {1: 2001, 2: 2002}]
+
+
+def test_chosen_experiments_need_only_their_own_file():
+    write_expt([0, 1], ["/far/a.h5", "/far/b.h5"])
+    write_refl([(n, 0, 0, 1, 0, 1) for n in range(2)])
+    write_images()
+    write_images("b.h5", FRAMES + 5)
+    assert counted(load(images="b.h5", experiments=[1])[0]) == {0: 1005}
+    with pytest.raises(InputError, match=r"file of other experiments.*give b\.h5"):
+        load(images="a.h5", experiments=[1])
+
+
 def test_gain_and_pedestal_are_dials_s_unless_given():
     write_expt([1], gain=4, pedestal=200)
     write_refl([(0, 1, 4, 6, 0, 1)], [([[225, 225.25]], [[5, 5]])])

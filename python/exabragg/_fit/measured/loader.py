@@ -18,7 +18,7 @@ from exabragg._experiment.crystal import Crystal
 from exabragg._experiment.detector import Detector
 from exabragg._fit.measured.calibration import Calibration
 from exabragg._fit.measured.models import beam_of, crystal_of, require_arguments
-from exabragg._fit.measured.sources import Images, KeptShoeboxes, image_of
+from exabragg._fit.measured.sources import Images, KeptShoeboxes
 from exabragg._fit.observation import Observation
 from exabragg._formats.expt import Experiment, read_experiments
 from exabragg._formats.refl import Reflections
@@ -36,6 +36,7 @@ class Options:
     gain: ArrayLike | None
     pedestal: ArrayLike | None
     channel_width_eV: float | None
+    experiments: slice | Sequence[int]
     beam: Mapping[str, Any]
     crystal: Mapping[str, Any]
 
@@ -67,18 +68,17 @@ class Loader:
         self._masked = self._layout.pixels_once(self._layout.clip("masked", detector.masked))
         self._lattices_of_image = defaultdict(list)
         for position, experiment in enumerate(self._experiments):
-            self._lattices_of_image[image_of(experiment) or position].append(position)
+            self._lattices_of_image[experiment.image() or position].append(position)
+        self._positions = self._checked_positions(options.experiments)
         self._source = (
-            KeptShoeboxes(table)
-            if options.images is None
-            else Images(options.images, expt, self._experiments, self._layout)
+            KeptShoeboxes(table) if options.images is None else self._images(options.images)
         )
         self._last_detector: object = None
         self._readout = np.empty((0, 4))
         self._warned_of_detector = False
 
-    def load(self, chosen: slice | Sequence[int]) -> list[Loaded]:
-        positions = self._positions(chosen)
+    def load(self) -> list[Loaded]:
+        positions = self._positions
         with self._source if isinstance(self._source, Images) else ExitStack():
             loaded = [each for position in positions if (each := self._load(position))]
         if not loaded:
@@ -91,7 +91,17 @@ class Loader:
             note(message, self._expt, lost, len(positions))
         return loaded
 
-    def _positions(self, chosen: slice | Sequence[int]) -> Sequence[int]:
+    def _images(self, given: PathLike | Literal[True]) -> Images:
+        chosen = [self._still(position) for position in self._positions]
+        named = {image[0] for image in self._lattices_of_image if isinstance(image, tuple)}
+        return Images(given, self._expt, chosen, named, self._layout)
+
+    def _still(self, position: int) -> Experiment:
+        if not (experiment := self._experiments[position]).is_still:
+            raise InputError(f"{experiment.source} is a rotation: only stills can be fitted")
+        return experiment
+
+    def _checked_positions(self, chosen: slice | Sequence[int]) -> Sequence[int]:
         known = range(len(self._experiments))
         if isinstance(chosen, slice):
             return known[chosen]
@@ -104,9 +114,7 @@ class Loader:
         return positions
 
     def _load(self, position: int) -> Loaded | None:
-        experiment, rows = self._experiments[position], self._rows[position]
-        if not experiment.is_still:
-            raise InputError(f"{experiment.source} is a rotation: only stills can be fitted")
+        experiment, rows = self._still(position), self._rows[position]
         if not len(rows):
             return None
         boxes = self._boxes[rows]
@@ -160,7 +168,7 @@ class Loader:
 
     def _pixels_of_other_lattices(self, position: int) -> Integers:
         """An observation has one lattice, so it cannot explain the spots of another."""
-        others = self._lattices_of_image[image_of(self._experiments[position]) or position]
+        others = self._lattices_of_image[self._experiments[position].image() or position]
         rows = [row for other in others if other != position for row in self._rows[other]]
         return self._layout.pixels_once(self._boxes[rows])
 

@@ -50,10 +50,17 @@ class Shoeboxes(Sequence[Observation]):
         from exabragg._fit.measured.loader import Loader, Options
 
         options = Options(
-            images, margin_px, gain, pedestal, channel_width_eV, beam or {}, crystal or {}
+            images,
+            margin_px,
+            gain,
+            pedestal,
+            channel_width_eV,
+            experiments,
+            beam or {},
+            crystal or {},
         )
         loader = Loader(expt, refl, instance("detector", detector, Detector), options)
-        numbers, self._observations, rows = zip(*loader.load(experiments), strict=True)
+        numbers, self._observations, rows = zip(*loader.load(), strict=True)
         self.experiments = np.array(numbers)
         self.rows = np.concatenate(rows)
 

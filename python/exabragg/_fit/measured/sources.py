@@ -29,15 +29,6 @@ class Reading(NamedTuple):
     spectrum: Spectrum | None = None
 
 
-def image_of(experiment: Experiment) -> tuple[str, int] | None:
-    """The file and frame that DIALS read, if it says."""
-    if "imageset" not in experiment.models:
-        return None
-    imageset = experiment.imageset()
-    frames = imageset.single_file_indices or [0]
-    return (imageset.images[0], frames[0]) if len(imageset.images) == len(frames) == 1 else None
-
-
 class KeptShoeboxes:
     """The values in a reflection table, from which DIALS has taken its gain and pedestal."""
 
@@ -68,13 +59,17 @@ class KeptShoeboxes:
 
 
 class Images(ExitStack):
-    """The raw counts of NXmx files. One file is open at a time."""
+    """The raw counts of NXmx files. One file is open at a time.
+
+    Only the files of `experiments` are needed; `named` has all the files of `expt`.
+    """
 
     def __init__(
         self,
         given: PathLike | Literal[True],
         expt: PathLike,
         experiments: list[Experiment],
+        named: set[str],
         layout: Layout,
     ) -> None:
         super().__init__()
@@ -88,10 +83,17 @@ class Images(ExitStack):
             self._files = {name: Path(given) / Path(name).name for name in names}
         else:
             self._files = dict.fromkeys(names, existing_file("images", given))
+            own, every = ({Path(name).name for name in each} for each in (names, named))
+            if own and Path(given).name in every - own:
+                raise InputError(
+                    f"images = {given} is the file of other experiments in {expt}: "
+                    f"give {min(own)}, or the folder that holds it"
+                )
         if len(set(self._files.values())) < len(names):
             raise InputError(
-                f"images = {given}: {expt} names {len(names)} files, which this does not tell "
-                "apart; give a folder that holds them under different names, or images=True"
+                f"images = {given}: {expt} names {len(names)} files for these experiments, which "
+                "this does not tell apart; give a folder that holds them under different names, "
+                "or images=True"
             )
         for kind in ("mask", "gain", "pedestal"):
             if lookups := {getattr(each.imageset(), kind) for each in experiments} - {""}:
@@ -124,6 +126,6 @@ class Images(ExitStack):
 
     @staticmethod
     def _image(experiment: Experiment) -> tuple[str, int]:
-        if (image := image_of(experiment)) is None:
+        if (image := experiment.image()) is None:
             raise InputError(f"{experiment.source} does not name one image: leave out images")
         return image
