@@ -3,6 +3,7 @@
 import json
 import subprocess
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -180,3 +181,27 @@ def test_what_a_format_cannot_hold_is_refused(capsys, old, new, options, message
 def test_the_count_cutoff_lies_below_the_saturation():
     assert run("simulate", write_sweep(1), "-o", "set.cbf") == 0
     assert b"# Count_cutoff 4999 counts" in Path("set_data/frame_00001.cbf").read_bytes()
+
+
+def test_xds_is_told_that_no_air_was_simulated():
+    assert run("simulate", write_sweep(2), "-o", "set.cbf") == 0
+    assert keywords(Path("set_data/XDS.INP").read_text())["AIR"] == ["0"]
+
+
+@pytest.mark.parametrize(
+    ("ending", "sensor", "lost"),
+    [
+        ("cbf", 'material = "Si"', None),
+        ("cbf", 'material = "CdTe"', None),
+        ("cbf", 'material = "GaAs"', "a sensor of GaAs from miniCBF"),
+        ("cbf", "attenuation_length_mm = 0.1", "detector.attenuation_length_mm from miniCBF"),
+        ("img", 'material = "Si"', "a sensor of Si from SMV"),
+    ],
+)
+def test_a_parallax_that_the_header_loses_gets_a_warning(ending, sensor, lost, capsys):
+    job = write_sweep(2, replace=SENSOR | {'material = "Si"': sensor})
+    with warnings.catch_warnings():
+        warnings.simplefilter("always")
+        assert run("simulate", job, "-o", f"set.{ending}") == 0
+    said = capsys.readouterr().err
+    assert f"DIALS cannot read {lost}" in said if lost else "DIALS cannot" not in said

@@ -1,10 +1,12 @@
 """The HDF5 writers, given made-up frames, against h5py's, nxmx's and dxtbx's reading."""
 
+import fcntl
 import json
 import math
 import os
 import subprocess
 import sys
+from contextlib import ExitStack
 from dataclasses import replace
 
 import h5py
@@ -14,8 +16,10 @@ import nxmx
 import pytest
 
 import exabragg
+from commands import run
 from exabragg._datasets.output.hdf5 import Hdf5Writer
 from exabragg._datasets.output.writer import Request
+from exabragg._datasets.saved import open_saved
 from exabragg._job.loader import Job
 from small_jobs import SECOND_PANEL, write_job
 
@@ -174,6 +178,19 @@ def test_more_parts_than_a_reader_may_open_get_a_warning(tmp_path):
         os.link(folder / "frames_000000-000000.h5", folder / f"frames_{number}-{number}.h5")
     with pytest.warns(exabragg.InputWarning, match="901 parts.*ulimit -n 1802"):
         writer.finish(lambda _: None)
+
+
+def test_a_series_is_read_where_locks_fail_and_while_the_caller_has_it_open(tmp_path):
+    job, master = write_job(tmp_path, add="[shots]\ncount = 2"), tmp_path / "set.h5"
+    assert run("simulate", job, "-o", master) == 0
+    with h5py.File(master) as file, open_saved(master) as ours:
+        expected = file["entry/data/data"][()]
+        assert np.array_equal(ours["entry/data/data"], expected)
+    with ExitStack() as stack:
+        for path in tmp_path.rglob("*.h5"):
+            fcntl.flock(stack.enter_context(path.open()), fcntl.LOCK_EX)
+        assert np.array_equal(stack.enter_context(open_saved(master))["entry/data/data"], expected)
+        assert len(exabragg.Truth(master)) == 2
 
 
 def test_a_damaged_part_is_named(tmp_path):

@@ -213,6 +213,32 @@ def test_the_geom_has_the_corners_of_the_images_file(more):
     assert "wavelength = /entry/instrument/beam/incident_wavelength A" in text
 
 
+def geom_keys():
+    lines = Path("set_data/truth.geom").read_text().splitlines()
+    return dict(line.split(" = ") for line in lines if " = " in line)
+
+
+@pytest.mark.parametrize("saturation", [None, 5000, 2**24 + 4, 2**30])
+def test_crystfels_float32_tells_saturated_pixels_from_the_rest(saturation):
+    noise = "" if saturation is None else f"[noise]\nseed = 1\nsaturation = {saturation}"
+    write_job(Path(), add=f"[shots]\ncount = 2\n{noise}")
+    assert run(*SIMULATE) == 0
+    limit, saturation = float(np.float32(geom_keys()["flag_morethan"])), saturation or 2**31
+    assert (saturation - 1) * (1 - 1e-6) <= limit < float(np.float32(saturation))
+
+
+@pytest.mark.parametrize(("count", "groups"), [(64, 0), (65, 3), (504, 0)])
+def test_many_panels_are_in_groups_that_crystfel_can_hold(count, groups):
+    write_job(Path(), add=SECOND_PANEL.replace("13, 67", "2, 2") * (count - 1) + "[shots]\ncount=2")
+    assert run(*SIMULATE) == 0
+    found = {k[6:]: v.split(",") for k, v in geom_keys().items() if k.startswith("group_")}
+    assert len(found) == groups
+    if groups:
+        assert list(found)[-1] == "all"
+        assert max(map(len, found.values())) == 64
+        assert [p for name in found["all"] for p in found[name]] == [f"p{n}" for n in range(count)]
+
+
 def test_the_mtz_has_the_anomalous_pairs_of_a_model():
     model = f'model = "{DATA / "selenium.pdb"}"\nd_min_A = 3'
     write_job(Path(), replace={'files = ["f.hkl"]': model, "[1.3]": "[0.97]"})

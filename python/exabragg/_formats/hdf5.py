@@ -1,5 +1,6 @@
 """Opening the HDF5 files of any program. h5py is slow to import, so it is imported on use."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,8 +15,12 @@ def open_hdf5(path: PathLike) -> "h5py.File":
     import h5py
     import hdf5plugin  # noqa: F401 (it registers the bitshuffle filter)
 
-    try:
+    # Some cluster file systems refuse locks. The usual way still comes first, because a process
+    # can open a file in one way only, and the caller may have it open in h5py too.
+    with suppress(OSError):
         return h5py.File(path, "r")
+    try:
+        return h5py.File(path, "r", locking=False)
     except OSError as error:
         raise InputError(f"{path}: cannot read it as HDF5 ({error})") from None
 

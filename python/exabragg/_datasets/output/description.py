@@ -21,6 +21,8 @@ def describe(request: Request) -> _io.Description:
     direction = beam_axis(first.beam)
     if np.linalg.norm(direction - (0, 0, -1)) > 1e-9:
         note("NeXus has the beam on its axis, so the file's geometry is turned to put it there")
+    if job.detector.thickness_mm > 0 and job.detector.attenuation_length_mm is not None:
+        note("NXmx has no attenuation length, so DIALS takes its parallax from the material or Si")
     return _io.Description(
         beam_direction=direction,
         sensor_material=job.detector.material or "Si",

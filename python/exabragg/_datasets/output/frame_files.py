@@ -29,6 +29,8 @@ class _FrameFilesWriter(SeriesWriter[None]):
     _KIND: ClassVar[str]
     _XDS_DETECTOR: ClassVar[str]
     _TRUSTED: ClassVar[tuple[int, int]]
+    _SENSORS: ClassVar[tuple[str, ...]]
+    """The materials for which DIALS takes a parallax from the header."""
     _header: Callable[[Detector, Beam, Scan | None], PlainHeader]
 
     def __init__(self, request: Request) -> None:
@@ -53,11 +55,27 @@ class _FrameFilesWriter(SeriesWriter[None]):
             warn(f"readers of {self._KIND} take a count of 0 as a bad pixel: give noise.offset")
         if not job.shots.is_series and not re.search(r"\d", request.path.name):
             warn(f"-o {request.path.name}: DIALS opens it only with a number in its name, as _0001")
+        self._warn_of_lost_parallax(job.detector)
         self._ending = request.path.suffix.lower()
         self._frames = Numbered(
             request.folder, rf"frame_(\d+)\{self._ending}", r"\.frame_(\d+)\.[\w.]+\.partial"
         )
         self._xds_path = request.folder / "XDS.INP"
+
+    def _warn_of_lost_parallax(self, detector: Detector) -> None:
+        if detector.thickness_mm == 0:
+            return
+        if detector.attenuation_length_mm is not None:
+            lost = "detector.attenuation_length_mm"
+            remedy = "give detector.material in its place and write HDF5"
+        elif detector.material not in self._SENSORS:
+            lost, remedy = f"a sensor of {detector.material}", "write HDF5"
+        else:
+            return
+        warn(
+            f"DIALS cannot read {lost} from {self._KIND}, so it does not correct for the parallax "
+            f"that is simulated: {remedy}, or give detector.thickness_mm = 0"
+        )
 
     @property
     def images(self) -> Images:
@@ -123,6 +141,7 @@ class CbfWriter(_FrameFilesWriter):
     _KIND = "miniCBF"
     _XDS_DETECTOR = "PILATUS"
     _TRUSTED = (0, cbf.MOST_COUNTS - 1)
+    _SENSORS = ("Si", "CdTe")
     _header = staticmethod(cbf.cbf_header)
 
     def _write(self, path: Path, shot: Shot, values: NDArray[Any]) -> None:
@@ -134,6 +153,7 @@ class SmvWriter(_FrameFilesWriter):
     _KIND = "SMV"
     _XDS_DETECTOR = "ADSC"
     _TRUSTED = (1, smv.MOST_COUNTS - 1)
+    _SENSORS = ()
     _header = staticmethod(smv.smv_header)
 
     def _write(self, path: Path, shot: Shot, values: NDArray[Any]) -> None:

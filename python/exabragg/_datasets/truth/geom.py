@@ -9,6 +9,9 @@ from exabragg._job.loader import Job
 from exabragg._native import _io
 
 _FORMAT_VERSION = 1
+# These are CrystFEL's limits. It counts every panel as a group too.
+_MOST_GROUP_MEMBERS = 64
+_MOST_GROUPS = 512
 
 
 def geom_text(job: Job, images: Images) -> str:
@@ -24,7 +27,7 @@ def geom_text(job: Job, images: Images) -> str:
         f"clen = {clen_mm:.12g} mm",
         f"adu_per_photon = {1 if first.noise is None else first.noise.gain:.12g}",
         f"flag_lessthan = {images.trusted[0]}",
-        f"flag_morethan = {images.trusted[1]}",
+        f"flag_morethan = {_highest_trusted(images.trusted[1])}",
         "data = /entry/data/data",
         "dim0 = %",
         f"dim{1 + several} = ss",
@@ -53,7 +56,27 @@ def geom_text(job: Job, images: Images) -> str:
             "coffset": f"{(origin_mm[2] - clen_mm) / 1000:.12f}",
         }
         lines += ["", *(f"p{number}/{key} = {value}" for key, value in keys.items())]
-    return "\n".join(lines) + "\n"
+    return "\n".join([*lines, *_groups(len(origins_mm))]) + "\n"
+
+
+def _highest_trusted(count: int) -> int:
+    """CrystFEL holds pixels as float32, and this limit as a float32 and then as an int32.
+
+    So the limit must stay below the next count, and below 2³¹, once both are rounded to float32.
+    """
+    return int(np.nextafter(np.float32(count + 1), np.float32(0)))
+
+
+def _groups(panels: int) -> list[str]:
+    """CrystFEL puts the panels into the group `all` by itself, but only while they fit in one."""
+    groups = {
+        f"g{number}": range(first, min(first + _MOST_GROUP_MEMBERS, panels))
+        for number, first in enumerate(range(0, panels, _MOST_GROUP_MEMBERS))
+    }
+    if len(groups) == 1 or panels + len(groups) + 1 > _MOST_GROUPS:
+        return []
+    lines = [f"group_{name} = {','.join(f'p{n}' for n in each)}" for name, each in groups.items()]
+    return ["", *lines, f"group_all = {','.join(groups)}"]
 
 
 def _beam(job: Job) -> list[str]:
