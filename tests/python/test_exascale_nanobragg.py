@@ -1,6 +1,9 @@
 """nanoBragg's conventions, against values worked out from simtbx's rules."""
 
+import copy
 import gzip
+import inspect
+import weakref
 
 import numpy as np
 import pytest
@@ -161,7 +164,7 @@ def test_dispersion_and_divergence_are_grids_of_sources():
     sim.dispersion_pct, sim.dispsteps = 2, 3
     assert error(spots(sim), np.mean(stills, axis=0)) < 1e-5
     sim.divergence_hv_mrad, sim.divsteps_hv = (4, 2), (3, 3)
-    across = {tuple(np.round(source[2][:2], 6)) for source in sim._sources()}
+    across = {tuple(np.round(source[2][:2], 6)) for source in sim._illumination.sources()}
     assert across == {(0, 0), (0.002, 0), (-0.002, 0), (0, 0.001), (0, -0.001)}
     sim.round_div = False
     assert array(sim.xray_source_intensity_fraction) == pytest.approx([1 / 27] * 27)
@@ -293,3 +296,40 @@ def test_what_is_not_supported_raises(name, value, kind):
 def test_show_params_lists_the_settings(capsys):
     simulation().show_params()
     assert "Ncells_abc = (6.0, 5.0, 7.0)\n" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_copy_has_settings_of_its_own(duplicate):
+    sim = nanoBragg(detpixels_slowfast=(4, 6), Ncells_abc=(200, 200, 200))
+    twin = duplicate(sim)
+    twin.wavelength_A, twin.detpixels_fastslow, twin.distance_mm = 0.5, (3, 2), 50
+    # Three samples across a fringe: 3 * 0.1 mm / (distance * wavelength / (200 * 78 Å)).
+    assert (sim.wavelength_A, sim.oversample, as_numpy(sim.raw_pixels).shape) == (1, 47, (4, 6))
+    assert (twin.oversample, as_numpy(twin.raw_pixels).shape) == (188, (2, 3))
+
+
+def test_the_image_is_freed_with_its_simulation_and_not_later():
+    sim = nanoBragg(detpixels_slowfast=(4, 6))
+    image = weakref.ref(sim.raw_pixels)
+    del sim
+    assert image() is None
+
+
+def test_methods_keep_their_signatures_and_can_be_extended():
+    class Doubled(nanoBragg):
+        def add_nanoBragg_spots(self):
+            super().add_nanoBragg_spots()
+            nanoBragg.add_nanoBragg_spots(self)
+
+    once, twice = (kind(detpixels_slowfast=(4, 6)) for kind in (nanoBragg, Doubled))
+    for sim in (once, twice):
+        sim.F000 = 3
+        sim.add_nanoBragg_spots_cuda()
+    assert error(as_numpy(twice.raw_pixels), 2 * as_numpy(once.raw_pixels)) < 1e-6
+    assert list(inspect.signature(once.add_background).parameters) == [
+        "oversample",
+        "override_source",
+    ]
+    assert "Photons a second" in vars(nanoBragg)["flux"].__doc__
+    with pytest.raises(AttributeError, match=r"nanoBragg\.XDS_ORGXY can only be read"):
+        once.XDS_ORGXY = 1, 2

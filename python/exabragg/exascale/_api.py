@@ -46,7 +46,7 @@ class cuda_api(Settings):
         weight: float = 1.0,
     ) -> None:
         """Adds the spots of every source, with one channel's amplitudes, to every pixel."""
-        pixels = gpu_detector._every_pixel(self._settings._region)
+        pixels = gpu_detector._every_pixel(self._settings._placement.region)
         self._add(channel_number, gpu_amplitudes, gpu_detector, pixels, real("weight", weight))
 
     def add_energy_channel_mask_allpanel(
@@ -76,7 +76,7 @@ class cuda_api(Settings):
     ) -> None:
         """Each source has its own channel, or -1 to leave it out, and a further weight."""
         settings = self._settings
-        sources = settings._sources()
+        sources = settings._illumination.sources()
         channels = integers("ichannels, one for each source", _array(ichannels), len(sources))
         factors = numbers("weights, one for each source", _array(weights), len(sources))
         added = [
@@ -93,13 +93,16 @@ class cuda_api(Settings):
     def add_background(self, detector: Target, override_source: int = -1) -> None:
         """With `override_source`, that one source stands for all."""
         settings = self._settings
-        panels, pixels = detector._with_sensor(settings._sensor), detector._background_pixels()
-        settings._queue_background(detector._image, panels, pixels, -1, override_source)
+        panels, pixels = (
+            detector._with_sensor(settings._placement.sensor),
+            detector._background_pixels(),
+        )
+        settings._exposure.queue_background(detector._image, panels, pixels, -1, override_source)
 
     def add_noise(self, detector: Target) -> Any:
         """The image in detector counts. The detector keeps its photons."""
         detector._every_pixel(None)
-        return doubles(self._settings._counts(detector._values(), detector._faces))
+        return doubles(self._settings._response.counts(detector._values(), detector._faces))
 
     def _add(
         self,
@@ -113,7 +116,7 @@ class cuda_api(Settings):
         target._image.add(
             self._conditions(channels, target, pixels),
             weight * settings.fluence * settings.spot_scale,
-            settings._sources(),
+            settings._illumination.sources(),
             channels._table(channel),
         )
 
@@ -123,9 +126,9 @@ class cuda_api(Settings):
         settings = self._settings
         if settings.default_F or settings.F000:
             warn("default_F and F000 have no effect on gpu_energy_channels, here or in simtbx")
-        detector = target._with_sensor(settings._sensor)
-        return settings._conditions(
-            settings._lattice(self._halos), channels._library, detector, pixels
+        detector = target._with_sensor(settings._placement.sensor)
+        return settings._exposure.conditions(
+            settings._crystalline.lattice(self._halos), channels._library, detector, pixels
         )
 
 

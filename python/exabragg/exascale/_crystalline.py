@@ -10,8 +10,10 @@ from exabragg._base.unit_cell import parameters, standard_vectors
 from exabragg._base.values import Floats, numbers, warn
 from exabragg._native._model import MOST_ORIENTATIONS, MOST_OVERSAMPLE, InputError
 from exabragg.exascale._cctbx import as_numpy, installed, module, records
+from exabragg.exascale._composition import Part
 from exabragg.exascale._diffuse import Halos
 from exabragg.exascale._draws import seeded_rotations
+from exabragg.exascale._illumination import Illumination
 from exabragg.exascale._placement import Placement
 from exabragg.exascale._scatterers import Lattice, Mosaic, Rotation
 from exabragg.exascale._settings import (
@@ -35,17 +37,16 @@ _SHAPES = {
 }
 
 
-class Crystalline(Placement):
+class Crystalline(Part):
     xtal_shape = Setting(shapetype.Square, one_of(*_SHAPES))
     spot_scale = Setting(1.0, real)
     interpolate = only(0)
     integral_form = only(False)
     mosaic_spread_deg = Setting(0.0, lambda name, value: real(name, value, 0, 180))
     mosaic_seed = Setting(12345678, whole)
-    seed = Setting(0, whole)
     phi_deg = Setting(0.0, signed)
 
-    _cell_A: Vector | None = None
+    cell_A: Vector | None = None
     _unturned: Floats | None = None
     """a*, b* and c* as rows, before the missets."""
     _missets_deg: Vector = (0.0, 0.0, 0.0)
@@ -59,31 +60,35 @@ class Crystalline(Placement):
     _osc_deg = _phistep_deg = 0.0
     _phisteps = 1
 
-    def _lattice(self, halos: Halos | None = None) -> Lattice:
-        if self._cell_A is None:
+    def __init__(self, illumination: Illumination, placement: Placement) -> None:
+        self._beam, self._panel = illumination, placement
+
+    def lattice(self, halos: Halos | None = None) -> Lattice:
+        if self.cell_A is None:
             raise InputError("nanoBragg has no unit cell: set Amatrix, Fhkl or unit_cell_tuple")
         if self._orientation_lost:
             self._orientation_lost = False
             warn("Fhkl or a unit cell was set after Amatrix, which undoes it: set Amatrix last")
-        rotation = Rotation(self.spindle_axis, self.phi_deg, self._phistep_deg, self._phisteps)
+        axis = self._panel.spindle_axis
+        rotation = Rotation(axis, self.phi_deg, self._phistep_deg, self._phisteps)
         shape = _SHAPES[self.xtal_shape]
-        return Lattice(self._cell_A, self._cells, shape, self._mosaic(), rotation, halos)
+        return Lattice(self.cell_A, self._cells, shape, self.mosaic(), rotation, halos)
 
     def _set_cell(self, unturned: Floats) -> None:
         self._unturned = unturned
         turned = unturned @ about_xyz(np.array(self._missets_deg)).T
-        self._cell_A = tuple(np.linalg.inv(turned).T.ravel().tolist())
+        self.cell_A = tuple(np.linalg.inv(turned).T.ravel().tolist())
         self._fit_cells_to_size()
 
     @property
-    def _edges_A(self) -> Floats:
+    def edges_A(self) -> Floats:
         """Rows a, b, c; zero until there is a cell."""
-        return np.reshape(self._cell_A or (0.0,) * 9, (3, 3))
+        return np.reshape(self.cell_A or (0.0,) * 9, (3, 3))
 
     @property
     def Amatrix(self) -> Vector:
         """The rows a*, b*, c*, in 1/Å: the transpose of a dxtbx crystal's A."""
-        return tuple(np.linalg.pinv(self._edges_A).T.ravel().tolist())
+        return tuple(np.linalg.pinv(self.edges_A).T.ravel().tolist())
 
     @Amatrix.setter
     def Amatrix(self, value: Any) -> None:
@@ -104,7 +109,7 @@ class Crystalline(Placement):
     @property
     def unit_cell_tuple(self) -> Vector:
         """Setting it puts a* along x and b* in the plane of x and y, before the missets."""
-        return tuple(parameters(self._edges_A).tolist()) if self._cell_A else (0.0,) * 6
+        return tuple(parameters(self.edges_A).tolist()) if self.cell_A else (0.0,) * 6
 
     @unit_cell_tuple.setter
     def unit_cell_tuple(self, value: Any) -> None:
@@ -134,12 +139,13 @@ class Crystalline(Placement):
         if self._unturned is not None:
             self._set_cell(self._unturned)
 
-    def randomize_orientation(self) -> None:
-        """Draws `missets_deg` from `seed`, which moves on."""
-        (turn,), self.seed = seeded_rotations(self.seed, 1, 90)
+    def draw_missets(self, seed: int) -> int:
+        """Returns the seed for the next draw."""
+        (turn,), next_seed = seeded_rotations(seed, 1, 90)
         sines = turn[2, 1], -turn[2, 0], turn[1, 0]
         cosines = turn[2, 2], math.hypot(turn[2, 1], turn[2, 2]), turn[0, 0]
         self.missets_deg = np.degrees(np.arctan2(sines, cosines))
+        return next_seed
 
     @property
     def Ncells_abc(self) -> Vector:
@@ -149,21 +155,21 @@ class Crystalline(Placement):
     def Ncells_abc(self, value: Any) -> None:
         self._cells = tuple(max(each, 1.0) for each in vector("Ncells_abc", value, 3, 0))
         self._size_mm = None
-        self._pick_oversample()
+        self.pick_oversample()
 
     @property
     def xtal_size_mm(self) -> Vector:
-        return tuple((np.linalg.norm(self._edges_A, axis=1) * self._cells * 1e-7).tolist())
+        return tuple((np.linalg.norm(self.edges_A, axis=1) * self._cells * 1e-7).tolist())
 
     @xtal_size_mm.setter
     def xtal_size_mm(self, value: Any) -> None:
         self._size_mm = vector("xtal_size_mm", value, 3, 0)
         self._fit_cells_to_size()
-        self._pick_oversample()
+        self.pick_oversample()
 
     def _fit_cells_to_size(self) -> None:
-        if self._size_mm and self._cell_A:
-            cells = np.divide(self._size_mm, np.linalg.norm(self._edges_A, axis=1)) * 1e7
+        if self._size_mm and self.cell_A:
+            cells = np.divide(self._size_mm, np.linalg.norm(self.edges_A, axis=1)) * 1e7
             self._cells = tuple(cells.clip(min=1).tolist())
 
     @property
@@ -175,20 +181,16 @@ class Crystalline(Placement):
     def oversample(self, value: int) -> None:
         self._oversample = whole("oversample", value, -1, MOST_OVERSAMPLE)
         self._oversample_given = self._oversample > 0
-        self._pick_oversample()
+        self.pick_oversample()
 
-    def _pick_oversample(self) -> None:
+    def pick_oversample(self) -> None:
         """Three samples across the narrowest fringe."""
         if not self._oversample_given:
-            fringe_mm = (
-                self._wavelength_A * 1e-7 / max(*self.xtal_size_mm, 1e-30) * self.distance_mm
-            )
-            self._oversample = max(math.ceil(3 * self.pixel_size_mm / abs(fringe_mm)), 1)
+            size_mm = max(*self.xtal_size_mm, 1e-30)
+            fringe_mm = self._beam.wavelength_A * 1e-7 / size_mm * self._panel.distance_mm
+            self._oversample = max(math.ceil(3 * self._panel.pixel_size_mm / abs(fringe_mm)), 1)
 
-    def _reconcile(self) -> None:
-        self._pick_oversample()
-
-    def _mosaic(self) -> Mosaic:
+    def mosaic(self) -> Mosaic:
         return Mosaic(self._blocks, self.mosaic_domains, self.mosaic_spread_deg, self.mosaic_seed)
 
     @property
@@ -216,16 +218,16 @@ class Crystalline(Placement):
         edges = np.transpose(crystal.change_basis(conventional).get_real_space_vectors())
         rotations = [each.r() for each in symmetry.group().build_derived_laue_group().all_ops()]
         turns = [np.reshape(r.as_double(), (3, 3)) for r in rotations if r.info().type() == 3]
-        blocks = self._mosaic().rotations()[:orig_mos_domains]
+        blocks = self.mosaic().rotations()[:orig_mos_domains]
         turned = [blocks @ edges @ turn @ np.linalg.inv(edges) for turn in turns]
         self.set_mosaic_blocks(np.concatenate([blocks, *turned]))
 
     def get_mosaic_blocks(self) -> Any:
-        return records("mat3_double", self._mosaic().rotations())
+        return records("mat3_double", self.mosaic().rotations())
 
     def get_mosaic_domains_abc_phi_0(self) -> Any:
         """The rows a, b, c of each domain."""
-        return records("mat3_double", self._edges_A @ self._mosaic().rotations().swapaxes(1, 2))
+        return records("mat3_double", self.edges_A @ self.mosaic().rotations().swapaxes(1, 2))
 
     @property
     def osc_deg(self) -> float:

@@ -38,7 +38,7 @@ class gpu_detector(OnDevice):
         if isinstance(detector, NanoBragg):
             nanoBragg, detector = detector, None
         if isinstance(nanoBragg, NanoBragg) and detector is None and beam is None:
-            self._faces: tuple[Face, ...] = (nanoBragg._face,)
+            self._faces: tuple[Face, ...] = (nanoBragg._placement.face,)
         elif nanoBragg is None and detector is not None:
             Ray.of(beam)
             self._faces = tuple(map(Face.of, panels_of(detector)))
@@ -72,12 +72,12 @@ class gpu_detector(OnDevice):
 
     def write_raw_pixels(self, nanoBragg: NanoBragg) -> None:
         """Replaces the nanoBragg's `raw_pixels` with the image of one panel."""
-        if self._shape != (1, *nanoBragg._shape):
+        if self._shape != (1, *nanoBragg._image.shape):
             raise InputError(
                 f"write_raw_pixels: the image is {self._shape}, but nanoBragg has one panel of "
-                f"{nanoBragg._shape}; use get_raw_pixels"
+                f"{nanoBragg._image.shape}; use get_raw_pixels"
             )
-        nanoBragg._overwrite(self._values()[0])
+        nanoBragg._image.overwrite(self._values()[0])
 
     def get_whitelist_raw_pixels(self, selection: Any) -> Any:
         """The values at flat indices; for a small whitelist, at places in its list of pixels."""

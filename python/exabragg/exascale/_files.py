@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,14 @@ from exabragg._experiment.beam import Beam
 from exabragg._experiment.detector import Detector
 from exabragg._experiment.scan import Scan
 from exabragg._native._model import InputError
+from exabragg.exascale._composition import Part
+from exabragg.exascale._crystalline import Crystalline
+from exabragg.exascale._illumination import Illumination
 from exabragg.exascale._image import Image
 from exabragg.exascale._panels import Face, Sensor, detector_of
+from exabragg.exascale._placement import Placement
 from exabragg.exascale._rays import Ray
+from exabragg.exascale._response import Response
 from exabragg.exascale._settings import Setting, Vector, flag, one_of, signed
 
 _BRIGHTEST = 55000
@@ -30,8 +36,15 @@ def nexus_factory(nxmx_filename: PathLike) -> Any:
     return _dxtbx.nexus_writer(nxmx_filename, "int32")
 
 
-class Files(Image):
+@dataclass(eq=False)
+class Files(Part):
     """Files and dxtbx's models are in DIALS's frame, whatever `beamcenter_convention` is."""
+
+    _beam: Illumination
+    _panel: Placement
+    _crystal: Crystalline
+    _image: Image
+    _response: Response
 
     cbf_int = Setting(False, flag)
 
@@ -39,11 +52,11 @@ class Files(Image):
         """`intfile_scale` if it is above 0; otherwise what takes the brightest pixel to 55000."""
         if (scale := signed("intfile_scale", intfile_scale)) > 0:
             return scale
-        brightest = float(self._values().max())
+        brightest = float(self._image.values().max())
         return _BRIGHTEST / brightest if brightest > 0 else 1.0
 
     def _scaled(self, intfile_scale: float) -> Floats:
-        return self._values() * self.get_intfile_scale(intfile_scale)
+        return self._image.values() * self.get_intfile_scale(intfile_scale)
 
     def to_smv_format(
         self, fileout: PathLike, intfile_scale: float = 0, debug_x: int = -1, debug_y: int = -1
@@ -64,14 +77,15 @@ class Files(Image):
     ) -> None:
         """`rotmat` and `extra` add to the header, and `gz` adds .gz to the name."""
         one_of((-1, -1))("debug_x, debug_y", (debug_x, debug_y))
-        cell = f"DIRECT_SPACE_ABC={','.join(map(repr, self._edges_A.ravel().tolist()))};\n"
+        edges_A = self._crystal.edges_A.ravel().tolist()
+        cell = f"DIRECT_SPACE_ABC={','.join(map(repr, edges_A))};\n"
         write_smv(
             Path(os.fspath(fileout) + (".gz" if gz else "")),
             np.floor(self._scaled(intfile_scale)).clip(max=MOST_COUNTS - 1),
             *self._plain_models(smv_header),
-            exposure_s=self.exposure_s,
-            gain=self.quantum_gain,
-            pedestal=self.adc_offset_adu,
+            exposure_s=self._beam.exposure_s,
+            gain=self._panel.quantum_gain,
+            pedestal=self._response.adc_offset_adu,
             extra=(cell if rotmat else "") + (extra or ""),
         )
 
@@ -92,7 +106,11 @@ class Files(Image):
         counts = np.trunc(values) if cbf_int or self.cbf_int else values
         models = self._plain_models(cbf_header)
         write_cbf(
-            Path(cbf_filename), counts, *models, exposure_s=self.exposure_s, flux_per_s=self.flux
+            Path(cbf_filename),
+            counts,
+            *models,
+            exposure_s=self._beam.exposure_s,
+            flux_per_s=self._beam.flux,
         )
 
     def to_nexus_nxmx(
@@ -110,40 +128,46 @@ class Files(Image):
         self, header: Callable[[Detector, Beam, Scan], object]
     ) -> tuple[Detector, Beam, Scan]:
         """The geometry, or the nearest that the `header` of a format can state."""
-        face, forward, axis = self._face, self._forward, self.spindle_axis
+        face, forward, axis = self._panel.face, self._beam.forward, self._panel.spindle_axis
+        start_deg, width_deg = self._crystal.phi_deg, self._crystal.osc_deg
 
         def models(face: Face, forward: Vector, axis: Vector) -> tuple[Detector, Beam, Scan]:
             return (
                 detector_of((face,), Sensor()),
-                Beam(wavelength_A=self.wavelength_A, fluence_per_m2=0, direction=forward),
-                Scan(axis=axis, start_deg=self.phi_deg, width_deg=self.osc_deg),
+                Beam(wavelength_A=self._beam.wavelength_A, fluence_per_m2=0, direction=forward),
+                Scan(axis=axis, start_deg=start_deg, width_deg=width_deg),
             )
 
-        given = models(face, forward, axis if self.phi_deg or self.osc_deg else face.fast_axis)
+        given = models(face, forward, axis if start_deg or width_deg else face.fast_axis)
         try:
             header(*given)
         except InputError as error:
-            x, y = self._centre_mm
-            origin = (-x, y, -self.close_distance_mm)
+            x, y = self._panel.centre_mm
+            origin = (-x, y, -self._panel.close_distance_mm)
             square = face._replace(origin_mm=origin, fast_axis=(1, 0, 0), slow_axis=(0, -1, 0))
-            given = models(square, (0, 0, -1), (-1 if self.osc_deg < 0 else 1, 0, 0))
+            given = models(square, (0, 0, -1), (-1 if width_deg < 0 else 1, 0, 0))
             header(*given)
             warn(f"the header has the beam centre and distance, but not this geometry: {error}")
         return given
 
     def _in_imgcif(self, vector: Vector) -> Vector:
-        return tuple((self._to_imgcif @ vector).tolist())
+        return tuple((self._panel.to_imgcif @ vector).tolist())
 
     @property
     def beam(self) -> Any:
-        forward, normal = self._in_imgcif(self._forward), self._in_imgcif(self.polar_Bvector)
-        return Ray(forward, self.wavelength_A, self.flux, self.polarization, normal).as_dxtbx()
+        forward, normal = (
+            self._in_imgcif(self._beam.forward),
+            self._in_imgcif(self._beam.polar_Bvector),
+        )
+        return Ray(
+            forward, self._beam.wavelength_A, self._beam.flux, self._beam.polarization, normal
+        ).as_dxtbx()
 
     @property
     def detector(self) -> Any:
         from exabragg.exascale import _dxtbx
 
-        face = self._face
+        face = self._panel.face
         origin, fast, slow = map(self._in_imgcif, face[:3])
         return _dxtbx.detector(Face(origin, fast, slow, face.pixel_size_mm, face.size))
 
@@ -151,13 +175,17 @@ class Files(Image):
     def crystal(self) -> Any:
         from exabragg.exascale import _dxtbx
 
-        return _dxtbx.crystal(self._edges_A @ self._to_imgcif.T) if self._cell_A else None
+        return (
+            _dxtbx.crystal(self._crystal.edges_A @ self._panel.to_imgcif.T)
+            if self._crystal.cell_A
+            else None
+        )
 
     @property
     def imageset(self) -> Any:
         from exabragg.exascale import _dxtbx
 
-        return _dxtbx.imageset(self._values(), self.detector, self.beam)
+        return _dxtbx.imageset(self._image.values(), self.detector, self.beam)
 
     def as_explist(self, fname: PathLike | None = None, toggle_conventions: bool = False) -> Any:
         """An ExperimentList, which is also saved if there is an `fname`."""

@@ -12,10 +12,10 @@ from exabragg._base.values import warn
 from exabragg._experiment.beam import Beam
 from exabragg._native._model import EV_TIMES_A, FLUENCE_RANGE_PER_M2, WAVELENGTH_RANGE_A, InputError
 from exabragg.exascale._cctbx import doubles
+from exabragg.exascale._composition import Part
 from exabragg.exascale._rays import Ray, beam_list
 from exabragg.exascale._settings import (
     Setting,
-    Settings,
     Steps,
     Vector,
     direction,
@@ -32,26 +32,26 @@ Source: TypeAlias = tuple[float, float, Vector]
 _MOST_STEPS = 1000
 
 
-class Illumination(Settings):
-    beam_vector: Any = property(lambda self: self._forward)
+class Illumination(Part):
+    beam_vector: Any = property(lambda self: self.forward)
     polar_vector = Setting[Vector]((0.0, 0.0, 1.0), direction)
     polarization = Setting(0.0, lambda name, value: real(name, value, -1, 1))
     nopolar = only(False)
     round_div = Setting(True, flag)
 
-    _forward: Vector = (1.0, 0.0, 0.0)
+    forward: Vector = (1.0, 0.0, 0.0)
     _wavelength_A = 1.0
     _exposure_s = 1.0
     _beamsize_mm = 0.1
     _fluence = 1.25932015286227e29  # 1/r_e², so that the photons in a steradian are F².
-    _lit_mm: Vector = (0.1, 0.1)
+    lit_mm: Vector = (0.1, 0.1)
     """The amorphous sample's width and height. A beam narrows them, and never widens them."""
     _dispersion = _across = _up = Steps()
     _listed: tuple[Source, ...] = ()
     """From `xray_beams`."""
 
-    def _take_beam(self, ray: Ray) -> None:
-        self._forward = ray.unit_s0
+    def take_beam(self, ray: Ray) -> None:
+        self.forward = ray.unit_s0
         self.polarization = ray.polarization_fraction
         self.polar_vector = np.cross(ray.unit_s0, ray.polarization_normal)
         self._wavelength_A = real("the beam's wavelength", ray.wavelength, *WAVELENGTH_RANGE_A)
@@ -59,7 +59,7 @@ class Illumination(Settings):
         if ray.flux > 0:
             self.flux = ray.flux
 
-    def _take_sources(self, beam: Beam) -> None:
+    def take_sources(self, beam: Beam) -> None:
         wavelengths, weights, directions = beam._sources()
         self.fluence = beam.fluence_per_m2
         if len(wavelengths) > 1:
@@ -68,12 +68,12 @@ class Illumination(Settings):
             columns = wavelengths.tolist(), (shares / shares.sum()).tolist(), forwards
             self._listed = tuple(zip(*columns, strict=True))
 
-    def _sources(self) -> tuple[Source, ...]:
+    def sources(self) -> tuple[Source, ...]:
         if self._listed:
             return self._listed
         if self._dispersion.number == self._across.number == self._up.number == 1:
-            return ((self._wavelength_A, 1.0, self._forward),)
-        fan = _fan(self._forward, self.polar_vector, self._across, self._up, self.round_div)
+            return ((self._wavelength_A, 1.0, self.forward),)
+        fan = _fan(self.forward, self.polar_vector, self._across, self._up, self.round_div)
         wavelengths = [self._wavelength_A * (1 + each) for each in self._dispersion.offsets()]
         weight = 1 / (len(fan) * len(wavelengths))
         return tuple((each, weight, forward) for forward in fan for each in wavelengths)
@@ -130,15 +130,15 @@ class Illumination(Settings):
     @beamsize_mm.setter
     def beamsize_mm(self, value: float) -> None:
         self._beamsize_mm, self.flux = positive("beamsize_mm", value), self.flux
-        self._lit_mm = tuple(min(each, self._beamsize_mm) for each in self._lit_mm)
+        self.lit_mm = tuple(min(each, self._beamsize_mm) for each in self.lit_mm)
 
     @property
     def polar_Bvector(self) -> Vector:
-        return direction("polar_Bvector", np.cross(self._forward, self.polar_vector))
+        return direction("polar_Bvector", np.cross(self.forward, self.polar_vector))
 
     @polar_Bvector.setter
     def polar_Bvector(self, value: Any) -> None:
-        self.polar_vector = np.cross(vector("polar_Bvector", value), self._forward)
+        self.polar_vector = np.cross(vector("polar_Bvector", value), self.forward)
 
     @property
     def xray_beams(self) -> Any:
@@ -148,7 +148,7 @@ class Illumination(Settings):
         """
         return beam_list(
             Ray(forward, wavelength, weight, self.polarization, self.polar_Bvector)
-            for wavelength, weight, forward in self._sources()
+            for wavelength, weight, forward in self.sources()
         )
 
     @xray_beams.setter
@@ -166,16 +166,16 @@ class Illumination(Settings):
         forward = direction("the mean of xray_beams", forwards.sum(axis=0))
         wavelengths, weights = (metres * 1e10).tolist(), (fluxes / fluxes.mean()).tolist()
         mean = np.mean(wavelengths), fluxes.sum(), fractions.mean(), tuple(normals.mean(axis=0))
-        self._take_beam(Ray(forward, *mean))
+        self.take_beam(Ray(forward, *mean))
         self._listed = tuple(zip(wavelengths, weights, (ray.unit_s0 for ray in rays), strict=True))
 
     @property
     def xray_source_wavelengths_A(self) -> Any:
-        return doubles(np.array([wavelength for wavelength, _, _ in self._sources()]))
+        return doubles(np.array([wavelength for wavelength, _, _ in self.sources()]))
 
     @property
     def xray_source_intensity_fraction(self) -> Any:
-        return doubles(np.array([weight for _, weight, _ in self._sources()]))
+        return doubles(np.array([weight for _, weight, _ in self.sources()]))
 
     @property
     def dispersion_pct(self) -> float:

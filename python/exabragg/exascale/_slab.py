@@ -9,12 +9,13 @@ from exabragg._base.values import numbers, warn
 from exabragg._experiment.materials import AVOGADRO
 from exabragg._native._model import InputError
 from exabragg.exascale._cctbx import as_numpy, records
-from exabragg.exascale._crystalline import Crystalline
+from exabragg.exascale._composition import Part
+from exabragg.exascale._illumination import Illumination
 from exabragg.exascale._scatterers import Amorphous
 from exabragg.exascale._settings import Vector, only, positive, real, vector
 
 
-class Slab(Crystalline):
+class Slab(Part):
     """As in simtbx, setting any of these counts the molecules, and setting the beam does not."""
 
     default_Fbg = only(0)
@@ -24,18 +25,17 @@ class Slab(Crystalline):
     _density_gcm3 = 1.0
     _weight_Da = 18.0
 
-    def _amorphous(self) -> Amorphous:
+    def __init__(self, illumination: Illumination) -> None:
+        self._beam = illumination
+
+    def amorphous(self) -> Amorphous:
         if not self._knots:
             raise InputError("add_background needs a curve: set Fbg_vs_stol")
         return Amorphous(self._knots, self._molecules)
 
-    def _count_molecules(self) -> None:
+    def count_molecules(self) -> None:
         grams = math.prod(self.amorphous_sample_size_mm) / 1000 * self._density_gcm3
         self._molecules = grams / self._weight_Da * AVOGADRO
-
-    def _reconcile(self) -> None:
-        super()._reconcile()
-        self._count_molecules()
 
     @property
     def Fbg_vs_stol(self) -> Any:
@@ -49,18 +49,18 @@ class Slab(Crystalline):
             before, after = knots[wrong[0] : wrong[0] + 2, 0]
             raise InputError(f"Fbg_vs_stol has {after} after {before}: sort it by sin θ / λ")
         self._knots = knots.tobytes()
-        self._count_molecules()
+        self.count_molecules()
 
     @property
     def amorphous_sample_size_mm(self) -> Vector:
         """Along the beam, and twice across it."""
-        return self._thick_mm, *self._lit_mm
+        return self._thick_mm, *self._beam.lit_mm
 
     @amorphous_sample_size_mm.setter
     def amorphous_sample_size_mm(self, value: Any) -> None:
         self._thick_mm, *across = vector("amorphous_sample_size_mm", value, 3, 0)
-        self._lit_mm = tuple(each or self.beamsize_mm for each in across)
-        self._count_molecules()
+        self._beam.lit_mm = tuple(each or self._beam.beamsize_mm for each in across)
+        self.count_molecules()
 
     @property
     def amorphous_sample_thick_mm(self) -> float:
@@ -69,7 +69,7 @@ class Slab(Crystalline):
     @amorphous_sample_thick_mm.setter
     def amorphous_sample_thick_mm(self, value: float) -> None:
         self._thick_mm = real("amorphous_sample_thick_mm", value)
-        self._count_molecules()
+        self.count_molecules()
 
     @property
     def amorphous_density_gcm3(self) -> float:
@@ -78,7 +78,7 @@ class Slab(Crystalline):
     @amorphous_density_gcm3.setter
     def amorphous_density_gcm3(self, value: float) -> None:
         self._density_gcm3 = real("amorphous_density_gcm3", value)
-        self._count_molecules()
+        self.count_molecules()
 
     @property
     def amorphous_molecular_weight_Da(self) -> float:
@@ -87,7 +87,7 @@ class Slab(Crystalline):
     @amorphous_molecular_weight_Da.setter
     def amorphous_molecular_weight_Da(self, value: float) -> None:
         self._weight_Da = positive("amorphous_molecular_weight_Da", value)
-        self._count_molecules()
+        self.count_molecules()
 
     @property
     def amorphous_sample_molecular_weight_Da(self) -> float:

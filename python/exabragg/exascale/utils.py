@@ -156,7 +156,7 @@ def flexBeam_sim_colors(
         if include_noise:
             sim.quantum_gain = gain
             sim.add_noise()
-        images.append([pid, sim._values()])
+        images.append([pid, sim._image.values()])
         if time_panels:
             print(f"Panel {pid}: {time.perf_counter() - start:.4f} s")
     return images
@@ -179,7 +179,8 @@ def _add_spots(simulation: nanoBragg, regions: Any) -> None:
 def _add_backgrounds(simulation: nanoBragg, given: Any, water_mm: float, air_mm: float) -> None:
     """A `given` image takes the water's place. As in simtbx, air has water's molecular weight."""
     if given is not None:
-        simulation.raw_pixels = simulation._values() + as_numpy(given).reshape(simulation._shape)
+        image = simulation._image
+        image.raw_pixels = image.values() + as_numpy(given).reshape(image.shape)
         water_mm = 0
     for curve, thickness_mm, density_gcm3 in (_WATER, water_mm, 1), (_AIR, air_mm, 1.2e-3):
         if thickness_mm:
