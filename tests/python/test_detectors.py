@@ -108,6 +108,52 @@ def test_a_named_detector_is_placed_by_its_beam_centre():
         Detector.named("Eiger", distance_mm=100)
 
 
+@pytest.mark.parametrize("angle", [30, -75, 90, 180])
+def test_two_theta_swings_the_beam_centre_up_to_that_angle(angle):
+    options = {"distance_mm": 80, "beam_centre_px": (100, 250), "two_theta_deg": angle}
+    (panel,) = Detector.named("Pilatus 300K", **options).panels
+    centre = panel.origin_mm + 0.172 * (100 * panel.fast_axis + 250 * panel.slow_axis)
+    ray = np.array([0, np.sin(np.radians(angle)), -np.cos(np.radians(angle))])
+    assert centre == pytest.approx(80 * ray)
+    assert panel.fast_axis == pytest.approx([1, 0, 0])
+    assert np.cross(panel.fast_axis, panel.slow_axis) == pytest.approx(ray)
+
+
+@pytest.mark.parametrize(
+    ("name", "binning", "shape", "pixel_um", "counted"),
+    [
+        ("Jungfrau 500k", None, (514, 1030), 75, 514 * 1030),
+        ("Jungfrau 1M", None, (1064, 1030), 75, 2 * 514 * 1030),
+        ("JUNGFRAU-4M", None, (2164, 2068), 75, 8 * 514 * 1030),
+        ("Jungfrau 9M", None, (3264, 3106), 75, 18 * 514 * 1030),
+        ("Jungfrau 16M", None, (4432, 4215), 75, 32 * 514 * 1030),
+        ("Rayonix MX170-HS", 10, (384, 384), 442.708, 384**2),
+        ("Rayonix MX340", 4, (1920, 1920), 177.083, 1920**2),
+        ("Rayonix MX425-HS", 8, (1200, 1200), 354.167, 1200**2),
+        ("Rayonix MX225-HS", None, (2880, 2880), 78.125, 2880**2),
+        ("Rayonix MX300-HS", 3, (2560, 2560), 117.188, 2560**2),
+        ("Rayonix MX225", None, (3072, 3072), 73.242, 3072**2),
+        ("Rayonix MX300", 4, (2048, 2048), 146.484, 2048**2),
+        ("Rayonix MX325", 8, (1024, 1024), 317.383, 1024**2),
+    ],
+)
+def test_jungfraus_and_rayonixes_have_their_published_sizes(
+    name, binning, shape, pixel_um, counted
+):
+    detector = Detector.named(name, distance_mm=100, binning=binning)
+    assert detector.shape == (1, *shape)
+    assert detector.panels[0].pixel_size_mm == pytest.approx(pixel_um / 1000, rel=1e-5)
+    assert np.count_nonzero(~mask_of(detector)) == counted
+    assert detector.thickness_mm == (0.32 if pixel_um == 75 else 0)
+
+
+def test_the_jungfrau_16m_has_its_modules_where_a_measured_one_has_them(inputs):
+    measured = Detector.from_file(inputs / "jungfrau16m_stills.expt")._layout.grid_mm(9)
+    inner_px = measured[:, 1:-1, 1:-1, :2].reshape(-1, 2) / 0.075 * (1, -1)
+    fast, slow = (inner_px - inner_px.mean(axis=0) + (4215 / 2, 4432 / 2)).astype(int).T
+    assert not mask_of(Detector.named("Jungfrau 16M", distance_mm=100))[0, slow, fast].any()
+
+
 @pytest.mark.parametrize("share", [0, 0.02, 0.4])
 def test_bad_pixels_become_boxes(share, tmp_path):
     mask = np.random.default_rng(0).random((2, 20, 10)) < share
@@ -128,6 +174,8 @@ def test_the_job_table(tmp_path):
     np.save(tmp_path / "bad.npy", np.eye(8))
     keys = "name='square'\nsize=8\npixel_size_mm=1\ndistance_mm=50\nmasked=[[0,0,8,0,1]]"
     assert mask_of(detector_job(tmp_path, keys + "\nbad_pixels='bad.npy'").detector).sum() == 15
+    swung = detector_job(tmp_path, keys + "\ntwo_theta_deg=90").detector
+    assert swung.panels[0].origin_mm == pytest.approx([-4, 50, 4])
     for keys, message in [
         ("", "detector.panels is missing"),
         ("name='Eiger 16M'", "distance_mm is missing"),
@@ -135,6 +183,10 @@ def test_the_job_table(tmp_path):
         ("name='Eiger 16M'\ndistance_mm=100\nmaterial='lead'", "CdTe"),
         ("file='f.hkl'\ndistance_mm=100", "no use without name"),
         ("file='f.hkl'", "line 1"),
+        ("file='f.hkl'\ntwo_theta_deg=10", "two_theta_deg has no use without name"),
+        ("name='Eiger 1M'\ndistance_mm=100\ntwo_theta_deg=200", "from -180 to 180"),
+        ("name='Eiger 1M'\ndistance_mm=100\nbinning=2", "binning has no use"),
+        ("name='Rayonix MX300'\ndistance_mm=100\nbinning=3", "one of 1, 2, 4, 8"),
     ]:
         with pytest.raises(InputError, match=message):
             detector_job(tmp_path, keys)

@@ -146,20 +146,34 @@ class Detector(Value):
         *,
         distance_mm: float,
         beam_centre_px: ArrayLike | None = None,
+        two_theta_deg: float = 0,
         size: ArrayLike | None = None,
         pixel_size_mm: float | None = None,
+        binning: int | None = None,
         **sensor: Unpack[Sensor],
     ) -> Self:
-        """One panel, square to a beam along -z, with the gaps between its modules masked.
+        """One panel that faces the sample, for a beam along -z. Gaps between modules are masked.
 
         Args:
-            name: Such as "Pilatus 6M" or "Eiger 16M"; or "square", which has a thin sensor.
+            name: Such as "Pilatus 6M", "Eiger 16M", "Jungfrau 4M" or "Rayonix MX340-HS";
+                or "square", which has a thin sensor.
             distance_mm: From the sample to the front face.
             beam_centre_px: [fast, slow], from the panel's origin; the middle by default.
+            two_theta_deg: Swings the panel about +x through the sample, upwards if positive.
+                The distance and the beam centre are those before the swing.
             size, pixel_size_mm: For "square" only; `size` is one count, or [fast, slow].
+            binning: For a Rayonix only: how many pixels are joined along each edge; 2 by default.
             sensor: As in `from_file`.
         """
-        plain = named_detector(name, distance_mm, beam_centre_px, size, pixel_size_mm)
+        plain = named_detector(
+            name,
+            distance_mm=distance_mm,
+            beam_centre_px=beam_centre_px,
+            two_theta_deg=two_theta_deg,
+            size=size,
+            pixel_size_mm=pixel_size_mm,
+            binning=binning,
+        )
         return cls._from_plain(plain, sensor)
 
     def with_bad_pixels(self, bad_pixels: ArrayLike) -> Self:

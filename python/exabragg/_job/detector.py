@@ -9,7 +9,7 @@ from exabragg._job.base import Box, InputFile, OneOrMore, Pair, Table, Vector
 
 _KEYS_OF = {
     "file": ("experiment", "clen_mm"),
-    "name": ("distance_mm", "beam_centre_px", "size", "pixel_size_mm"),
+    "name": ("distance_mm", "beam_centre_px", "two_theta_deg", "size", "pixel_size_mm", "binning"),
 }
 
 
@@ -32,8 +32,10 @@ class DetectorTable(Table):
     name: str | None = None
     distance_mm: float | None = None
     beam_centre_px: Pair[float] | None = None
+    two_theta_deg: float | None = None
     size: int | Pair[int] | None = None
     pixel_size_mm: float | None = None
+    binning: int | None = None
     thickness_mm: float | None = None
     material: str | None = None
     attenuation_length_mm: float | None = None
