@@ -13,20 +13,19 @@ import time
 from pathlib import Path
 
 import h5py
-import hdf5plugin  # noqa: F401
 import numpy as np
 import pytest
 
 import exabragg
 from commands import COMMAND, contents, run
 from exabragg._base.files import staging_path
-from exabragg._datasets.batch import ranges
+from exabragg._datasets.batch import claim, ranges
 from exabragg._job.loader import Job
 from small_jobs import write_job
+from small_series import SIMULATE, assert_whole, expected_frames, parts, read, saved, write_series
 
 pytestmark = pytest.mark.filterwarnings("ignore::exabragg.InputWarning")
 
-SIMULATE = ["simulate", "job.toml", "-o", "set.h5"]
 MPIEXEC = ["mpiexec", "-n", "2"]
 # Parts of one frame or two put a kill in the midst of saving as often as not.
 HASTY = [
@@ -42,30 +41,6 @@ def _in_scratch_folder(tmp_path, monkeypatch, mpi_anywhere):
     monkeypatch.chdir(tmp_path)
 
 
-def write_series(count, size="[48, 40]"):
-    keys = f'count = {count}\nseed = 5\norientation = "random"\nenergy_eV = {{normal = [9500, 20]}}'
-    write_job(Path(), add=f"[noise]\nseed = 3\n[shots]\n{keys}", replace={"[48, 40]": size})
-
-
-def expected_frames():
-    return np.concatenate([image for image, _ in exabragg.Series.from_job("job.toml")])
-
-
-def read(path, name="entry/data/data"):
-    with h5py.File(path) as file:
-        return file[name][()]
-
-
-def parts():
-    """The numbers of the frames in each finished part."""
-    ends = {path: path.stem[7:].split("-") for path in Path("set_data").glob("frames_*.h5")}
-    return {path: range(int(first), int(last) + 1) for path, (first, last) in ends.items()}
-
-
-def saved():
-    return ranges.count(parts().values())
-
-
 def wait_until_saved(count, process):
     while saved() < count:
         assert process.poll() is None
@@ -74,12 +49,6 @@ def wait_until_saved(count, process):
 
 def launch(*arguments, **options):
     return subprocess.run(arguments, capture_output=True, text=True, check=False, **options)
-
-
-def assert_whole(expected):
-    np.testing.assert_array_equal(read("set.h5"), expected, strict=True)
-    assert saved() == len(expected)
-    assert not list(Path().rglob("*.partial"))
 
 
 def test_one_rank_writes_the_shots_and_their_wavelengths():
@@ -175,6 +144,33 @@ def test_the_slurm_example_runs_and_can_be_requeued(monkeypatch):
     assert_whole(expected_frames())
 
 
+@pytest.mark.parametrize("variable", ["PMIX_RANK", "PALS_RANKID"])
+def test_a_rank_that_is_told_no_size_does_not_render_every_frame(variable, monkeypatch, capsys):
+    write_series(4)
+    monkeypatch.setitem(sys.modules, "mpi4py", None)
+    monkeypatch.setenv(variable, "1")
+    assert run(*SIMULATE) == 2
+    assert "give each process --no-mpi and a --shard" in capsys.readouterr().err
+    assert run(*SIMULATE, "--shard", "1/2") == 0
+    monkeypatch.setenv(variable, "0")
+    assert run(*SIMULATE, "--resume") == 0
+    assert_whole(expected_frames())
+
+
+def test_ranks_that_are_told_no_size_share_the_frames_and_the_merging():
+    write_series(12)
+    script = (
+        "import os; from exabragg._datasets.output import merging;"
+        "merging._MOST_PARTS = merging._MERGED_PARTS = 2; del os.environ['OMPI_COMM_WORLD_SIZE'];"
+    )
+    command = [*HASTY[:2], script + HASTY[2], *SIMULATE, "--report", "r.json"]
+    done = launch(*MPIEXEC, *command, timeout=120)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(Path("r.json").read_text())["ranks"] == 2
+    assert len(parts()) == 2
+    assert_whole(expected_frames())
+
+
 def test_a_launcher_without_a_working_mpi_is_refused():
     write_series(2)
     environment = os.environ | {"PMI_SIZE": "4"}
@@ -193,18 +189,34 @@ def test_the_last_of_three_shards_completes_the_set(count):
     assert_whole(expected_frames())
 
 
-def test_twenty_kills_lose_no_saved_frame_and_leave_no_wrong_one():
+def test_twenty_kills_lose_no_saved_frame_and_leave_no_wrong_one(monkeypatch, capsys):
+    """While each run lives, a second is started against it, and must be refused."""
+    monkeypatch.setattr(claim, "_PAUSE_SECONDS", 0.001)
     write_series(500)
     expected = expected_frames()
+    Path("edited.toml").write_text(Path("job.toml").read_text().replace("seed = 5", "seed = 6"))
+    Path("single.toml").write_text(Path("job.toml").read_text().partition("[shots]")[0])
+    rivals = [
+        "job.toml --resume",
+        "job.toml --resume --shard 1/2",
+        "edited.toml --overwrite",
+        "single.toml --overwrite",
+    ]
     generator = random.Random(1)
     kept = {}
-    for _ in range(20):
+    for kill in range(20):
         with subprocess.Popen(
             [*HASTY, *SIMULATE, "--resume"], stderr=subprocess.DEVNULL
         ) as process:
             wait_until_saved(saved() + 1, process)
-            time.sleep(generator.uniform(0, 0.01))
-            process.kill()
+            try:
+                process.send_signal(signal.SIGSTOP)  # So that it cannot end meanwhile.
+                assert run("simulate", "-o", "set.h5", *rivals[kill % 4].split()) == 2
+                assert f"(process {process.pid} on" in capsys.readouterr().err
+                process.send_signal(signal.SIGCONT)
+                time.sleep(generator.uniform(0, 0.01))
+            finally:
+                process.kill()
         assert not Path("set.h5").exists()
         assert kept.items() <= contents(Path("set_data")).items()
         for path, numbers in parts().items():

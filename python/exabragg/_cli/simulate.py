@@ -12,18 +12,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from exabragg._base.files import atomically, destination
+from exabragg._base.files import destination
 from exabragg._base.values import note, warn
 from exabragg._cli.job_options import add_job_arguments
 from exabragg._cli.messages import exit_status, show_only_errors
 from exabragg._datasets.batch import ranges, signals
+from exabragg._datasets.batch.claim import Claim, claiming
 from exabragg._datasets.batch.manifest import manifest_path, owner
 from exabragg._datasets.batch.series import SeriesRun
 from exabragg._datasets.batch.team import Team, join
 from exabragg._datasets.output.codecs import CODECS
 from exabragg._datasets.output.formats import format_of
 from exabragg._datasets.output.writer import ImageWriter, Request, SeriesWriter
-from exabragg._datasets.truth.writer import TruthWriter
+from exabragg._datasets.replacing import (
+    Kind,
+    clear,
+    foreign,
+    kind_of,
+    making_way,
+    refuse_if_of_series,
+    refuse_if_within_series,
+    replacing,
+    save_picture,
+)
+from exabragg._datasets.truth.writer import ImageTruth, SeriesTruth
 from exabragg._job.loader import Job
 from exabragg._native._model import InputError
 from exabragg._simulation.series.simulator import PlanSimulator
@@ -82,8 +94,8 @@ class _Extras:
     def draw(self, shot: Shot, values: NDArray[Any]) -> None:
         assert self.preview is not None
         picture = view(self.job.detector, values, policy=self.job.whitelist, beam=shot.beam)
-        with signals.uninterrupted(), atomically(self.preview) as staged:
-            picture.save(staged, "PNG")
+        with signals.uninterrupted():
+            save_picture(picture, self.preview)
 
     def write_report(self, simulator: Simulator, **figures: float) -> None:
         if self.report is not None:
@@ -93,7 +105,7 @@ class _Extras:
                 "backend": simulator.backend,
                 "policy_bytes": simulator.policy_bytes,
             }
-            with signals.uninterrupted(), atomically(self.report) as staged:
+            with signals.uninterrupted(), replacing(self.report, Kind.REPORT) as staged:
                 staged.write_text(json.dumps(content | figures, indent=1) + "\n")
 
 
@@ -113,6 +125,9 @@ def _simulate(call: argparse.Namespace, team: Team) -> None:
         raise InputError(f"--preview {call.preview}: give a name that ends in .png")
     job.require_memory(exact=call.exact)
     writer = format_(Request(job, paths["-o"], call.exact, call.compression, call.reflections))
+    refuse_if_within_series("-o", paths["-o"])
+    if "--report" in paths:
+        refuse_if_of_series("--report", paths["--report"], writer.request.folder)
     extras = _Extras(job, paths.get("--preview"), paths.get("--report"))
     if job.shots.is_series and isinstance(writer, SeriesWriter):
         _simulate_series(call, team, writer, extras)
@@ -124,7 +139,8 @@ def _simulate(call: argparse.Namespace, team: Team) -> None:
     elif call.shard is not None:
         raise InputError(f"--shard: {job.path} is a single image; leave the option out")
     elif team.rank == 0:
-        _simulate_image(call, writer, extras)
+        with claiming(writer.request.path) as claim:
+            _simulate_image(call, writer, extras, claim)
 
 
 def _simulator(request: Request) -> Simulator:
@@ -138,15 +154,17 @@ def _simulator(request: Request) -> Simulator:
     return PlanSimulator(job.shots.plan, policy=job.whitelist, exact=request.exact)
 
 
-def _simulate_image(call: argparse.Namespace, writer: ImageWriter, extras: _Extras) -> None:
+def _simulate_image(
+    call: argparse.Namespace, writer: ImageWriter, extras: _Extras, claim: Claim
+) -> None:
     request = writer.request
-    replaces_series = owner(request) == request.path
-    if isinstance(writer, SeriesWriter) and replaces_series and not call.overwrite:
+    series = writer if isinstance(writer, SeriesWriter) and owner(request) == request.path else None
+    if (series or kind_of(request.path) is Kind.MASTER) and not call.overwrite:
         raise InputError(f"-o {call.output}: this is a series; give --overwrite to replace it")
     if call.resume:
         note("a single image has nothing to resume, so it is rendered afresh")
-    beside = request.path.with_name(f"{request.path.stem}_truth")
-    truth = TruthWriter(writer, beside if call.truth or call.reflections else None)
+    truth = ImageTruth(writer, wanted=call.truth or call.reflections)
+    old_truth = series and SeriesTruth(series)
     simulator = _simulator(request)
     shot = request.job.shot(0)
     result = simulator._render(shot)
@@ -156,15 +174,16 @@ def _simulate_image(call: argparse.Namespace, writer: ImageWriter, extras: _Extr
     dark.warn_if_dark()
     truth.take_only(shot)
     with signals.uninterrupted():
-        writer.write_image(shot, values, truth.add_tables)
-        truth.remove_files()
+        claim.require_held()
+        kinds = (Kind.IMAGE, Kind.MASTER) if series else (Kind.IMAGE,)
+        with truth.making_way(), making_way(foreign([request.path], *kinds)):
+            writer.write_image(shot, values, truth.add_tables)
+        if series and old_truth:
+            old_truth.clear()
+            old_truth.records.remove_all()
+            series.remove_frames()
+            clear([manifest_path(request)], Kind.MANIFEST)
         truth.write_files()
-        if isinstance(writer, SeriesWriter) and replaces_series:
-            replaced = TruthWriter.of_series(writer)
-            replaced.remove_files()
-            replaced.records.remove_all()
-            writer.remove_frames()
-            manifest_path(request).unlink(missing_ok=True)
     if extras.preview is not None:
         extras.draw(shot, values)
     extras.write_report(simulator, render_seconds=result.render_seconds, frames=1)
@@ -180,15 +199,17 @@ def _simulate_series(
             "--overwrite with --shard would remove other shards' frames: "
             f"first delete {writer.request.path} and {writer.request.folder}"
         )
+    if call.shard is None and team.stranded is not None:
+        raise InputError(team.stranded)
     frames = ranges.fraction(job.shots.count, *call.shard or (0, 1))
-    series = SeriesRun(writer, team, frames, resume=call.resume, overwrite=call.overwrite)
     # Idle OpenMP threads would spin on the cores that compress and write.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
-    simulator = _simulator(writer.request)
-    if team.rank == 0 and extras.preview is not None:
-        shot = job.shot(0)
-        extras.draw(shot, np.asarray(simulator._render(shot)))
-    progress = series.run(simulator)
+    with SeriesRun(writer, team, frames, resume=call.resume, overwrite=call.overwrite) as series:
+        simulator = _simulator(writer.request)
+        if team.rank == 0 and extras.preview is not None:
+            shot = job.shot(0)
+            extras.draw(shot, np.asarray(simulator._render(shot)))
+        progress = series.run(simulator)
     if team.rank == 0:
         rendering = sum(tally.render_seconds for tally in progress.tallies)
         extras.write_report(

@@ -3,8 +3,9 @@
 import argparse
 from pathlib import Path
 
-from exabragg._base.files import atomically, destination
+from exabragg._base.files import destination
 from exabragg._base.values import note
+from exabragg._datasets.replacing import save_picture
 from exabragg._datasets.saved import Frame, read_frame
 from exabragg._experiment.detector import Detector
 from exabragg._job.arrays import read_array
@@ -46,8 +47,7 @@ def run(call: argparse.Namespace) -> None:
         shoeboxes=_shoeboxes(call, frame.detector),
         size=call.size,
     )
-    with atomically(path) as staged:
-        picture.save(staged, "PNG")
+    save_picture(picture, path)
     note("wrote %s", output)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from exabragg._base.files import atomically
 from exabragg._datasets.output.writer import Request, SeriesWriter
-from exabragg._datasets.truth.writer import TruthWriter
+from exabragg._datasets.truth.writer import SeriesTruth
 from exabragg._native._model import InputError
 
 _FORMAT_VERSION = 1
@@ -34,7 +34,7 @@ class Manifest:
     Comments in the job, and the folder that it lies in, are not part of it.
     """
 
-    def __init__(self, writer: SeriesWriter[Any], truth: TruthWriter) -> None:
+    def __init__(self, writer: SeriesWriter[Any], truth: SeriesTruth) -> None:
         request = writer.request
         job = request.job
         self.path = manifest_path(request)
@@ -47,6 +47,10 @@ class Manifest:
             **dict(_flattened(tomllib.loads(job.text))),
             **{f"the file {name}": _digest(path) for name, path in job.input_files.items()},
         }
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps(self._facts, sort_keys=True).encode()).hexdigest()
 
     def write(self) -> None:
         content = {

@@ -9,6 +9,7 @@ from typing import Generic
 
 import numpy as np
 
+from exabragg._datasets.batch.claim import Claim
 from exabragg._datasets.output.writer import Encoded, SeriesWriter
 from exabragg._datasets.truth.records import Records
 from exabragg._simulation.shot import Shot
@@ -40,13 +41,19 @@ class Pipeline(Generic[Encoded]):
     """One thread renders, in order; others copy each result to the host and encode it."""
 
     def __init__(
-        self, writer: SeriesWriter[Encoded], records: Records, simulator: Simulator, ahead: int
+        self,
+        writer: SeriesWriter[Encoded],
+        records: Records,
+        simulator: Simulator,
+        ahead: int,
+        claim: Claim,
     ) -> None:
         self._job = writer.request.job
         self._simulator = simulator
         self._writer = writer
         self._records = records
         self._ahead = ahead
+        self._claim = claim
         self._dark = DarkImages()
         self._pending: deque[Future[Frame[Encoded]]] = deque()
         self._renderer = ThreadPoolExecutor(1, "exabragg-render")
@@ -87,5 +94,6 @@ class Pipeline(Generic[Encoded]):
         shot, result = rendering.result()
         values = np.asarray(result)
         self._dark.see(shot, values)
+        self._claim.require_held()  # Some formats save a frame as they encode it.
         encoded = self._writer.encode(shot, values)
         return Frame(number, shot, encoded, self._records.encode(shot), result.render_seconds)

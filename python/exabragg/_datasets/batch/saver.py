@@ -4,16 +4,17 @@ import time
 from typing import Generic
 
 from exabragg._base.files import naming
+from exabragg._datasets.batch.claim import Claim
 from exabragg._datasets.batch.pipeline import Frame
 from exabragg._datasets.batch.progress import Tally
 from exabragg._datasets.output.writer import Encoded, Part, SeriesWriter
 from exabragg._datasets.truth.records import Records
 from exabragg._simulation.shot import Shot
 
-# A kill costs the open part. But a reader keeps every part open, and may have only 1,024 files.
-_MOST_PARTS = 250
+# A kill costs the open part. But too many parts must be merged at the end, which copies them.
+_PARTS = 250
 _SHORTEST_SECONDS = 0.5
-_LONGEST_SECONDS = 30
+_LONGEST_SECONDS = 25  # With the time that saving takes, under 30 s of work is ever at stake.
 
 
 class _WithTruth(Part[Frame[Encoded]]):
@@ -36,14 +37,20 @@ class _WithTruth(Part[Frame[Encoded]]):
 
 
 class Saver(Generic[Encoded]):
-    """A part stays open for a quarter of the run so far, and until it has its share of frames."""
+    """A part stays open for a quarter of the run so far, and until it has its share of frames.
 
-    def __init__(self, writer: SeriesWriter[Encoded], records: Records, tally: Tally) -> None:
+    Whatever it holds, it is saved once `_LONGEST_SECONDS` have passed since the last was.
+    """
+
+    def __init__(
+        self, writer: SeriesWriter[Encoded], records: Records, tally: Tally, claim: Claim
+    ) -> None:
+        self._claim = claim
         self._writer = writer
         self._records = records
         self._tally = tally
-        self._least_frames = writer.request.job.shots.count / _MOST_PARTS
-        self._start = self._due = time.monotonic()
+        self._least_frames = writer.request.job.shots.count / _PARTS
+        self._start = self._due = self._last_saved = time.monotonic()
         self._part: Part[Frame[Encoded]] | None = None
         self._frames = range(0)
 
@@ -57,7 +64,7 @@ class Saver(Generic[Encoded]):
             )
             self._frames = range(frame.number, frame.number)
             now = time.monotonic()
-            self._due = now + min(max((now - self._start) / 4, _SHORTEST_SECONDS), _LONGEST_SECONDS)
+            self._due = now + max((now - self._start) / 4, _SHORTEST_SECONDS)
         try:
             with naming(self._writer.request.folder):
                 part.add(frame.shot, frame)
@@ -70,14 +77,18 @@ class Saver(Generic[Encoded]):
         self._tally.render_seconds += frame.render_seconds
 
     def save_if_due(self) -> None:
-        if len(self._frames) >= self._least_frames and time.monotonic() >= self._due:
+        now = time.monotonic()
+        has_its_share = len(self._frames) >= self._least_frames and now >= self._due
+        if has_its_share or now >= self._last_saved + _LONGEST_SECONDS:
             self.save()
 
     def save(self) -> None:
         part, self._part = self._part, None
         if part is None:
             return
+        self._last_saved = time.monotonic()
         try:
+            self._claim.require_held()
             with naming(self._writer.request.folder):
                 part.commit()
         finally:

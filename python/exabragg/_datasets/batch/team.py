@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -19,6 +20,8 @@ _SIZE_VARIABLES = (
     "PMI_SIZE",
     "SLURM_STEP_NUM_TASKS",
 )
+# HPE's PALS and launchers that speak only PMIx or PMI tell a process its rank, but not the size.
+_RANK_VARIABLES = ("PALS_RANKID", "PMIX_RANK", "PMI_RANK")
 
 
 class Team:
@@ -26,9 +29,11 @@ class Team:
 
     Attributes:
         cores: How many this process may keep busy.
+        stranded: Why it cannot reach the other ranks that were launched, and the remedy.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, stranded: str | None = None) -> None:
+        self.stranded = stranded
         self.rank = 0
         self.size = 1
         self.cores = len(os.sched_getaffinity(0))
@@ -36,6 +41,9 @@ class Team:
     def share(self, value: T) -> T:
         """Rank 0's value, on every rank."""
         return value
+
+    def wait(self) -> None:
+        """Returns when every rank has called it."""
 
     def send(self, message: object, rank: int) -> None:
         """A short message to another rank."""
@@ -71,6 +79,11 @@ class _MpiTeam(Team):
         shared: T = self._team.bcast(value)
         return shared
 
+    def wait(self) -> None:
+        arrived = self._team.Ibarrier()
+        while not arrived.Test():  # A plain barrier would spin on a core that others need.
+            time.sleep(0.01)
+
     def send(self, message: object, rank: int) -> None:
         self._team.send(message, dest=rank)
 
@@ -85,9 +98,21 @@ class _MpiTeam(Team):
 
 def join(call: object) -> Team:
     """The ranks that were launched with this one and given an equal `call`."""
-    launched = next((os.environ[name] for name in _SIZE_VARIABLES if name in os.environ), "1")
-    if launched == "1":
+    size = next((os.environ[name] for name in _SIZE_VARIABLES if name in os.environ), None)
+    rank = next((os.environ[name] for name in _RANK_VARIABLES if name in os.environ), None)
+    if size not in (None, "1"):
+        return _mpi_team(call, f"{size} ranks were launched")
+    if rank is None or (size == "1" and rank == "0" and "PALS_RANKID" not in os.environ):
         return Team()
+    try:
+        return _mpi_team(call, f"this is rank {rank} of a launcher")
+    except InputError as error:
+        # Rank 0 may well be the only one, and the others may have work of their own.
+        alone = rank == "0" and os.environ.get("PALS_LOCAL_SIZE", "1") == "1"
+        return Team(None if alone else str(error))
+
+
+def _mpi_team(call: object, launched: str) -> Team:
     try:
         import mpi4py
 
@@ -95,12 +120,12 @@ def join(call: object) -> Team:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         raise InputError(
-            f"{launched} ranks were launched, but MPI cannot start ({error}): "
+            f"{launched}, but MPI cannot start ({error}): "
             "pip install mpi4py, or give each process --no-mpi and a --shard"
         ) from None
     if MPI.COMM_WORLD.size == 1:
         raise InputError(
-            f"{launched} ranks were launched, but MPI sees one: use the launcher of the MPI that "
+            f"{launched}, but MPI sees one rank: use the launcher of the MPI that "
             "mpi4py loads (for srun, see its --mpi), or give each process --no-mpi and a --shard"
         )
     return _MpiTeam(MPI.COMM_WORLD, call)

@@ -16,6 +16,7 @@ from exabragg._experiment.scan import Scan
 # Any two counts within ±this differ by what 32 bits hold, which is all that dxtbx reads.
 MOST_COUNTS = 2**30 - 1
 _MASKED = -1
+_ENDING = b"\r\n--CIF-BINARY-FORMAT-SECTION----\r\n;\r\n\r\n"
 _SENSOR_NAMES = {"Si": "Silicon"}
 
 
@@ -76,7 +77,14 @@ def write_cbf(
     with atomically(path) as staged, staged.open("wb") as file:
         file.write("\r\n".join(lines).encode() + b"\x0c\x1a\x04\xd5")
         file.write(packed.data)
-        file.write(bytes(4095) + b"\r\n--CIF-BINARY-FORMAT-SECTION----\r\n;\r\n\r\n")
+        file.write(bytes(4095) + _ENDING)
+
+
+def is_whole(path: Path) -> bool:
+    """Whether a file from `write_cbf` still has its end."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - len(_ENDING), 0))
+        return file.read() == _ENDING
 
 
 def _contents(

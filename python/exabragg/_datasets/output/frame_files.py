@@ -9,13 +9,14 @@ from typing import Any, ClassVar
 from numpy.typing import NDArray
 
 from exabragg._base import files
-from exabragg._base.values import warn
+from exabragg._base.values import note, warn
 from exabragg._datasets.output import cbf, smv
 from exabragg._datasets.output.description import trusted_range
 from exabragg._datasets.output.numbered import Numbered
 from exabragg._datasets.output.plain_header import FORMAT_VERSION, PlainHeader
 from exabragg._datasets.output.writer import AddTables, Images, Part, Request, SeriesWriter
 from exabragg._datasets.output.xds import xds_input
+from exabragg._datasets.replacing import Kind, clear, kind_of, stamped
 from exabragg._experiment.beam import Beam
 from exabragg._experiment.detector import Detector
 from exabragg._experiment.scan import Scan
@@ -32,6 +33,7 @@ class _FrameFilesWriter(SeriesWriter[None]):
     _SENSORS: ClassVar[tuple[str, ...]]
     """The materials for which DIALS takes a parallax from the header."""
     _header: Callable[[Detector, Beam, Scan | None], PlainHeader]
+    _is_whole: Callable[[Path], bool]
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
@@ -112,17 +114,31 @@ class _FrameFilesWriter(SeriesWriter[None]):
         header = self._header(job.detector, first.beam, first.scan)
         if header.width_deg and not self._xds_path.exists():  # Users edit it.
             with files.atomically(self._xds_path) as staged:
-                staged.write_text(xds_input(job, header, self.images, self._XDS_DETECTOR))
+                text = xds_input(job, header, self.images, self._XDS_DETECTOR)
+                staged.write_text(stamped(text, "!"))
 
     @property
     def marks(self) -> list[Path]:
-        return [*super().marks, self._xds_path]
+        return [self._xds_path]
+
+    def unfinish(self) -> None:
+        if kind_of(self._xds_path) is Kind.UNEDITED:
+            self._xds_path.unlink(missing_ok=True)
 
     def remove_leftovers(self, frames: range) -> None:
-        self._frames.remove_leftovers(range(frames.start + 1, frames.stop + 1))
+        numbers = range(frames.start + 1, frames.stop + 1)
+        self._frames.remove_leftovers(numbers)
+        # A copy that was broken off, or a crash of the file system, can leave such files.
+        mine = (path for each, path in self._frames.finished() if each.start in numbers)
+        if damaged := [path for path in mine if not self._is_whole(path)]:
+            note(
+                "frames that are cut short count as missing: %d, from %s", len(damaged), damaged[0]
+            )
+            for path in damaged:
+                path.unlink()
 
     def remove_frames(self) -> None:
-        self._xds_path.unlink(missing_ok=True)
+        clear([self._xds_path], Kind.UNEDITED)
         self._frames.remove_all()
 
 
@@ -143,6 +159,7 @@ class CbfWriter(_FrameFilesWriter):
     _TRUSTED = (0, cbf.MOST_COUNTS - 1)
     _SENSORS = ("Si", "CdTe")
     _header = staticmethod(cbf.cbf_header)
+    _is_whole = staticmethod(cbf.is_whole)
 
     def _write(self, path: Path, shot: Shot, values: NDArray[Any]) -> None:
         detector, cutoff = self.request.job.detector, self.images.trusted[1]
@@ -155,6 +172,7 @@ class SmvWriter(_FrameFilesWriter):
     _TRUSTED = (1, smv.MOST_COUNTS - 1)
     _SENSORS = ()
     _header = staticmethod(smv.smv_header)
+    _is_whole = staticmethod(smv.is_whole)
 
     def _write(self, path: Path, shot: Shot, values: NDArray[Any]) -> None:
         detector = self.request.job.detector

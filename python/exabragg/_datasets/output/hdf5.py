@@ -5,6 +5,7 @@ the disk, and never changes after that, so the names alone say which frames are 
 """
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,17 +14,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exabragg._base import files
-from exabragg._base.values import warn
 from exabragg._datasets.output.codecs import CODECS, Bytes
 from exabragg._datasets.output.description import describe, trusted_range
+from exabragg._datasets.output.merging import Parts, groups_to_merge, without_repeats
 from exabragg._datasets.output.numbered import PartFiles
 from exabragg._datasets.output.writer import AddTables, Images, Part, Request, SeriesWriter
+from exabragg._datasets.replacing import Kind, replacing
+from exabragg._formats.hdf5 import open_hdf5
 from exabragg._native import _io
 from exabragg._native._model import HDF5_FORMAT_VERSION, InputError
 from exabragg._simulation.shot import Shot
 
 _WRITEBACK_BYTES = 32 << 20
-_MANY_PARTS = 900  # Most systems let a process open 1,024 files.
 
 
 @dataclass(frozen=True)
@@ -81,22 +83,37 @@ class Hdf5Writer(SeriesWriter[Chunk]):
         return [frames for frames, _ in self.parts.finished()]
 
     def finish(self, add_tables: AddTables) -> None:
-        sources = []
-        reached = 0
-        for frames, path in self.parts.finished():
-            if frames.stop > reached:  # Parts overlap if two runs took the same frames.
-                relative = path.relative_to(self.request.path.parent)
-                sources.append(_io.FrameSource(relative, reached - frames.start, len(frames)))
-                reached = frames.stop
-        if len(sources) > _MANY_PARTS:
-            warn(
-                f"{self.request.path} has {len(sources)} parts, and HDF5 reads those that it "
-                f"cannot keep open as -1: run `ulimit -n {2 * len(sources)}` before reading it"
-            )
-        with files.atomically(self.request.path) as staged:
+        master = self.request.path
+        sources = [
+            _io.FrameSource(path.relative_to(master.parent), new.start - held.start, len(held))
+            for new, held, path in without_repeats(self.parts.finished())
+        ]
+        with replacing(master, Kind.MASTER) as staged:
             _io.write_master(staged, sources)
             self._describe(staged)
             add_tables(staged)
+
+    def groups_to_merge(self, frames: range) -> list[Parts]:
+        return groups_to_merge(self.parts.finished(), frames, self.request.job.shots.count)
+
+    def merge(self, group: Parts, may_go_on: Callable[[], bool]) -> None:
+        """The merged part has its name before the others lose theirs, so a kill loses no frame."""
+        needed = without_repeats(group)
+        if len(needed) > 1:
+            merged = self.open_part(needed[0][0].start)
+            try:
+                with files.naming(self.request.folder):
+                    for new, held, path in needed:
+                        for number, chunk in zip(new, _chunks(path, new, held), strict=True):
+                            if not may_go_on():
+                                return
+                            merged.add(self.request.job.shot(number), chunk)
+                    merged.commit()
+            finally:
+                merged.discard()
+        if may_go_on():
+            for _, path in group if len(needed) > 1 else group[1:]:
+                path.unlink()
 
     def remove_leftovers(self, frames: range) -> None:
         self.parts.remove_leftovers(frames)
@@ -121,6 +138,20 @@ class Hdf5Writer(SeriesWriter[Chunk]):
             _io.describe_images(path, job.detector._native, description)
         else:
             _io.describe_whitelist(path, job.detector._native, description, job.whitelist.pixels)
+
+
+def _chunks(path: Path, wanted: range, held: range) -> Iterator[Chunk]:
+    """Some frames of a part, still compressed."""
+    try:
+        with open_hdf5(path) as file:
+            frames = file["entry/data/data"]
+            kind, corner = _io.PixelType[frames.dtype.name], (0,) * (frames.ndim - 1)
+            for number in wanted:
+                place = (number - held.start, *corner)
+                content = frames.id.read_direct_chunk(place)[1] if frames.size else b""
+                yield Chunk(np.frombuffer(content, np.uint8), kind)
+    except (ValueError, KeyError, RuntimeError) as error:
+        raise InputError(f"{path} is damaged ({error}): delete it, and resume") from None
 
 
 class _Part(Part[Chunk]):

@@ -19,8 +19,9 @@ class Numbered:
         self._finished, self._staged = re.compile(finished), re.compile(staged)
 
     def finished(self) -> list[tuple[range, Path]]:
-        """In the order of their first numbers."""
-        return sorted(self._matching(self._finished), key=lambda found: found[0].start)
+        """In the order of their first numbers, and then the longest first."""
+        found = self._matching(self._finished)
+        return sorted(found, key=lambda each: (each[0].start, -each[0].stop))
 
     def remove_leftovers(self, within: range) -> None:
         """Removes the staged files whose first number is `within`."""

@@ -80,5 +80,15 @@ def write_smv(
         file.write(counts.data)
 
 
+def is_whole(path: Path) -> bool:
+    """Whether a file from `write_smv` still has all the pixels that its header counts."""
+    with path.open("rb") as file:
+        header = file.read(_BLOCK_BYTES)
+    sizes = re.search(rb"(?s)HEADER_BYTES= *(\d+);.*SIZE1=(\d+);\nSIZE2=(\d+);", header)
+    return sizes is not None and path.stat().st_size == int(sizes[1]) + 2 * int(sizes[2]) * int(
+        sizes[3]
+    )
+
+
 def _opening(header_bytes: int) -> str:
     return f"{{\nHEADER_BYTES={header_bytes:5};\n"

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
 
+from exabragg._datasets.output.merging import Parts
 from exabragg._job.loader import Job
 from exabragg._simulation.shot import Shot
 
@@ -110,12 +111,25 @@ class SeriesWriter(ImageWriter, Generic[Encoded]):
 
     @property
     def marks(self) -> list[Path]:
-        """The files that would make the series look whole."""
-        return [self.request.path]
+        """The files in its folder that `finish` writes."""
+        return []
+
+    def unfinish(self) -> None:
+        """Removes those of the `marks` that the user has not edited."""
+
+    def groups_to_merge(self, frames: range) -> list[Parts]:
+        """The parts within `frames` that are too many for a reader."""
+        return []
+
+    def merge(self, group: Parts, may_go_on: Callable[[], bool]) -> None:
+        """Replaces such a group by one part, or leaves it if `may_go_on` says no."""
 
     @abstractmethod
     def remove_leftovers(self, frames: range) -> None:
-        """Removes what a killed process left of parts that began within `frames`."""
+        """Removes what a killed process left of parts that began within `frames`.
+
+        A format with a file for each frame also removes those that are cut short.
+        """
 
     @abstractmethod
     def remove_frames(self) -> None:

@@ -26,6 +26,16 @@ _IDENTITY = (1, 0, 0, 0, 1, 0, 0, 0, 1)
 Model: TypeAlias = dict[str, Any]
 
 
+def image_named_in(path: Path) -> str | None:
+    """The `image_name` that such a file was written with."""
+    try:
+        with path.open("rb") as file:
+            opening = file.readline(10_000)
+        return str(json.loads(opening.rstrip(b",\n") + b"}")["exabragg_image"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
 class Experiments:
     """One for each lattice of each still, or of the sweep. They are written as they are read.
 
@@ -41,12 +51,15 @@ class Experiments:
         self._first = job.shot(0)
         self._groups = [_Group(each) for each in job.shots.plan.structures if each is not None]
 
-    def write(self, stream: TextIO) -> None:
+    def write(self, stream: TextIO, image_name: str | None = None) -> None:
+        """`image_name` is that of a single image, which DIALS may not be able to open."""
         sweep = sweep_of(self._first)
         lists = self._stills() if sweep is None else self._sweep(sweep)
         if self._images is None:
             del lists["imageset"]
         stream.write(f'{{"__id__": "ExperimentList", "exabragg_format_version": {_FORMAT_VERSION}')
+        if image_name is not None:
+            stream.write(f', "exabragg_image": {json.dumps(image_name)}')
         for name, models in (lists | {"detector": [self._detector()]}).items():
             stream.write(f',\n"{name}": [')
             for position, model in enumerate(models):
