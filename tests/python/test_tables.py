@@ -30,7 +30,6 @@ def read(tmp_path):
         "\ufeff" + CLEAN,
         "# 1 2 3\n0 -1.5 2 ! one\n% 4\n\n  \n// 5\n0.25 1200 3 # two\n",
         "Run 12, 2024\n2024 beam time at 100 K\nx y z\n-----\n" + CLEAN,
-        "energy 1 2\n" + CLEAN,
         "x (Å) y z\n".encode("latin-1") + CLEAN.encode(),
         CLEAN.replace(" ", "\t"),
         CLEAN.replace(" ", ","),
@@ -70,6 +69,7 @@ def test_saved_forms_read_alike(read, content):
         ("1,2,about 3\n", "line 1.*column 3"),
         ('1,2,3\n1,2,"1,234.5"\n', "line 2.*separators"),
         (CLEAN + "END\n", "line 3"),
+        ("1 2 3 from the first of two runs\n" + CLEAN, "line 1.*column 4"),
     ],
 )
 def test_faults_are_named(read, content, message):
@@ -77,9 +77,9 @@ def test_faults_are_named(read, content, message):
         read(content)
 
 
-def test_labels_lines_and_further_columns(read):
+def test_lines_and_further_columns(read):
     table = read("A title\n# x y z w\n\n1 2 3 4\n\n5 6 7 8\n", more=True)
-    assert table.labels == ("x", "y", "z", "w")
+    assert table.values.shape == (2, 4)
     assert table.lines.tolist() == [4, 6]
 
 
@@ -110,7 +110,11 @@ def test_a_spreadsheets_error_does_not_hide_its_row(tmp_path, cell, row):
         read_table("key", tmp_path / "t.csv", "stol F")
 
 
-def test_a_title_that_may_be_a_row_is_named(tmp_path):
-    (tmp_path / "t.csv").write_text("about 0,2\n0.1,3\n0.2,4\n")
-    with pytest.warns(InputWarning, match="line 1: 'about 0,2' is taken for a title"):
+@pytest.mark.parametrize(
+    "first",
+    ["about 0,2", "ca.0,2", "zero,2", "0 not yet measured", "first 0,2\n", "about 0,2\n# Note"],
+)
+def test_a_title_that_may_be_a_row_is_named(tmp_path, first):
+    (tmp_path / "t.csv").write_text(f"{first}\n0.1,3\n0.2,4\n")
+    with pytest.warns(InputWarning, match="line 1: .* is taken for a title"):
         assert len(read_table("key", tmp_path / "t.csv", "stol F").values) == 2

@@ -55,10 +55,10 @@ class Symmetry:
     operations: gemmi.GroupOps | None = None
 
     @classmethod
-    def stated(cls, cell: gemmi.UnitCell, group: gemmi.SpaceGroup | None) -> Self:
+    def stated(cls, cell: gemmi.UnitCell, operations: gemmi.GroupOps | None) -> Self:
         """What a file states. Files mark an unknown cell by edges of 1 Å or 0."""
         known = cell.is_crystal() and cell.volume > 0
-        return cls(cell.parameters if known else None, group.operations() if group else None)
+        return cls(cell.parameters if known else None, operations)
 
     def overridden(self, unit_cell: ArrayLike | None, space_group: str | int | None) -> "Symmetry":
         """With the user's values where there are any, checked."""
@@ -79,6 +79,11 @@ class Symmetry:
         return None if self.space_group is None else self.space_group.xhm()
 
     @property
+    def description(self) -> str:
+        """For messages."""
+        return self.name or "a setting without a symbol"
+
+    @property
     def rotations(self) -> Integers:
         """Of each operator without centring; they act on rows (h, k, l) from the right."""
         assert self.operations is not None
@@ -96,6 +101,10 @@ class Symmetry:
                 f"structure_factors.{key} needs a cell: give structure_factors.unit_cell"
             )
         return np.asarray(gemmi.UnitCell(*self.unit_cell).calculate_1_d2_array(indices) / 4, float)
+
+    def within(self, indices: Indices, d_min_A: float) -> NDArray[np.bool_]:
+        """Which reflections a resolution limit keeps. Rounding loses none that lies on it."""
+        return 4 * self.stol_squared(indices, "d_min_A") * d_min_A**2 <= 1 + 1e-6
 
     def orbits(self, indices: Indices) -> Integers:
         """A number for each reflection that it shares with those that rotation makes of it."""
@@ -122,7 +131,7 @@ class Symmetry:
         if np.abs(turns @ turns.mT - np.eye(3)).max() > 0.03:
             raise InputError(
                 f"structure_factors: the cell {self.unit_cell} does not have the symmetry of "
-                f"{self.name}: give unit_cell and space_group in one setting"
+                f"{self.description}: give unit_cell and space_group in one setting"
             )
 
 

@@ -35,6 +35,8 @@ def note(message: str, *values: object) -> None:
 
 def _array(key: str, value: ArrayLike, shape: tuple[int, ...], noun: str) -> NDArray[Any]:
     """`value` as an array of real numbers, where -1 in `shape` stands for any length."""
+    if np.ma.is_masked(value):
+        raise InputError(f"{key} has masked values: leave them out, or give them with filled()")
     try:
         array = np.asarray(value)
     except ValueError:  # Rows of unequal length.

@@ -30,13 +30,15 @@ class Background(Value):
 
     @classmethod
     def from_file(cls, path: PathLike, *, molecules: float) -> Self:
-        """Reads lines `stol F`, with stol = sin θ / λ in 1/Å, rising."""
+        """Reads lines `stol F`, with stol = sin θ / λ in 1/Å, or the columns of a header."""
         table = read_table("background.file", path, "stol F")
-        stol, amplitudes = table.values.T
-        table.require((table.values >= 0).all(axis=1), "is negative: give numbers from 0 up")
-        table.require(np.diff(stol, prepend=-1) > 0, "is out of order: list stol strictly rising")
+        stol, amplitudes = table.column("stol"), table.column("F")
+        table.require(np.minimum(stol, amplitudes) >= 0, "is negative: give numbers from 0 up")
         table.require(len(stol) > 1, "is the only knot: give two or more")
-        return cls(stol_per_A=stol, amplitudes=amplitudes, molecules=molecules)
+        way = -1 if (np.diff(stol) < 0).all() else 1  # As a table by rising d has it.
+        rising = way * np.diff(stol, prepend=-way * np.inf) > 0
+        table.require(rising, "is out of order: list stol strictly rising")
+        return cls(stol_per_A=stol[::way], amplitudes=amplitudes[::way], molecules=molecules)
 
     @classmethod
     def from_material(

@@ -44,7 +44,7 @@ class Spectrum(Value):
         if len(spectra) > 1:
             raise InputError(
                 f"{_KEY}.file: {path} holds {len(spectra)} spectra: "
-                f"give column, from 1 to {len(spectra)}"
+                "give column, which counts from 1 and leaves out the energy"
             )
         return cls(energies_eV=energies, weights=spectra[0])
 
@@ -144,10 +144,22 @@ def checked_energy(key: str, energy_eV: float) -> float:
 def read_spectra(path: PathLike, column: int | None) -> tuple[Floats, Floats]:
     """The energies of a file, and its weights as [spectrum, channel]: all, or one column."""
     table = read_table(f"{_KEY}.file", path, "eV weight", more=True)
-    energies, spectra = table.values[:, 0], table.values[:, 1:].T
-    table.require(energies >= 100, "does not start with an energy in eV: convert keV or Å")
+    energies = table.column("eV")
+    table.require(
+        energies >= 100,
+        "has no energy in eV: convert keV or Å, or add a header such as `energy (keV) weight`",
+    )
+    words = [heading.word for heading in table.headings]
+    places = [place for place in range(len(words)) if place != words.index("eV")]
     if column is not None:
-        spectra = spectra[[integer_within(f"{_KEY}.column", column, 1, len(spectra)) - 1]]
+        places = [places[integer_within(f"{_KEY}.column", column, 1, len(places)) - 1]]
+    chosen = [place for place in places if words[place] in ("weight", None)]
+    if not chosen:
+        raise InputError(
+            f"{_KEY}.column = {column}: in {path} that is {table.headings[places[0]].label!r}, "
+            "which is no spectrum: give another"
+        )
+    spectra = table.values[:, chosen].T
     lit = (spectra > 0).any(axis=1)
     if not lit.all():
         empty = column or lit.argmin() + 1

@@ -19,12 +19,14 @@ from exabragg._base.values import (
     number,
     one_or_many,
 )
+from exabragg._experiment.amplitudes.absolute_scale import absolute_factor
 from exabragg._experiment.amplitudes.atoms import read_model
 from exabragg._experiment.amplitudes.dispersion import Group, Sites
 from exabragg._experiment.amplitudes.transform import Parts, model_parts
 from exabragg._formats.reflection_files import read_reflections
 from exabragg._formats.reflection_lists import (
     Reflections,
+    from_arrays,
     from_miller_array,
     resolution_limit,
     side_by_side,
@@ -38,12 +40,15 @@ class StructureFactors:
 
     Args:
         indices: n x 3 Miller indices.
-        amplitudes: n values of |F|, or n x sources of them.
+        amplitudes: n values of |F|, or n x sources of them. Masked ones count as not listed.
         unit_cell: a, b, c in Å and α, β, γ in degrees.
         space_group: A symbol or number. With it, equivalent reflections are added, and so are
             the Friedel mates that are not listed. Without it, none are.
         d_min_A: Leaves out reflections beyond this resolution; needs the cell.
         b_factor_A2: Multiplies each amplitude by exp(-B / 4d²); needs the cell.
+        scale_to_model: Puts measured amplitudes on the absolute scale of this model file.
+        scale_to_contents: Does so by Wilson's statistics, from the formula of a whole cell, such
+            as "(C613 H959 N193 O185 S10)8"; needs the cell.
 
     Attributes:
         indices: Every reflection, after expansion by symmetry.
@@ -70,10 +75,11 @@ class StructureFactors:
         space_group: str | int | None = None,
         d_min_A: float | None = None,
         b_factor_A2: float = 0,
+        scale_to_model: PathLike | None = None,
+        scale_to_contents: str | None = None,
     ) -> None:
-        symmetry = Symmetry().overridden(unit_cell, space_group)
-        listed = Reflections.checked("structure_factors", indices, amplitudes, symmetry)
-        self.__setstate__(_state_of(listed.prepared(d_min_A, b_factor_A2)))
+        lists = from_arrays(indices, amplitudes, Symmetry().overridden(unit_cell, space_group))
+        self.__setstate__(_state_of(lists, d_min_A, b_factor_A2, scale_to_model, scale_to_contents))
 
     @classmethod
     def from_file(
@@ -85,6 +91,8 @@ class StructureFactors:
         space_group: str | int | None = None,
         d_min_A: float | None = None,
         b_factor_A2: float = 0,
+        scale_to_model: PathLike | None = None,
+        scale_to_contents: str | None = None,
     ) -> Self:
         """Reads MTZ, SF-mmCIF or lines `h k l F`, from one file or from one for each source.
 
@@ -97,18 +105,24 @@ class StructureFactors:
             raise InputError("structure_factors.files is empty: give one, or one for each source")
         if not isinstance(column, str | Sequence | None):
             raise InputError(f"structure_factors.column = {reprlib.repr(column)}: give a label")
-        lists = [
-            read_reflections(each, column, unit_cell, space_group).prepared(d_min_A, b_factor_A2)
-            for each in paths
-        ]
-        return cls._from_state(_state_of(side_by_side(lists)))
+        lists = [read_reflections(each, column, unit_cell, space_group) for each in paths]
+        state = _state_of(lists, d_min_A, b_factor_A2, scale_to_model, scale_to_contents)
+        return cls._from_state(state)
 
     @classmethod
     def from_miller_array(
-        cls, array: object, *, d_min_A: float | None = None, b_factor_A2: float = 0
+        cls,
+        array: object,
+        *,
+        d_min_A: float | None = None,
+        b_factor_A2: float = 0,
+        scale_to_model: PathLike | None = None,
+        scale_to_contents: str | None = None,
     ) -> Self:
         """Takes a cctbx Miller array of amplitudes, intensities or complex structure factors."""
-        return cls._from_state(_state_of(from_miller_array(array).prepared(d_min_A, b_factor_A2)))
+        lists = [from_miller_array(array)]
+        state = _state_of(lists, d_min_A, b_factor_A2, scale_to_model, scale_to_contents)
+        return cls._from_state(state)
 
     @classmethod
     def from_model(
@@ -117,32 +131,34 @@ class StructureFactors:
         *,
         d_min_A: float,
         sites: Sites | Iterable[Sites] = (),
-        solvent_e_per_A3: float = 0.35,
-        solvent_b_factor_A2: float = 46,
+        solvent_e_per_A3: float | None = None,
+        solvent_b_factor_A2: float | None = None,
         unit_cell: ArrayLike | None = None,
         space_group: str | int | None = None,
         b_factor_A2: float = 0,
     ) -> Self:
-        """Computes amplitudes from a PDB or mmCIF model, with f' and f" at each source's energy.
+        """Computes amplitudes from a PDB, mmCIF or CIF model, with f' and f" at each energy.
 
         Args:
             sites: Atoms whose f' and f" come from tables.
-            solvent_e_per_A3: The bulk solvent's density, k_sol; 0 leaves it out.
-            solvent_b_factor_A2: The bulk solvent's B_sol.
-            unit_cell, space_group: In place of the file's. The atoms keep their places in Å.
+            solvent_e_per_A3: The bulk solvent's density, k_sol; 0 leaves it out. By default it is
+                0.35, and 0 for a small molecule's CIF.
+            solvent_b_factor_A2: The bulk solvent's B_sol; 46 by default.
+            unit_cell, space_group: In place of the file's. The atoms keep the coordinates that
+                the file gives them: in Å, or fractional in a small molecule's CIF.
         """
         chosen = [instance("structure_factors.sites", each, Sites) for each in one_or_many(sites)]
         options = {
             "d_min_A": resolution_limit(d_min_A),
             "b_factor_A2": number("structure_factors.b_factor_A2", b_factor_A2),
-            "solvent_e_per_A3": number_within(
-                "structure_factors.solvent_e_per_A3", solvent_e_per_A3, 0, 10
-            ),
-            "solvent_b_factor_A2": number_within(
-                "structure_factors.solvent_b_factor_A2", solvent_b_factor_A2, 0, 1e4
-            ),
         }
-        model = read_model(path, unit_cell, space_group)
+        for name, value, most in (
+            ("solvent_e_per_A3", solvent_e_per_A3, 10),
+            ("solvent_b_factor_A2", solvent_b_factor_A2, 1e4),
+        ):
+            if value is not None:
+                options[name] = number_within(f"structure_factors.{name}", value, 0, most)
+        model = read_model("structure_factors.model", path, unit_cell, space_group)
         indices, parts, groups = model_parts(model, chosen, **options)
         return cls._from_state(_state(indices, model.symmetry, _parts=parts, _groups=groups))
 
@@ -231,5 +247,14 @@ def _state(indices: Indices, symmetry: Symmetry, **values: object) -> dict[str, 
     return common | {"_tables": None, "_parts": None, "_groups": ()} | values
 
 
-def _state_of(listed: Reflections) -> dict[str, Any]:
-    return _state(listed.indices, listed.symmetry, _tables=listed.amplitudes)
+def _state_of(
+    lists: Sequence[Reflections],
+    d_min_A: float | None,
+    b_factor_A2: float,
+    model: PathLike | None,
+    contents: str | None,
+) -> dict[str, Any]:
+    factor = absolute_factor(lists[0], model, contents)
+    listed = side_by_side([each.prepared(d_min_A, b_factor_A2) for each in lists])
+    tables = listed.amplitudes if factor == 1 else factor * listed.amplitudes
+    return _state(listed.indices, listed.symmetry, _tables=tables)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 import numpy as np
@@ -35,10 +35,20 @@ class Column:
     symmetry: Symmetry
     primary: bool = True
     """Whether it may be taken without being named."""
+    wavelength_A: float = 0
+    """0 where it is not known."""
+    in_electrons: bool = False
+    """Whether the file's format or title says so."""
 
 
 Choice = tuple[Column, ...]
 """One column, or (+) and (-), or a mean amplitude and its anomalous difference."""
+
+
+def unmerged(source: str, sign: str) -> InputError:
+    return InputError(
+        f"{source} is unmerged ({sign}): merge it first, as dials.merge or aimless do"
+    )
 
 
 def choose(source: str, columns: Sequence[Column], wanted: str | Sequence[str] | None) -> Choice:
@@ -46,7 +56,12 @@ def choose(source: str, columns: Sequence[Column], wanted: str | Sequence[str] |
     choices = _choices(filled)
     if not choices:
         raise InputError(f"{source} has no column of amplitudes or intensities with values")
-    listed = "; ".join(repr(_spelling(choice)) for choice in choices)
+    several = len({column.wavelength_A for column in filled} - {0}) > 1
+    listed = "; ".join(
+        repr(_spelling(choice)) + (f" at {known:g} Å" if several and known else "")
+        for choice in choices
+        for known in [choice[0].wavelength_A]
+    )
     remedy = f"give structure_factors.column as one of {listed}"
     if wanted is not None:
         choice = _named(filled, choices, wanted)
@@ -59,7 +74,8 @@ def choose(source: str, columns: Sequence[Column], wanted: str | Sequence[str] |
     forms = {_preference(choice) for choice in usual}
     origins = {bool(_CALCULATED.search(choice[0].label)) for choice in usual}
     if len(forms) < len(usual) or len(origins) != 1:
-        raise InputError(f"{source} does not show which column to take: {remedy}")
+        what = "column or wavelength" if several else "column"
+        raise InputError(f"{source} does not show which {what} to take: {remedy}")
     if len(choices) > 1:
         note("%s offers the columns %s", source, listed)
     return min(usual, key=_preference)
@@ -81,7 +97,8 @@ def reflections(source: str, choice: Choice, symmetry: Symmetry) -> Reflections:
     indices, values = indices[present], values[present]
     if first.kind is Kind.INTENSITY:
         values = root_of_intensities(source, values)
-    return Reflections.checked(source, indices, values, symmetry)
+    measured = not (first.in_electrons or _CALCULATED.search(first.label))
+    return replace(Reflections.checked(source, indices, values, symmetry), measured=measured)
 
 
 def _friedel_pair(choice: Choice, symmetry: Symmetry) -> tuple[Floats, Floats]:

@@ -23,6 +23,8 @@ class Reflections:
     amplitudes: Floats
     """[reflection, table]"""
     symmetry: Symmetry
+    measured: bool = False
+    """Whether the amplitudes seem to be on an experiment's arbitrary scale."""
 
     @classmethod
     def checked(
@@ -50,8 +52,7 @@ class Reflections:
         result = self
         if d_min_A is not None:
             limit = resolution_limit(d_min_A)
-            stol_squared = self.symmetry.stol_squared(self.indices, "d_min_A")
-            result = self._subset(4 * stol_squared * limit**2 <= 1 + 1e-6, f"d_min_A = {limit}")
+            result = self._subset(self.symmetry.within(self.indices, limit), f"d_min_A = {limit}")
         if number("structure_factors.b_factor_A2", b_factor_A2):
             factors = damping(self.symmetry, result.indices, b_factor_A2)
             result = replace(result, amplitudes=result.amplitudes * factors[:, np.newaxis])
@@ -65,7 +66,7 @@ class Reflections:
     def _expanded(self) -> Self:
         assert self.symmetry.operations is not None
         absent = self.symmetry.operations.systematic_absences(self.indices)
-        allowed = self._subset(~absent, f"the space group {self.symmetry.name}")
+        allowed = self._subset(~absent, f"the space group {self.symmetry.description}")
         if count := np.count_nonzero(self.amplitudes[absent].any(axis=1)):
             note("%s: left out %d systematic absences", self.source, count)
         unique = allowed._without_equivalents()
@@ -80,9 +81,13 @@ class Reflections:
         if not same.all():
             row = same.all(axis=1).argmin()
             one, other = (tuple(self.indices[i].tolist()) for i in (first[inverse[row]], row))
+            if len(np.unique(keys(self.indices))) < len(self.indices):
+                remedy = "give one merged data set, in which no index is listed twice"
+            else:
+                remedy = "merge them or, if they are meant to differ, give space_group = 'P 1'"
             raise InputError(
-                f"{self.source}: {one} and {other} are equivalent in {self.symmetry.name} but "
-                "differ: give one merged data set, or space_group = 'P 1'"
+                f"{self.source}: {one} and {other} are equivalent in {self.symmetry.description} "
+                f"but differ, as in unmerged data: {remedy}"
             )
         return replace(self, indices=self.indices[first], amplitudes=self.amplitudes[first])
 
@@ -100,6 +105,13 @@ def damping(symmetry: Symmetry, indices: Indices, b_factor_A2: float) -> Floats:
             "raises no amplitude by more than exp(20)"
         )
     return np.exp(exponents)
+
+
+def without_placeholders(values: Floats, sigmas: Floats) -> Floats:
+    """Among measurements, 0 ± 0 marks one that was not made. It becomes NaN."""
+    has_sigma = sigmas > 0
+    are_measurements = has_sigma.any() or not np.nan_to_num(values).any()
+    return np.where((values == 0) & ~has_sigma & are_measurements, np.nan, values)
 
 
 def root_of_intensities(source: str, intensities: Floats) -> Floats:
@@ -121,6 +133,22 @@ def side_by_side(lists: Sequence[Reflections]) -> Reflections:
     return replace(first, indices=from_keys(packed), amplitudes=amplitudes)
 
 
+def from_arrays(indices: ArrayLike, amplitudes: ArrayLike, symmetry: Symmetry) -> list[Reflections]:
+    """One list or, where NumPy masks some values, one for each table without those."""
+    source = "structure_factors"
+    if not (np.ma.is_masked(indices) or np.ma.is_masked(amplitudes)):
+        return [Reflections.checked(source, indices, amplitudes, symmetry)]
+    hkl, values = (np.ma.filled(a, 0) if np.ma.is_masked(a) else a for a in (indices, amplitudes))
+    whole = Reflections.checked(source, hkl, values, symmetry)
+    masked = np.ma.getmaskarray(np.ma.asarray(amplitudes)).reshape(whole.amplitudes.shape)
+    masked = masked | np.ma.getmaskarray(np.ma.asarray(indices)).any(axis=1, keepdims=True)
+    note("%s: left out %d masked amplitudes", source, masked.sum())
+    return [
+        replace(whole, amplitudes=table[:, np.newaxis])._subset(~hidden, "the mask")
+        for table, hidden in zip(whole.amplitudes.T, masked.T, strict=True)
+    ]
+
+
 def from_miller_array(array: Any) -> Reflections:
     """Uses only the methods of a cctbx.miller.array, so cctbx need not be importable."""
     source = "structure_factors: the Miller array"
@@ -128,6 +156,7 @@ def from_miller_array(array: Any) -> Reflections:
         indices, data = np.array(list(array.indices())), np.array(list(array.data()))
         cell, group = array.unit_cell(), array.space_group()
         intensities = array.is_xray_intensity_array()
+        sigmas = array.sigmas() if hasattr(array, "sigmas") else None
         symmetry = Symmetry(
             None if cell is None else tuple(cell.parameters()),
             None if group is None else gemmi.symops_from_hall(group.type().hall_symbol()),
@@ -138,5 +167,9 @@ def from_miller_array(array: Any) -> Reflections:
         data = np.abs(data)
     data = numbers(f"{source}: data", data, -1)
     note("%s holds %s", source, "intensities" if intensities else "amplitudes")
+    if sigmas is not None:
+        made = np.isnan(data) | ~np.isnan(without_placeholders(data, np.array(list(sigmas))))
+        indices, data = indices[made], data[made]
     amplitudes = root_of_intensities(source, data) if intensities else data
-    return Reflections.checked(source, indices, amplitudes, symmetry)
+    listed = Reflections.checked(source, indices, amplitudes, symmetry)
+    return replace(listed, measured=sigmas is not None)

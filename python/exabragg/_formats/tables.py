@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exabragg._base.values import Floats, Integers, PathLike, warn
-from exabragg._native import _model
+from exabragg._base.values import Floats, Integers, PathLike, note, warn
+from exabragg._formats.compressed import as_text, content_of
+from exabragg._formats.table_headers import Heading, names_columns, read_headings
 from exabragg._native._model import InputError
 
 _COMMENT = re.compile(r"[#!%].*|//.*")
@@ -24,7 +25,7 @@ _WORD = re.compile(r'"?(?!nan\b|inf\b)[^\W\d]{2}', re.I)
 _BARE_EXPONENT = re.compile(r"(\.\d+)([-+]\d{3})(?![\d.])")
 _DECIMAL_COMMA = re.compile(r",(?!\d{3}\b)\d|\b0,\d|\d{4},\d")
 _TYPOGRAPHY = {"\N{MINUS SIGN}": "-", "\N{NO-BREAK SPACE}": " ", "\N{BYTE ORDER MARK}": ""}
-_MEMORY_PER_BYTE = 16
+_EMBEDDED_NUMBER = re.compile(r"(?<!\w)[-+]?\d+\.?\d*(?:e[-+]?\d+)?", re.I | re.A)
 
 
 @dataclass(frozen=True)
@@ -34,12 +35,29 @@ class Table:
     source: str
     """The key and the file, as messages name them."""
     values: Floats
+    """In the file's order and units."""
     lines: Integers
     """Each row's line in the file, counted from 1."""
     title: str
     """All the text above the first row, with its comments."""
-    labels: tuple[str, ...]
-    """The words of the line above the first row, if it has one for each column."""
+    headings: list[Heading]
+
+    def column(self, word: str) -> Floats:
+        """The column that a word of the layout stands for, in the layout's unit."""
+        places = [place for place, each in enumerate(self.headings) if each.word == word]
+        # One that needs no conversion goes first, as energies do beside wavelengths.
+        places = [place for place in places if not self.headings[place].conversion] or places[:1]
+        if len(places) > 1:
+            labels = " and ".join(repr(self.headings[place].label) for place in places)
+            raise InputError(f"{self.source}: {labels} name the same quantity: keep one of them")
+        heading, values = self.headings[places[0]], self.values[:, places[0]]
+        if heading.conversion is None:
+            return values
+        note("%s: converted the column %r to %s", self.source, heading.label, word)
+        with np.errstate(divide="ignore", over="ignore"):
+            values = heading.conversion(values)
+        self.require(np.isfinite(values), f"has a {heading.label} that gives no finite {word}")
+        return values
 
     def require(self, good: ArrayLike, problem: str) -> None:
         """Refuses the first row for which `good` is false."""
@@ -72,14 +90,20 @@ def read_table(key: str, path: PathLike, layout: str, *, more: bool = False) -> 
 
     Args:
         key: The job key that gave the path.
-        layout: A word for each column, such as "h k l F".
-        more: Whether further columns may follow.
+        layout: A word for each column, such as "h k l F": see `table_quantities`.
+        more: Whether further columns may follow that no header names.
     """
     source = f"{key}: {path}"
-    text = _text(source, existing_file(key, path))
+    text = as_text(content_of(source, existing_file(key, path)))
+    return parse_table(source, text, layout, more=more)
+
+
+def parse_table(source: str, text: str, layout: str, *, more: bool) -> Table:
+    text = _plain(source, text)
     bare = _COMMENT.sub("", text) if any(mark in text for mark in "#!%/") else text
     lines = [line.strip(_PADDING) for line in bare.split("\n")]
-    start = next((i for i, line in enumerate(lines) if _is_row(line)), None)
+    wanted = len(layout.split())
+    start = next((i for i, line in enumerate(lines) if _is_row(line, wanted)), None)
     if start is None:
         raise InputError(f"{source} has no rows of numbers: give a table of lines `{layout}`")
     filled = np.fromiter(map(bool, lines), bool, len(lines))
@@ -87,25 +111,29 @@ def read_table(key: str, path: PathLike, layout: str, *, more: bool = False) -> 
     rows = list(filter(None, lines[start:]))
     above = text.split("\n", start)[:start]
     try:
-        values = _parse(rows, layout, more)
+        values = _parse(rows, layout)
         if filled[-1]:
             _require_whole_last_number(rows)
+        count = values.shape[1]
+        headings = read_headings(source, above, layout, count)
+        if not more and count > wanted and not headings[-1].label:
+            raise _RowError(0, f"has {count} columns: give lines `{layout}`, or name the columns")
     except _RowError as error:
         row, problem = error.args
         where = f"{source}, line {line_numbers[row]}"
         raise InputError(f"{where}: {rows[row][:80]!r} {problem}") from None
-    if start and _ends_like_a_row(lines[start - 1], values.shape[1]):
-        warn(f"{source}, line {start}: {lines[start - 1][:80]!r} is taken for a title, not a row")
-    return Table(source, values, line_numbers, "\n".join(above), _labels(above, values.shape[1]))
+    for place in np.flatnonzero(filled[:start])[-10:]:
+        line = lines[place]
+        if _may_be_a_row(line, values, names_columns(line, layout, count)):
+            warn(f"{source}, line {place + 1}: {line[:80]!r} is taken for a title, not a row")
+    return Table(source, values, line_numbers, "\n".join(above), headings)
 
 
 class _RowError(Exception):
     """Holds a row's position and what is wrong with it."""
 
 
-def _text(source: str, path: Path) -> str:
-    _model.require_memory(source, _MEMORY_PER_BYTE * path.stat().st_size)
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
+def _plain(source: str, text: str) -> str:
     if "\0" in text:
         raise InputError(f"{source} is binary, UTF-16 or damaged: save the table as UTF-8 text")
     for typeset, plain in _TYPOGRAPHY.items():
@@ -113,33 +141,38 @@ def _text(source: str, path: Path) -> str:
     return _SPREADSHEET_ERROR.sub("NaN", text)
 
 
-def _is_row(line: str) -> bool:
+def _is_row(line: str, columns: int) -> bool:
     """Tells a row from a title. A damaged row counts as a row, so that it is not passed over."""
-    fields = _FIELD.findall(line)
-    if not fields or _WORD.match(line):
+    are_numbers = [bool(_NUMBER.fullmatch(field)) for field in _FIELD.findall(line)]
+    if not are_numbers or _WORD.match(line):
         return False
-    return 2 * sum(bool(_NUMBER.fullmatch(field)) for field in fields) >= len(fields)
+    return 2 * sum(are_numbers) >= len(are_numbers) or all(are_numbers[:columns])
 
 
-def _ends_like_a_row(line: str, columns: int) -> bool:
-    fields = _FIELD.findall(line)[1:]
-    return len(fields) == columns and all(map(_NUMBER.fullmatch, fields))
+def _may_be_a_row(line: str, values: Floats, is_header: bool) -> bool:
+    """Whether a line has a row's numbers beside its words, or all but one with likely values."""
+    fields, columns = _FIELD.findall(line), values.shape[1]
+    if len(fields) == columns + 1 and all(map(_NUMBER.fullmatch, fields[1:])):
+        return True
+    found = np.array(_EMBEDDED_NUMBER.findall(line), float)
+    if is_header or not max(columns - 1, 1) <= len(found) <= columns:
+        return False
+    low, high = values.min(axis=0), values.max(axis=0)
+    margin = np.maximum(high - low, 0.1 * np.abs(high))
+    if len(found) == columns:
+        return bool((np.abs(found - (low + high) / 2) <= 1.5 * margin).all())
+    # The numbers before the missing one are in their columns, and those after it one further.
+    before, after = (
+        np.abs(found - (low + high)[part] / 2) <= 1.5 * margin[part]
+        for part in (slice(-1), slice(1, None))
+    )
+    return bool((np.logical_and.accumulate(before) | after).all())
 
 
-def _labels(above: list[str], columns: int) -> tuple[str, ...]:
-    header = next((line for line in reversed(above) if re.search(r"[^\W_]", line)), "")
-    header = header.strip(_PADDING + "#!%/")
-    for words in (_FIELD.findall(header), re.split(r"[\t,;]", header)):
-        if len(words) == columns:
-            return tuple(word.strip(' "') for word in words)
-    return ()
-
-
-def _parse(rows: list[str], layout: str, more: bool) -> Floats:
+def _parse(rows: list[str], layout: str) -> Floats:
     delimiter = _delimiter(rows[0])
     rows = _in_plain_notation(rows, delimiter)
-    wanted, found = len(layout.split()), len(rows[0].split(delimiter))
-    if found < wanted or (found > wanted and not more):
+    if (found := len(rows[0].split(delimiter))) < len(layout.split()):
         raise _RowError(0, f"has {found} columns: give lines `{layout}`")
     try:
         values = np.loadtxt(rows, delimiter=delimiter, comments=None, quotechar='"', ndmin=2)

@@ -8,6 +8,7 @@ from exabragg._experiment.amplitudes.dispersion import Sites
 from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._job.base import InputFile, OneOrMore, Table
 
+_FILE_KEYS = {"column", "scale_to_model", "scale_to_contents"}
 _MODEL_KEYS = {"sites", "solvent_e_per_A3", "solvent_b_factor_A2"}
 
 
@@ -34,6 +35,8 @@ class SitesTable(Table):
 class StructureFactorsTable(Table):
     files: OneOrMore[InputFile] | None = None
     column: OneOrMore[str] | None = None
+    scale_to_model: InputFile | None = None
+    scale_to_contents: str | None = None
     model: InputFile | None = None
     sites: OneOrMore[SitesTable] | None = None
     solvent_e_per_A3: float | None = None
@@ -47,7 +50,7 @@ class StructureFactorsTable(Table):
     def _has_one_origin(self) -> Self:
         if (self.files is None) == (self.model is None):
             raise ValueError("give either files or model")
-        origin, foreign = ("files", _MODEL_KEYS) if self.files else ("model", {"column"})
+        origin, foreign = ("files", _MODEL_KEYS) if self.files else ("model", _FILE_KEYS)
         if unused := sorted(foreign & self.model_fields_set):
             raise ValueError(f"{unused[0]} has no use with {origin}: remove it")
         if self.model is not None and self.d_min_A is None:

@@ -1,4 +1,4 @@
-"""The atoms of a crystal's asymmetric unit, from a PDB or mmCIF file."""
+"""The atoms of a crystal's asymmetric unit, from a model file."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,13 +11,13 @@ from exabragg._base.symmetry import Symmetry
 from exabragg._base.values import Floats, PathLike, note, warn
 from exabragg._experiment.amplitudes.dispersion import Group, Sites, element_group
 from exabragg._experiment.amplitudes.free_atoms import CALCULATED_ELEMENTS
-from exabragg._formats.reflection_files import CIF_BLOCK, cif_document, reading, text_of
-from exabragg._formats.tables import existing_file
+from exabragg._formats.model_files import ModelFile, read_model_file
 from exabragg._native import _model
 from exabragg._native._model import InputError
 
-_KEY = "structure_factors.model"
 _SPECIAL_POSITION_A = 0.5
+# A small molecule's coordinates are precise, and its disordered atoms may lie near their images.
+_SMALL_SPECIAL_POSITION_A = 0.1
 _LARGEST_B_A2 = 1e4
 _BYTES_PER_ATOM = 600
 
@@ -39,6 +39,7 @@ class AtomicModel:
     cell: gemmi.UnitCell
     space_group: gemmi.SpaceGroup
     symmetry: Symmetry
+    is_small_molecule: bool
 
     def scatterers(self, sites: Sequence[Sites]) -> list[Scatterers]:
         """Every atom once: those of `sites` in their order, then the rest by element."""
@@ -56,6 +57,11 @@ class AtomicModel:
                 warn(f"{self.source}: {len(atoms)} atoms of unknown element scatter as oxygen")
             group = sites[position]._group if position < len(sites) else self._default_group(z)
             result.append(Scatterers(element, group, atoms))
+            if (position < len(sites) or z > 8) and not any(atom.occ for atom in atoms):
+                which = (
+                    f"of {sites[position].selection!r}" if position < len(sites) else element.name
+                )
+                warn(f"{self.source}: all atoms {which} have occupancy 0, and do not scatter")
         return result
 
     def _default_group(self, z: int) -> Group | None:
@@ -91,54 +97,49 @@ class AtomicModel:
 
 
 def read_model(
-    path: PathLike, unit_cell: ArrayLike | None, space_group: str | int | None
+    key: str, path: PathLike, unit_cell: ArrayLike | None, space_group: str | int | None
 ) -> AtomicModel:
-    source, file = f"{_KEY}: {path}", existing_file(_KEY, path)
-    with reading(source, "a PDB or mmCIF model"):
-        structure = _parse(source, text_of(file))
-    if not len(structure) or not structure[0].count_atom_sites():
-        raise InputError(
-            f"{source} has no atoms: give a PDB or mmCIF model here, and reflections as "
-            "structure_factors.files"
-        )
-    if len(structure) > 1:
-        warn(f"{source} holds {len(structure)} models; only the first is used")
-        del structure[1:]
+    file = read_model_file(key, path)
+    source, structure = file.source, file.structure
     _require_sound_atoms(source, structure[0])
-    stated = Symmetry.stated(structure.cell, structure.find_spacegroup())
+    _report_unoccupied(source, structure[0])
+    symmetry = _symmetry(file, unit_cell, space_group)
+    assert symmetry.unit_cell is not None
+    assert symmetry.operations is not None
+    _add_copies(source, structure, "non-crystallographic symmetry", merge_A=0.2)
+    cell = gemmi.UnitCell(*symmetry.unit_cell)
+    if file.site_orders is not None or (unit_cell is None and structure.cell.explicit_matrices):
+        structure[0].transform_pos_and_adp(cell.orth.combine(structure.cell.frac))
+    _share_special_positions(file, cell, symmetry.operations)
+    group = symmetry.space_group
+    if group is None:  # gemmi's grids need a group that has a symbol.
+        structure.ncs.clear()
+        for operator in list(symmetry.operations)[1:]:
+            matrix = np.array(operator.float_seitz())
+            move = gemmi.Transform(gemmi.Mat33(matrix[:3, :3].tolist()), gemmi.Vec3(*matrix[:3, 3]))
+            structure.ncs.append(gemmi.NcsOp(cell.orth.combine(move).combine(cell.frac), "", False))
+        _add_copies(
+            source, structure, "its operators, which have no symbol, to make it P 1", merge_A=0
+        )
+        group = gemmi.SpaceGroup("P 1")
+        symmetry = Symmetry(symmetry.unit_cell, group.operations())
+    return AtomicModel(source, structure[0], cell, group, symmetry, file.site_orders is not None)
+
+
+def _symmetry(
+    file: ModelFile, unit_cell: ArrayLike | None, space_group: str | int | None
+) -> Symmetry:
+    source, statement = file.source, file.statement
+    stated = statement.symmetry(
+        source, overridden=space_group is not None, symbol_may_be_edited=file.site_orders is None
+    )
     symmetry = stated.overridden(unit_cell, space_group)
     if symmetry.unit_cell is None:
         raise InputError(f"{source} has no cell: give structure_factors.unit_cell and space_group")
-    if symmetry.space_group is None:
+    if symmetry.operations is None:
         raise InputError(f"{source} names no known space group: give structure_factors.space_group")
-    _apply_ncs(source, structure)
-    cell = gemmi.UnitCell(*symmetry.unit_cell)
-    if unit_cell is None and structure.cell.explicit_matrices:
-        structure[0].transform_pos_and_adp(cell.orth.combine(structure.cell.frac))
-    structure.cell, structure.spacegroup_hm = cell, symmetry.space_group.xhm()
-    structure.setup_cell_images()
-    _share_special_positions(source, structure)
-    return AtomicModel(source, structure[0], cell, symmetry.space_group, symmetry)
-
-
-def _parse(source: str, text: str) -> gemmi.Structure:
-    if "\0" in text:
-        raise InputError(
-            f"{source} is binary or UTF-16: give a PDB or mmCIF model as UTF-8 text here, and "
-            "reflections as structure_factors.files"
-        )
-    if CIF_BLOCK.search(text):
-        return gemmi.make_structure_from_block(cif_document(source, text)[0])
-    previous, last = ["", *text[-200:].split("\n")][-2:]
-    if last.startswith(("ATOM", "HETATM", "ANISOU")) and len(last) < len(previous.rstrip()) - 2:
-        raise ValueError("its last line is not whole")
-    if text.startswith("HEADER") and "\nEND" not in text:
-        if "\nSEQRES" in text:  # A whole entry, not lines that someone picked from one.
-            raise ValueError("it has no END record; if it is whole, add one")
-        warn(f"{source} has no END record, and may be cut short")
-    # Old entries have their code and a line number where the element and charge now are.
-    numbered = text.startswith("HEADER") and text[62:66].isalnum() and text[62:66] == text[72:76]
-    return gemmi.read_pdb_string(text, max_line_length=72 if numbered else 0)
+    symbol = statement.symbol if space_group is None else str(space_group)
+    return statement.with_origin(source, symbol, symmetry)
 
 
 def form_factor(element: gemmi.Element, stol_squared: Floats) -> Floats:
@@ -166,26 +167,55 @@ def _require_sound_atoms(source: str, model: gemmi.Model) -> None:
             )
 
 
-def _apply_ncs(source: str, structure: gemmi.Structure) -> None:
-    """Adds the copies that the file describes but does not list, under their chains' names."""
+def _report_unoccupied(source: str, model: gemmi.Model) -> None:
+    """Many deposited models have a few atoms of occupancy 0, so only a large share is a warning."""
+    atoms = np.array([(p.atom.element.atomic_number or 8, p.atom.occ) for p in model.all()])
+    electrons, empty = atoms[:, 0], atoms[:, 1] == 0
+    if empty.all():
+        raise InputError(f"{source}: every atom has occupancy 0, so none scatters: set them to 1")
+    message = f"{source}: {empty.sum()} of {len(empty)} atoms have occupancy 0, and do not scatter"
+    if electrons[empty].sum() > electrons.sum() / 4:
+        warn(message)
+    elif empty.any():
+        note("%s", message)
+
+
+def _add_copies(source: str, structure: gemmi.Structure, cause: str, merge_A: float) -> None:
+    """Adds the copies of `structure.ncs` that are not listed, under their chains' names.
+
+    Copies of an atom that lie within `merge_A` of each other become one.
+    """
     copies = sum(not operator.given for operator in structure.ncs)
     if copies:
         atoms = (1 + copies) * structure[0].count_atom_sites()
-        _model.require_memory(f"{source} with its NCS copies", _BYTES_PER_ATOM * atoms)
-        structure.expand_ncs(gemmi.HowToNameCopiedChain.Dup)
-        note("%s: added %d copies by non-crystallographic symmetry", source, copies)
+        _model.require_memory(f"{source} with its {copies} copies", _BYTES_PER_ATOM * atoms)
+        structure.expand_ncs(gemmi.HowToNameCopiedChain.Dup, merge_dist=merge_A)
+        note("%s: added %d copies by %s", source, copies, cause)
 
 
-def _share_special_positions(source: str, structure: gemmi.Structure) -> None:
+def _share_special_positions(
+    file: ModelFile, cell: gemmi.UnitCell, operations: gemmi.GroupOps
+) -> None:
     """An atom on a symmetry element is summed once for each operator that leaves it there.
 
-    Most files allow for that in its occupancy. One that is listed with 1 does not.
+    Most macromolecular files allow for that in its occupancy. One that is listed with 1 does not,
+    and a small molecule's CIF never does.
     """
-    cell, count = structure.cell, 0
-    for place in structure[0].all():
-        atom = place.atom
-        if atom.occ == 1 and (images := cell.is_special_position(atom.pos, _SPECIAL_POSITION_A)):
-            atom.occ /= 1 + images
-            count += 1
-    if count:
-        note("%s: %d atoms of occupancy 1 on special positions count once", source, count)
+    atoms = [place.atom for place in file.structure[0].all()]
+    places = np.array([cell.fractionalize(atom.pos).tolist() for atom in atoms])
+    axes = np.array(cell.orth.mat.tolist())
+    reach = _SPECIAL_POSITION_A if file.site_orders is None else _SMALL_SPECIAL_POSITION_A
+    orders = np.zeros(len(atoms), int)
+    for operator in operations:
+        matrix = np.array(operator.float_seitz())
+        moves = places @ matrix[:3, :3].T + matrix[:3, 3] - places
+        orders += np.linalg.norm((moves - np.rint(moves)) @ axes.T, axis=1) < reach
+    if file.site_orders is None:
+        orders[[atom.occ != 1 for atom in atoms]] = 1
+    else:
+        orders[np.equal(file.site_orders, 1)] = 1
+    shared = np.flatnonzero(orders > 1)
+    for row in shared:
+        atoms[row].occ /= orders[row]
+    if len(shared):
+        note("%s: %d atoms on special positions count once", file.source, len(shared))

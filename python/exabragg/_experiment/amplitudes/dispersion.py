@@ -84,11 +84,13 @@ class Sites(Value):
     def from_file(cls, path: PathLike, *, selection: str) -> Self:
         """Reads lines `eV f' f"`, or a Henke table, whose f1 includes the atomic number."""
         table = read_table(f"{_KEY}.file", path, "eV f' f\"")
-        energies, real, imaginary = table.values.T
+        energies, real, imaginary = map(table.column, ("eV", "f'", 'f"'))
         known = (real != _NO_VALUE) & (imaginary != _NO_VALUE)
         table.require(known.sum() > 1, "is no table: give values at two energies or more")
         table.require(energies > 0, "has no energy: give it in eV, in the first column")
-        table.require(energies.max() > 200, "seems to be in keV or Å: give energies in eV")
+        table.require(
+            energies.max() > 200, "seems to be in keV or Å: give eV, or the unit in a header"
+        )
         table.require(
             np.median(imaginary[known]) >= 0,
             'starts a table whose f" is negative: give f\' in the second column, f" in the third',

@@ -12,6 +12,7 @@ import gemmi
 import numpy as np
 from numpy.typing import NDArray
 
+from exabragg._base.checks import refuse_unused
 from exabragg._base.symmetry import Indices, Symmetry
 from exabragg._base.values import Floats
 from exabragg._experiment.amplitudes.atoms import (
@@ -27,6 +28,7 @@ from exabragg._native._model import InputError
 
 Parts: TypeAlias = NDArray[np.complex64]
 
+_SOLVENT_E_PER_A3, _SOLVENT_B_A2 = 0.35, 46
 _POINTS_PER_D_MIN = 3
 # A grid of that spacing aliases exp(-0.75 B / d_min²) of an atom: this B / d_min² makes it 1e-5.
 _SMOOTH_B = 15.4
@@ -41,15 +43,23 @@ def model_parts(
     sites: Sequence[Sites],
     *,
     d_min_A: float,
-    b_factor_A2: float,
-    solvent_e_per_A3: float,
-    solvent_b_factor_A2: float,
+    b_factor_A2: float = 0,
+    solvent_e_per_A3: float | None = None,
+    solvent_b_factor_A2: float | None = None,
 ) -> tuple[Indices, Parts, tuple[Group, ...]]:
     """Every reflection to the limit, F₀ and each G as [reflection, part], and the groups."""
+    if solvent_e_per_A3 is None and model.is_small_molecule:
+        reason = "for a small molecule without solvent_e_per_A3: give that too, or remove it"
+        refuse_unused("structure_factors", reason, solvent_b_factor_A2=solvent_b_factor_A2)
+    if solvent_e_per_A3 is None:
+        solvent_e_per_A3 = 0 if model.is_small_molecule else _SOLVENT_E_PER_A3
+    if solvent_b_factor_A2 is None:
+        solvent_b_factor_A2 = _SOLVENT_B_A2
     scatterers = model.scatterers(sites)
     groups = tuple(dict.fromkeys(each.group for each in scatterers if each.group is not None))
     _require_memory(model, d_min_A, len(groups), solvent=solvent_e_per_A3 > 0)
-    unique = gemmi.make_miller_array(model.cell, model.space_group, d_min_A)
+    unique = gemmi.make_miller_array(model.cell, model.space_group, d_min_A * (1 - 1e-5))
+    unique = unique[model.symmetry.within(unique, d_min_A)] if len(unique) else unique
     if not len(unique):
         raise InputError(f"{model.source}: d_min_A = {d_min_A} leaves no reflection")
     overall = damping(model.symmetry, unique, b_factor_A2)

@@ -1,0 +1,44 @@
+"""Compressed inputs read like plain ones, and are refused before they fill the memory."""
+
+import gzip
+import tracemalloc
+
+import pytest
+
+from exabragg import Background, InputError, Sites, Spectrum, StructureFactors
+from exabragg._formats import compressed
+
+READERS = {
+    "model": lambda path: StructureFactors.from_model(path, d_min_A=3),
+    "reflections": StructureFactors.from_file,
+    "spectrum": Spectrum.from_file,
+    "sites": lambda path: Sites.from_file(path, selection="[Fe]"),
+    "background": lambda path: Background.from_file(path, molecules=1),
+}
+
+
+@pytest.mark.parametrize("read", READERS.values(), ids=READERS)
+def test_a_file_that_expands_too_far_is_refused_unheld(tmp_path, monkeypatch, read):
+    monkeypatch.setattr(compressed, "_MOST_UNPACKED_BYTES", 40_000_000)
+    path = tmp_path / "large.gz"
+    # Of several members, gzip's last four bytes give only the size of one.
+    path.write_bytes(gzip.compress(b"REMARK    \n" * 100_000) * 6000)
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match=r"large\.gz expands to more than .* unpack it"):
+            read(path)
+        assert tracemalloc.get_traced_memory()[1] < 20_000_000
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("read", READERS.values(), ids=READERS)
+def test_a_damaged_one_is_named(tmp_path, read):
+    (tmp_path / "cut.gz").write_bytes(gzip.compress(b"1 2 3 4\n" * 100)[:-9])
+    with pytest.raises(InputError, match=r"cut\.gz is cut short"):
+        read(tmp_path / "cut.gz")
+
+
+def test_a_table_may_be_compressed(tmp_path):
+    (tmp_path / "f.hkl.gz").write_bytes(gzip.compress(b"1 2 3 4\n"))
+    assert StructureFactors.from_file(tmp_path / "f.hkl.gz").at([(1, 2, 3)]).tolist() == [4]
