@@ -1,6 +1,7 @@
 // exabragg._native._io: the HDF5 writers. It does not link Kokkos.
 #include "python/bindings/casters.hpp"
 #include "python/bindings/gil.hpp"
+#include "python/bindings/text.hpp"
 #include "simtbx/io/description.hpp"
 #include "simtbx/io/frames.hpp"
 
@@ -22,8 +23,9 @@ void raise_os_error(std::exception_ptr thrown) {
     std::rethrow_exception(std::move(thrown));
   } catch (const std::system_error& error) {
     const int code = error.code().value();
-    py::set_error(PyExc_OSError,
-                  py::make_tuple(code, code == EIO ? error.what() : error.code().message()));
+    py::set_error(
+        PyExc_OSError,
+        py::make_tuple(code, decoded(code == EIO ? error.what() : error.code().message())));
   }
 }
 

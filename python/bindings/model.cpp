@@ -1,6 +1,7 @@
 // exabragg._native._model: the validated host values. It does not link Kokkos, so it imports on a
 // login node that has no GPU driver.
 #include "python/bindings/casters.hpp"
+#include "python/bindings/text.hpp"
 #include "simtbx/io/description.hpp"
 #include "simtbx/model/error.hpp"
 #include "simtbx/model/limits.hpp"
@@ -186,19 +187,29 @@ void bind_shot(py::module_& module) {
            "detector"_a, "amplitudes"_a, "Check each part, and that the parts fit together.");
 }
 
+void raise_input_error(std::exception_ptr thrown) {
+  try {
+    std::rethrow_exception(std::move(thrown));
+  } catch (const InputError& error) {
+    py::set_error(py::module_::import("exabragg._native._model").attr("InputError"),
+                  decoded(error.what()));
+  }
+}
+
 } // namespace
 } // namespace exabragg::python
 
 PYBIND11_MODULE(_model, module) {
   using namespace exabragg;
   module.doc() = "The validated host values of exabragg.";
-  auto& error = py::register_exception<InputError>(module, "InputError", PyExc_ValueError);
+  const py::exception<InputError> error(module, "InputError", PyExc_ValueError);
+  py::register_exception_translator(python::raise_input_error);
   error.attr("__module__") = "exabragg";
   error.doc() = "Wrong input. The message names the key, the value and the remedy.";
   module.def(
       "require_memory",
-      [](std::string_view what, double bytes) {
-        limits::require_memory(what, bytes, limits::host_memory_bytes());
+      [](const py::str& what, double bytes) {
+        limits::require_memory(python::encoded(what), bytes, limits::host_memory_bytes());
       },
       "what"_a, "size_bytes"_a, "Refuse a size beyond the host's memory.");
   python::bind_constants(module);

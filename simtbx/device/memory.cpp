@@ -2,9 +2,11 @@
 
 #include "simtbx/device/kokkos.hpp"
 #include "simtbx/device/runtime.hpp"
+#include "simtbx/model/error.hpp"
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <cstring>
 #include <map>
 
@@ -27,8 +29,15 @@ template <class MemorySpace> auto unowned(std::span<const std::byte> bytes, std:
 template <class MemorySpace>
 std::span<std::byte> allocate(const std::string& label, std::size_t bytes, std::size_t counted,
                               std::shared_ptr<const void>& owner) {
-  auto* view = new Bytes<MemorySpace>(
-      Kokkos::view_alloc("exabragg::" + label, Kokkos::WithoutInitializing), bytes);
+  Bytes<MemorySpace>* view = nullptr;
+  try {
+    view = new Bytes<MemorySpace>(
+        Kokkos::view_alloc("exabragg::" + label, Kokkos::WithoutInitializing), bytes);
+  } catch (const std::exception&) {
+    // What is free may lie in pieces, or another process may have taken it since the check.
+    exabragg::detail::refuse("the ", label, " needs ", std::ceil(static_cast<double>(bytes) / 1e6),
+                             " MB of memory, which is more than is free: ask for less");
+  }
   device_bytes() += counted;
   owner.reset(view, [counted](auto* owned) {
     device_bytes() -= counted;

@@ -6,6 +6,7 @@
 
 #include <condition_variable>
 #include <cstdlib>
+#include <cstring>
 #include <future>
 #include <mutex>
 #include <stdexcept>
@@ -16,6 +17,27 @@ namespace exabragg::device {
 namespace {
 
 thread_local bool inside_run = false;
+
+/// Copies a rank from one environment variable to another that is not set, and says whether it did.
+bool pass_on(const char* from, const char* to) {
+  const char* rank = std::getenv(from);
+  return rank != nullptr && *rank != '\0' && rank[std::strspn(rank, "0123456789")] == '\0' &&
+         std::getenv(to) == nullptr && setenv(to, rank, 0) == 0;
+}
+
+/// Kokkos deals out a node's GPUs by local rank, but knows only some launchers' names for it.
+void start_on_own_device() {
+  // Kokkos reads this name before Slurm's, which a launcher within a batch job would inherit.
+  pass_on("PALS_LOCAL_RANKID", "MPI_LOCALRANKID");
+  pass_on("PMIX_LOCAL_RANK", "MPI_LOCALRANKID");
+  // It reads this one last. Where a node's ranks are consecutive, the global rank serves as well.
+  const char* const last = "PMI_LOCAL_RANK";
+  const bool guessed = pass_on("PALS_RANKID", last) || pass_on("PMIX_RANK", last);
+  start_kokkos();
+  if (guessed) {
+    unsetenv(last); // An MPI that starts later must not take it for the truth.
+  }
+}
 
 /// A thread that does one task at a time for others. Kokkos 3's OpenMP backend serves only the
 /// thread that started it, and OpenMP would start a new team for every calling thread.
@@ -86,7 +108,7 @@ private:
     if (!on_gpu) {
       thread_ = new KokkosThread;
     }
-    run(start_kokkos);
+    run(start_on_own_device);
     std::atexit([] { instance().end(); });
   }
 

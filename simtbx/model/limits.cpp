@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <utility>
 
 namespace exabragg::limits {
 
@@ -19,15 +20,24 @@ void require_memory(std::string_view what, double bytes, double available) {
 }
 
 double host_memory_bytes() {
-  double bytes =
-      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
-  if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0) {
-    bytes = std::min(bytes, static_cast<double>(limit.rlim_cur));
-  }
+  struct {
+    double mapped, resident, of_files, code, unused, data;
+  } pages{};
+  std::ifstream("/proc/self/statm") >> pages.mapped >> pages.resident >> pages.of_files >>
+      pages.code >> pages.unused >> pages.data;
+  const auto page = static_cast<double>(sysconf(_SC_PAGESIZE));
+  double bytes = page * static_cast<double>(sysconf(_SC_PHYS_PAGES));
   if (double limit = 0; std::ifstream("/sys/fs/cgroup/memory.max") >> limit) {
     bytes = std::min(bytes, limit);
   }
-  return bytes;
+  bytes -= page * (pages.resident - pages.of_files);
+  for (const auto& [resource, used] :
+       {std::pair(RLIMIT_AS, pages.mapped), std::pair(RLIMIT_DATA, pages.data)}) {
+    if (rlimit limit{}; getrlimit(resource, &limit) == 0) {
+      bytes = std::min(bytes, static_cast<double>(limit.rlim_cur) - page * used);
+    }
+  }
+  return std::max(bytes, 0.0);
 }
 
 } // namespace exabragg::limits

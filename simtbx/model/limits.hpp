@@ -45,7 +45,7 @@ inline constexpr Range position_mm{-1e7, 1e7};
 
 /// Refuses `bytes` if they exceed `available`; `what` names the key that asks for them.
 void require_memory(std::string_view what, double bytes, double available);
-/// The memory that this process may have: the machine's, or its control group's or its own limit.
+/// The memory that this process can still take, of the machine's, its control group's or its own.
 double host_memory_bytes();
 
 } // namespace exabragg::limits

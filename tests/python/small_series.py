@@ -7,7 +7,8 @@ import hdf5plugin  # noqa: F401
 import numpy as np
 
 import exabragg
-from exabragg._datasets.batch import ranges
+from commands import run
+from exabragg._datasets.batch import ranges, saver
 from small_jobs import write_job
 
 SIMULATE = ["simulate", "job.toml", "-o", "set.h5"]
@@ -16,6 +17,12 @@ SIMULATE = ["simulate", "job.toml", "-o", "set.h5"]
 def write_series(count, size="[48, 40]"):
     keys = f'count = {count}\nseed = 5\norientation = "random"\nenergy_eV = {{normal = [9500, 20]}}'
     write_job(Path(), add=f"[noise]\nseed = 3\n[shots]\n{keys}", replace={"[48, 40]": size})
+
+
+def resume_hastily():
+    """For a process of its own. Parts of one frame put a kill in the midst of saving."""
+    saver._LONGEST_SECONDS = 0
+    run(*SIMULATE, "--resume")
 
 
 def expected_frames():

@@ -19,7 +19,7 @@ import pytest
 import exabragg
 from commands import COMMAND, contents, run
 from exabragg._base.files import staging_path
-from exabragg._datasets.batch import claim, ranges
+from exabragg._datasets.batch import ranges
 from exabragg._job.loader import Job
 from small_jobs import write_job
 from small_series import SIMULATE, assert_whole, expected_frames, parts, read, saved, write_series
@@ -187,45 +187,6 @@ def test_the_last_of_three_shards_completes_the_set(count):
         assert not Path("set.h5").exists()
         assert run(*SIMULATE, "--shard", f"{shard}/3") == 0
     assert_whole(expected_frames())
-
-
-def test_twenty_kills_lose_no_saved_frame_and_leave_no_wrong_one(monkeypatch, capsys):
-    """While each run lives, a second is started against it, and must be refused."""
-    monkeypatch.setattr(claim, "_PAUSE_SECONDS", 0.001)
-    write_series(500)
-    expected = expected_frames()
-    Path("edited.toml").write_text(Path("job.toml").read_text().replace("seed = 5", "seed = 6"))
-    Path("single.toml").write_text(Path("job.toml").read_text().partition("[shots]")[0])
-    rivals = [
-        "job.toml --resume",
-        "job.toml --resume --shard 1/2",
-        "edited.toml --overwrite",
-        "single.toml --overwrite",
-    ]
-    generator = random.Random(1)
-    kept = {}
-    for kill in range(20):
-        with subprocess.Popen(
-            [*HASTY, *SIMULATE, "--resume"], stderr=subprocess.DEVNULL
-        ) as process:
-            wait_until_saved(saved() + 1, process)
-            try:
-                process.send_signal(signal.SIGSTOP)  # So that it cannot end meanwhile.
-                assert run("simulate", "-o", "set.h5", *rivals[kill % 4].split()) == 2
-                assert f"(process {process.pid} on" in capsys.readouterr().err
-                process.send_signal(signal.SIGCONT)
-                time.sleep(generator.uniform(0, 0.01))
-            finally:
-                process.kill()
-        assert not Path("set.h5").exists()
-        assert kept.items() <= contents(Path("set_data")).items()
-        for path, numbers in parts().items():
-            np.testing.assert_array_equal(read(path), expected[numbers])
-            kept[path] = path.read_bytes()
-    missing = 500 - saved()
-    assert run(*SIMULATE, "--resume", "--report", "r.json") == 0
-    assert json.loads(Path("r.json").read_text())["frames"] == missing
-    assert_whole(expected)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

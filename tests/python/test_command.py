@@ -1,10 +1,15 @@
 """The command on single images: the reference cases, its files, and wrong calls."""
 
 import json
+import math
+import os
+import re
+import resource
 import signal
 import subprocess
 import sys
 from importlib.metadata import version
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -124,6 +129,51 @@ def test_a_wrong_call_changes_nothing(folder, capsys, replace, arguments, messag
     assert message in printed
     assert "Traceback" not in printed
     assert contents(folder) == before
+
+
+def test_every_command_takes_latin_1_names(folder, capsys):
+    name = os.fsdecode("café".encode("latin-1"))
+    text = (folder / "job.toml").read_text()
+    (folder / f"{name}.toml").write_text(f"{text}[shots]\ncount = 2")
+    assert run("check", f"{name}.toml") == 0
+    assert "caf\\udce9.toml is valid" in capsys.readouterr().out
+    assert run("simulate", "job.toml", "-o", f"{name}1.h5", "--truth", "--report", name) == 0
+    assert run("simulate", f"{name}.toml", "-o", f"{name}.h5") == 0
+    for stem in (name, f"{name}1"):
+        assert run("view", f"{stem}.h5", "--size", 200) == 0
+        assert (folder / f"{stem}.png").exists()
+    next(folder.glob("*_data/frames_*")).write_bytes(b"")
+    assert run("simulate", f"{name}.toml", "-o", f"{name}.h5", "--resume") == 2
+    assert "is damaged" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("kind", [resource.RLIMIT_AS, resource.RLIMIT_DATA])
+def test_a_frame_just_under_the_memory_limit_is_refused_in_plain_words(folder, capsys, kind):
+    used = re.search(
+        r"VmSize:\s*(\d+)" if kind == resource.RLIMIT_AS else r"VmData:\s*(\d+)",
+        Path("/proc/self/status").read_text(),
+    )
+    limit = 1024 * int(used[1]) + 500_000_000
+    side = math.isqrt((limit - 1_000_000) // 4)
+    write_job(folder, replace={"[48, 40]": f"[{side}, {side}]", "0.9": "0.001"})
+    before = resource.getrlimit(kind)
+    resource.setrlimit(kind, (limit, before[1]))
+    try:
+        assert run("simulate", "job.toml", "-o", "a.npy") == 2
+    finally:
+        resource.setrlimit(kind, before)
+    assert f"detector: a size of {side**2:,} pixels needs" in capsys.readouterr().err
+
+
+def test_kokkos_is_told_the_local_rank_of_a_launcher_that_it_does_not_know():
+    """Kokkos 5 takes the GPU of this rank, modulo their number, in preference to Slurm's."""
+    script = (
+        "import os; from exabragg._native import _render; _render.concurrency();"
+        "os.system('echo $MPI_LOCALRANKID $PMI_LOCAL_RANK')"
+    )
+    launcher = {"PALS_RANKID": "15", "PALS_LOCAL_RANKID": "3", "SLURM_LOCALID": "0"}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=os.environ | launcher)
+    assert printed.split() == [b"3"]
 
 
 def test_a_missing_job_is_named(folder, capsys):

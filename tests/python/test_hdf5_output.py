@@ -170,16 +170,6 @@ def test_a_master_has_what_nxmx_requires(tmp_path):
         ).magnitude == pytest.approx(0.13)
 
 
-def test_more_parts_than_a_reader_may_open_get_a_warning(tmp_path):
-    writer = writer_for(tmp_path, pixels=[3])
-    write_parts(writer, made_up((1, 1)), [range(1)])
-    folder = writer.request.folder
-    for number in range(1, 901):
-        os.link(folder / "frames_000000-000000.h5", folder / f"frames_{number}-{number}.h5")
-    with pytest.warns(exabragg.InputWarning, match="901 parts.*ulimit -n 1802"):
-        writer.finish(lambda _: None)
-
-
 def test_a_series_is_read_where_locks_fail_and_while_the_caller_has_it_open(tmp_path):
     job, master = write_job(tmp_path, add="[shots]\ncount = 2"), tmp_path / "set.h5"
     assert run("simulate", job, "-o", master) == 0

@@ -1,9 +1,11 @@
 """Runs that meet on one output, and what a long run keeps unsaved."""
 
 import json
+import multiprocessing
 import os
 import random
 import resource
+import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +22,16 @@ from exabragg._datasets.batch.claim import TakenError, claiming
 from exabragg._datasets.batch.progress import Tally
 from exabragg._datasets.output import merging
 from small_jobs import write_job
-from small_series import SIMULATE, assert_whole, expected_frames, parts, read, write_series
+from small_series import (
+    SIMULATE,
+    assert_whole,
+    expected_frames,
+    parts,
+    read,
+    resume_hastily,
+    saved,
+    write_series,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::exabragg.InputWarning")
 
@@ -84,6 +95,50 @@ def test_of_runs_that_start_together_never_two_go_on():
     with ThreadPoolExecutor(4) as pool:
         winners = [sum(pool.map(goes_on, range(4))) for _ in range(5)]
     assert max(winners) == 1
+
+
+def test_twenty_kills_lose_no_saved_frame_and_leave_no_wrong_one(capsys):
+    """While each run lives, a second is started against it, and must be refused."""
+    starter = multiprocessing.get_context("forkserver")  # It imports once for all twenty runs.
+    starter.set_forkserver_preload(["exabragg._cli", "h5py", "hdf5plugin", "pytest"])
+    write_series(500)
+    expected = expected_frames()
+    Path("edited.toml").write_text(Path("job.toml").read_text().replace("seed = 5", "seed = 6"))
+    Path("single.toml").write_text(Path("job.toml").read_text().partition("[shots]")[0])
+    rivals = [
+        "job.toml --resume",
+        "job.toml --resume --shard 1/2",
+        "edited.toml --overwrite",
+        "single.toml --overwrite",
+    ]
+    generator = random.Random(1)
+    kept = {}
+    for kill in range(20):
+        process = starter.Process(target=resume_hastily)
+        before = saved()
+        process.start()
+        try:
+            while saved() == before:
+                assert process.is_alive()
+                time.sleep(0.001)
+            os.kill(process.pid, signal.SIGSTOP)  # So that it cannot end meanwhile.
+            assert run("simulate", "-o", "set.h5", *rivals[kill % 4].split()) == 2
+            assert f"(process {process.pid} on" in capsys.readouterr().err
+            os.kill(process.pid, signal.SIGCONT)
+            time.sleep(generator.uniform(0, 0.01))
+        finally:
+            process.kill()
+            process.join()
+        assert not Path("set.h5").exists()
+        assert kept.items() <= contents(Path("set_data")).items()
+        for path, numbers in parts().items():
+            if path not in kept:
+                np.testing.assert_array_equal(read(path), expected[numbers])
+                kept[path] = path.read_bytes()
+    missing = 500 - saved()
+    assert run(*SIMULATE, "--resume", "--report", "r.json") == 0
+    assert json.loads(Path("r.json").read_text())["frames"] == missing
+    assert_whole(expected)
 
 
 def left_by(**changes):

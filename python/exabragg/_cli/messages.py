@@ -1,5 +1,6 @@
 """What the command prints. Notes, warnings and errors take a line each, on standard error."""
 
+import io
 import logging
 import sys
 import traceback
@@ -27,6 +28,9 @@ def showing_messages() -> Iterator[None]:
             if len(shown) == _MOST_WARNINGS:
                 _log.warning("further warnings are not shown")
 
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # A file's name may be in any encoding.
+            stream.reconfigure(errors="backslashreplace")
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("exabragg: %(message)s"))
     level = _log.level

@@ -151,7 +151,9 @@ def _simulator(request: Request) -> Simulator:
             "shots.distance_mm and beam_centre_shift_mm move the detector, but a file has one "
             "detector: DIALS will take every frame to be at the place that [detector] gives"
         )
-    return PlanSimulator(job.shots.plan, policy=job.whitelist, exact=request.exact)
+    simulator = PlanSimulator(job.shots.plan, policy=job.whitelist, exact=request.exact)
+    job.require_memory(exact=request.exact)  # The amplitudes and Kokkos have now taken theirs.
+    return simulator
 
 
 def _simulate_image(

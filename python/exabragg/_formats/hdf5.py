@@ -1,5 +1,6 @@
 """Opening the HDF5 files of any program. h5py is slow to import, so it is imported on use."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,10 +29,15 @@ def open_hdf5(path: PathLike) -> "h5py.File":
 def require_parts(values: "h5py.Dataset") -> None:
     """HDF5 would read a missing part of a virtual dataset as its fill value, and say nothing."""
     path = Path(values.file.filename)
-    for source in values.virtual_sources() if values.is_virtual else ():
-        part = path.resolve().parent / source.file_name.replace("%%", "%")
-        if source.file_name == ".":  # An Eiger's master reaches its parts through links.
-            if values.file.get(source.dset_name) is None:
-                raise InputError(f"{path} needs {source.dset_name}: keep its data files beside it")
+    layout = values.id.get_create_plist()
+    for source in range(layout.get_virtual_count() if values.is_virtual else 0):
+        try:
+            name = layout.get_virtual_filename(source)
+        except UnicodeDecodeError as error:  # h5py takes every file's name to be UTF-8.
+            name = os.fsdecode(error.object)
+        part = path.resolve().parent / name.replace("%%", "%")
+        if name == ".":  # An Eiger's master reaches its parts through links.
+            if values.file.get(link := layout.get_virtual_dsetname(source)) is None:
+                raise InputError(f"{path} needs {link}: keep its data files beside it")
         elif not part.is_file():
             raise InputError(f"{path} needs {part}: keep that folder beside the master file")
