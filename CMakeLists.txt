@@ -19,6 +19,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(cmake/Dependencies.cmake)
+include(cmake/Bitshuffle.cmake)
 include(cmake/CompileOptions.cmake)
 
 add_subdirectory(simtbx)

@@ -23,6 +23,7 @@ install_packages() {
 install_build_packages() {
   install_packages ca-certificates cmake g++ git libdlpack-dev libhdf5-dev make ninja-build \
     python3-dev python3-venv
+  scripts/get-bitshuffle
 }
 
 # Prints the folder of the Kokkos that CMake finds, or else of one built from Debian's source.

@@ -2,6 +2,7 @@
 #include "python/bindings/casters.hpp"
 #include "python/bindings/gil.hpp"
 #include "python/bindings/text.hpp"
+#include "simtbx/io/bitshuffle.hpp"
 #include "simtbx/io/description.hpp"
 #include "simtbx/io/frames.hpp"
 
@@ -29,6 +30,19 @@ void raise_os_error(std::exception_ptr thrown) {
   }
 }
 
+py::object bitshuffled(const Array<std::uint8_t>& frame, std::size_t bytes_per_pixel) {
+  const auto bytes = records<std::byte>(frame);
+  const std::size_t room = bitshuffle_room(bytes.size(), bytes_per_pixel);
+  Array<std::uint8_t> chunk(static_cast<py::ssize_t>(room));
+  const auto whole = std::as_writable_bytes(std::span(chunk.mutable_data(), room));
+  py::ssize_t size = 0;
+  {
+    const ReleasedGil released;
+    size = std::ssize(bitshuffle(bytes, bytes_per_pixel, whole));
+  }
+  return chunk[py::slice(0, size, 1)];
+}
+
 void bind_frames(py::module_& module) {
   py::native_enum<PixelType>(module, "PixelType", "enum.Enum", "Named as NumPy's types are.")
       .value("int32", PixelType::int32)
@@ -42,6 +56,8 @@ void bind_frames(py::module_& module) {
       .finalize();
   module.attr("MOST_FRAME_BYTES") = most_frame_bytes;
   module.def("frame_shape", &frame_shape, "detector"_a, "The shape in which an image is stored.");
+  module.def("bitshuffle", &bitshuffled, "frame"_a, "bytes_per_pixel"_a,
+             "Compress a frame's bytes into a chunk.");
   py::class_<FrameWriter>(module, "FrameWriter", "Writes a new file frame by frame.")
       .def(py::init<Path, std::vector<std::int64_t>, PixelType, Compression>(), "path"_a, "shape"_a,
            "type"_a, "compression"_a)

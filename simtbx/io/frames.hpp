@@ -35,6 +35,7 @@ public:
   ~FrameWriter();
 
   /// `chunk` is the frame, already compressed, so that many threads can share that work.
+  /// bitshuffle.hpp makes such chunks.
   /// Throws InputError for a wrong beam, or an uncompressed frame of the wrong size.
   void append(std::span<const std::byte> chunk, const Beam& beam);
   /// The file is whole only once this has returned.

@@ -1,3 +1,4 @@
+#include "simtbx/io/bitshuffle.hpp"
 #include "simtbx/io/description.hpp"
 #include "simtbx/io/frames.hpp"
 #include "simtbx/io/hdf5.hpp"
@@ -6,11 +7,25 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <numeric>
 #include <system_error>
 
 using namespace exabragg;
 using namespace exabragg::io;
+
+TEST_CASE("a frame too short to shuffle follows its header as it is") {
+  const std::vector<std::int32_t> values{7, -1, 300};
+  const auto frame = std::as_bytes(std::span(values));
+  std::vector<std::byte> room(bitshuffle_room(frame.size(), 4));
+  const auto chunk = bitshuffle(frame, 4, room);
+  const std::vector<std::uint8_t> header{0, 0, 0, 0, 0, 0, 0, 12, 0, 0, 32, 0};
+  CHECK(std::ranges::equal(chunk.first(12), std::as_bytes(std::span(header))));
+  CHECK(std::ranges::equal(chunk.subspan(12), frame));
+  CHECK_THROWS_AS(bitshuffle(frame, 4, std::span(room).subspan(1)), InputError);
+  CHECK_THROWS_AS(bitshuffle(frame, 8, room), InputError);
+  CHECK_THROWS_AS(bitshuffle_room(frame.size(), 0), InputError);
+}
 
 TEST_CASE("a master shows the frames of its sources, and every handle is closed") {
   const auto folder =

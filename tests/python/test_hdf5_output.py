@@ -17,6 +17,7 @@ import pytest
 
 import exabragg
 from commands import run
+from exabragg._datasets.output.codecs import CODECS
 from exabragg._datasets.output.hdf5 import Hdf5Writer
 from exabragg._datasets.output.writer import Request
 from exabragg._datasets.saved import open_saved
@@ -87,6 +88,21 @@ def test_an_image_reads_back_exactly(tmp_path, compression, dtype, size):
         np.testing.assert_array_equal(file["entry/data/data"][()], values, strict=True)
         assert file["entry/exabragg/job"][()].decode() == writer.request.job.text
         assert file["entry/exabragg/format_version"][()] == 1
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_bitshuffled_chunks_of_any_length_and_content_read_back(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    dtype = np.dtype(["int32", "float32", "float64"][seed % 3])
+    with h5py.File(tmp_path / "chunks.h5", "w") as file:
+        for length in {2048, 2049, *rng.integers(1, 9000, 8).tolist()}:
+            # Bytes that are all random make the chunk grow.
+            raw = rng.integers(0, [2, 256][seed % 2], length * dtype.itemsize, np.uint8)
+            data = file.create_dataset(
+                str(length), length, dtype, chunks=(length,), **hdf5plugin.Bitshuffle()
+            )
+            data.id.write_direct_chunk((0,), CODECS["bitshuffle"](raw.view(dtype)))
+            assert data[()].tobytes() == raw.tobytes()
 
 
 def test_bitshuffle_is_unchanged_by_a_plugin_path(tmp_path):

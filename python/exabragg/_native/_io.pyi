@@ -20,6 +20,7 @@ class Compression(enum.Enum):
     gzip = 2
 
 def frame_shape(detector: _model.Detector) -> list[int]: ...
+def bitshuffle(frame: NDArray[np.uint8], bytes_per_pixel: int) -> NDArray[np.uint8]: ...
 
 class FrameWriter:
     def __init__(
