@@ -86,9 +86,9 @@ void bind_description(py::module_& module) {
            "lowest"_a = py::none(), "saturation"_a = py::none(), "gain"_a = 1.0);
   py::class_<Description>(module, "Description", "What a file says about its frames.")
       .def(py::init<Vec3, std::string, Readout, std::optional<Scan>, std::string,
-                    std::map<std::string, std::string>>(),
+                    std::map<std::string, std::string>, double>(),
            "beam_direction"_a, "sensor_material"_a, "readout"_a, "sweep"_a, "time"_a,
-           "provenance"_a);
+           "provenance"_a, "air_attenuation_per_mm"_a);
   module.def("laboratory_to_nexus", &laboratory_to_nexus, "beam_direction"_a);
   module.def("describe_images", &describe_images, "path"_a, "detector"_a, "description"_a,
              WithoutGil(), "Complete a file of full images as NXmx.");

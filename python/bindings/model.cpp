@@ -179,9 +179,10 @@ void bind_shot(py::module_& module) {
   py::class_<Shot>(module, "Shot", "Everything that may change from one image to the next.")
       .def(py::init<Beam, std::vector<Crystal>, std::vector<Background>, Scan, std::int64_t,
                     std::optional<double>, std::optional<double>, Vec3, std::optional<Beamstop>,
-                    std::optional<Noise>, std::int64_t>(),
+                    std::optional<Noise>, std::int64_t, double>(),
            "beam"_a, "lattices"_a, "backgrounds"_a, "scan"_a, "oversample"_a, "d_min_A"_a,
-           "attenuation_length_mm"_a, "detector_shift_mm"_a, "beamstop"_a, "noise"_a, "number"_a)
+           "attenuation_length_mm"_a, "detector_shift_mm"_a, "beamstop"_a, "noise"_a, "number"_a,
+           "air_attenuation_per_mm"_a)
       .def("validate",
            py::overload_cast<const Shot&, const Detector&, const StructureFactors*>(&validate),
            "detector"_a, "amplitudes"_a, "Check each part, and that the parts fit together.");

@@ -136,6 +136,7 @@ void write_mask(const Group& group, const Detector& detector) {
 
 void write_provenance(const Group& group, const Description& description, const Mat3& to_nexus) {
   group.write("format_version", format_version);
+  group.write("air_attenuation_per_mm", description.air_attenuation_per_mm);
   for (const auto& [name, text] : description.provenance) {
     group.write(name.c_str(), text);
   }

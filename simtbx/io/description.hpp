@@ -29,6 +29,7 @@ struct Description {
   std::optional<Scan> sweep{};
   std::string time{};                              ///< ISO 8601, in UTC.
   std::map<std::string, std::string> provenance{}; ///< Texts for /entry/exabragg.
+  double air_attenuation_per_mm = 0;               ///< That of the first frame's shot.
 };
 
 /// The least rotation that puts the beam along -z, and then half a turn about y.

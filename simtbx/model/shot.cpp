@@ -147,6 +147,7 @@ void validate(const Shot& shot, const Detector& detector, const StructureFactors
   if (shot.noise) {
     validate(*shot.noise);
   }
+  require_within("air_attenuation_per_mm", shot.air_attenuation_per_mm, 0, 1e9);
   validate_shot_number(shot.number);
   validate_against(shot, detector);
   validate_brightness(shot, detector, amplitudes);

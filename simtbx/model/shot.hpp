@@ -40,6 +40,8 @@ struct Shot {
   std::optional<Beamstop> beamstop{};
   std::optional<Noise> noise{}; ///< With it the result is counts, not photons.
   std::int64_t number = 0;      ///< Shots with different numbers have independent noise.
+  /// The μ of the gas between the sample and the panels. With 0 it absorbs nothing.
+  double air_attenuation_per_mm = 0;
 };
 
 /// Throws InputError.

@@ -1,7 +1,7 @@
-// Factors that depend on a ray's direction alone: solid angle, absorption in the sensor, the
-// beamstop and polarization. Air absorption and refraction are neglected.
-// The formulas are nanoBragg's (Holton et al., FEBS J. 281, 4046, 2014), taken at every sample
-// point.
+// Factors that depend on a ray's direction alone: solid angle, absorption in the air and the
+// sensor, the beamstop and polarization. Refraction is neglected.
+// But for the air's, the formulas are nanoBragg's (Holton et al., FEBS J. 281, 4046, 2014), taken
+// at every sample point.
 #pragma once
 
 #include "simtbx/physics/functions.hpp"
@@ -29,6 +29,12 @@ EXABRAGG_INLINE double solid_angle(const Ray& ray, double area_mm2) {
 template <class Real> EXABRAGG_INLINE Real captured(Real opacity, int layer, Real cos_incidence) {
   const Real path = opacity * reciprocal(cos_incidence);
   return decay(static_cast<Real>(layer) * path) * loss(path);
+}
+
+/// The share of a ray's photons that cross the air between the sample and a panel's front face;
+/// `opacity` is the distance to that face's plane over the air's attenuation length.
+template <class Real> EXABRAGG_INLINE Real transmitted(Real opacity, Real cos_incidence) {
+  return decay(opacity * reciprocal(cos_incidence));
 }
 
 /// A beamstop, with lengths divided by its distance. Without one, the lengths are 0.

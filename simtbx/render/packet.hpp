@@ -51,7 +51,7 @@ EXABRAGG_INLINE SamplePoint sample_point(const Exposure& exposure, int sample) {
 
 struct Rays {
   VectorPerLane<double> direction;
-  PerLane<double> weight; ///< r_e² Φ Ω C, or 0 behind the beamstop.
+  PerLane<double> weight; ///< r_e² Φ Ω A C, or 0 behind the beamstop.
 
   /// The weight with polarization, for one direction of the beam.
   [[nodiscard]] EXABRAGG_INLINE double polarized(int l, const Pencil& pencil, double kahn) const {
@@ -82,6 +82,11 @@ EXABRAGG_INLINE Rays trace(const ExposedPanel& exposed, const Packet& packet,
     each_lane([&](int l) {
       rays.weight[l] *= physics::captured(opacity, sample.layer, cos_incidence[l]);
     });
+  }
+  if (exposure.air_attenuation_per_mm > 0) {
+    const double distance_mm = dot(exposed.point(0, 0, 0), exposed.panel.normal);
+    const auto opacity = static_cast<Real>(exposure.air_attenuation_per_mm * distance_mm);
+    each_lane([&](int l) { rays.weight[l] *= physics::transmitted(opacity, cos_incidence[l]); });
   }
   if (exposure.shadow.radius > 0 || exposure.shadow.arm_half_width > 0) {
     const physics::Shadow shadow = exposure.shadow;

@@ -23,6 +23,7 @@ void plan_sampling(Exposure& exposure, const Shot& shot, const Sensor& sensor) {
     exposure.layer_opacity = exposure.layer_mm / shot.attenuation_length_mm.value_or(
                                                      sensor.attenuation_length_mm.value_or(0));
   }
+  exposure.air_attenuation_per_mm = shot.air_attenuation_per_mm;
   exposure.shift_mm = shot.detector_shift_mm;
   if (shot.beamstop) {
     exposure.shadow = shadow_of(*shot.beamstop);

@@ -160,6 +160,7 @@ struct Exposure {
 
   int oversample, layers;
   double layer_mm, layer_opacity; ///< Both 0 without a sensor.
+  double air_attenuation_per_mm;
   Vec3 shift_mm;
   physics::Shadow shadow;
 

@@ -188,6 +188,15 @@ def test_xds_is_told_that_no_air_was_simulated():
     assert keywords(Path("set_data/XDS.INP").read_text())["AIR"] == ["0"]
 
 
+def test_xds_is_told_the_absorption_of_simulated_air():
+    job = write_sweep(2)
+    text = job.read_text().replace("wavelengths_A = [1.3]", "energy_eV = 10000")
+    job.write_text(f"{text}\n[detector]\nair_absorption = true\n")
+    assert run("simulate", job, "-o", "set.cbf") == 0
+    (per_mm,) = keywords(Path("set_data/XDS.INP").read_text())["AIR"]
+    assert float(per_mm) == pytest.approx(5.120 * 1.205e-4, rel=2e-3)  # NIST's, for 10 keV
+
+
 @pytest.mark.parametrize(
     ("ending", "sensor", "lost"),
     [

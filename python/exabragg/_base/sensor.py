@@ -1,4 +1,4 @@
-"""Sensor materials, and how finely a sensor must be sampled in depth."""
+"""Absorption by sensors and by air, and how finely a sensor must be sampled in depth."""
 
 from typing import TypedDict
 
@@ -10,6 +10,8 @@ from exabragg._native._model import InputError
 
 # In g/cm³, as cctbx has them, so that DIALS corrects for the parallax that is simulated.
 _DENSITIES = {"Si": 2.33, "CdTe": 6.2, "GaAs": 5.32}
+AIR_DENSITY_G_PER_M3 = 1205
+"""That of dry air at 20 °C and one atmosphere."""
 _SPELLINGS = {name.lower(): name for name in _DENSITIES} | {"silicon": "Si"}
 _ENERGIES_eV = (200, 800_000)
 _MOST_LAYERS = 32
@@ -18,12 +20,13 @@ LOW_ENERGY_eV = 7000.0
 
 
 class Sensor(TypedDict, total=False):
-    """The arguments of `Detector` that describe its sensor."""
+    """The arguments of `Detector` that describe its sensor, and the air before it."""
 
     thickness_mm: float
     material: str | None
     attenuation_length_mm: float | None
     layers: Count
+    air_absorption: bool
 
 
 def known_material(name: object) -> str | None:
@@ -42,14 +45,24 @@ def material_named(name: str) -> str:
 
 def attenuation_length(material: str, energy_eV: float) -> float:
     """1/μ in mm, from xraylib's total cross-sections."""
+    setting, remedy = f"detector.material = {material!r}", "give detector.attenuation_length_mm"
+    return 10 / (_cross_section(material, energy_eV, setting, remedy) * _DENSITIES[material])
+
+
+def air_attenuation_per_mm(energy_eV: float) -> float:
+    """μ of dry air, from the same cross-sections and NIST's composition."""
+    air = "Air, Dry (near sea level)"
+    cm2_per_g = _cross_section(air, energy_eV, "detector.air_absorption", "turn it off")
+    return cm2_per_g * AIR_DENSITY_G_PER_M3 * 1e-7
+
+
+def _cross_section(compound: str, energy_eV: float, setting: str, remedy: str) -> float:
+    """In cm²/g. The last two arguments make the message for an energy that the tables lack."""
     import xraylib
 
     if not _ENERGIES_eV[0] <= energy_eV <= _ENERGIES_eV[1]:
-        raise InputError(
-            f"detector.material = {material!r} has no data at {energy_eV:.6g} eV: "
-            "give detector.attenuation_length_mm"
-        )
-    return 10 / float(xraylib.CS_Total_CP(material, energy_eV / 1000) * _DENSITIES[material])
+        raise InputError(f"{setting} has no data at {energy_eV:.6g} eV: {remedy}")
+    return float(xraylib.CS_Total_CP(compound, energy_eV / 1000))
 
 
 def enough_layers(layout: Layout, thickness_mm: float, attenuation_length_mm: float) -> int:

@@ -38,6 +38,8 @@ def _facts(job: Job, exact: bool) -> Iterator[tuple[str, str]]:
     yield "beam", _beam(shot.beam)
     yield "detector", _detector(job.detector, shot.beam)
     yield "sensor", _sensor(job.detector, shot.beam)
+    if per_mm := job.detector._air_attenuation_for(shot.beam):
+        yield "air", f"absorbs, with an attenuation length of {1 / per_mm:.4g} mm"
     yield "pixels", "all" if job.whitelist is None else f"{len(job.whitelist):,} listed"
     structures = job.shots.plan.structures
     if (amplitudes := structures[shot.structure]) is not None:

@@ -12,6 +12,7 @@ from exabragg._base.layout import Layout, boxes_of_mask, has_pixels, unit
 from exabragg._base.sensor import (
     LOW_ENERGY_eV,
     Sensor,
+    air_attenuation_per_mm,
     attenuation_length,
     enough_layers,
     material_named,
@@ -76,6 +77,8 @@ class Detector(Value):
         layers: The number of depths at which the sensor is sampled; "auto" picks enough.
         masked: Gaps and bad pixels, as half-open boxes:
             rows of [panel, fast begin, fast end, slow begin, slow end].
+        air_absorption: Whether dry air fills the path from the sample to each pixel, and absorbs
+            as at each shot's mean energy.
     """
 
     def __init__(
@@ -87,6 +90,7 @@ class Detector(Value):
         attenuation_length_mm: float | None = None,
         layers: Count = 1,
         masked: ArrayLike = (),
+        air_absorption: bool = False,
     ) -> None:
         self.panels = tuple(instance("detector.panels", panel, Panel) for panel in panels)
         self.thickness_mm = number("detector.thickness_mm", thickness_mm)
@@ -95,6 +99,9 @@ class Detector(Value):
         )
         self.material = None if material is None else material_named(material)
         self.masked = integers("detector.masked", masked, -1, 5, bits=32)
+        if not isinstance(air_absorption, bool | np.bool_):
+            raise InputError(f"detector.air_absorption = {air_absorption!r}: give True or False")
+        self.air_absorption = bool(air_absorption)
         if self.thickness_mm > 0 and self.attenuation_length_mm is None and material is None:
             raise InputError(
                 f"detector.thickness_mm = {thickness_mm}: "
@@ -122,7 +129,7 @@ class Detector(Value):
             experiment: Its position in a .expt, from 0; the first by default.
             clen_mm: In place of a .geom's `clen`; needed where that is a place in the images.
             sensor: `thickness_mm`, `material`, `attenuation_length_mm` or `layers`, in place of
-                the file's. `layers` is "auto" by default.
+                the file's. `layers` is "auto" by default. `air_absorption` may be given too.
         """
         if is_geom("detector", path, experiment):
             return cls._from_plain(Geom("detector.file", path).detector(clen_mm), sensor)
@@ -240,6 +247,10 @@ class Detector(Value):
             axes * np.array([panel.pixel_size_mm for panel in self.panels])[:, :, None],
             np.array([panel.size for panel in self.panels]),
         )
+
+    def _air_attenuation_for(self, beam: Beam) -> float:
+        """The air's μ in 1/mm, which is 0 unless it absorbs."""
+        return air_attenuation_per_mm(beam.mean_energy_eV) if self.air_absorption else 0
 
     def _attenuation_length_for(self, beam: Beam) -> float | None:
         return self._attenuation_length_at(beam.mean_energy_eV)

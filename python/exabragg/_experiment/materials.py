@@ -9,6 +9,7 @@ from functools import cache, lru_cache
 import gemmi
 import numpy as np
 
+from exabragg._base.sensor import AIR_DENSITY_G_PER_M3
 from exabragg._base.unit_cell import standard_vectors
 from exabragg._base.values import Floats
 from exabragg._experiment.amplitudes.atoms import form_factor
@@ -66,7 +67,7 @@ def air() -> Material:
     nitrogen = 2 * _atom("N", _STOL) ** 2 * (1 + _pair(1.0977, _STOL))
     oxygen = 2 * _atom("O", _STOL) ** 2 * (1 + _pair(1.2075, _STOL))
     mixture = 0.7811 * nitrogen + 0.2096 * oxygen + 0.0093 * _atom("Ar", _STOL) ** 2
-    return Material(_STOL, mixture, 1205 / 28.96 * AVOGADRO)
+    return Material(_STOL, mixture, AIR_DENSITY_G_PER_M3 / 28.96 * AVOGADRO)
 
 
 @lru_cache(maxsize=4)

@@ -40,6 +40,7 @@ class DetectorTable(Table):
     material: str | None = None
     attenuation_length_mm: float | None = None
     layers: Count | None = None
+    air_absorption: bool | None = None
     masked: list[Box] | None = None
     bad_pixels: InputFile | None = None
 

@@ -48,6 +48,7 @@ class Description:
         sweep: _model.Scan | None,
         time: str,
         provenance: Mapping[str, str],
+        air_attenuation_per_mm: float,
     ) -> None: ...
 
 def laboratory_to_nexus(beam_direction: ArrayLike) -> tuple[tuple[float, ...], ...]: ...

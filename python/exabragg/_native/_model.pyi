@@ -165,5 +165,6 @@ class Shot:
         beamstop: Beamstop | None,
         noise: Noise | None,
         number: int,
+        air_attenuation_per_mm: float,
     ) -> None: ...
     def validate(self, detector: Detector, amplitudes: StructureFactors | None) -> None: ...

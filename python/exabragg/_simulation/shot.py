@@ -63,4 +63,5 @@ class Shot:
             None if beamstop is None else instance("beamstop", beamstop, Beamstop)._native,
             None if self.noise is None else instance("noise", self.noise, Noise)._native,
             integer("shot", self.number),
+            detector._air_attenuation_for(self.beam),
         )

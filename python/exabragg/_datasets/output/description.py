@@ -30,6 +30,7 @@ def describe(request: Request) -> _io.Description:
         sweep=None if (sweep := sweep_of(first)) is None else sweep._native,
         time=f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
         provenance=provenance(request),
+        air_attenuation_per_mm=job.detector._air_attenuation_for(first.beam),
     )
 
 

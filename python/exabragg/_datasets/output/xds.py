@@ -27,7 +27,8 @@ def xds_input(job: Job, header: PlainHeader, images: Images, detector_type: str)
         "OVERLOAD": images.trusted[1],
         "SENSOR_THICKNESS": detector.thickness_mm,
         "SILICON": length_mm and 1 / length_mm,
-        "AIR": 0,  # In 1/mm. Without it, XDS corrects for absorption by air.
+        # Without this key, XDS corrects for air even where none was simulated.
+        "AIR": detector._air_attenuation_for(first.beam),
         "NX": detector.panels[0].size[0],
         "NY": detector.panels[0].size[1],
         "QX": header.pixel_size_mm[0],
