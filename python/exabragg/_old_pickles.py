@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from types import ModuleType
 
 from exabragg._base.layout import Layout
-from exabragg._experiment.amplitudes.dispersion import Group
+from exabragg._experiment.amplitudes.dispersion import SiteGroup
 
-_PRIVATE = {"Group": Group, "Layout": Layout}
+_PRIVATE = {"Group": SiteGroup, "Layout": Layout}
 _OLD_MODULES = {
     "_amplitudes.dispersion": ("Group", "Sites"),
     "_background": ("Background",),

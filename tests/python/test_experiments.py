@@ -19,7 +19,7 @@ from exabragg import (
     Whitelist,
 )
 from exabragg._formats.expt import read_experiments
-from exabragg._formats.refl import Reflections
+from exabragg._formats.refl import ReflectionTable
 
 EXPERIMENTS = ["cspad_thermolysin", "cunir_indexed", "cysteine_rotation", "jungfrau16m_stills"]
 TABLES = {
@@ -109,7 +109,7 @@ def test_gaps_agree_with_dxtbx(inputs, by_dials):
 @pytest.mark.parametrize("name", TABLES)
 def test_reflection_tables_agree_with_dials(name, inputs, by_dials):
     path, expected = inputs / f"{name}.refl", by_dials[f"{name}.refl"]
-    table = Reflections("file", path)
+    table = ReflectionTable("file", path)
     assert table.ids.tolist() == expected["id"]
     assert table.centroids_px.tolist() == expected["xyzobs.px.value"]
     assert {str(k): v for k, v in table.identifiers.items()} == expected["identifiers"]
@@ -151,7 +151,9 @@ def test_truncated_and_damaged_files_never_crash(name, inputs, tmp_path):
     def read():
         if path.suffix == ".expt":
             return Detector.from_file(path)
-        return Whitelist.from_reflections(path, detector), list(Reflections("f", path).shoeboxes())
+        return Whitelist.from_reflections(path, detector), list(
+            ReflectionTable("f", path).shoeboxes()
+        )
 
     for size in np.random.default_rng(0).integers(0, len(content) - 2, 30):
         path.write_bytes(content[:size])

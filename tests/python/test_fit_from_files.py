@@ -11,7 +11,7 @@ import scipy.optimize
 
 import exabragg
 from commands import run
-from exabragg._formats.refl import Reflections
+from exabragg._formats.refl import ReflectionTable
 from lattices import cell_of, misfit
 from small_jobs import equal_amplitudes
 
@@ -160,7 +160,7 @@ def test_measured_stills_refine_to_dials_s_centroid_residuals(inputs, axis):
     for _ in range(4):
         parameters = refined(fit, parameters, "log_spot_scale", "rotation_deg")
 
-    table = Reflections("refl", refl)
+    table = ReflectionTable("refl", refl)
     theirs = rms_by_experiment(table, table.column("xyzcal.px")[:, :2])
     before, after = (
         rms_by_experiment(

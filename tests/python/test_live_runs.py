@@ -19,7 +19,7 @@ import pytest
 from commands import contents, run
 from exabragg._datasets.batch import claim, ranges, saver
 from exabragg._datasets.batch.claim import TakenError, claiming
-from exabragg._datasets.batch.progress import Tally
+from exabragg._datasets.batch.progress import RankProgress
 from exabragg._datasets.output import merging
 from small_jobs import write_job
 from small_series import (
@@ -177,14 +177,14 @@ def test_a_live_run_on_another_machine_blocks(monkeypatch):
 @pytest.mark.usefixtures("_a_part_for_each_frame")
 def test_a_run_that_was_taken_for_dead_saves_no_more(monkeypatch, capsys):
     write_series(20)
-    add = saver.Saver.add
+    add = saver.PartSaver.add
 
     def losing_the_claim(self, frame):
         if frame.number == 3:
             next(Path().glob(".set.*.run")).unlink()
         add(self, frame)
 
-    monkeypatch.setattr(saver.Saver, "add", losing_the_claim)
+    monkeypatch.setattr(saver.PartSaver, "add", losing_the_claim)
     assert run(*SIMULATE) == 1
     assert "another run may have taken over" in capsys.readouterr().err
     assert sorted(frames.start for frames in parts().values()) == [0, 1, 2]
@@ -199,8 +199,8 @@ def test_a_rank_of_a_large_series_never_has_30_s_of_finished_work_unsaved(
     part = SimpleNamespace(add=lambda *_: None, commit=lambda: None, discard=lambda: None)
     request = SimpleNamespace(job=SimpleNamespace(shots=SimpleNamespace(count=500_000)), folder="")
     writer = SimpleNamespace(request=request, open_part=lambda _: part)
-    tally = Tally(0)
-    saving = saver.Saver(writer, writer, tally, claim.Claim(Path()))
+    tally = RankProgress(0)
+    saving = saver.PartSaver(writer, writer, tally, claim.Claim(Path()))
     for number in range(500_000 // 256):
         now += seconds_a_frame
         saving.add(

@@ -14,7 +14,7 @@ _DEVICES = (Path("/dev"), Path("/dev/fd"))
 
 
 def destination(option: str, given: Path, taken: Iterable[Path]) -> Path:
-    """Where `given` leads. Refuses a file that cannot be written, or is one of `taken`."""
+    """Gives the file that `given` leads to, unless it cannot be written or is one of `taken`."""
     path = Path(os.path.realpath(given))
     try:
         if not path.parent.is_dir():
@@ -26,7 +26,7 @@ def destination(option: str, given: Path, taken: Iterable[Path]) -> Path:
         elif any(path == other.resolve() for other in taken):
             fault = "the run already uses this file; give another name"
         else:
-            staging_path(path).exists()  # Raises if that name is too long.
+            staging_path(path).exists()  # This raises if the staging name is too long.
             return path
     except OSError as error:
         fault = f"{error.strerror}; give another name"
@@ -39,7 +39,7 @@ def staging_path(path: Path) -> Path:
 
 
 def remove_staged(path: Path) -> None:
-    """Removes what killed processes had begun of `path`."""
+    """Removes the unfinished copies of `path` that killed processes left."""
     for staged in path.parent.glob(f".{glob.escape(path.name)}.{'?' * 12}.partial"):
         staged.unlink(missing_ok=True)
 
@@ -62,7 +62,7 @@ def naming(path: Path) -> Iterator[None]:
 
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
-    """A file to write, which replaces `path` if the block succeeds."""
+    """Gives a file to write, which replaces `path` if the block succeeds."""
     staged = staging_path(path)
     try:
         with naming(path):

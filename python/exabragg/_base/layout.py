@@ -22,7 +22,7 @@ def unit(vectors: Floats) -> Floats:
 
 
 def ranges(begins: Integers, ends: Integers) -> tuple[Integers, Integers]:
-    """Every integer of every half-open range, after the number of the range that it is from."""
+    """Lists every integer of the half-open ranges, and gives first which range each is from."""
     counts = np.maximum(ends - begins, 0)
     owners = np.repeat(np.arange(len(counts)), counts)
     return owners, np.arange(len(owners)) + (begins + counts - np.cumsum(counts))[owners]
@@ -30,7 +30,7 @@ def ranges(begins: Integers, ends: Integers) -> tuple[Integers, Integers]:
 
 @dataclass(frozen=True)
 class Layout:
-    """One row for each panel."""
+    """The geometry of a detector, in arrays that have one row for each panel."""
 
     origins_mm: Floats
     steps_mm: Floats  # [panel, fast or slow, xyz]: from one pixel to the next.
@@ -49,16 +49,16 @@ class Layout:
 
     @cached_property
     def distances_mm(self) -> Floats:
-        """From the sample to each panel's plane."""
+        """The distance from the sample to each panel's plane."""
         return np.asarray(np.vecdot(self.normals, self.origins_mm))
 
     @cached_property
     def duals(self) -> Floats:
-        """[panel, fast or slow, xyz]: these take an offset in mm to one in pixels."""
+        """These vectors take an offset in mm to one in pixels, as [panel, fast or slow, xyz]."""
         return np.asarray(np.linalg.pinv(self.steps_mm), dtype=np.float64).swapaxes(1, 2)
 
     def grid_mm(self, count: int = 2) -> Floats:
-        """[panel, slow, fast, xyz]: `count` points along each edge, from corner to corner."""
+        """Gives `count` by `count` points over each panel, as [panel, slow, fast, xyz]."""
         edges = self.steps_mm * self.sizes[:, :, None]
         fast, slow = np.linspace(0, 1, count)[:, None] * edges.swapaxes(0, 1)[:, :, None]
         return np.asarray(self.origins_mm[:, None, None] + fast[:, None] + slow[:, :, None])

@@ -12,7 +12,7 @@ _CROSS = np.cross(np.eye(3), np.eye(3)[:, np.newaxis]).reshape(3, 9)
 
 
 def about(axes: Floats, angles: Floats) -> Floats:
-    """Right-handed turns by `angles` in radians about unit `axes`, by Rodrigues' formula."""
+    """Gives right-handed turns by `angles` in radians about unit `axes` (Rodrigues' formula)."""
     cross = (axes @ _CROSS).reshape(-1, 3, 3)
     turns = angles[:, np.newaxis, np.newaxis]
     rotations: Floats = np.eye(3) + np.sin(turns) * cross + (1 - np.cos(turns)) * (cross @ cross)
@@ -20,7 +20,7 @@ def about(axes: Floats, angles: Floats) -> Floats:
 
 
 def about_xyz(angles_deg: Floats) -> Floats:
-    """Turns about laboratory x, then y, then z."""
+    """Gives the rotation that turns about laboratory x, then y, then z."""
     x, y, z = about(np.eye(3), np.radians(angles_deg))
     rotation: Floats = z @ y @ x
     return rotation
@@ -32,7 +32,7 @@ def random_axes(generator: np.random.Generator, count: int) -> Floats:
 
 
 def random_rotation(generator: np.random.Generator) -> Floats:
-    """Uniform over all orientations, as a quaternion that is uniform on its sphere is."""
+    """Draws an orientation uniformly, from a quaternion that is uniform on its sphere."""
     quaternion = generator.standard_normal((1, 4))
     sine = np.linalg.norm(quaternion[:, 1:])
     rotation: Floats = about(quaternion[:, 1:] / sine, 2 * np.arctan2(sine, quaternion[:, 0]))[0]

@@ -8,10 +8,10 @@ from exabragg._base.checks import Count
 from exabragg._base.layout import Layout, unit
 from exabragg._native._model import InputError
 
-# In g/cm³, as cctbx has them, so that DIALS corrects for the parallax that is simulated.
+# These are cctbx's, in g/cm³, so that DIALS corrects for the parallax that is simulated.
 _DENSITIES = {"Si": 2.33, "CdTe": 6.2, "GaAs": 5.32}
 AIR_DENSITY_G_PER_M3 = 1205
-"""That of dry air at 20 °C and one atmosphere."""
+"""This is the density of dry air at 20 °C and one atmosphere."""
 _SPELLINGS = {name.lower(): name for name in _DENSITIES} | {"silicon": "Si"}
 _ENERGIES_eV = (200, 800_000)
 _MOST_LAYERS = 32
@@ -19,7 +19,7 @@ _MOST_LAYERS = 32
 LOW_ENERGY_eV = 7000.0
 
 
-class Sensor(TypedDict, total=False):
+class SensorArguments(TypedDict, total=False):
     """The arguments of `Detector` that describe its sensor, and the air before it."""
 
     thickness_mm: float
@@ -44,20 +44,20 @@ def material_named(name: str) -> str:
 
 
 def attenuation_length(material: str, energy_eV: float) -> float:
-    """1/μ in mm, from xraylib's total cross-sections."""
+    """Gives 1/μ in mm, from xraylib's total cross-sections."""
     setting, remedy = f"detector.material = {material!r}", "give detector.attenuation_length_mm"
     return 10 / (_cross_section(material, energy_eV, setting, remedy) * _DENSITIES[material])
 
 
 def air_attenuation_per_mm(energy_eV: float) -> float:
-    """μ of dry air, from the same cross-sections and NIST's composition."""
+    """Gives the μ of dry air, from the same cross-sections and NIST's composition."""
     air = "Air, Dry (near sea level)"
     cm2_per_g = _cross_section(air, energy_eV, "detector.air_absorption", "turn it off")
     return cm2_per_g * AIR_DENSITY_G_PER_M3 * 1e-7
 
 
 def _cross_section(compound: str, energy_eV: float, setting: str, remedy: str) -> float:
-    """In cm²/g. The last two arguments make the message for an energy that the tables lack."""
+    """Gives μ/ρ in cm²/g. The last two arguments word the refusal of an energy without data."""
     import xraylib
 
     if not _ENERGIES_eV[0] <= energy_eV <= _ENERGIES_eV[1]:
@@ -66,7 +66,7 @@ def _cross_section(compound: str, energy_eV: float, setting: str, remedy: str) -
 
 
 def enough_layers(layout: Layout, thickness_mm: float, attenuation_length_mm: float) -> int:
-    """The fewest that, for the most oblique ray, draw an unbroken streak with the right centroid.
+    """Counts the layers that give the most oblique ray an unbroken streak with the right centroid.
 
     Layers lie at most one pixel apart across the face, and counting each layer's photons at its
     middle moves their centroid by at most 0.05 pixel.

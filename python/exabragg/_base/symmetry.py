@@ -37,7 +37,7 @@ def from_keys(packed: Integers) -> Indices:
 
 
 @dataclass(frozen=True)
-class Images:
+class Equivalents:
     """Every reflection equivalent to a listed one, once, and how it derives from that one."""
 
     indices: Indices
@@ -49,19 +49,19 @@ class Images:
 
 @dataclass(frozen=True)
 class Symmetry:
-    """Either may be unknown."""
+    """A unit cell and a space group, either of which may be unknown."""
 
     unit_cell: tuple[float, ...] | None = None
     operations: gemmi.GroupOps | None = None
 
     @classmethod
     def stated(cls, cell: gemmi.UnitCell, operations: gemmi.GroupOps | None) -> Self:
-        """What a file states. Files mark an unknown cell by edges of 1 Å or 0."""
+        """Takes what a file states. Files mark an unknown cell by edges of 1 Å or 0."""
         known = cell.is_crystal() and cell.volume > 0
         return cls(cell.parameters if known else None, operations)
 
     def overridden(self, unit_cell: ArrayLike | None, space_group: str | int | None) -> "Symmetry":
-        """With the user's values where there are any, checked."""
+        """Gives a copy that has the user's values, once checked, where there are any."""
         cell = self.unit_cell if unit_cell is None else _checked_cell(unit_cell)
         operations = self.operations if space_group is None else _operations(space_group, cell)
         result = Symmetry(cell, operations)
@@ -71,7 +71,7 @@ class Symmetry:
 
     @property
     def space_group(self) -> gemmi.SpaceGroup | None:
-        """None also for a setting that has no name."""
+        """The space group's name, which is None if it is unknown or its setting has no name."""
         return None if self.operations is None else gemmi.find_spacegroup_by_ops(self.operations)
 
     @property
@@ -80,12 +80,12 @@ class Symmetry:
 
     @property
     def description(self) -> str:
-        """For messages."""
+        """Describes the symmetry, for messages."""
         return self.name or "a setting without a symbol"
 
     @property
     def rotations(self) -> Integers:
-        """Of each operator without centring; they act on rows (h, k, l) from the right."""
+        """The operators' rotations, without centring. They act on rows (h, k, l) from the right."""
         assert self.operations is not None
         return np.array([np.floor_divide(op.rot, op.DEN) for op in self.operations.sym_ops])
 
@@ -95,7 +95,7 @@ class Symmetry:
         return np.array([np.divide(op.tran, op.DEN) for op in self.operations.sym_ops])
 
     def stol_squared(self, indices: Indices, key: str) -> Floats:
-        """(sin θ / λ)² of each reflection, which `key` needs."""
+        """Gives (sin θ / λ)² of each reflection. A refusal names `key` as what needs the cell."""
         if self.unit_cell is None:
             raise InputError(
                 f"structure_factors.{key} needs a cell: give structure_factors.unit_cell"
@@ -107,13 +107,13 @@ class Symmetry:
         return 4 * self.stol_squared(indices, "d_min_A") * d_min_A**2 <= 1 + 1e-6
 
     def orbits(self, indices: Indices) -> Integers:
-        """A number for each reflection that it shares with those that rotation makes of it."""
+        """Numbers the reflections, so that those which a rotation relates have the same number."""
         largest = keys(indices)
         for rotation in self.rotations:
             np.maximum(largest, indices @ (rotation @ _PLACES), out=largest)
         return largest
 
-    def images(self, indices: Indices) -> Images:
+    def images(self, indices: Indices) -> Equivalents:
         rotations = self.rotations
         count = len(rotations) * len(indices)
         _model.require_memory(
@@ -122,7 +122,7 @@ class Symmetry:
         rotated = ((rotations @ _PLACES) @ indices.T).ravel()
         packed, first = np.unique(np.concatenate([rotated, -rotated]), return_index=True)
         operators, rows = np.divmod(first % count, len(indices))
-        return Images(from_keys(packed), rows, operators, first >= count)
+        return Equivalents(from_keys(packed), rows, operators, first >= count)
 
     def _require_compatible(self) -> None:
         assert self.unit_cell is not None

@@ -1,4 +1,4 @@
-"""Between the six parameters of a cell and its vectors."""
+"""Conversions between the six parameters of a cell and its vectors."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,7 @@ def cosines_of(angles: Floats) -> Floats:
 
 
 def standard_vectors(key: str, unit_cell: ArrayLike) -> Floats:
-    """Rows a, b, c in the PDB's setting: a along x, and b in the plane of x and y."""
+    """Gives rows a, b, c in the PDB's setting, which has a along x and b in the x, y plane."""
     given = numbers(key, unit_cell, 6)
     lengths, angles = given[:3], given[3:]
     low, high = CELL_EDGE_RANGE_A
@@ -30,7 +30,7 @@ def standard_vectors(key: str, unit_cell: ArrayLike) -> Floats:
 
 
 def parameters(vectors: Floats) -> Floats:
-    """a, b, c in Å and α, β, γ in degrees."""
+    """Gives a cell's a, b, c in Å and its α, β, γ in degrees."""
     lengths = np.linalg.norm(vectors, axis=1)
     cosines = (vectors @ vectors.T / np.outer(lengths, lengths))[(1, 0, 0), (2, 2, 1)]
     return np.append(lengths, np.degrees(np.arccos(cosines)))

@@ -34,12 +34,12 @@ def note(message: str, *values: object) -> None:
 
 
 def _array(key: str, value: ArrayLike, shape: tuple[int, ...], noun: str) -> NDArray[Any]:
-    """`value` as an array of real numbers, where -1 in `shape` stands for any length."""
+    """Gives `value` as an array of real numbers. In `shape`, -1 stands for any length."""
     if np.ma.is_masked(value):
         raise InputError(f"{key} has masked values: leave them out, or give them with filled()")
     try:
         array = np.asarray(value)
-    except ValueError:  # Rows of unequal length.
+    except ValueError:  # The rows are of unequal length.
         array = np.asarray(None)
     if array.shape == (0,) and shape[:1] == (-1,):
         return np.empty((0, *(max(n, 0) for n in shape[1:])), dtype=np.int64)
@@ -66,7 +66,7 @@ def numbers(key: str, value: ArrayLike, *shape: int) -> Floats:
 
 
 def integers(key: str, value: ArrayLike, *shape: int, bits: int = 64) -> Integers:
-    """Like `numbers`, for whole numbers that fit a signed integer of `bits`."""
+    """Works like `numbers`, for whole numbers that fit a signed integer of `bits`."""
     array = _array(key, value, shape, "whole number")
     limit = 1 << (bits - 1)
     if array.dtype.kind == "f":

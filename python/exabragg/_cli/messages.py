@@ -21,7 +21,7 @@ def showing_messages() -> Iterator[None]:
     shown: set[str] = set()
 
     def show_warning(message: Warning | str, *_: object, **__: object) -> None:
-        """Once each, and not without end: a series may warn of every shot."""
+        """Shows each warning once, and only so many, since a series may warn of every shot."""
         if str(message) not in shown and len(shown) < _MOST_WARNINGS:
             shown.add(str(message))
             _log.warning("warning: %s", message)

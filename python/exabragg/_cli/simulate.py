@@ -38,10 +38,10 @@ from exabragg._datasets.replacing import (
 from exabragg._datasets.truth.writer import ImageTruth, SeriesTruth
 from exabragg._job.loader import Job
 from exabragg._native._model import InputError
+from exabragg._simulation.plausibility import DarkImages
 from exabragg._simulation.series.simulator import PlanSimulator
 from exabragg._simulation.shot import Shot
 from exabragg._simulation.simulator import Simulator
-from exabragg._simulation.slips import DarkImages
 from exabragg._simulation.view import view
 
 _REPORT_VERSION = 1

@@ -6,7 +6,7 @@ from pathlib import Path
 from exabragg._base.files import destination
 from exabragg._base.values import note
 from exabragg._datasets.replacing import save_picture
-from exabragg._datasets.saved import Frame, read_frame
+from exabragg._datasets.saved import SavedFrame, read_frame
 from exabragg._experiment.detector import Detector
 from exabragg._job.arrays import read_array
 from exabragg._job.loader import Job
@@ -51,7 +51,7 @@ def run(call: argparse.Namespace) -> None:
     note("wrote %s", output)
 
 
-def _frame(call: argparse.Namespace) -> Frame:
+def _frame(call: argparse.Namespace) -> SavedFrame:
     if call.file.suffix.lower() != ".npy":
         if call.job or call.pixels:
             raise InputError(f"--job and --pixels are for .npy files: {call.file} needs neither")
@@ -61,7 +61,7 @@ def _frame(call: argparse.Namespace) -> Frame:
     if call.frame != 0:
         raise InputError(f"--frame {call.frame}: {call.file} holds one image")
     job = Job(call.job, pixels=call.pixels)
-    return Frame(job.detector, job.shot(0).beam, job.whitelist, read_array("FILE", call.file))
+    return SavedFrame(job.detector, job.shot(0).beam, job.whitelist, read_array("FILE", call.file))
 
 
 def _shoeboxes(call: argparse.Namespace, detector: Detector) -> Whitelist | None:

@@ -58,7 +58,7 @@ def stamped(text: str, comment: str) -> str:
 
 
 def kind_of(path: Path) -> Kind | None:
-    """None for a file that exabragg did not write, or that cannot be read."""
+    """Gives a file's kind, or None if exabragg did not write it or it cannot be read."""
     try:
         with path.open("rb") as file:
             ends = file.read(_END_BYTES)
@@ -75,7 +75,7 @@ def kind_of(path: Path) -> Kind | None:
 
 
 def foreign(paths: Iterable[Path], *kinds: Kind) -> list[Path]:
-    """Those that hold something, and are of none of `kinds`."""
+    """Lists the files that hold something, and are of none of `kinds`."""
     return [path for path in paths if _holds_something(path) and kind_of(path) not in kinds]
 
 
@@ -123,7 +123,7 @@ def making_way(kept: Iterable[Path], removed: Iterable[Path] = ()) -> Iterator[N
 
 @contextmanager
 def replacing(path: Path, *kinds: Kind) -> Iterator[Path]:
-    """Like `atomically`, but an existing file that is of none of `kinds` is moved aside."""
+    """Works like `atomically`, but moves aside an existing file that is of none of `kinds`."""
     with making_way(foreign([path], *kinds)), atomically(path) as staged:
         yield staged
 

@@ -57,7 +57,7 @@ def _require_whole(file: "h5py.File", path: Path) -> None:
 
 
 def saved_panels(file: "h5py.File") -> list[Panel]:
-    """In the laboratory frame of the job."""
+    """Reads a file's panels, in the laboratory frame of its job."""
     to_nexus = file["entry/exabragg/laboratory_to_nexus"][()]
     panels = []
     for name in sorted(name for name in file[_DETECTOR] if name.startswith("module")):
@@ -79,8 +79,8 @@ def saved_panels(file: "h5py.File") -> list[Panel]:
 
 
 @dataclass(frozen=True)
-class Frame:
-    """What a picture needs. The detector has no sensor, and the beam one wavelength."""
+class SavedFrame:
+    """What a picture needs of a frame. Its detector has no sensor, and its beam one wavelength."""
 
     detector: Detector
     beam: Beam
@@ -88,7 +88,7 @@ class Frame:
     values: NDArray[Any]
 
 
-def read_frame(path: PathLike, number: int) -> Frame:
+def read_frame(path: PathLike, number: int) -> SavedFrame:
     with open_saved(path) as file:
         frames = file["entry/data/data"]
         if not 0 <= number < len(frames):
@@ -102,16 +102,16 @@ def read_frame(path: PathLike, number: int) -> Frame:
         panels = saved_panels(file)
         if "entry/data/indices" in file:
             policy = Whitelist(file["entry/data/indices"][()])
-            return Frame(Detector(panels), beam, policy, frames[number])
+            return SavedFrame(Detector(panels), beam, policy, frames[number])
         masked = []
         if "pixel_mask" in file[_DETECTOR]:
             masks = _unpadded(file[_DETECTOR]["pixel_mask"][()], panels)
             masked = [box for pair in enumerate(masks) for box in boxes_of_mask(*pair)]
         values = np.concatenate(_unpadded(frames[number], panels), axis=None)
-        return Frame(Detector(panels, masked=masked), beam, None, values)
+        return SavedFrame(Detector(panels, masked=masked), beam, None, values)
 
 
 def _unpadded(frame: NDArray[Any], panels: list[Panel]) -> list[NDArray[Any]]:
-    """A file pads every panel to the size of the largest."""
+    """Removes the padding that gives every panel in a file the size of the largest."""
     padded = frame.reshape(len(panels), *frame.shape[-2:])
     return [a[: p.size[1], : p.size[0]] for a, p in zip(padded, panels, strict=True)]

@@ -49,7 +49,7 @@ class Background(Value):
         beam: Beam,
         ring_width_per_A: float | None = None,
     ) -> Self:
-        """A slab across the whole beam, on the absolute scale.
+        """Makes the background of a slab across the whole beam, on the absolute scale.
 
         Args:
             material: "water", "air" or "ice".

@@ -15,7 +15,7 @@ from exabragg._base.checks import (
     the_one_given,
 )
 from exabragg._base.values import Floats, instance, number, numbers
-from exabragg._experiment.borrowed import Borrower
+from exabragg._experiment.experiment_model import ExperimentModel
 from exabragg._experiment.spectrum import Spectrum, checked_energy
 from exabragg._native import _model
 from exabragg._native._model import InputError
@@ -23,7 +23,7 @@ from exabragg._native._model import InputError
 FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
 
 
-class Beam(Borrower):
+class Beam(ExperimentModel):
     """Sources that add incoherently.
 
     Give one of `energy_eV`, `wavelength_A`, `spectrum` and `wavelengths_A`, and one of `photons`
@@ -119,7 +119,7 @@ class Beam(Borrower):
 
     @property
     def _mean_wavelength_A(self) -> float:
-        """That of the mean energy, which headers and pictures give as the beam's wavelength."""
+        """The wavelength at the mean energy, which headers and pictures give as the beam's."""
         return _model.EV_TIMES_A / self.mean_energy_eV
 
     def _area_m2(self, user: str) -> float:

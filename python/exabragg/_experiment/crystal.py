@@ -20,7 +20,7 @@ from exabragg._base.checks import (
 from exabragg._base.rotations import about_xyz, checked_rotation, random_rotation
 from exabragg._base.unit_cell import orientation_of, parameters, standard_vectors
 from exabragg._base.values import Floats, Value, instance, integer, number, numbers, warn
-from exabragg._experiment.borrowed import Borrower
+from exabragg._experiment.experiment_model import ExperimentModel
 from exabragg._experiment.mosaic import METHODS, mosaic_rotations
 from exabragg._native import _model
 from exabragg._native._model import MOST_ORIENTATIONS, InputError
@@ -60,7 +60,7 @@ class Diffuse(Value):
         )
 
 
-class Crystal(Borrower):
+class Crystal(ExperimentModel):
     """One lattice. Vectors are in the laboratory frame at scan angle 0.
 
     `orientation` and then `rotation_deg` turn all that is given: the cell, `domain_axes` and

@@ -11,7 +11,7 @@ from exabragg._base.checks import Count, count_or_auto
 from exabragg._base.layout import Layout, boxes_of_mask, has_pixels, unit
 from exabragg._base.sensor import (
     LOW_ENERGY_eV,
-    Sensor,
+    SensorArguments,
     air_attenuation_per_mm,
     attenuation_length,
     enough_layers,
@@ -120,7 +120,7 @@ class Detector(Value):
         *,
         experiment: int | None = None,
         clen_mm: float | None = None,
-        **sensor: Unpack[Sensor],
+        **sensor: Unpack[SensorArguments],
     ) -> Self:
         """The detector of a DIALS .expt or a CrystFEL .geom file, with its masked regions.
 
@@ -140,8 +140,8 @@ class Detector(Value):
         return cls._from_plain(read_experiment("detector", path, experiment).detector(), sensor)
 
     @classmethod
-    def from_dxtbx(cls, detector: object, **sensor: Unpack[Sensor]) -> Self:
-        """Like `from_file`, for a dxtbx Detector or Experiment."""
+    def from_dxtbx(cls, detector: object, **sensor: Unpack[SensorArguments]) -> Self:
+        """Works like `from_file`, on a dxtbx Detector or Experiment."""
         from exabragg._formats.expt import live_experiment
 
         return cls._from_plain(live_experiment("detector", detector).detector(), sensor)
@@ -157,7 +157,7 @@ class Detector(Value):
         size: ArrayLike | None = None,
         pixel_size_mm: float | None = None,
         binning: int | None = None,
-        **sensor: Unpack[Sensor],
+        **sensor: Unpack[SensorArguments],
     ) -> Self:
         """One panel that faces the sample, for a beam along -z. Gaps between modules are masked.
 
@@ -194,7 +194,7 @@ class Detector(Value):
         return self.replace(masked=np.concatenate([self.masked, *boxes]))
 
     @classmethod
-    def _from_plain(cls, plain: PlainDetector, changes: Sensor) -> Self:
+    def _from_plain(cls, plain: PlainDetector, changes: SensorArguments) -> Self:
         try:
             bare = cls([Panel(**panel) for panel in plain.panels])
             masked = bare._layout.clip("a mask", integers("a mask", plain.masked, -1, 5))
@@ -256,7 +256,7 @@ class Detector(Value):
         return self._attenuation_length_at(beam.mean_energy_eV)
 
     def _attenuation_length_at(self, energy_eV: float) -> float | None:
-        """In mm; None for a thin sensor."""
+        """Gives the sensor's attenuation length in mm, or None for a thin sensor."""
         if self.thickness_mm == 0:
             return None
         if self.attenuation_length_mm is None and self.material is not None:

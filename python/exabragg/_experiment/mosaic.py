@@ -14,7 +14,7 @@ from exabragg._native._model import InputError
 
 
 def _with_inverses(axes: Floats, angles: Floats, count: int) -> tuple[Floats, Floats]:
-    """Each turn and then its inverse; the identity comes first if `count` is odd."""
+    """Lists each turn and then its inverse. The identity comes first if `count` is odd."""
     axes, angles = np.repeat(axes, 2, axis=0), np.outer(angles, (1, -1)).ravel()
     return np.vstack([np.eye(count % 2, 3), axes]), np.append(np.zeros(count % 2), angles)
 
@@ -35,7 +35,7 @@ def _spiral(generator: np.random.Generator, count: int) -> tuple[Floats, Floats]
 
 
 def spiral(order: ArrayLike, count: int) -> tuple[Floats, Floats]:
-    """Axes and angles. `order` deals the quantiles of the angle out to the axes."""
+    """Gives axes on a spiral, and angles. `order` deals the angle's quantiles out to the axes."""
     pairs = count // 2
     heights = (np.arange(pairs) + 0.5) / pairs
     azimuths, radii = np.sqrt(np.pi * pairs) * np.arcsin(heights), np.sqrt(1 - heights**2)
@@ -61,7 +61,7 @@ def _unit_turns(method: str, count: int, seed: int) -> tuple[Floats, Floats]:
 def mosaic_rotations(
     spread_deg: Floats, frame: Floats, *, method: str, count: int, seed: int
 ) -> Floats:
-    """`count` rotations, for three spreads along the rows of `frame`."""
+    """Draws `count` rotations, for three spreads along the rows of `frame`."""
     if not spread_deg.any():
         return np.eye(3)[np.newaxis]
     axes, angles = _unit_turns(method, count, seed)
@@ -76,6 +76,6 @@ def mosaic_rotations(
 
 
 def spread_turns(spread_deg: Floats, frame: Floats, axes: Floats, angles: Floats) -> Floats:
-    """Each angle is in units of the spread about its axis; no spread may be 0."""
+    """Makes rotations from angles in units of the spread about their axes. No spread may be 0."""
     spreads = 1 / np.linalg.norm(axes / spread_deg, axis=1)
     return about(unit(axes @ unit(frame)), angles * np.radians(spreads))

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from exabragg._base.checks import integer_within, number_within, refuse_unused
 from exabragg._base.layout import boxes_of_mask
 from exabragg._base.rotations import about_xyz
-from exabragg._base.sensor import Sensor
+from exabragg._base.sensor import SensorArguments
 from exabragg._base.values import Integers, integers, number, numbers
 from exabragg._formats.plain_detector import PlainDetector
 from exabragg._native._model import InputError
@@ -171,5 +171,7 @@ def named_detector(
         "pixel_size_mm": face.pixel_size_mm,
         "size": face.size,
     }
-    sensor: Sensor = {"thickness_mm": face.silicon_mm, "material": "Si"} if face.silicon_mm else {}
+    sensor: SensorArguments = (
+        {"thickness_mm": face.silicon_mm, "material": "Si"} if face.silicon_mm else {}
+    )
     return PlainDetector(f"detector.name = {name!r}", [panel], face.gaps, sensor)

@@ -4,12 +4,12 @@ from numpy.typing import ArrayLike
 
 from exabragg._base.checks import Count, count_or_auto
 from exabragg._base.values import number, numbers
-from exabragg._experiment.borrowed import Borrower
+from exabragg._experiment.experiment_model import ExperimentModel
 from exabragg._native import _model
 from exabragg._native._model import MOST_ORIENTATIONS
 
 
-class Scan(Borrower):
+class Scan(ExperimentModel):
     """A right-handed rotation about `axis`, sampled at the middle of each of `steps`.
 
     With `steps="auto"` the simulator picks enough for the spots.

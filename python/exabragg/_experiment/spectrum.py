@@ -193,7 +193,7 @@ def _envelope(
 
 
 def _spikes(generator: np.random.Generator, channels: int, spike_width: float) -> Floats:
-    """A factor of mean 1 for each channel; `spike_width` is in channels."""
+    """Draws a factor of mean 1 for each channel. `spike_width` is in channels."""
     fine = math.ceil(3 / spike_width)
     # A transform is periodic: the padding keeps the first and the last channel independent.
     padding = min(math.ceil(3 * spike_width * fine), 8 * channels * fine)

@@ -21,11 +21,11 @@ from exabragg._base.values import (
 )
 from exabragg._experiment.amplitudes.absolute_scale import absolute_factor
 from exabragg._experiment.amplitudes.atoms import read_model
-from exabragg._experiment.amplitudes.dispersion import Group, Sites
+from exabragg._experiment.amplitudes.dispersion import SiteGroup, Sites
 from exabragg._experiment.amplitudes.transform import Parts, model_parts
 from exabragg._formats.reflection_files import read_reflections
 from exabragg._formats.reflection_lists import (
-    Reflections,
+    AmplitudeList,
     from_arrays,
     from_miller_array,
     resolution_limit,
@@ -60,10 +60,10 @@ class StructureFactors:
     unit_cell: tuple[float, ...] | None
     space_group: str | None
     _tables: Floats | None
-    """|F| as [reflection, table], unless there are parts."""
+    """This holds |F| as [reflection, table], unless there are parts."""
     _parts: Parts | None
-    """F₀, then the G of each of `_groups`, as [reflection, part]."""
-    _groups: tuple[Group, ...]
+    """This holds F₀, and then the G of each of `_groups`, as [reflection, part]."""
+    _groups: tuple[SiteGroup, ...]
     _native: _model.StructureFactors
 
     def __init__(
@@ -190,7 +190,7 @@ class StructureFactors:
         return np.asarray(np.abs(self._parts @ factors), np.float64)
 
     def _rows_of(self, indices: NDArray[Any]) -> Integers:
-        """The place of each in `self.indices`, or -1."""
+        """Gives the place of each Miller index in `self.indices`, or -1 if it is not listed."""
         listed, order = self._sorted_keys
         wanted = keys(indices)
         places = np.searchsorted(listed, wanted).clip(max=len(listed) - 1)
@@ -221,7 +221,7 @@ class StructureFactors:
         return state | {"_groups": tuple((g.name, g.energies_eV, g.values) for g in self._groups)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        groups = tuple(Group(*g) if isinstance(g, tuple) else g for g in state["_groups"])
+        groups = tuple(SiteGroup(*g) if isinstance(g, tuple) else g for g in state["_groups"])
         for value in state.values():
             if isinstance(value, np.ndarray):
                 value.flags.writeable = False
@@ -248,7 +248,7 @@ def _state(indices: Indices, symmetry: Symmetry, **values: object) -> dict[str, 
 
 
 def _state_of(
-    lists: Sequence[Reflections],
+    lists: Sequence[AmplitudeList],
     d_min_A: float | None,
     b_factor_A2: float,
     model: PathLike | None,

@@ -27,7 +27,7 @@ def _as_tensors(gradients: Parameters, devices: list[torch.device]) -> list[torc
     return [torch.as_tensor(gradient, device=device) for gradient, device in pairs]
 
 
-class Loss(torch.autograd.Function):  # type: ignore[misc,unused-ignore]
+class LossFunction(torch.autograd.Function):  # type: ignore[misc,unused-ignore]
     @staticmethod
     def forward(
         context: Any, fit: "Fit", checked: Parameters, wanted: list[str], *tensors: torch.Tensor
@@ -43,7 +43,7 @@ class Loss(torch.autograd.Function):  # type: ignore[misc,unused-ignore]
         return None, None, None, *(slope.to(each.device) * each for each in context.gradients)
 
 
-class Images(torch.autograd.Function):  # type: ignore[misc,unused-ignore]
+class ImagesFunction(torch.autograd.Function):  # type: ignore[misc,unused-ignore]
     @staticmethod
     def forward(
         context: Any, fit: "Fit", checked: Parameters, wanted: list[str], *tensors: torch.Tensor

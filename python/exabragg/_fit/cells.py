@@ -9,7 +9,7 @@ from exabragg._native._model import InputError
 
 
 class Cells:
-    """Rows a, b, c are those of the standard setting, turned by `orientations`, then further."""
+    """Each shot's rows a, b, c: the standard setting, turned by `orientations` and then further."""
 
     def __init__(self, orientations: Floats, unit_cells: Floats, rotations_deg: Floats) -> None:
         self._lengths, self._angles = unit_cells[:, :3], np.radians(unit_cells[:, 3:])

@@ -14,13 +14,13 @@ from exabragg._experiment.crystal import Crystal
 from exabragg._experiment.detector import Detector
 from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._fit.kinds import KINDS, Given, Parameters, require_mapping
-from exabragg._fit.local import Local, Settings
+from exabragg._fit.local import FitSettings, RankShots
 from exabragg._fit.objective import Objective, Restraint
 from exabragg._fit.observation import Observation, flags_of
 from exabragg._fit.pictures import draw_pairs
 from exabragg._fit.ranks import Ranks
 from exabragg._fit.scales import log_mismatch
-from exabragg._fit.shared import Shared
+from exabragg._fit.shared import SharedParameters
 from exabragg._native._model import InputError
 from exabragg._simulation.simulator import Result
 
@@ -67,13 +67,15 @@ class Fit:
         communicator: "Intracomm | None" = None,
     ) -> None:
         self._layout = instance("detector", detector, Detector)._layout
-        shared = Shared(instance("amplitudes", amplitudes, StructureFactors), sites, energies_eV)
+        shared = SharedParameters(
+            instance("amplitudes", amplitudes, StructureFactors), sites, energies_eV
+        )
         noise = optional_number("read_noise_photons", read_noise_photons)
-        settings = Settings(noise, bool(planes), oversample, d_min_A, bool(exact))
+        settings = FitSettings(noise, bool(planes), oversample, d_min_A, bool(exact))
 
         def load() -> Parameters:
             self._observations = _listed(observations)
-            self._local = Local(detector, amplitudes, self._observations, shared, settings)
+            self._local = RankShots(detector, amplitudes, self._observations, shared, settings)
             return self._local.start
 
         self._ranks = Ranks(communicator)
@@ -192,15 +194,15 @@ class Fit:
 
     def torch_loss(self, parameters: "Mapping[str, torch.Tensor]") -> "torch.Tensor":
         """The loss, as a tensor that PyTorch can differentiate."""
-        from exabragg._fit.autograd import Loss, applied
+        from exabragg._fit.autograd import LossFunction, applied
 
-        return applied(Loss, self, parameters)
+        return applied(LossFunction, self, parameters)
 
     def torch_images(self, parameters: "Mapping[str, torch.Tensor]") -> "torch.Tensor":
         """The images, on the device, as a tensor that PyTorch can differentiate."""
-        from exabragg._fit.autograd import Images, applied
+        from exabragg._fit.autograd import ImagesFunction, applied
 
-        return applied(Images, self, parameters)
+        return applied(ImagesFunction, self, parameters)
 
     def _checked(self, given: Given | None) -> Parameters:
         if given is None:
@@ -234,7 +236,7 @@ class Fit:
         reference: Result | None = None,
         slopes: NDArray[Any] | None = None,
     ) -> tuple[float, Parameters]:
-        """With a `reference` or `slopes`, of another loss than the likelihood."""
+        """Gives a loss and gradients: the likelihood's, unless `reference` or `slopes` is set."""
         ends = np.cumsum([1, *(np.prod(self._shapes[name]) for name in wanted)])
 
         def split(flat: Floats) -> Parameters:

@@ -15,27 +15,27 @@ Given: TypeAlias = Mapping[str, ArrayLike]
 
 
 @dataclass(frozen=True)
-class Kind:
+class ParameterKind:
     owner: Literal["energy", "reflection", "shot", "box"]
-    """What there is one set of values for."""
+    """There is one set of values for each of these."""
     stride: float
-    """A change that is large, but leaves the model recognisable."""
+    """A change of this size is large, but leaves the model recognisable."""
     limit: float
-    """On the absolute value."""
+    """The absolute value may not exceed this."""
 
 
 KINDS = {
-    "f_prime": Kind("energy", 3, 1e3),
-    "f_double_prime": Kind("energy", 3, 1e3),
-    "log_amplitude": Kind("reflection", 0.5, 20),
-    "log_scale": Kind("shot", 1, 100),
-    "b_factor_A2": Kind("shot", 20, B_FACTOR_RANGE_A2[1]),
-    "rotation_deg": Kind("shot", 0.1, 1e7),
-    "unit_cell": Kind("shot", 0.1, CELL_EDGE_RANGE_A[1]),
-    "log_domain_size": Kind("shot", 0.5, 20),
-    "log_mosaic_spread": Kind("shot", 0.5, 20),
-    "log_spot_scale": Kind("box", 1, 100),
-    "planes": Kind("box", 100, 1e30),
+    "f_prime": ParameterKind("energy", 3, 1e3),
+    "f_double_prime": ParameterKind("energy", 3, 1e3),
+    "log_amplitude": ParameterKind("reflection", 0.5, 20),
+    "log_scale": ParameterKind("shot", 1, 100),
+    "b_factor_A2": ParameterKind("shot", 20, B_FACTOR_RANGE_A2[1]),
+    "rotation_deg": ParameterKind("shot", 0.1, 1e7),
+    "unit_cell": ParameterKind("shot", 0.1, CELL_EDGE_RANGE_A[1]),
+    "log_domain_size": ParameterKind("shot", 0.5, 20),
+    "log_mosaic_spread": ParameterKind("shot", 0.5, 20),
+    "log_spot_scale": ParameterKind("box", 1, 100),
+    "planes": ParameterKind("box", 100, 1e30),
 }
 
 

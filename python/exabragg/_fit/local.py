@@ -16,7 +16,7 @@ from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._fit.cells import Cells
 from exabragg._fit.kinds import KINDS, Parameters
 from exabragg._fit.observation import Observation
-from exabragg._fit.shared import Shared
+from exabragg._fit.shared import SharedParameters
 from exabragg._native import _model
 from exabragg._simulation.sampling import Sampling
 from exabragg._simulation.shot import Shot
@@ -29,7 +29,7 @@ _NONE = np.empty(0)
 
 
 @dataclass(frozen=True)
-class Settings:
+class FitSettings:
     read_noise_photons: float | None
     planes: bool
     oversample: Count
@@ -37,16 +37,16 @@ class Settings:
     exact: bool
 
 
-class Local:
-    """Its calls take every parameter, though `planes` may be absent, for its own shots only."""
+class RankShots:
+    """One rank's shots. Calls take every parameter of these shots, but may leave out `planes`."""
 
     def __init__(
         self,
         detector: Detector,
         amplitudes: StructureFactors,
         observations: Sequence[Observation],
-        shared: Shared,
-        settings: Settings,
+        shared: SharedParameters,
+        settings: FitSettings,
     ) -> None:
         # A GPU build needs its driver to import this, so nothing imports it sooner.
         from exabragg._native import _render

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 Restraint: TypeAlias = Callable[[Parameters], tuple[float, Given]]
 
 _PROBE = 1e-3
-"""In strides."""
+"""The step that probes the curvature, in each parameter's `stride`."""
 _FLATTEST = 1e-3
 """The least curvature that probes resolve, relative to that along the parameters themselves."""
 _MOST_COUPLED = 4000
@@ -123,7 +123,7 @@ class Objective:
         return number("restraint: the value", penalty), pulls
 
     def _curvatures(self) -> list[Floats]:
-        """For each owner, as [block, column, column]."""
+        """Gives the curvature of the loss for each owner, as [block, column, column]."""
         fit, origin = self._fit, self._origin
         solved = "planes" in fit._shapes and "planes" not in origin
         reference = fit.images(origin | ({"planes": fit.best_planes(origin)} if solved else {}))
@@ -161,7 +161,7 @@ def _probed(
 
 
 def _inverse_root(curvature: Floats) -> Floats:
-    """For each block, S such that Sᵀ (curvature + 1) S = 1. No unit step is then over a stride."""
+    """Gives each block's S with Sᵀ (curvature + 1) S = 1. No unit step is then over a stride."""
     firm = (curvature + curvature.mT) / 2 + np.eye(curvature.shape[1])
     scales = np.maximum(np.abs(np.linalg.diagonal(firm)), 1)[:, :, np.newaxis] ** -0.5
     values, vectors = np.linalg.eigh(scales * firm * scales.mT)

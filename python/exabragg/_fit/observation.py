@@ -65,7 +65,7 @@ class Observation(Value):
         self._native = None
 
     def _counted_photons(self) -> NDArray[np.float32]:
-        """NaN for a pixel that is masked, or has been counted already."""
+        """Gives the photons, with NaN for a pixel that is masked or has been counted already."""
         usable = np.flatnonzero(self.mask)
         first = usable[np.unique(self.pixels[usable], return_index=True)[1]]
         counted = np.full(len(self.pixels), np.nan, np.float32)

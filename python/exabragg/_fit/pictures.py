@@ -20,7 +20,7 @@ _FEWEST_COLUMNS = 3
 def draw_pairs(
     layout: Layout, observation: Observation, modelled: Floats, most: int
 ) -> "Image.Image":
-    """The `most` boxes that have the brightest pixels, in the order of their numbers."""
+    """Draws the `most` boxes that have the brightest pixels, in the order of their numbers."""
     from PIL import Image, ImageDraw
 
     observed = np.where(observation.mask, observation.photons, np.nan)
@@ -59,7 +59,7 @@ def draw_pairs(
 
 
 def _greys(pair: Floats) -> Floats:
-    """One scale for both, from white at no photons to black at the greater peak."""
+    """Shades both on one scale, from white at no photons to black at the greater peak."""
     counted = pair[:, np.isfinite(pair[0])]
     darkness = np.sqrt((pair / max(counted.max(), 1e-30)).clip(0, 1))
     return np.asarray(np.rint(255 * (1 - darkness)))

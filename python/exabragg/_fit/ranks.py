@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class Ranks:
-    """A failure on one rank is raised on all, so that none waits for ever."""
+    """The ranks of a fit. A failure on one is raised on all, so that none waits for ever."""
 
     def __init__(self, communicator: "Intracomm | None") -> None:
         if communicator is not None and not hasattr(communicator, "Allreduce"):

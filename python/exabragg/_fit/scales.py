@@ -7,7 +7,7 @@ from exabragg._fit.observation import Observation
 
 
 def log_mismatch(observation: Observation, modelled: Floats, background: bool) -> float:
-    """ln of the factor that gives the model the observed r.m.s.; 0 if either has none.
+    """Gives ln of the factor that takes the model to the observed r.m.s., or 0 if either is dark.
 
     With a `background`, both are taken about each box's mean. Spots need not be in their places.
     """

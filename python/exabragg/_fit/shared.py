@@ -13,8 +13,8 @@ from exabragg._fit.kinds import Parameters
 from exabragg._native._model import InputError
 
 
-class Shared:
-    """Where those parameters start, and what they refer to.
+class SharedParameters:
+    """The start of the parameters that all shots share, and what they refer to.
 
     Attributes:
         groups: The place of each fitted site among the amplitudes' groups.

@@ -14,7 +14,7 @@ CIF_BLOCK = re.compile(r"^[ \t]*data_\S*\s+(#.*\s+)*(_|loop_)", re.I | re.M)
 
 @contextmanager
 def reading(source: str, expected: str) -> Iterator[None]:
-    """Words what gemmi raises for a damaged file."""
+    """Turns what gemmi raises for a damaged file into an `InputError`."""
     try:
         yield
     except InputError:

@@ -37,5 +37,5 @@ def content_of(source: str, path: Path) -> bytes:
 
 
 def as_text(content: bytes) -> str:
-    """With any kind of line ending turned into a line feed."""
+    """Decodes the content, and turns any kind of line ending into a line feed."""
     return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", errors="replace").read()

@@ -12,7 +12,7 @@ import pydantic
 
 from exabragg._base.layout import unit
 from exabragg._base.rotations import about
-from exabragg._base.sensor import Sensor, attenuation_length, known_material
+from exabragg._base.sensor import SensorArguments, attenuation_length, known_material
 from exabragg._base.values import Floats, PathLike, integer, note, warn
 from exabragg._formats import expt_schema as schema
 from exabragg._formats.plain_detector import PlainDetector
@@ -34,13 +34,13 @@ class Experiment:
     """
 
     source: str
-    """Where it is from, as messages name it."""
+    """This says where the experiment is from, as messages name it."""
     models: Mapping[str, object]
-    """dxtbx's dictionaries; experiments that share a model hold the same object."""
+    """These are dxtbx's dictionaries. Experiments that share a model hold the same object."""
     identifier: str = ""
 
     def beam(self, image: int | None = None) -> dict[str, Any]:
-        """Arguments of `Beam`; `wavelengths_A` is left out if there is no single wavelength."""
+        """Gives the arguments of `Beam`, without `wavelengths_A` if there is no one wavelength."""
         beam = self._checked(schema.Beam)
         if beam.probe != "x-ray":
             raise InputError(f"{self.source} has {beam.probe}s as its probe: give an X-ray beam")
@@ -56,7 +56,7 @@ class Experiment:
         return arguments | ({"wavelengths_A": [wavelength_A]} if wavelength_A > 0 else {})
 
     def crystal(self, image: int | None = None) -> dict[str, Any]:
-        """The cell vectors of `Crystal`: on the goniometer, at scan angle 0."""
+        """Gives the cell vectors for `Crystal`, as they lie on the goniometer at scan angle 0."""
         crystal = self._checked(schema.Crystal)
         cell = np.array([crystal.real_space_a, crystal.real_space_b, crystal.real_space_c])
         if (reciprocal := self._varying(crystal.A_at_scan_points, image)) is not None:
@@ -66,12 +66,12 @@ class Experiment:
         return dict(zip(("a_A", "b_A", "c_A"), cell, strict=True))
 
     def mosaic_estimates(self) -> tuple[float, float]:
-        """DIALS's domain size in Å and half mosaicity in degrees; 0 where it has none."""
+        """Gives DIALS's domain size in Å and half mosaicity in degrees, or 0 where it has none."""
         crystal = self._checked(schema.Crystal)
         return crystal.ML_domain_size_ang, crystal.ML_half_mosaicity_deg
 
     def scan(self, image: int | None = None) -> dict[str, Any]:
-        """Arguments of `Scan` for one image, by default the first."""
+        """Gives the arguments of `Scan` for one image, by default the first."""
         images = self.images
         start_deg, width_deg = self._checked(schema.Scan).start_and_width_deg
         return {
@@ -83,7 +83,7 @@ class Experiment:
 
     @property
     def is_still(self) -> bool:
-        """DIALS takes a still's crystal as it stands, whatever goniometer there is."""
+        """Whether it is a still, whose crystal DIALS takes as it stands, without the goniometer."""
         if "scan" not in self.models or "goniometer" not in self.models:
             return True
         return self._checked(schema.Scan).start_and_width_deg[1] == 0
@@ -121,7 +121,7 @@ class Experiment:
         return PlainDetector(self.source, panels, masked, sensor, energy_eV)
 
     def readout(self) -> Floats:
-        """[panel, 4]: the least and greatest trusted value, the gain and the pedestal."""
+        """Gives each panel a row of its least and greatest trusted value, gain and pedestal."""
         panels = self._checked(schema.Detector).panels
         return np.array([(*panel.trusted_range, panel.gain, panel.pedestal) for panel in panels])
 
@@ -159,7 +159,7 @@ class Experiment:
                 "off DIALS's by their offsets: process the images without lookup.dx and lookup.dy"
             )
 
-    def _sensor(self, panels: Sequence[schema.Panel], energy_eV: float | None) -> Sensor:
+    def _sensor(self, panels: Sequence[schema.Panel], energy_eV: float | None) -> SensorArguments:
         """The sensor that puts spots where DIALS expects them."""
         thicknesses, mus = np.array([_parallax(panel) for panel in panels]).T
         thickness_mm, mu = float(thicknesses.mean()), float(mus.mean())
@@ -173,7 +173,7 @@ class Experiment:
             if panels[0].thickness > 0:
                 note(f"{self.source} has no parallax correction: its sensor is taken as thin")
             return {"material": material}
-        sensor: Sensor = {"thickness_mm": thickness_mm, "material": material}
+        sensor: SensorArguments = {"thickness_mm": thickness_mm, "material": material}
         if material is None or (
             energy_eV is not None and abs(mu * attenuation_length(material, energy_eV) - 1) > 0.05
         ):
@@ -234,8 +234,8 @@ class Experiment:
             ) from None
 
 
-def _matrix(frame: schema.Frame) -> Floats:
-    """4 x 4: takes a point of the frame to its parent's."""
+def _matrix(frame: schema.CoordinateFrame) -> Floats:
+    """Gives the 4 x 4 matrix that takes a point of the frame to its parent's frame."""
     fast, slow = unit(np.array([frame.fast_axis, frame.slow_axis]))
     columns = np.column_stack([fast, slow, np.cross(fast, slow), frame.origin])
     return np.vstack([columns, (0, 0, 0, 1)])
@@ -323,7 +323,7 @@ def read_experiment(table: str, path: PathLike, number: int | None) -> Experimen
 
 
 def live_experiment(name: str, given: Any) -> Experiment:
-    """A dxtbx Experiment, or its model `name` alone."""
+    """Wraps a dxtbx Experiment, or else the one model of it that `name` names."""
     whole = all(hasattr(given, each) for each in _MODELS)
     objects = {each: getattr(given, each) for each in _MODELS} if whole else {name: given}
     models = {each: model for each, model in objects.items() if model is not None}

@@ -31,7 +31,7 @@ class Model(BaseModel):
 
 
 class Beam(Model):
-    direction: Direction  # Towards the source.
+    direction: Direction  # It points towards the source.
     wavelength: float = 0
     polarization_normal: Vector = (0, 1, 0)
     polarization_fraction: Annotated[float, Field(ge=0, le=1)] = 0.999
@@ -53,7 +53,7 @@ class Goniometer(Model):
     fixed_rotation: Matrix = _IDENTITY
     setting_rotation: Matrix = _IDENTITY
     setting_rotation_at_scan_points: list[Matrix] = []
-    axes: list[Direction] = []  # From the crystal outwards.
+    axes: list[Direction] = []  # They are listed from the crystal outwards.
     angles: list[float] = []
     scan_axis: Count = 0
 
@@ -66,13 +66,13 @@ class Goniometer(Model):
 
 
 class _ScanProperties(Model):
-    oscillation: list[float] = []  # The start of every image.
+    oscillation: list[float] = []  # This has the start of every image.
     oscillation_width: list[float] = []
 
 
 class Scan(Model):
     image_range: tuple[Int32, Int32]
-    oscillation: tuple[float, float] = (0, 0)  # Start and width, in older files.
+    oscillation: tuple[float, float] = (0, 0)  # Older files have the start and the width here.
     properties: _ScanProperties = Field(default_factory=_ScanProperties)
 
     @property
@@ -85,7 +85,7 @@ class Scan(Model):
         return self.oscillation
 
 
-class Frame(Model):
+class CoordinateFrame(Model):
     """A position and orientation, relative to the parent's."""
 
     fast_axis: Direction
@@ -99,13 +99,15 @@ class _Strategy(Model):
     t0: float = 0
 
 
-class Panel(Frame):
+class Panel(CoordinateFrame):
     image_size: tuple[Count, Count]
     pixel_size: tuple[float, float]
     thickness: float = 0
     material: str = ""
     mu: float = 0
-    mask: list[tuple[Int32, Int32, Int32, Int32]] = []  # Fast, slow begin; fast, slow end.
+    mask: list[
+        tuple[Int32, Int32, Int32, Int32]
+    ] = []  # Each has the fast and slow begin, then the ends.
     px_mm_strategy: _Strategy = Field(default_factory=_Strategy)
     trusted_range: tuple[float, float] = (0, 0)
     gain: float = 1
@@ -116,7 +118,7 @@ class Leaf(Model):
     panel: Count
 
 
-class Group(Frame):
+class Group(CoordinateFrame):
     children: "list[Leaf | Group]" = []
 
 
@@ -128,7 +130,7 @@ class Detector(Model):
 class Imageset(Model):
     images: list[str] = []  # An ImageSet lists its files.
     template: str = ""  # An ImageSequence names its one file, or has # for each digit of a number.
-    single_file_indices: list[Count] = []  # Frames, where the one file holds many.
+    single_file_indices: list[Count] = []  # These number the frames of a file that holds many.
     mask: str = ""  # These five name pickled images.
     gain: str = ""
     pedestal: str = ""

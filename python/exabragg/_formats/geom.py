@@ -30,14 +30,14 @@ def is_geom(table: str, path: PathLike, experiment: int | None) -> bool:
 
 
 class Geom:
-    """Panels are in the order in which the file first names them."""
+    """A geometry file, whose panels are in the order in which it first names them."""
 
     def __init__(self, key: str, path: PathLike) -> None:
         self._file = Statements(key, path)
         self._source, self._top = self._file.source, self._file.top
 
     def beam(self) -> dict[str, Any]:
-        """Arguments of `Beam`; none where the wavelength is absent or is in the image files."""
+        """Gives the arguments of `Beam`: none if the wavelength is absent or is in the images."""
         top = self._top
         if "electron_voltage" in top.values:
             raise top.refuse("electron_voltage", "give an X-ray beam, by its photon_energy")
@@ -51,7 +51,7 @@ class Geom:
         return {}
 
     def detector(self, clen_mm: float | None) -> PlainDetector:
-        """`clen_mm` replaces the file's clen."""
+        """Gives the detector. If there is a `clen_mm`, it replaces the file's clen."""
         self._file.require_no_late_defaults()
         sections, shift_m = self._file.panels, self._shift_m()
         corners_px = np.array([_corner_px(section, shift_m) for section in sections.values()])
@@ -95,7 +95,7 @@ class Geom:
 
 
 def _corner_px(panel: Section, shift_m: Floats) -> Floats:
-    """Its x and y in its own pixel widths, rounded as in CrystFEL, whose bad regions use them."""
+    """Gives a panel's x and y in its own pixels, rounded as CrystFEL does for its bad regions."""
     if (pixels_per_m := panel.number("res")) <= 0:
         raise panel.refuse("res", "give the number of pixels in a metre")
     corner_px = np.array([panel.number("corner_x"), panel.number("corner_y")])

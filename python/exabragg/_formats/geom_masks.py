@@ -16,7 +16,7 @@ _LABORATORY_KEYS = ("min_x", "max_x", "min_y", "max_y")
 def masked_boxes(
     panels: Mapping[str, Section], corners_px: Floats, bad_regions: Iterable[Section]
 ) -> list[list[int]]:
-    """`corners_px` has each panel's x and y, with the detector's shift."""
+    """Lists the bad boxes. `corners_px` has each panel's x and y, with the detector's shift."""
     data = _DataArray(panels)
     laboratory = _Laboratory(panels.values(), corners_px, data.sizes)
     boxes = []
@@ -142,7 +142,7 @@ class _Laboratory:
             yield from (boxes_of_mask(panel, inside) + np.r_[0, begins.repeat(2)]).tolist()
 
     def _window(self, panel: int, low: Floats, high: Floats) -> Integers:
-        """[begin or end, fs or ss]: a box around the panel's pixels that may be in the region."""
+        """Gives a box round the pixels that may be in the region, as [begin or end, fs or ss]."""
         steps, size = self._steps[panel], self._sizes[panel]
         if abs(np.linalg.det(steps)) < 1e-6:  # The panel lies along the beam.
             return np.array([(0, 0), size])

@@ -31,7 +31,7 @@ class Section:
         return InputError(f"{self.prefix}{key} = {self.values[key][:80]}: {remedy}")
 
     def flag(self, key: str) -> bool:
-        """CrystFEL takes any word but "true" as false, and drops a number's fraction."""
+        """Reads a truth value as CrystFEL does: no word but "true" is true, and fractions drop."""
         text = self.values.get(key, "").lower()
         if text in ("", "false", "no", "off"):
             return False
@@ -65,7 +65,7 @@ class Section:
         return int(value)
 
     def extents(self, default_min: int | None = None) -> Integers:
-        """[begin or end, fs or ss]: the half-open ranges in the array of the image file."""
+        """Gives the half-open ranges in the image file's array, as [begin or end, fs or ss]."""
         ranges = []
         for axis in ("fs", "ss"):
             low, high = self.whole(f"min_{axis}", default_min), self.whole(f"max_{axis}")

@@ -27,7 +27,7 @@ def open_hdf5(path: PathLike) -> "h5py.File":
 
 
 def require_parts(values: "h5py.Dataset") -> None:
-    """HDF5 would read a missing part of a virtual dataset as its fill value, and say nothing."""
+    """Refuses a virtual dataset that lacks a part, which HDF5 would silently fill in."""
     path = Path(values.file.filename)
     layout = values.id.get_create_plist()
     for source in range(layout.get_virtual_count() if values.is_virtual else 0):

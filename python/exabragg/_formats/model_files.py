@@ -19,7 +19,7 @@ class ModelFile:
     source: str
     """The key and the file, as messages name them."""
     structure: gemmi.Structure
-    """With one model, which has atoms."""
+    """It has one model, and that has atoms."""
     statement: Statement
     site_orders: list[int] | None = None
     """Only for a small molecule: the order of each atom's site symmetry, or 0 if not stated."""

@@ -115,7 +115,7 @@ def _is_loose(line: str, record: str) -> bool:
 
 
 def _has_shifted_element(line: str) -> bool:
-    """As " S" and "E" beside it, which would turn selenium into sulphur."""
+    """Whether an element is out of place: " S" with "E" beside it would turn Se into sulphur."""
     return bool(re.match(r".{74}( [A-Za-z]{2}( |$)|.{4}[A-Za-z])", line))
 
 

@@ -57,7 +57,7 @@ def read_small_molecule(source: str, block: gemmi.cif.Block) -> tuple[gemmi.Stru
 
 
 def _numbers(source: str, block: gemmi.cif.Block, tag: str) -> Floats:
-    """NaN where a value is unknown. An uncertainty in brackets is dropped."""
+    """Reads numbers, without their uncertainties in brackets. An unknown value is NaN."""
     found = texts(block, tag)
     values = np.array([gemmi.cif.as_number(text) for text in found])
     for text, value in zip(found, values, strict=True):

@@ -63,7 +63,7 @@ class _Stack:
         return self._open[1]
 
 
-class Frames:
+class NxmxFrames:
     """The frames of one open file, on a detector whose panels are the file's modules."""
 
     def __init__(self, file: "h5py.File", layout: Layout) -> None:
@@ -89,7 +89,7 @@ class Frames:
         self._bits = next(filter(None, bits), 0)
 
     def counts(self, frame: int, pixels: Integers) -> Floats:
-        """The values at flat indices; NaN where the file marks a pixel as bad."""
+        """Gives the values at flat indices, with NaN where the file marks a pixel as bad."""
         image = self._stack.frame(frame)
         self._require_panels(image.shape)
         panel, slow, fast = self._layout.address(pixels)
@@ -136,13 +136,13 @@ def _of_frame(channels: "h5py.Dataset", frame: int) -> NDArray[Any]:
 
 
 @contextmanager
-def open_frames(path: Path, layout: Layout) -> Iterator[Frames]:
-    """Whatever the file lacks, now or while it is read, raises `InputError`."""
+def open_frames(path: Path, layout: Layout) -> Iterator[NxmxFrames]:
+    """Opens a file. Whatever it lacks, now or while it is read, raises `InputError`."""
     import pint
 
     with open_hdf5(path) as file:
         try:
-            yield Frames(file, layout)
+            yield NxmxFrames(file, layout)
         except (LookupError, StopIteration, OSError, pint.PintError) as error:
             raise InputError(
                 f"{path} is not NXmx, or is damaged ({error}): give the images that DIALS read"

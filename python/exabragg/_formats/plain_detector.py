@@ -5,16 +5,16 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from exabragg._base.sensor import Sensor
+from exabragg._base.sensor import SensorArguments
 
 
 @dataclass(frozen=True)
 class PlainDetector:
     source: str
-    """Where it is from, as messages name it."""
+    """This says where the detector is from, as messages name it."""
     panels: list[dict[str, Any]]
     """The arguments of each `Panel`."""
     masked: ArrayLike
-    sensor: Sensor
+    sensor: SensorArguments
     energy_eV: float | None = None
-    """That of the source's own beam."""
+    """This is the energy of the beam in the same file, if there is one."""

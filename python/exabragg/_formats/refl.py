@@ -23,7 +23,8 @@ _COLUMN_TYPES: dict[str, np.dtype[Any]] = {
     "cctbx::miller::index<>": np.dtype(("<i4", 3)),
 }
 _SHOEBOX_HEAD = struct.Struct("<I6iB")
-_MASK_TYPES = {1: "<i4", 2: "u1"}  # By the tag that ends a shoebox's head; 0 means no arrays.
+# The tag that ends a shoebox's head chooses among these. With 0 there are no arrays.
+_MASK_TYPES = {1: "<i4", 2: "u1"}
 
 
 class Shoebox(NamedTuple):
@@ -31,11 +32,11 @@ class Shoebox(NamedTuple):
 
     data: NDArray[np.float32]
     mask: NDArray[np.integer[Any]]
-    """Bits: 1 valid, 2 background, 4 foreground."""
+    """Bit 1 marks a valid pixel, bit 2 the background and bit 4 the foreground."""
     background: NDArray[np.float32]
 
 
-class Reflections:
+class ReflectionTable:
     """A table whose columns are unpacked on request.
 
     Attributes:
@@ -82,7 +83,7 @@ class Reflections:
 
     @property
     def ids(self) -> Integers:
-        """Each row's experiment; -1 if it is not indexed."""
+        """Each row's experiment, which is -1 if the row is not indexed."""
         return self.column("id").astype(np.int64)
 
     @property
@@ -91,7 +92,7 @@ class Reflections:
 
     @property
     def centroids_px(self) -> Floats:
-        """Observed [fast, slow, z]; the centre of pixel i is at i + 0.5."""
+        """The observed centroids as [fast, slow, z]. The centre of pixel i is at i + 0.5."""
         return self.column("xyzobs.px.value")
 
     @property
@@ -112,7 +113,7 @@ class Reflections:
         return np.flatnonzero(ids == experiment)
 
     def shoeboxes(self) -> Iterator[Shoebox | None]:
-        """Each row's pixels; None where DIALS did not keep them."""
+        """Gives each row's pixels, or None where DIALS did not keep them."""
         _, packed = self._packed("shoebox")
         at = 0
         for _ in range(self._rows):

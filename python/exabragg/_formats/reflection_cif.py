@@ -8,27 +8,27 @@ from numpy.typing import NDArray
 
 from exabragg._base.symmetry import Indices, Symmetry, keys
 from exabragg._formats.cif import cif_document, texts
-from exabragg._formats.reflection_columns import Column, Kind, unmerged
+from exabragg._formats.reflection_columns import Column, ColumnKind, unmerged
 from exabragg._formats.reflection_lists import without_placeholders
 from exabragg._formats.stated_symmetry import statement_of
 from exabragg._native._model import InputError
 
-# Each with the tag of its uncertainty. In this order a difference follows its mean.
+# Each has the tag of its uncertainty. In this order a difference follows its mean.
 _TAGS = {
-    "F_meas": (Kind.AMPLITUDE, "F_meas_sigma"),
-    "F_meas_au": (Kind.AMPLITUDE, "F_meas_sigma_au"),
-    "pdbx_anom_difference": (Kind.DIFFERENCE, "pdbx_anom_difference_sigma"),
-    "pdbx_F_plus": (Kind.AMPLITUDE, "pdbx_F_plus_sigma"),
-    "pdbx_F_minus": (Kind.AMPLITUDE, "pdbx_F_minus_sigma"),
-    "intensity_meas": (Kind.INTENSITY, "intensity_sigma"),
-    "F_squared_meas": (Kind.INTENSITY, "F_squared_sigma"),
-    "pdbx_I_plus": (Kind.INTENSITY, "pdbx_I_plus_sigma"),
-    "pdbx_I_minus": (Kind.INTENSITY, "pdbx_I_minus_sigma"),
-    "F_calc": (Kind.AMPLITUDE, ""),
-    "F_calc_au": (Kind.AMPLITUDE, ""),
-    "pdbx_F_calc_with_solvent": (Kind.AMPLITUDE, ""),
-    "intensity_calc": (Kind.INTENSITY, ""),
-    "F_squared_calc": (Kind.INTENSITY, ""),
+    "F_meas": (ColumnKind.AMPLITUDE, "F_meas_sigma"),
+    "F_meas_au": (ColumnKind.AMPLITUDE, "F_meas_sigma_au"),
+    "pdbx_anom_difference": (ColumnKind.DIFFERENCE, "pdbx_anom_difference_sigma"),
+    "pdbx_F_plus": (ColumnKind.AMPLITUDE, "pdbx_F_plus_sigma"),
+    "pdbx_F_minus": (ColumnKind.AMPLITUDE, "pdbx_F_minus_sigma"),
+    "intensity_meas": (ColumnKind.INTENSITY, "intensity_sigma"),
+    "F_squared_meas": (ColumnKind.INTENSITY, "F_squared_sigma"),
+    "pdbx_I_plus": (ColumnKind.INTENSITY, "pdbx_I_plus_sigma"),
+    "pdbx_I_minus": (ColumnKind.INTENSITY, "pdbx_I_minus_sigma"),
+    "F_calc": (ColumnKind.AMPLITUDE, ""),
+    "F_calc_au": (ColumnKind.AMPLITUDE, ""),
+    "pdbx_F_calc_with_solvent": (ColumnKind.AMPLITUDE, ""),
+    "intensity_calc": (ColumnKind.INTENSITY, ""),
+    "F_squared_calc": (ColumnKind.INTENSITY, ""),
 }
 _MOST_DATA_SETS = 100
 
@@ -74,7 +74,7 @@ def _columns(block: gemmi.ReflnBlock, symmetry: Symmetry, *, first: bool) -> Ite
 def _data_sets(
     block: gemmi.cif.Block, indices: Indices, symmetry: Symmetry
 ) -> Iterator[tuple[str, NDArray[np.bool_], float]]:
-    """The prefix, rows and wavelength of each. Those that share no reflection count as one."""
+    """Gives each data set's prefix, rows and wavelength. Sets that share no reflection are one."""
     ids = {}
     for what in ("crystal", "wavelength"):
         found = texts(block, f"_refln.{what}_id")

@@ -9,7 +9,7 @@ import numpy as np
 
 from exabragg._base.symmetry import Indices, Symmetry
 from exabragg._base.values import Floats, note, warn
-from exabragg._formats.reflection_lists import Reflections, root_of_intensities
+from exabragg._formats.reflection_lists import AmplitudeList, root_of_intensities
 from exabragg._native._model import InputError
 
 _PLUS = re.compile(r"\+|plus", re.I)
@@ -19,7 +19,7 @@ _CALCULATED = re.compile(r"calc|model|(^|/)[FI]C(\b|_)", re.I)
 _MAP_COEFFICIENT = re.compile(r"FWT|FOFC|(^|/)(DEL|DANO|ANOM$|FAN$)", re.I)
 
 
-class Kind(Enum):
+class ColumnKind(Enum):
     AMPLITUDE = "amplitudes"
     INTENSITY = "intensities"
     DIFFERENCE = "anomalous differences"
@@ -28,15 +28,15 @@ class Kind(Enum):
 @dataclass(frozen=True, eq=False)
 class Column:
     label: str
-    kind: Kind
+    kind: ColumnKind
     indices: Indices
     values: Floats
-    """NaN where there is none."""
+    """A reflection that has no value has NaN."""
     symmetry: Symmetry
     primary: bool = True
     """Whether it may be taken without being named."""
     wavelength_A: float = 0
-    """0 where it is not known."""
+    """It is 0 where it is not known."""
     in_electrons: bool = False
     """Whether the file's format or title says so."""
 
@@ -81,7 +81,7 @@ def choose(source: str, columns: Sequence[Column], wanted: str | Sequence[str] |
     return min(usual, key=_preference)
 
 
-def reflections(source: str, choice: Choice, symmetry: Symmetry) -> Reflections:
+def reflections(source: str, choice: Choice, symmetry: Symmetry) -> AmplitudeList:
     """The amplitudes at h and, for two columns, at -h. Rows without a value are left out."""
     first = choice[0]
     indices, values = first.indices, first.values
@@ -95,10 +95,10 @@ def reflections(source: str, choice: Choice, symmetry: Symmetry) -> Reflections:
         note("%s: %d of %d reflections have no value", source, missing.sum(), len(missing))
     present = ~np.isnan(values)
     indices, values = indices[present], values[present]
-    if first.kind is Kind.INTENSITY:
+    if first.kind is ColumnKind.INTENSITY:
         values = root_of_intensities(source, values)
     measured = not (first.in_electrons or _CALCULATED.search(first.label))
-    return replace(Reflections.checked(source, indices, values, symmetry), measured=measured)
+    return replace(AmplitudeList.checked(source, indices, values, symmetry), measured=measured)
 
 
 def _friedel_pair(choice: Choice, symmetry: Symmetry) -> tuple[Floats, Floats]:
@@ -107,7 +107,7 @@ def _friedel_pair(choice: Choice, symmetry: Symmetry) -> tuple[Floats, Floats]:
     centric = np.zeros(len(plus), bool)
     if symmetry.operations is not None:
         centric = symmetry.operations.centric_flag_array(first.indices)
-    if second.kind is Kind.DIFFERENCE:
+    if second.kind is ColumnKind.DIFFERENCE:
         half = np.clip(np.where(centric, 0, np.nan_to_num(minus)) / 2, -plus, plus)
         return plus + half, plus - half
     # A centric reflection has one value, which some programs list as (+) alone, with (-) = 0.
@@ -120,7 +120,7 @@ def _choices(columns: Sequence[Column]) -> list[Choice]:
     choices: list[Choice] = []
     mates: list[Column] = []
     for position, column in enumerate(columns):
-        if column.kind is Kind.DIFFERENCE or column in mates:
+        if column.kind is ColumnKind.DIFFERENCE or column in mates:
             continue
         following = [other for other in columns[position + 1 :] if other.indices is column.indices]
         mate = next((other for other in columns if _are_mates(column, other)), None)
@@ -131,8 +131,8 @@ def _choices(columns: Sequence[Column]) -> list[Choice]:
             continue
         choices.append((column,))
         # A difference belongs to the last mean amplitude before it.
-        after = [c for c in following if c.kind is not Kind.INTENSITY and not _is_signed(c)]
-        if column.kind is Kind.AMPLITUDE and after and after[0].kind is Kind.DIFFERENCE:
+        after = [c for c in following if c.kind is not ColumnKind.INTENSITY and not _is_signed(c)]
+        if column.kind is ColumnKind.AMPLITUDE and after and after[0].kind is ColumnKind.DIFFERENCE:
             choices.append((column, after[0]))
     return choices
 
@@ -148,7 +148,11 @@ def _are_mates(plus: Column, minus: Column) -> bool:
 
 def _preference(choice: Choice) -> tuple[bool, bool, bool]:
     """Sorts anomalous data first, then amplitudes before intensities, then pairs."""
-    return len(choice) == 1, choice[0].kind is Kind.INTENSITY, choice[-1].kind is Kind.DIFFERENCE
+    return (
+        len(choice) == 1,
+        choice[0].kind is ColumnKind.INTENSITY,
+        choice[-1].kind is ColumnKind.DIFFERENCE,
+    )
 
 
 def _spelling(choice: Choice) -> str:
@@ -168,10 +172,10 @@ def _named(
         return None
     # Half a pair stands for the pair, and a pair's order is that of its labels.
     for choice in choices:
-        if set(named) <= set(choice) and any(c.kind is not Kind.DIFFERENCE for c in named):
+        if set(named) <= set(choice) and any(c.kind is not ColumnKind.DIFFERENCE for c in named):
             return choice
     if len(named) != 2 or named[0].indices is not named[1].indices:
         return None
     kinds = named[0].kind, named[1].kind
-    pair = kinds[0] is kinds[1] is not Kind.DIFFERENCE
-    return named if pair or kinds == (Kind.AMPLITUDE, Kind.DIFFERENCE) else None
+    pair = kinds[0] is kinds[1] is not ColumnKind.DIFFERENCE
+    return named if pair or kinds == (ColumnKind.AMPLITUDE, ColumnKind.DIFFERENCE) else None

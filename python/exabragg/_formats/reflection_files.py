@@ -11,7 +11,7 @@ from exabragg._formats.cif import CIF_BLOCK, reading
 from exabragg._formats.compressed import as_text, content_of
 from exabragg._formats.reflection_cif import cif_columns
 from exabragg._formats.reflection_columns import choose, reflections
-from exabragg._formats.reflection_lists import Reflections
+from exabragg._formats.reflection_lists import AmplitudeList
 from exabragg._formats.reflection_mtz import mtz_columns
 from exabragg._formats.reflection_text import text_reflections
 from exabragg._formats.tables import existing_file
@@ -25,7 +25,7 @@ def read_reflections(
     column: str | Sequence[str] | None,
     unit_cell: ArrayLike | None,
     space_group: str | int | None,
-) -> Reflections:
+) -> AmplitudeList:
     source, file = f"{_KEY}: {path}", existing_file(_KEY, path)
     with reading(source, "a reflection file"):
         content = content_of(source, file)

@@ -16,12 +16,12 @@ from exabragg._native._model import InputError
 
 
 @dataclass(frozen=True)
-class Reflections:
+class AmplitudeList:
     source: str
-    """Their origin, as messages name it."""
+    """This says where the amplitudes are from, as messages name it."""
     indices: Indices
     amplitudes: Floats
-    """[reflection, table]"""
+    """They are indexed as [reflection, table]."""
     symmetry: Symmetry
     measured: bool = False
     """Whether the amplitudes seem to be on an experiment's arbitrary scale."""
@@ -35,7 +35,7 @@ class Reflections:
             raise InputError(f"{source}: there are no reflections; give one or more")
         try:
             shape = (len(listed), -1)[: max(np.ndim(amplitudes), 1)]
-        except ValueError:  # Rows of unequal length.
+        except ValueError:  # The rows are of unequal length.
             shape = (len(listed), -1)
         values = numbers(f"{source}: amplitudes", amplitudes, *shape).reshape(len(listed), -1)
         usable = np.isfinite(values) & (values >= 0)
@@ -48,7 +48,7 @@ class Reflections:
         return cls(source, listed.astype(np.int32), values, symmetry)
 
     def prepared(self, d_min_A: float | None, b_factor_A2: float) -> Self:
-        """Cut, damped and, where there is a space group, expanded."""
+        """Cuts the list at a resolution, damps it and, where there is a space group, expands it."""
         result = self
         if d_min_A is not None:
             limit = resolution_limit(d_min_A)
@@ -97,7 +97,7 @@ def resolution_limit(d_min_A: float) -> float:
 
 
 def damping(symmetry: Symmetry, indices: Indices, b_factor_A2: float) -> Floats:
-    """exp(-B / 4d²)"""
+    """Gives each reflection's Debye-Waller factor, exp(-B / 4d²)."""
     exponents = -b_factor_A2 * symmetry.stol_squared(indices, "b_factor_A2")
     if not np.isfinite(b_factor_A2) or exponents.max() > 20:
         raise InputError(
@@ -120,7 +120,7 @@ def root_of_intensities(source: str, intensities: Floats) -> Floats:
     return np.sqrt(np.maximum(intensities, 0))
 
 
-def side_by_side(lists: Sequence[Reflections]) -> Reflections:
+def side_by_side(lists: Sequence[AmplitudeList]) -> AmplitudeList:
     """A table for each list, with 0 where it lacks a reflection that another has."""
     first = lists[0]
     if all(np.array_equal(each.indices, first.indices) for each in lists):
@@ -133,13 +133,15 @@ def side_by_side(lists: Sequence[Reflections]) -> Reflections:
     return replace(first, indices=from_keys(packed), amplitudes=amplitudes)
 
 
-def from_arrays(indices: ArrayLike, amplitudes: ArrayLike, symmetry: Symmetry) -> list[Reflections]:
+def from_arrays(
+    indices: ArrayLike, amplitudes: ArrayLike, symmetry: Symmetry
+) -> list[AmplitudeList]:
     """One list or, where NumPy masks some values, one for each table without those."""
     source = "structure_factors"
     if not (np.ma.is_masked(indices) or np.ma.is_masked(amplitudes)):
-        return [Reflections.checked(source, indices, amplitudes, symmetry)]
+        return [AmplitudeList.checked(source, indices, amplitudes, symmetry)]
     hkl, values = (np.ma.filled(a, 0) if np.ma.is_masked(a) else a for a in (indices, amplitudes))
-    whole = Reflections.checked(source, hkl, values, symmetry)
+    whole = AmplitudeList.checked(source, hkl, values, symmetry)
     masked = np.ma.getmaskarray(np.ma.asarray(amplitudes)).reshape(whole.amplitudes.shape)
     masked = masked | np.ma.getmaskarray(np.ma.asarray(indices)).any(axis=1, keepdims=True)
     note("%s: left out %d masked amplitudes", source, masked.sum())
@@ -149,8 +151,8 @@ def from_arrays(indices: ArrayLike, amplitudes: ArrayLike, symmetry: Symmetry) -
     ]
 
 
-def from_miller_array(array: Any) -> Reflections:
-    """Uses only the methods of a cctbx.miller.array, so cctbx need not be importable."""
+def from_miller_array(array: Any) -> AmplitudeList:
+    """Reads a cctbx.miller.array through its methods alone, so cctbx need not be importable."""
     source = "structure_factors: the Miller array"
     try:
         indices, data = np.array(list(array.indices())), np.array(list(array.data()))
@@ -171,5 +173,5 @@ def from_miller_array(array: Any) -> Reflections:
         made = np.isnan(data) | ~np.isnan(without_placeholders(data, np.array(list(sigmas))))
         indices, data = indices[made], data[made]
     amplitudes = root_of_intensities(source, data) if intensities else data
-    listed = Reflections.checked(source, indices, amplitudes, symmetry)
+    listed = AmplitudeList.checked(source, indices, amplitudes, symmetry)
     return replace(listed, measured=sigmas is not None)

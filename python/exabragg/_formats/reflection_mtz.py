@@ -7,16 +7,16 @@ import gemmi
 import numpy as np
 
 from exabragg._base.symmetry import Symmetry
-from exabragg._formats.reflection_columns import Column, Kind, unmerged
+from exabragg._formats.reflection_columns import Column, ColumnKind, unmerged
 from exabragg._formats.reflection_lists import without_placeholders
 from exabragg._formats.stated_symmetry import Statement
 
 _KINDS = {
-    "F": Kind.AMPLITUDE,
-    "G": Kind.AMPLITUDE,
-    "J": Kind.INTENSITY,
-    "K": Kind.INTENSITY,
-    "D": Kind.DIFFERENCE,
+    "F": ColumnKind.AMPLITUDE,
+    "G": ColumnKind.AMPLITUDE,
+    "J": ColumnKind.INTENSITY,
+    "K": ColumnKind.INTENSITY,
+    "D": ColumnKind.DIFFERENCE,
 }
 _SIGMAS = {"Q", "L", "M"}
 _RECORD_BYTES = 80
@@ -70,7 +70,7 @@ def _header(content: bytes) -> list[str]:
 
 
 def _require_merged(source: str, mtz: gemmi.Mtz) -> None:
-    """Some programs drop the headers of the batches, and keep the observations."""
+    """Refuses unmerged data, even from programs that drop the headers of the batches."""
     if len(mtz.batches):
         raise unmerged(source, "it has batches")
     for column in mtz.columns:
@@ -80,7 +80,7 @@ def _require_merged(source: str, mtz: gemmi.Mtz) -> None:
 
 
 def _labels(mtz: gemmi.Mtz) -> list[str]:
-    """Where labels repeat, with their data set's name or, where that repeats too, its number."""
+    """Labels the columns. A repeated label gets its data set's name or, failing that, number."""
     labels = mtz.column_labels()
     for field in ("dataset_name", "id"):
         uses = Counter(labels)

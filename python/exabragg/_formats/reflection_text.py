@@ -11,25 +11,25 @@ from exabragg._base.symmetry import LARGEST_INDEX, Indices, Symmetry, keys
 from exabragg._base.values import note, warn
 from exabragg._formats.reflection_columns import (
     Column,
-    Kind,
+    ColumnKind,
     choose,
     reflections,
     unmerged,
 )
-from exabragg._formats.reflection_lists import Reflections, without_placeholders
+from exabragg._formats.reflection_lists import AmplitudeList, without_placeholders
 from exabragg._formats.table_quantities import BATCH, INTENSITY, SIGMA
-from exabragg._formats.tables import Table, parse_table
+from exabragg._formats.tables import TextTable, parse_table
 from exabragg._native._model import InputError
 
 _LAYOUT = "h k l F"
-_KINDS = {"F": Kind.AMPLITUDE, INTENSITY: Kind.INTENSITY}
+_KINDS = {"F": ColumnKind.AMPLITUDE, INTENSITY: ColumnKind.INTENSITY}
 _CRYSTFEL = re.compile(r"\s*CrystFEL reflection list.*\nSymmetry: *(\S*)")
 _POINT_GROUP = re.compile(r"([-1-6/m]+)(?:_([HR])|_ua([abc]))?")
 
 
 def text_reflections(
     source: str, text: str, column: str | Sequence[str] | None, symmetry: Symmetry
-) -> Reflections:
+) -> AmplitudeList:
     crystfel = _CRYSTFEL.match(text)
     if crystfel:
         text = _crystfel_table(source, text)
@@ -45,7 +45,9 @@ def text_reflections(
     return result
 
 
-def _listed(table: Table, column: str | Sequence[str] | None, symmetry: Symmetry) -> Reflections:
+def _listed(
+    table: TextTable, column: str | Sequence[str] | None, symmetry: Symmetry
+) -> AmplitudeList:
     _require_merged(table)
     if len(table.headings) > 4 and not any(heading.label for heading in table.headings[4:]):
         raise InputError(
@@ -59,7 +61,7 @@ def _listed(table: Table, column: str | Sequence[str] | None, symmetry: Symmetry
     choice = choose(table.source, _columns(table, indices, symmetry), column)
     _, first, inverse = np.unique(keys(indices), return_index=True, return_inverse=True)
     for each in choice:
-        if each.kind is Kind.AMPLITUDE:
+        if each.kind is ColumnKind.AMPLITUDE:
             table.require(~(each.values < 0), "has a negative F: give amplitudes from 0 up")
         same = np.isclose(each.values, each.values[first[inverse]], 0, 0, equal_nan=True)
         table.require(same, "lists an index again, with another value: keep one, or merge the data")
@@ -69,7 +71,7 @@ def _listed(table: Table, column: str | Sequence[str] | None, symmetry: Symmetry
     return result
 
 
-def _require_merged(table: Table) -> None:
+def _require_merged(table: TextTable) -> None:
     if "MERGE=FALSE" in table.title:
         raise unmerged(table.source, "XDS marks it with MERGE=FALSE")
     for heading, values in zip(table.headings, table.values.T, strict=True):
@@ -77,7 +79,7 @@ def _require_merged(table: Table) -> None:
             raise unmerged(table.source, f"it has the column {heading.label}")
 
 
-def _columns(table: Table, indices: Indices, symmetry: Symmetry) -> list[Column]:
+def _columns(table: TextTable, indices: Indices, symmetry: Symmetry) -> list[Column]:
     """The nth column of uncertainties belongs to the nth of values, if there are as many."""
     words = [heading.word for heading in table.headings]
     places = [place for place, word in enumerate(words) if word in _KINDS]
@@ -92,7 +94,7 @@ def _columns(table: Table, indices: Indices, symmetry: Symmetry) -> list[Column]
         if place in sigma_of:
             values = without_placeholders(values, table.values[:, sigma_of[place]])
         label = re.sub(r"\s+[(\[][^-+].*", "", table.headings[place].label)  # Without its unit.
-        in_electrons = kind is Kind.AMPLITUDE and not sigmas
+        in_electrons = kind is ColumnKind.AMPLITUDE and not sigmas
         columns.append(Column(label, kind, indices, values, symmetry, in_electrons=in_electrons))
     return columns
 
@@ -106,7 +108,7 @@ def _crystfel_table(source: str, text: str) -> str:
     return "#" + re.sub(r"(?<=[ \t])-(?=[ \t])", "0", table) + "\n"
 
 
-def _by_point_group(listed: Reflections, name: str) -> Reflections:
+def _by_point_group(listed: AmplitudeList, name: str) -> AmplitudeList:
     """Expands by the group that CrystFEL merged in. Its unique axis is c, unless it is named."""
     parts, group = _POINT_GROUP.fullmatch(name), None
     if parts:
@@ -128,7 +130,7 @@ def _by_point_group(listed: Reflections, name: str) -> Reflections:
 
 
 def _seems_asymmetric_unit(indices: Indices) -> bool:
-    """Most Friedel mates are missing or, from a list that is more than a thin shell, octants."""
+    """Whether most Friedel mates are missing or, in more than a thin shell, whole octants are."""
     packed = keys(indices)
     if len(packed) >= 10 and np.isin(-packed, packed).mean() < 0.25:
         return True

@@ -80,7 +80,7 @@ class Statement:
 
 
 def statement_of(block: gemmi.cif.Block, cell: gemmi.UnitCell) -> Statement:
-    """From a block of mmCIF or of small-molecule CIF."""
+    """Reads what a block of mmCIF or of small-molecule CIF states."""
     symbols = texts(block, "_symmetry.space_group_name_H-M", "_space_group.name_H-M_alt")
     numbers = texts(block, "_symmetry.Int_Tables_number", "_space_group.IT_number")
     triplets = texts(block, "_space_group_symop.operation_xyz", "_symmetry_equiv.pos_as_xyz")
@@ -95,7 +95,7 @@ def statement_of(block: gemmi.cif.Block, cell: gemmi.UnitCell) -> Statement:
 def _group(
     source: str, triplets: Sequence[str], named: gemmi.SpaceGroup | None
 ) -> gemmi.GroupOps | None:
-    """None where the operators add nothing to the symbol."""
+    """Gives the operators' group, or None where they add nothing to the symbol."""
     if len(triplets) > _MOST_OPERATORS:
         raise InputError(f"{source} has {len(triplets)} operators: give at most {_MOST_OPERATORS}")
     try:

@@ -29,11 +29,11 @@ _EMBEDDED_NUMBER = re.compile(r"(?<!\w)[-+]?\d+\.?\d*(?:e[-+]?\d+)?", re.I | re.
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """Finite numbers as [row, column], and what it takes to say where a wrong one stands."""
 
     source: str
-    """The key and the file, as messages name them."""
+    """This names the key and the file, as messages do."""
     values: Floats
     """In the file's order and units."""
     lines: Integers
@@ -68,7 +68,7 @@ class Table:
 
 
 def existing_file(key: str, path: PathLike) -> Path:
-    """`path`, once it is known to be a file that can be read and holds something."""
+    """Gives `path`, once it is known to be a file that can be read and holds something."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"{key} = {reprlib.repr(path)}: give the path of a file")
     try:
@@ -85,7 +85,7 @@ def existing_file(key: str, path: PathLike) -> Path:
     return Path(path)
 
 
-def read_table(key: str, path: PathLike, layout: str, *, more: bool = False) -> Table:
+def read_table(key: str, path: PathLike, layout: str, *, more: bool = False) -> TextTable:
     """Reads rows of numbers.
 
     Args:
@@ -98,7 +98,7 @@ def read_table(key: str, path: PathLike, layout: str, *, more: bool = False) -> 
     return parse_table(source, text, layout, more=more)
 
 
-def parse_table(source: str, text: str, layout: str, *, more: bool) -> Table:
+def parse_table(source: str, text: str, layout: str, *, more: bool) -> TextTable:
     text = _plain(source, text)
     bare = _COMMENT.sub("", text) if any(mark in text for mark in "#!%/") else text
     lines = [line.strip(_PADDING) for line in bare.split("\n")]
@@ -126,7 +126,7 @@ def parse_table(source: str, text: str, layout: str, *, more: bool) -> Table:
         line = lines[place]
         if _may_be_a_row(line, values, names_columns(line, layout, count)):
             warn(f"{source}, line {place + 1}: {line[:80]!r} is taken for a title, not a row")
-    return Table(source, values, line_numbers, "\n".join(above), headings)
+    return TextTable(source, values, line_numbers, "\n".join(above), headings)
 
 
 class _RowError(Exception):
@@ -185,7 +185,7 @@ def _parse(rows: list[str], layout: str) -> Floats:
 
 
 def _delimiter(row: str) -> str | None:
-    """None stands for any run of spaces and tabs."""
+    """Finds what separates the columns. None stands for any run of spaces and tabs."""
     if ";" in row:
         return ";"
     # With decimal commas, two numbers stand between one comma and the next.
@@ -225,7 +225,7 @@ def _first_fault(rows: list[str], delimiter: str | None) -> _RowError:
 
 
 def _require_whole_last_number(rows: list[str]) -> None:
-    """For a last line with no line break: refuses a number shorter than a fixed format makes it."""
+    """Refuses an unterminated last line whose last number is shorter than its fixed format."""
     *others, last = (len(_FIELD.findall(row)[-1].partition(".")[2]) for row in rows[-50:])
     if len(others) >= 10 and len(set(others)) == 1 and last < others[0]:
         raise _RowError(

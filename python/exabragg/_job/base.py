@@ -76,7 +76,7 @@ class Table(pydantic.BaseModel):
 def parse(
     kind: type[TableT], content: dict[str, Any], folder: Path
 ) -> tuple[TableT, dict[str, Path]]:
-    """`content` as a checked table, and its files by the names that it gives them."""
+    """Checks `content` as a table, and also gives its files by the names that it has for them."""
     reading = _Reading(folder)
     try:
         table = kind.model_validate(content, context=reading)
@@ -128,7 +128,7 @@ def _remedy(error: ErrorDetails) -> str:
 
 
 def _explain(errors: list[ErrorDetails], content: dict[str, Any]) -> str:
-    """The first fault. Where a key has several forms, it is that of the form that came closest."""
+    """Words the first fault. For a key with several forms, it is that of the closest form."""
     located = [(_steps(error, content), error) for error in errors]
     first = located[0][0]
     steps, error = max(

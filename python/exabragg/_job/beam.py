@@ -4,11 +4,11 @@ from exabragg._base.values import warn
 from exabragg._experiment.beam import Beam
 from exabragg._experiment.beamstop import Beamstop
 from exabragg._job.base import Pair, Table, Vector
-from exabragg._job.borrowing import BorrowingTable
+from exabragg._job.experiment_model import ExperimentModelTable
 from exabragg._job.spectrum import SpectrumTable
 
 
-class BeamTable(BorrowingTable):
+class BeamTable(ExperimentModelTable):
     energy_eV: float | None = None
     wavelength_A: float | None = None
     spectrum: SpectrumTable | None = None

@@ -9,7 +9,7 @@ from exabragg._base.checks import Count
 from exabragg._experiment.crystal import Crystal, Diffuse
 from exabragg._job.arrays import read_array
 from exabragg._job.base import InputFile, Table, Triple, Vector
-from exabragg._job.borrowing import BorrowingTable
+from exabragg._job.experiment_model import ExperimentModelTable
 
 
 class DiffuseTable(Table):
@@ -23,7 +23,7 @@ class DiffuseTable(Table):
         return Diffuse(**self.given())
 
 
-class CrystalTable(BorrowingTable):
+class CrystalTable(ExperimentModelTable):
     unit_cell: Annotated[list[float], Field(min_length=6, max_length=6)] | None = None
     a_A: Vector | None = None
     b_A: Vector | None = None
@@ -50,7 +50,7 @@ class CrystalTable(BorrowingTable):
     def build(
         self, diffuse: Diffuse | None, *, unit_cell: Sequence[float] | None, seed: int
     ) -> Crystal:
-        """`unit_cell` and `seed` serve where the table has none."""
+        """Makes the crystal. `unit_cell` and `seed` serve where the table has none."""
         arguments = self.given()
         arguments.setdefault("seed", seed)
         if not self.has_cell:

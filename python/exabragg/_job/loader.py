@@ -1,4 +1,4 @@
-"""From a job file to the objects that render it."""
+"""Reads a job file, and makes the objects that render it."""
 
 import tomllib
 from collections.abc import Iterator
@@ -125,7 +125,7 @@ def _naming(path: Path) -> Iterator[None]:
 
 
 def _number(text: str) -> float:
-    """A whole number may be written as 2.0 or 1e5."""
+    """Reads a number, so that a whole one may also be written as 2.0 or 1e5."""
     value = float(text)
     return int(value) if value.is_integer() and abs(value) < 2**53 else value
 

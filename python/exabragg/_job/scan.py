@@ -3,10 +3,10 @@
 from exabragg._base.checks import Count, the_one_given
 from exabragg._experiment.scan import Scan
 from exabragg._job.base import Vector
-from exabragg._job.borrowing import BorrowingTable
+from exabragg._job.experiment_model import ExperimentModelTable
 
 
-class ScanTable(BorrowingTable):
+class ScanTable(ExperimentModelTable):
     axis: Vector | None = None
     start_deg: float | None = None
     width_deg: float | None = None

@@ -84,7 +84,7 @@ class Series(PlanImages):
         spot_threshold: float = 1,
     ) -> Self:
         """The shots of a job file: the images that `exabragg simulate` writes."""
-        from exabragg._job.loader import Job  # Slow to import.
+        from exabragg._job.loader import Job  # It is slow to import.
 
         job = Job(path)
         job.validate()

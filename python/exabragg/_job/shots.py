@@ -15,7 +15,7 @@ from exabragg._simulation.shot import Shot
 
 
 class Shots:
-    """Construction makes the cheap checks. `amplitudes` may be slow, so only `plan` calls it.
+    """A job's shots. They are checked at once, but only `plan` calls the slow `amplitudes`.
 
     Attributes:
         count: The number of shots.

@@ -41,7 +41,7 @@ class SpectrumTable(Table):
 
     @cached_property
     def spectra(self) -> list[Spectrum]:
-        """One, or each of a file's columns."""
+        """Gives the one spectrum, or one for each of a file's columns."""
         arguments = self.given(but=("file", "column", "shape"))
         if self.file is None:
             return [(Spectrum.sase if self.shape == "sase" else Spectrum.gaussian)(**arguments)]

@@ -20,7 +20,7 @@ class WhitelistTable(Table):
     margin_px: int | None = None
 
     def build(self, detector: Detector, shot: Callable[[], Shot]) -> Whitelist:
-        """`shot` may be slow, so it is called only to predict its spots."""
+        """Makes the whitelist. `shot` may be slow, so it is called only to predict spots."""
         names = ("reflections", "spots", "boxes", "mask")
         source = the_one_given("whitelist", **{name: getattr(self, name) for name in names})
         options = self.given(but=names)

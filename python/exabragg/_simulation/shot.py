@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 def listed(key: str, given: T | Sequence[T] | None, kind: type[T]) -> tuple[T, ...]:
-    """None, one or several of `kind`, as a tuple."""
+    """Makes a tuple of None, of one object of `kind`, or of several."""
     if given is None:
         return ()
     several = given if isinstance(given, Sequence) else [given]

@@ -17,9 +17,9 @@ from exabragg._experiment.noise import Noise
 from exabragg._experiment.scan import Scan
 from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._native._model import InputError
+from exabragg._simulation.plausibility import PlausibilityCheck
 from exabragg._simulation.sampling import Sampling
 from exabragg._simulation.shot import Shot, listed
-from exabragg._simulation.slips import Slips
 from exabragg._simulation.whitelist import Whitelist
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ class Simulator:
         pixels = None if policy is None else instance("policy", policy, Whitelist).pixels
         self._shape = detector.shape if pixels is None else pixels.shape
         self._sampling = Sampling(detector, amplitudes)
-        self._slips = Slips(amplitudes)
+        self._plausibility = PlausibilityCheck(amplitudes)
         self._native = _render.Simulator(
             detector._native, None if amplitudes is None else amplitudes._native, pixels, exact
         )
@@ -168,7 +168,7 @@ class Simulator:
 
     def _render(self, shot: Shot) -> Result:
         if not shot.sampling_settled:
-            self._slips.check(shot)
+            self._plausibility.check(shot)
         shot = self._sampling.settle(shot)
         values, seconds = self._native.render(shot.native(self._detector))
         return Result(values, self._shape, seconds)

@@ -65,7 +65,7 @@ def view(
 
 
 def _frame(forward: Floats) -> Floats:
-    """Rows right, down and forward, with laboratory +y up unless that is the way ahead."""
+    """Gives the picture's right, down and forward. Laboratory +y is up, unless it lies ahead."""
     right = unit(np.cross(forward, (0, 1, 0) if abs(forward[1]) < 0.99 else (0, 0, 1)))
     return np.array([right, np.cross(forward, right), forward])
 
@@ -94,11 +94,11 @@ class _Camera:
         return np.asarray(across / np.sinc(np.arccos(ahead.clip(-1 + 1e-12, 1)) / np.pi))
 
     def positions(self, points: Floats) -> Floats:
-        """Picture (x, y) of laboratory points; NaN where the camera cannot see them."""
+        """Gives the picture's (x, y) of laboratory points, or NaN for those out of sight."""
         return np.asarray((self._plane(points) - self.corner) * self.scale)
 
     def _rays(self, low: Integers, high: Integers) -> Floats:
-        """[y, x, xyz]: the directions of the picture pixels from `low` to `high`."""
+        """Gives the directions of the picture pixels from `low` to `high`, as [y, x, xyz]."""
         centres = np.meshgrid(*(np.arange(a, b) + 0.5 for a, b in zip(low, high, strict=True)))
         plane = np.stack(centres, axis=-1) / self.scale + self.corner
         if self.pinhole:
@@ -108,11 +108,11 @@ class _Camera:
         return np.where(angle < np.pi, across + np.cos(angle) * self.frame[2], 0)
 
     def cell_counts(self, layout: Layout) -> Integers:
-        """[panel, fast or slow]: how many cells of pixels the picture can show, losing none."""
+        """Counts the cells that the picture can show without loss, as [panel, fast or slow]."""
         strides = [np.linalg.norm(np.diff(self.grid, axis=axis), axis=-1) for axis in (2, 1)]
         spans = np.column_stack([each.min(axis=(1, 2)) for each in strides])
         counts = spans * (self.grid.shape[1] - 1) / _SMALLEST_CELL
-        # Cells of whole pixels, so that a flat noisy image shows no stripes.
+        # A cell is of whole pixels, so that a flat noisy image shows no stripes.
         pixels_per_cell = np.ceil(layout.sizes / np.maximum(counts, 1))
         return np.asarray(layout.sizes // pixels_per_cell, dtype=np.int64)
 
@@ -138,7 +138,7 @@ class _Camera:
 
 
 def _shrink_image(detector: Detector, image: NDArray[Any], cells: Integers) -> Iterator[Floats]:
-    """Each cell's largest value, which keeps a spot of one pixel; NaN where all is masked."""
+    """Takes each cell's largest value, to keep a spot of one pixel, or NaN if all is masked."""
     for panel, pixels in enumerate(detector._layout.split("values", image)):
         values = pixels.astype(np.float32)
         for _, left, right, top, bottom in detector.masked[detector.masked[:, 0] == panel]:
@@ -152,7 +152,7 @@ def _shrink_image(detector: Detector, image: NDArray[Any], cells: Integers) -> I
 def _shrink_list(
     layout: Layout, pixels: Integers, values: Floats, cells: Integers
 ) -> Iterator[Floats]:
-    """Like `_shrink_image`, with NaN where no pixel is listed."""
+    """Works like `_shrink_image`, and gives NaN where no pixel is listed."""
     panel, slow, fast = layout.address(pixels)
     small = Layout(layout.origins_mm, layout.steps_mm, cells)
     x, y = (np.column_stack([fast, slow]) * cells[panel] // layout.sizes[panel]).T
@@ -162,13 +162,15 @@ def _shrink_list(
 
 
 def _darkness(values: Floats) -> Floats:
-    """From 0 to 1, linear for weak values and logarithmic for strong ones."""
+    """Maps values to 0 to 1, linearly for weak ones and logarithmically for strong ones."""
     values = np.maximum(values, 0)
     if not values.any():
         return values
     quartile, median = np.percentile(values, [25, 50])
     top = values.max()
-    if quartile > median / 4:  # A background, which stays visible however strong the spots are.
+    if (
+        quartile > median / 4
+    ):  # There is a background, which stays visible however strong the spots are.
         floor = 0.8 * np.percentile(values, 1)
         knee = median - floor
         top = np.clip(top - floor, 4 * knee, 30 * knee)

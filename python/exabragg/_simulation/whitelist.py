@@ -13,7 +13,7 @@ from exabragg._experiment.beam import Beam
 from exabragg._experiment.crystal import Crystal
 from exabragg._experiment.detector import Detector
 from exabragg._experiment.scan import Scan
-from exabragg._formats.refl import Reflections
+from exabragg._formats.refl import ReflectionTable
 from exabragg._native._model import InputError
 from exabragg._simulation.prediction import predict
 from exabragg._simulation.shot import listed
@@ -94,7 +94,7 @@ class Whitelist:
             experiment: Takes only the rows with this `id`; all rows by default.
             margin_px: Widens each box on every side.
         """
-        table = Reflections("whitelist.reflections", path)
+        table = ReflectionTable("whitelist.reflections", path)
         rows = (
             slice(None) if experiment is None else table.rows_of("whitelist.experiment", experiment)
         )

@@ -13,7 +13,7 @@ from exabragg._experiment.detector import Detector
 from exabragg._simulation.shot import Shot
 from exabragg._simulation.simulator import Result
 from exabragg.exascale._illumination import Source
-from exabragg.exascale._library import Library, Table, without_amplitudes
+from exabragg.exascale._library import AmplitudeLibrary, AmplitudeTable, without_amplitudes
 from exabragg.exascale._panels import Pixels
 from exabragg.exascale._scatterers import Amorphous, Lattice
 from exabragg.exascale._settings import Vector
@@ -26,7 +26,7 @@ class Conditions(NamedTuple):
     """What calls must share to become the sources of one shot."""
 
     scatterer: Lattice | Amorphous
-    library: Library | None
+    library: AmplitudeLibrary | None
     detector: Detector
     pixels: Pixels | None
     oversample: int
@@ -41,9 +41,9 @@ class _Group:
         self.conditions = conditions
         self.shot_arguments = conditions.scatterer.shot_arguments()
         self.sources: list[Source] = []
-        """Their weights are fluences."""
-        self.tables: list[Table] = []
-        self.distinct_tables: set[Table] = set()
+        """The weights of these sources are fluences."""
+        self.tables: list[AmplitudeTable] = []
+        self.distinct_tables: set[AmplitudeTable] = set()
         self.scale = 1.0
 
     def render(self, scale: float = 1) -> Result:
@@ -87,7 +87,7 @@ class _Part:
 
 
 class Accumulator:
-    """Slots are the detector's pixels or, if `packed`, the places in each call's list of pixels.
+    """A sum whose slots are the detector's pixels or, if `packed`, places in a call's pixel list.
 
     It holds values only for the slots that were rendered.
     """
@@ -96,14 +96,14 @@ class Accumulator:
         self._packed = packed
         self._queue: dict[Conditions, _Group] = {}
         self._parts: dict[Pixels | int, _Part] = {}
-        """By their slots: a rising list, or as many from the first as the number says."""
+        """The parts are keyed by their slots, which are a rising list or a count from the first."""
 
     def add(
         self,
         conditions: Conditions,
         fluence: float,
         sources: Iterable[Source],
-        table: Table | None = None,
+        table: AmplitudeTable | None = None,
     ) -> None:
         group = self._queue.get(conditions)
         if group is None:

@@ -11,10 +11,10 @@ from exabragg.exascale._cctbx import doubles, module, records
 from exabragg.exascale._composition import Part
 from exabragg.exascale._crystalline import Crystalline
 from exabragg.exascale._illumination import Illumination
-from exabragg.exascale._library import Library, Table
+from exabragg.exascale._library import AmplitudeLibrary, AmplitudeTable
 from exabragg.exascale._settings import Setting, real
 
-_NO_REFLECTIONS = Table(np.zeros((1, 3), np.int32), np.zeros(1))
+_NO_REFLECTIONS = AmplitudeTable(np.zeros((1, 3), np.int32), np.zeros(1))
 
 
 class Amplitudes(Part):
@@ -28,10 +28,10 @@ class Amplitudes(Part):
 
     def __init__(self, illumination: Illumination, crystalline: Crystalline) -> None:
         self._beam, self._crystal = illumination, crystalline
-        self.library = Library()
+        self.library = AmplitudeLibrary()
 
     def free_device_memory(self) -> None:
-        self.library, self._completed_for = Library(), None
+        self.library, self._completed_for = AmplitudeLibrary(), None
 
     @property
     def Fhkl_tuple(self) -> tuple[Any, Any]:
@@ -42,7 +42,7 @@ class Amplitudes(Part):
     def Fhkl_tuple(self, value: tuple[Any, Any]) -> None:
         if len(value) != 2:
             raise InputError(f"Fhkl_tuple has {len(value)} items: give (indices, amplitudes)")
-        self._table = Table.of(*value, like=self._table)
+        self._table = AmplitudeTable.of(*value, like=self._table)
 
     @property
     def Fhkl(self) -> Any:
@@ -61,7 +61,7 @@ class Amplitudes(Part):
         self.Fhkl_tuple = expanded.indices(), expanded.data()
         self._crystal.unit_cell_Adeg = expanded.unit_cell()
 
-    def completed_table(self, detector: Detector) -> Table:
+    def completed_table(self, detector: Detector) -> AmplitudeTable:
         if self._table is _NO_REFLECTIONS and not (self.default_F or self.F000):
             raise InputError("nanoBragg has no amplitudes: set Fhkl, Fhkl_tuple or default_F")
         highest = self._highest_indices(detector) if self.default_F else []
@@ -71,7 +71,7 @@ class Amplitudes(Part):
         return self.library.tables[0]
 
     def _highest_indices(self, detector: Detector) -> list[int]:
-        """Those that can reach the panel, in any orientation."""
+        """Gives the highest Miller indices that can reach the panel, in any orientation."""
         wavelengths, _, directions = zip(*self._beam.sources(), strict=True)
         cosine = (unit(detector._layout.grid_mm()) @ np.transpose(directions)).min()
         # Beyond 90° the widest angle need not be at a corner. 5 % is for a sensor's depth.

@@ -20,7 +20,7 @@ Target = _detectors.gpu_detector
 
 
 class cuda_api(Settings):
-    """Each call is queued with the nanoBragg's settings as they stand, and rendered on reading."""
+    """Queues each call with the nanoBragg's settings as they stand, and renders it on reading."""
 
     _halos: Halos | None = None
 
@@ -58,7 +58,7 @@ class cuda_api(Settings):
         *,
         pixel_active_list_ints: Any = None,
     ) -> None:
-        """The same for some pixels: give a flag for each pixel, or flat indices."""
+        """Adds the spots to some pixels only. Give a flag for each pixel, or flat indices."""
         choices = {
             "pixel_active_mask_bools": pixel_active_mask_bools,
             "pixel_active_list_ints": pixel_active_list_ints,
@@ -74,7 +74,7 @@ class cuda_api(Settings):
         pixel_active_list_ints: Any,
         weights: Any,
     ) -> None:
-        """Each source has its own channel, or -1 to leave it out, and a further weight."""
+        """Adds spots. Each source has a channel, or -1 to leave it out, and a further weight."""
         settings = self._settings
         sources = settings._illumination.sources()
         channels = integers("ichannels, one for each source", _array(ichannels), len(sources))
@@ -91,7 +91,7 @@ class cuda_api(Settings):
             gpu_detector._image.add(conditions, fluence, [source], table)
 
     def add_background(self, detector: Target, override_source: int = -1) -> None:
-        """With `override_source`, that one source stands for all."""
+        """Adds the background. With `override_source`, that one source stands for all."""
         settings = self._settings
         panels, pixels = (
             detector._with_sensor(settings._placement.sensor),
@@ -133,13 +133,13 @@ class cuda_api(Settings):
 
 
 class exascale_api(cuda_api):
-    """As in simtbx, only the Kokkos form has diffuse halos."""
+    """The Kokkos form of the interface. As in simtbx, only this one has diffuse halos."""
 
     _diffuse = diffuse_api()
 
     @property
     def diffuse(self) -> diffuse_api:
-        """A copy: change it, then assign it."""
+        """A copy of the halos' settings. Change it, and then assign it back."""
         return copy.copy(self._diffuse)
 
     @diffuse.setter
@@ -150,7 +150,7 @@ class exascale_api(cuda_api):
 
 
 class exascale_api_small_whitelist(exascale_api):
-    """For a `gpu_detector_small_whitelist`."""
+    """The interface for a `gpu_detector_small_whitelist`."""
 
 
 def _array(given: Iterable[float]) -> Any:

@@ -31,8 +31,8 @@ def flex() -> Any:
 
 
 def as_numpy(given: Any) -> NDArray[Any]:
-    """From a flex array, a scitbx matrix or anything that NumPy takes. It may be `given` itself."""
-    if hasattr(given, "as_vec3_double"):  # Miller indices.
+    """Converts a flex array, a scitbx matrix or any array. The result may be `given` itself."""
+    if hasattr(given, "as_vec3_double"):  # These are Miller indices.
         given = given.as_vec3_double()
     if hasattr(given, "elems"):
         return np.asarray(given.elems)
@@ -47,7 +47,7 @@ def doubles(values: Floats) -> Any:
 
 
 def records(kind: str, rows: NDArray[Any]) -> Any:
-    """Like `doubles`, for a flex array of tuples, such as "mat3_double"."""
+    """Works like `doubles`, for a flex array of tuples such as "mat3_double"."""
     if installed("cctbx"):
         return getattr(flex(), kind)([tuple(row) for row in rows.reshape(len(rows), -1).tolist()])
     return rows.copy()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from exabragg._native._model import InputError
-from exabragg.exascale._library import Library, Table
+from exabragg.exascale._library import AmplitudeLibrary, AmplitudeTable
 from exabragg.exascale._settings import Settings, whole
 
 
@@ -37,7 +37,7 @@ class gpu_energy_channels(OnDevice):
 
     def __init__(self, deviceId: int = -1) -> None:
         super().__init__(deviceId)
-        self._library = Library()
+        self._library = AmplitudeLibrary()
 
     def get_nchannels(self) -> int:
         return len(self._library.tables)
@@ -47,13 +47,15 @@ class gpu_energy_channels(OnDevice):
     ) -> None:
         """Adds the next channel, whatever `dummy_int` is."""
         tables = self._library.tables
-        tables.append(Table.of(indices, amplitudes, tables[-1] if tables else None))
+        tables.append(AmplitudeTable.of(indices, amplitudes, tables[-1] if tables else None))
 
     def structure_factors_replace_GPU_direct(
         self, ichannel: int, indices: Any, amplitudes: Any
     ) -> None:
-        """Calls that were made before keep the old amplitudes."""
-        self._library.tables[ichannel] = Table.of(indices, amplitudes, self._table(ichannel))
+        """Replaces a channel's amplitudes. Calls that were made before keep the old ones."""
+        self._library.tables[ichannel] = AmplitudeTable.of(
+            indices, amplitudes, self._table(ichannel)
+        )
 
     def print_Fhkl(self, channel: int, first_element: int, last_element: int) -> None:
         """Prints part of the box of all indices, in which l runs fastest."""
@@ -64,7 +66,7 @@ class gpu_energy_channels(OnDevice):
         for element in range(first_element, last_element):
             print(f"Fhkl[{element}] = {listed.get(element, 0):f}")
 
-    def _table(self, channel: int) -> Table:
+    def _table(self, channel: int) -> AmplitudeTable:
         tables = self._library.tables
         if not 0 <= channel < len(tables):
             raise InputError(

@@ -82,7 +82,7 @@ class Crystalline(Part):
 
     @property
     def edges_A(self) -> Floats:
-        """Rows a, b, c; zero until there is a cell."""
+        """The cell's rows a, b, c, which are zero until there is a cell."""
         return np.reshape(self.cell_A or (0.0,) * 9, (3, 3))
 
     @property
@@ -174,7 +174,7 @@ class Crystalline(Part):
 
     @property
     def oversample(self) -> int:
-        """Unless it is set above 0, it is picked when the crystal's size or the distance is set."""
+        """Sub-pixels along an axis. Unless above 0, setting a size or the distance picks it."""
         return self._oversample
 
     @oversample.setter
@@ -184,7 +184,7 @@ class Crystalline(Part):
         self.pick_oversample()
 
     def pick_oversample(self) -> None:
-        """Three samples across the narrowest fringe."""
+        """Picks an oversample that puts three samples across the narrowest fringe."""
         if not self._oversample_given:
             size_mm = max(*self.xtal_size_mm, 1e-30)
             fringe_mm = self._beam.wavelength_A * 1e-7 / size_mm * self._panel.distance_mm
@@ -202,7 +202,7 @@ class Crystalline(Part):
         self._domains = max(whole("mosaic_domains", value, 0, MOST_ORIENTATIONS), 1)
 
     def set_mosaic_blocks(self, blocks: Any) -> None:
-        """One rotation matrix for each domain, whatever `mosaic_spread_deg` is."""
+        """Sets one rotation matrix for each domain, whatever `mosaic_spread_deg` is."""
         rows = numbers("set_mosaic_blocks", [as_numpy(each).ravel() for each in blocks], -1, 9)
         if not len(rows):
             raise InputError("set_mosaic_blocks got no matrix: give one or more")

@@ -13,7 +13,14 @@ from exabragg.exascale._accumulator import Accumulator
 from exabragg.exascale._cctbx import as_numpy, doubles
 from exabragg.exascale._channels import OnDevice
 from exabragg.exascale._nanobragg import nanoBragg as NanoBragg
-from exabragg.exascale._panels import Face, Pixels, Sensor, detector_of, panels_of, region_pixels
+from exabragg.exascale._panels import (
+    Face,
+    Pixels,
+    Sensor,
+    detector_of,
+    panels_of,
+    region_pixels,
+)
 from exabragg.exascale._rays import Ray
 from exabragg.exascale._settings import real, whole
 
@@ -108,7 +115,7 @@ class gpu_detector(OnDevice):
         return None
 
     def _listed_pixels(self, given: Any) -> Pixels | None:
-        """From a flag for each pixel, or from flat indices."""
+        """Lists the pixels that are given by a flag for each pixel, or by flat indices."""
         array = as_numpy(given).reshape(-1)
         if array.dtype == bool and len(array) != self._pixel_count:
             raise InputError(
@@ -134,7 +141,7 @@ class gpu_detector(OnDevice):
         return pixels
 
     def _pixels_for(self, listed: Integers) -> Pixels | None:
-        """A pixel that is listed twice is added to once."""
+        """Gives the pixels to add to. One that is listed twice is added to once."""
         if not (listed[1:] > listed[:-1]).all():
             listed = np.unique(listed)
         return None if len(listed) == self._pixel_count else Pixels.of(listed)
@@ -158,7 +165,7 @@ class gpu_detector_small_whitelist(gpu_detector):
         )
 
     def _background_pixels(self) -> Pixels | None:
-        """Those of the last call that listed any."""
+        """Gives the pixels of the last call that listed any."""
         return self._last_list[1] if self._last_list else self._every_pixel(None)
 
     def _pixels_for(self, listed: Integers) -> Pixels:

@@ -45,7 +45,7 @@ def _principal_axes(name: str, value: object) -> Vector:
 
 
 class diffuse_api(Settings):
-    """Assign it to an `exascale_api`'s `diffuse`.
+    """The settings of the halos. Assign it to an `exascale_api`'s `diffuse`.
 
     Attributes:
         anisoG: The correlation lengths, in Å.

@@ -24,7 +24,7 @@ def _uniform(seed: int, count: int) -> tuple[Floats, int]:
 
 
 def seeded_rotations(seed: int, count: int, largest_rad: float) -> tuple[Floats, int]:
-    """`count` matrices, and the seed that simtbx is left with."""
+    """Gives `count` matrices, and the seed that simtbx is left with."""
     numbers, state = _uniform(seed, 3 * count)
     azimuth, height, t = 2 * numbers.reshape(-1, 3).T - 1
     radius = np.sqrt(1 - height**2)

@@ -10,7 +10,7 @@ from exabragg.exascale._composition import Part
 from exabragg.exascale._crystalline import Crystalline
 from exabragg.exascale._illumination import Illumination
 from exabragg.exascale._image import Image
-from exabragg.exascale._library import Library
+from exabragg.exascale._library import AmplitudeLibrary
 from exabragg.exascale._panels import Pixels, detector_of, region_pixels
 from exabragg.exascale._placement import Placement
 from exabragg.exascale._scatterers import Amorphous, Lattice
@@ -35,7 +35,7 @@ class Exposure(Part):
     def conditions(
         self,
         scatterer: Lattice | Amorphous,
-        library: Library | None,
+        library: AmplitudeLibrary | None,
         detector: Detector,
         pixels: Pixels | None,
     ) -> Conditions:

@@ -49,7 +49,7 @@ class Files(Part):
     cbf_int = Setting(False, flag)
 
     def get_intfile_scale(self, intfile_scale: float = 0) -> float:
-        """`intfile_scale` if it is above 0; otherwise what takes the brightest pixel to 55000."""
+        """Gives `intfile_scale` if above 0, or else what takes the brightest pixel to 55000."""
         if (scale := signed("intfile_scale", intfile_scale)) > 0:
             return scale
         brightest = float(self._image.values().max())
@@ -61,7 +61,7 @@ class Files(Part):
     def to_smv_format(
         self, fileout: PathLike, intfile_scale: float = 0, debug_x: int = -1, debug_y: int = -1
     ) -> None:
-        """Values are scaled, rounded down and held within 0 to 65534."""
+        """Writes an SMV file. Values are scaled, rounded down and held within 0 to 65534."""
         self.to_smv_format_py(fileout, intfile_scale, debug_x, debug_y)
 
     def to_smv_format_py(
@@ -75,7 +75,7 @@ class Files(Part):
         verbose: bool = False,
         gz: bool = False,
     ) -> None:
-        """`rotmat` and `extra` add to the header, and `gz` adds .gz to the name."""
+        """Writes an SMV file. `rotmat` and `extra` add to its header, and `gz` .gz to its name."""
         one_of((-1, -1))("debug_x, debug_y", (debug_x, debug_y))
         edges_A = self._crystal.edges_A.ravel().tolist()
         cell = f"DIRECT_SPACE_ABC={','.join(map(repr, edges_A))};\n"
@@ -96,7 +96,7 @@ class Files(Part):
         intfile_scale: float = 1.0,
         cbf_int: bool = False,
     ) -> None:
-        """A miniCBF of int32. Values are scaled and rounded; with `cbf_int`, towards 0."""
+        """Writes a miniCBF of int32. Values are scaled and rounded, with `cbf_int` towards 0."""
         values = self._scaled(intfile_scale)
         if 0 < (brightest := values.max()) < 1 or brightest > MOST_CBF_COUNTS:
             warn(
@@ -116,7 +116,7 @@ class Files(Part):
     def to_nexus_nxmx(
         self, nxmx_filename: PathLike, toggle_conventions: bool = False, intfile_scale: float = 1.0
     ) -> None:
-        """Needs dxtbx."""
+        """Writes an NXmx file, which needs dxtbx."""
         from exabragg.exascale import _dxtbx
 
         images = _dxtbx.imageset(self._scaled(intfile_scale), self.detector, self.beam)

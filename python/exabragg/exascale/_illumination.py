@@ -43,12 +43,12 @@ class Illumination(Part):
     _wavelength_A = 1.0
     _exposure_s = 1.0
     _beamsize_mm = 0.1
-    _fluence = 1.25932015286227e29  # 1/r_e², so that the photons in a steradian are F².
+    _fluence = 1.25932015286227e29  # It is 1/r_e², so that the photons in a steradian are F².
     lit_mm: Vector = (0.1, 0.1)
     """The amorphous sample's width and height. A beam narrows them, and never widens them."""
     _dispersion = _across = _up = Steps()
     _listed: tuple[Source, ...] = ()
-    """From `xray_beams`."""
+    """These are the sources that `xray_beams` was set to."""
 
     def take_beam(self, ray: Ray) -> None:
         self.forward = ray.unit_s0
@@ -161,7 +161,7 @@ class Illumination(Part):
         wrong = ~((metres >= 1e-13) & (metres <= 1e-7))
         if wrong.any():
             raise InputError(f"xray_beams has the wavelength {metres[wrong][0]:g}: give metres")
-        if not fluxes.any():  # dxtbx's default, which says nothing of the spectrum.
+        if not fluxes.any():  # This is dxtbx's default, which says nothing of the spectrum.
             fluxes = np.full(len(rays), 1 / len(rays))
         forward = direction("the mean of xray_beams", forwards.sum(axis=0))
         wavelengths, weights = (metres * 1e10).tolist(), (fluxes / fluxes.mean()).tolist()

@@ -51,7 +51,7 @@ class Image(Part):
         self.queue.scale(0)
 
     def fit_to_panel(self) -> None:
-        """A panel of another size starts a new image."""
+        """Starts a new image if the panel now has another size."""
         if self._queued_shape != self.shape:
             self._raw, self._queued_shape = None, self.shape
             self.queue.scale(0)
@@ -65,7 +65,7 @@ class Image(Part):
         return as_numpy(self.raw_pixels).reshape(self.shape)
 
     def overwrite(self, values: Floats) -> None:
-        """In place, for a script that holds the array."""
+        """Replaces the image in place, since a script may hold the array."""
         self.fit_to_panel()
         if self._raw is None:
             self.raw_pixels = values

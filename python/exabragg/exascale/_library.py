@@ -11,7 +11,7 @@ from exabragg._base.symmetry import Indices, Symmetry
 from exabragg._base.values import Floats, numbers
 from exabragg._experiment.detector import Detector
 from exabragg._experiment.structure_factors import StructureFactors
-from exabragg._formats.reflection_lists import Reflections, side_by_side
+from exabragg._formats.reflection_lists import AmplitudeList, side_by_side
 from exabragg._native._model import require_memory
 from exabragg._simulation.simulator import Simulator
 from exabragg._simulation.whitelist import Whitelist
@@ -22,34 +22,36 @@ _KEPT_SIMULATORS = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class AmplitudeTable:
     """One channel's amplitudes. The origin is its last reflection."""
 
     indices: Indices
     amplitudes: Floats
 
     @classmethod
-    def of(cls, indices: Any, amplitudes: Any, like: "Table | None" = None) -> Self:
-        """As in simtbx, F(000) is 0 whatever is listed. Indices equal to `like`'s are shared."""
+    def of(cls, indices: Any, amplitudes: Any, like: "AmplitudeTable | None" = None) -> Self:
+        """Makes a table in which F(000) is 0, as in simtbx. It shares indices equal to `like`'s."""
         given = as_numpy(indices)
         values = numbers("amplitudes", as_numpy(amplitudes), len(given))
-        listed = Reflections.checked("Fhkl", given, values, Symmetry())
+        listed = AmplitudeList.checked("Fhkl", given, values, Symmetry())
         kept = listed.indices.any(axis=1)
         ours = np.vstack([listed.indices[kept], np.zeros(3, np.int32)])
         shared = like.indices if like and np.array_equal(like.indices, ours) else ours
         return cls(shared, np.append(listed.amplitudes[kept], 0))
 
-    def completed(self, F000: float, default_F: float, highest: Sequence[int]) -> "Table":
-        """With `default_F` for every reflection up to the `highest` indices that is not listed."""
+    def completed(self, F000: float, default_F: float, highest: Sequence[int]) -> "AmplitudeTable":
+        """Adds `default_F` for every reflection up to the `highest` indices that is not listed."""
         indices, amplitudes = self.indices, np.append(self.amplitudes[:-1], F000)
         if default_F == 0:
-            return Table(indices, amplitudes)
+            return AmplitudeTable(indices, amplitudes)
         shape = 2 * np.array(highest) + 1
         require_memory("default_F", 100 * shape.prod(dtype=float))
         missing = np.ones(shape, dtype=bool)
         missing[tuple((indices[(np.abs(indices) <= highest).all(axis=1)] + highest).T)] = False
         added = (np.argwhere(missing) - highest).astype(np.int32)
-        return Table(np.vstack([added, indices]), np.append([default_F] * len(added), amplitudes))
+        return AmplitudeTable(
+            np.vstack([added, indices]), np.append([default_F] * len(added), amplitudes)
+        )
 
 
 def _simulators(
@@ -66,16 +68,16 @@ def _simulators(
 without_amplitudes = _simulators(None)
 
 
-class Library:
-    """The current tables go to the device together, and stay there from one image to the next."""
+class AmplitudeLibrary:
+    """Keeps the current tables on the device together, from one image to the next."""
 
     def __init__(self) -> None:
-        self.tables: list[Table] = []
-        self._columns: dict[Table, int] = {}
+        self.tables: list[AmplitudeTable] = []
+        self._columns: dict[AmplitudeTable, int] = {}
         self._simulators = without_amplitudes
 
     def simulator(
-        self, detector: Detector, pixels: Pixels | None, wanted: Sequence[Table]
+        self, detector: Detector, pixels: Pixels | None, wanted: Sequence[AmplitudeTable]
     ) -> tuple[Simulator, list[int]]:
         """A simulator that has the `wanted` tables, and their numbers in it."""
         if not self._columns.keys() >= set(wanted):
@@ -83,7 +85,10 @@ class Library:
             # Queued calls may still want a table that has since been replaced.
             tables = list(dict.fromkeys([*self.tables, *wanted]))
             both = side_by_side(
-                [Reflections("Fhkl", t.indices, t.amplitudes[:, None], Symmetry()) for t in tables]
+                [
+                    AmplitudeList("Fhkl", t.indices, t.amplitudes[:, None], Symmetry())
+                    for t in tables
+                ]
             )
             self._simulators = _simulators(StructureFactors(both.indices, both.amplitudes))
             self._columns = {table: column for column, table in enumerate(tables)}

@@ -24,7 +24,7 @@ class Face(NamedTuple):
 
     @classmethod
     def of(cls, panel: Any) -> Self:
-        """From a dxtbx or exabragg Panel."""
+        """Takes the geometry of a dxtbx or exabragg Panel."""
         if isinstance(panel, Panel):
             given = [getattr(panel, name).tolist() for name in cls._fields]
         elif hasattr(panel, "get_origin"):
@@ -36,7 +36,7 @@ class Face(NamedTuple):
 
     @property
     def normal(self) -> Vector:
-        """It points away from the sample."""
+        """The unit normal that points away from the sample."""
         either = np.cross(self.fast_axis, self.slow_axis)
         return direction("the panel's normal", either * np.sign(either @ self.origin_mm))
 
@@ -60,7 +60,7 @@ def panels_of(detector: Any) -> list[Any]:
 
 @lru_cache(maxsize=16)
 def detector_of(faces: tuple[Face, ...], sensor: Sensor) -> Detector:
-    """The same object for the same geometry, so that its simulators are found again."""
+    """Makes a detector. Equal geometries get one object, so that its simulators are found again."""
     _, layers, step_mm = sensor.layers_mm
     if step_mm == 0:
         return Detector([Panel(**face._asdict()) for face in faces])
@@ -87,7 +87,7 @@ class Pixels:
 
 @lru_cache(maxsize=4)
 def region_pixels(shape: tuple[int, ...], region: tuple[int, ...] | None) -> Pixels | None:
-    """Those from a first to a last fast and slow index, on each panel; None stands for all."""
+    """Lists each panel's pixels from a first to a last fast and slow index, or None for all."""
     if region is None:
         return None
     left, right, top, bottom = region

@@ -136,7 +136,7 @@ class Placement(Part):
 
     @property
     def beam_center_mm(self) -> Vector:
-        """In the terms of `beamcenter_convention`."""
+        """The beam centre, in the terms of `beamcenter_convention`."""
         by_convention = {
             convention.MOSFLM: self.mosflm_beam_center_mm,
             convention.DENZO: self.denzo_beam_center_mm,
@@ -187,7 +187,7 @@ class Placement(Part):
 
     @property
     def close_distance_mm(self) -> float:
-        """From the sample to the panel's plane."""
+        """The distance from the sample to the panel's plane."""
         return float(np.dot(self.face.normal, self.face.origin_mm))
 
     @close_distance_mm.setter
@@ -196,7 +196,7 @@ class Placement(Part):
 
     @property
     def distance_mm(self) -> float:
-        """Along the beam. As in simtbx, setting it sets `close_distance_mm`."""
+        """The distance along the beam. As in simtbx, setting it sets `close_distance_mm`."""
         return self.close_distance_mm / float(np.dot(self.face.normal, self._beam.forward))
 
     @distance_mm.setter
@@ -235,7 +235,7 @@ class Placement(Part):
 
     @property
     def region_of_interest(self) -> tuple[tuple[int, ...], ...]:
-        """((first fast, last fast), (first slow, last slow))"""
+        """The pixels to render, as ((first fast, last fast), (first slow, last slow))."""
         region = self.region or (0, self.face.size[0], 0, self.face.size[1])
         return region[:2], region[2:]
 

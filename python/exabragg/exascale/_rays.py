@@ -16,10 +16,10 @@ class Ray(NamedTuple):
 
     unit_s0: Vector
     wavelength: float
-    """In Å, but in metres within `xray_beams`."""
+    """It is in Å, but in metres within `xray_beams`."""
     flux: float
     polarization_fraction: float
-    """Which simtbx takes as the Kahn factor."""
+    """simtbx takes this as the Kahn factor."""
     polarization_normal: Vector
     divergence_rad: float = 0
 

@@ -41,7 +41,7 @@ class Response(Part):
         self._image.overwrite(values)
 
     def counts(self, photons: Floats, faces: tuple[Face, ...]) -> Floats:
-        """From [panel, slow, fast]. As in simtbx, `seed` moves on, so each call has other noise."""
+        """Counts photons of [panel, slow, fast]. As in simtbx, `seed` moves on with each call."""
         # simtbx's counts may be negative or fractional. Ours are whole and from 0 up, so they are
         # taken in a finer unit and above a pedestal.
         pedestal = 10 * self.readout_noise_adu

@@ -53,7 +53,7 @@ class Rotation(NamedTuple):
 
 class Lattice(NamedTuple):
     cell_A: Vector
-    """a, b and c, one after another."""
+    """This holds a, b and c, one after another."""
     cells: Vector
     shape: str
     mosaic: Mosaic

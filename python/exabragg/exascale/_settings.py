@@ -24,7 +24,7 @@ pivot = IntEnum("pivot", ["Sample", "Beam"], start=0)
 
 
 def real(name: str, value: Any, low: float = 0, high: float = LARGEST) -> float:
-    """Like `number_within`, but quick enough for a script's loop over channels."""
+    """Works like `number_within`, but is quick enough for a script's loop over channels."""
     try:
         if low <= value <= high:
             return float(value)
@@ -133,7 +133,7 @@ class Steps(NamedTuple):
 
     @classmethod
     def end_to_end(cls, width: float, number: int = 2) -> Self:
-        """With samples at both ends, so at least two unless there is no width."""
+        """Puts samples at both ends, so that there are at least two unless there is no width."""
         number = max(number, 2)
         return cls(width, number, width / (number - 1)) if width > 0 else cls()
 

@@ -16,7 +16,7 @@ from exabragg.exascale._settings import Vector, only, positive, real, vector
 
 
 class Slab(Part):
-    """As in simtbx, setting any of these counts the molecules, and setting the beam does not."""
+    """An amorphous sample. As in simtbx, its own settings count its molecules, not the beam's."""
 
     default_Fbg = only(0)
 
@@ -53,7 +53,7 @@ class Slab(Part):
 
     @property
     def amorphous_sample_size_mm(self) -> Vector:
-        """Along the beam, and twice across it."""
+        """The sample's size along the beam, and its two sizes across it."""
         return self._thick_mm, *self._beam.lit_mm
 
     @amorphous_sample_size_mm.setter

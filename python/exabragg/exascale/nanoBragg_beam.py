@@ -35,7 +35,7 @@ def _spectrum(name: str, given: Iterable[Any]) -> list[Vector]:
 
 
 class NBbeam(Settings):
-    """Each flux is divided by the number of beams, which nanoBragg's weights then make up for.
+    """A list of beams. Fluxes are divided by their number, which nanoBragg's weights make up for.
 
     Attributes:
         spectrum: Pairs of a wavelength in Å and a flux.

@@ -36,7 +36,7 @@ _CRYSTAL_SIZE_MM = 0.01
 
 
 def get_xray_beams(spectrum: Iterable[Any], beam: Any) -> Any:
-    """For `nanoBragg.xray_beams`: pairs of Å and flux, along `beam` and with its polarization."""
+    """Makes `xray_beams` from pairs of Å and flux, along `beam` and with its polarization."""
     ray, beams = Ray.of(beam), NBbeam()
     beams.spectrum, beams.unit_s0 = spectrum, ray.unit_s0
     beams.polarization_fraction = ray.polarization_fraction
@@ -120,7 +120,7 @@ def flexBeam_sim_colors(
     mosaicity_random_seeds: tuple[int, int] | None = None,
     nopolar: bool = False,
 ) -> list[list[Any]]:
-    """[panel number, NumPy image] for each of `pids`, from dxtbx's models and a Miller array.
+    """Renders dxtbx's models and a Miller array, as [panel number, image] for each of `pids`.
 
     `energies` are in eV. `cuda`, `omp` and `recenter` make no difference.
     """
@@ -177,7 +177,7 @@ def _add_spots(simulation: nanoBragg, regions: Any) -> None:
 
 
 def _add_backgrounds(simulation: nanoBragg, given: Any, water_mm: float, air_mm: float) -> None:
-    """A `given` image takes the water's place. As in simtbx, air has water's molecular weight."""
+    """Adds water or else the `given` image, and air. As in simtbx, air has water's molar mass."""
     if given is not None:
         image = simulation._image
         image.raw_pixels = image.values() + as_numpy(given).reshape(image.shape)

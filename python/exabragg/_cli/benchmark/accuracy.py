@@ -14,13 +14,13 @@ from exabragg._simulation.simulator import Simulator
 from exabragg._simulation.whitelist import Whitelist
 
 _TERMS = 10_000_000
-"""Those of a sample: the exact mode takes about half a second for them on one CPU thread."""
+"""A sample has this many terms, which take the exact mode about half a second on one thread."""
 _CANDIDATES = 1_000_000
 
 
 @dataclass(frozen=True)
 class Error:
-    """In L2. The bound is 1e-5 of the exact image, plus 1e-7 of the image with L = N."""
+    """An error in L2. Its bound is 1e-5 of the exact image, plus 1e-7 of the image with L = N."""
 
     relative: float
     share_of_bound: float
@@ -34,7 +34,7 @@ def error_of(
     detector: Detector,
     amplitudes: StructureFactors,
 ) -> Error:
-    """`values` are those that were rendered for `shot` under `policy`."""
+    """Estimates the error of `values`, which were rendered for `shot` under `policy`."""
     flat = np.ravel(values)
     places, weights = _sample(flat, _TERMS // _terms_in_pixel(shot, detector))
     sample = Whitelist(places if policy is None else policy.pixels[places])
@@ -73,7 +73,7 @@ def _sample(values: Floats, size: int) -> tuple[Integers, Floats]:
 
 
 def _at_peak_everywhere(crystal: Crystal) -> Crystal:
-    """L = N: a domain far smaller than the cell has a flat L, which the scale raises to N."""
+    """Makes L = N everywhere: a domain far below a cell has a flat L, which the scale raises."""
     tiny = crystal.replace(
         domain_size_A=1, shape="gauss", diffuse=None, illuminated_volume_um3=None
     )

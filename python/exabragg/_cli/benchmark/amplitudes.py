@@ -4,7 +4,7 @@ import numpy as np
 
 from exabragg._base.symmetry import Symmetry
 from exabragg._base.unit_cell import standard_vectors
-from exabragg._experiment.amplitudes.dispersion import Group
+from exabragg._experiment.amplitudes.dispersion import SiteGroup
 from exabragg._experiment.structure_factors import StructureFactors, _state
 
 D_MIN_A = 1.7
@@ -44,8 +44,8 @@ def made_up(unit_cell: tuple[float, ...], *, centred: bool) -> StructureFactors:
     return StructureFactors._from_state(state)
 
 
-def _edge(energy_eV: float) -> Group:
+def _edge(energy_eV: float) -> SiteGroup:
     """f' and f" of a broadened absorption edge, about as strong as iron's."""
     energies = np.arange(7000.0, 7251.0)
     values = 1.1 * np.log((energies - energy_eV - 2j) / 7000) + 4j
-    return Group(f"an edge at {energy_eV} eV", energies, values.astype(np.complex128))
+    return SiteGroup(f"an edge at {energy_eV} eV", energies, values.astype(np.complex128))

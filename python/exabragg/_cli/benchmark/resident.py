@@ -25,7 +25,7 @@ _LS49 = Workload("", panels_across=16, pixels_across_panel=254)
 _BOXES, _BOX_SIDE = 76, 10
 _BACKGROUND_PHOTONS = 10
 _SCALE = 0.01
-"""It leaves some thousands of photons in a spot."""
+"""This scale leaves some thousands of photons in a spot."""
 
 
 @dataclass
@@ -51,7 +51,7 @@ class Resident:
 
     @cached_property
     def observations(self) -> list[Observation]:
-        """With counting noise, on a flat background."""
+        """Simulates the observations, with counting noise on a flat background."""
         blank = []
         for number in range(self.lattices):
             shot = _LS49.shot(number, self.amplitudes.unit_cell)

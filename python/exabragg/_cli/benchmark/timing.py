@@ -93,7 +93,7 @@ def _copy_seconds(result: Result) -> float:
 
 
 def brightest_pixels(simulator: Simulator, shot: Shot, count: int) -> Whitelist:
-    """Those of the Bragg spots alone, in rising order.
+    """Lists the brightest pixels of the Bragg spots alone, in rising order.
 
     Where too few are lit, spots twice as wide rank the tails that lie below the cutoff.
     """

@@ -68,7 +68,7 @@ class Claim:
 
 @contextmanager
 def claiming(output: Path, frames: range = range(1), job: str | None = None) -> Iterator[Claim]:
-    """Raises TakenError if a live run has any of `frames`, or makes another job.
+    """Claims `frames`. It raises TakenError if a live run has any of them, or makes another job.
 
     Args:
         job: A digest of all that the frames of a series depend on.
@@ -115,7 +115,7 @@ def _announced(output: Path, run: _Run) -> Iterator[Path]:
 
 
 def _live_rivals(output: Path, mine: Path, run: _Run) -> Iterator[tuple[Path, _Run]]:
-    """Also removes the files of the dead ones."""
+    """Finds the other runs that are alive, and removes the files of the dead ones."""
     for path in output.parent.glob(f".{glob.escape(output.stem)}.{'[0-9a-f]' * 12}.run"):
         try:
             other = _Run(**json.loads(path.read_bytes()))

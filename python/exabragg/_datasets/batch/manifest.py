@@ -21,7 +21,7 @@ def manifest_path(request: Request) -> Path:
 
 
 def owner(request: Request) -> Path | None:
-    """The output whose series is in the request's folder: set.h5 and set.cbf would share one."""
+    """Finds the output that owns the request's folder, which set.h5 and set.cbf would share."""
     try:
         return request.path.with_suffix(json.loads(manifest_path(request).read_bytes())["ending"])
     except (OSError, ValueError, KeyError, TypeError):

@@ -12,19 +12,19 @@ import numpy as np
 from exabragg._datasets.batch.claim import Claim
 from exabragg._datasets.output.writer import Encoded, SeriesWriter
 from exabragg._datasets.truth.records import Records
+from exabragg._simulation.plausibility import DarkImages
 from exabragg._simulation.shot import Shot
 from exabragg._simulation.simulator import Result, Simulator
-from exabragg._simulation.slips import DarkImages
 
 _AHEAD_BYTES = 1.5e9
-# Fewer than the results that a simulator keeps for reuse, so that a shot allocates none.
+# This is fewer than the results that a simulator keeps for reuse, so a shot allocates none.
 _MOST_AHEAD = 14
 _POLL_SECONDS = 0.1
 _PATIENCE_SECONDS = 1
 
 
 @dataclass(frozen=True)
-class Frame(Generic[Encoded]):
+class EncodedFrame(Generic[Encoded]):
     number: int
     shot: Shot
     encoded: Encoded
@@ -38,7 +38,7 @@ def frames_ahead(frame_bytes: int, cores: int) -> int:
 
 
 class Pipeline(Generic[Encoded]):
-    """One thread renders, in order; others copy each result to the host and encode it."""
+    """One thread renders the frames in order, and others copy each to the host and encode it."""
 
     def __init__(
         self,
@@ -55,11 +55,11 @@ class Pipeline(Generic[Encoded]):
         self._ahead = ahead
         self._claim = claim
         self._dark = DarkImages()
-        self._pending: deque[Future[Frame[Encoded]]] = deque()
+        self._pending: deque[Future[EncodedFrame[Encoded]]] = deque()
         self._renderer = ThreadPoolExecutor(1, "exabragg-render")
         self._encoders = ThreadPoolExecutor(ahead, "exabragg-encode")
 
-    def frames(self, numbers: Iterable[int]) -> Iterator[Frame[Encoded] | None]:
+    def frames(self, numbers: Iterable[int]) -> Iterator[EncodedFrame[Encoded] | None]:
         """The frames in order, with None every so often while the next is not ready."""
         started = map(self._start, numbers)
         pending = self._pending
@@ -81,7 +81,7 @@ class Pipeline(Generic[Encoded]):
             pool.shutdown(wait=False, cancel_futures=True)
         wait([each for each in self._pending if not each.cancelled()], _PATIENCE_SECONDS)
 
-    def _start(self, number: int) -> Future[Frame[Encoded]]:
+    def _start(self, number: int) -> Future[EncodedFrame[Encoded]]:
         return self._encoders.submit(
             self._finish, number, self._renderer.submit(self._render, number)
         )
@@ -90,10 +90,12 @@ class Pipeline(Generic[Encoded]):
         shot = self._job.shot(number)
         return shot, self._simulator._render(shot)
 
-    def _finish(self, number: int, rendering: Future[tuple[Shot, Result]]) -> Frame[Encoded]:
+    def _finish(self, number: int, rendering: Future[tuple[Shot, Result]]) -> EncodedFrame[Encoded]:
         shot, result = rendering.result()
         values = np.asarray(result)
         self._dark.see(shot, values)
         self._claim.require_held()  # Some formats save a frame as they encode it.
         encoded = self._writer.encode(shot, values)
-        return Frame(number, shot, encoded, self._records.encode(shot), result.render_seconds)
+        return EncodedFrame(
+            number, shot, encoded, self._records.encode(shot), result.render_seconds
+        )

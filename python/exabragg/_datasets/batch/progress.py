@@ -14,7 +14,7 @@ _LINE_SECONDS = 10
 
 
 @dataclass
-class Tally:
+class RankProgress:
     """One rank's work in this run."""
 
     rank: int
@@ -39,7 +39,7 @@ class Progress:
         self._total = total
         self._before = before
         self._signals = signals
-        self.tallies = [Tally(rank) for rank in range(team.size)]
+        self.tallies = [RankProgress(rank) for rank in range(team.size)]
         self.mine = self.tallies[team.rank]
         self._start = self._last = time.monotonic()
         self._bar = None
@@ -56,11 +56,11 @@ class Progress:
 
     @property
     def saved(self) -> int:
-        """With those of earlier runs."""
+        """The number of frames that are saved, with those of earlier runs."""
         return self._before + sum(tally.saved for tally in self.tallies)
 
     def update(self) -> None:
-        """Call it often: it keeps its own pace."""
+        """Reports progress when that is due, so it may be called as often as is convenient."""
         if self._team.rank > 0:
             self.mine.stopped_by = next(chain(self._signals, self._team.receive()), None)
             if self._due(_SEND_SECONDS):

@@ -18,12 +18,12 @@ def missing(wanted: range, finished: Iterable[range]) -> list[range]:
 
 
 def fraction(total: int, index: int, shares: int) -> range:
-    """Share `index` of `range(total)`. The shares are consecutive, and equal to within one."""
+    """Gives share `index` of `range(total)`. Shares are consecutive, and equal to within one."""
     return range(total * index // shares, total * (index + 1) // shares)
 
 
 def share(ranges: list[range], index: int, shares: int) -> list[range]:
-    """Like `fraction`, for the frames of `ranges` taken in order."""
+    """Works like `fraction`, on the frames of `ranges` taken in order."""
     mine = fraction(count(ranges), index, shares)
     taken = []
     passed = 0

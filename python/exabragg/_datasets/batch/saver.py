@@ -5,9 +5,9 @@ from typing import Generic
 
 from exabragg._base.files import naming
 from exabragg._datasets.batch.claim import Claim
-from exabragg._datasets.batch.pipeline import Frame
-from exabragg._datasets.batch.progress import Tally
-from exabragg._datasets.output.writer import Encoded, Part, SeriesWriter
+from exabragg._datasets.batch.pipeline import EncodedFrame
+from exabragg._datasets.batch.progress import RankProgress
+from exabragg._datasets.output.writer import Encoded, SeriesPart, SeriesWriter
 from exabragg._datasets.truth.records import Records
 from exabragg._simulation.shot import Shot
 
@@ -17,13 +17,13 @@ _SHORTEST_SECONDS = 0.5
 _LONGEST_SECONDS = 25  # With the time that saving takes, under 30 s of work is ever at stake.
 
 
-class _WithTruth(Part[Frame[Encoded]]):
-    """The truth is saved first, so that no saved frame lacks it."""
+class _WithTruth(SeriesPart[EncodedFrame[Encoded]]):
+    """A part that saves the truth before its frames, so that no saved frame lacks it."""
 
-    def __init__(self, frames: Part[Encoded], truth: Part[bytes]) -> None:
+    def __init__(self, frames: SeriesPart[Encoded], truth: SeriesPart[bytes]) -> None:
         self._frames, self._truth = frames, truth
 
-    def add(self, shot: Shot, frame: Frame[Encoded]) -> None:
+    def add(self, shot: Shot, frame: EncodedFrame[Encoded]) -> None:
         self._truth.add(shot, frame.truth)
         self._frames.add(shot, frame.encoded)
 
@@ -36,14 +36,14 @@ class _WithTruth(Part[Frame[Encoded]]):
         self._frames.discard()
 
 
-class Saver(Generic[Encoded]):
-    """A part stays open for a quarter of the run so far, and until it has its share of frames.
+class PartSaver(Generic[Encoded]):
+    """Saves parts, each once it has its share of frames and has taken a quarter of the run.
 
     Whatever it holds, it is saved once `_LONGEST_SECONDS` have passed since the last was.
     """
 
     def __init__(
-        self, writer: SeriesWriter[Encoded], records: Records, tally: Tally, claim: Claim
+        self, writer: SeriesWriter[Encoded], records: Records, tally: RankProgress, claim: Claim
     ) -> None:
         self._claim = claim
         self._writer = writer
@@ -51,10 +51,10 @@ class Saver(Generic[Encoded]):
         self._tally = tally
         self._least_frames = writer.request.job.shots.count / _PARTS
         self._start = self._due = self._last_saved = time.monotonic()
-        self._part: Part[Frame[Encoded]] | None = None
+        self._part: SeriesPart[EncodedFrame[Encoded]] | None = None
         self._frames = range(0)
 
-    def add(self, frame: Frame[Encoded]) -> None:
+    def add(self, frame: EncodedFrame[Encoded]) -> None:
         if frame.number != self._frames.stop:
             self.save()
         part, self._part = self._part, None  # A part that fails is never saved.

@@ -11,7 +11,7 @@ from exabragg._datasets.batch.claim import Claim, TakenError, claiming
 from exabragg._datasets.batch.manifest import Manifest, owner
 from exabragg._datasets.batch.pipeline import Pipeline, frames_ahead
 from exabragg._datasets.batch.progress import Progress
-from exabragg._datasets.batch.saver import Saver
+from exabragg._datasets.batch.saver import PartSaver
 from exabragg._datasets.batch.team import Team
 from exabragg._datasets.output.merging import Parts
 from exabragg._datasets.output.writer import SeriesWriter
@@ -137,7 +137,7 @@ class SeriesRun:
             remove_staged(self._manifest.path)
 
     def _missing(self, wanted: range) -> list[range]:
-        """Those that lack their pixels or their truth."""
+        """Lists the frames that lack their pixels or their truth."""
         gaps = ranges.missing(wanted, self._writer.finished())
         gaps += ranges.missing(wanted, self._truth.records.finished())
         return ranges.missing(wanted, ranges.missing(wanted, gaps))
@@ -152,7 +152,7 @@ class SeriesRun:
     ) -> None:
         job, records = self._request.job, self._truth.records
         ahead = frames_ahead(job.frame_bytes(exact=self._request.exact), self._team.cores)
-        saver = Saver(self._writer, records, progress.mine, claim)
+        saver = PartSaver(self._writer, records, progress.mine, claim)
         with closing(Pipeline(self._writer, records, simulator, ahead, claim)) as pipeline:
             try:
                 for frame in pipeline.frames(chain.from_iterable(mine)):

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM."""
+"""How a run responds to Ctrl-C and SIGTERM."""
 
 import os
 import signal
@@ -32,7 +32,7 @@ def _handled_by(
 
 @contextmanager
 def ending_at_once() -> Iterator[None]:
-    """For work that leaves nothing behind. Python would wait for a long kernel to return."""
+    """Lets a signal kill work that leaves nothing behind: Python would wait for a long kernel."""
     with _handled_by(signal.SIG_DFL):
         yield
 
@@ -52,7 +52,7 @@ def deferred() -> Iterator[list[int]]:
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """For short work that would leave a file behind: it ends, and then Stopped is raised."""
+    """Lets short work end before a signal raises Stopped, so that it leaves no file behind."""
     with deferred() as received:
         yield
     if received:

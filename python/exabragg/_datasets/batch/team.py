@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# Open MPI, MVAPICH, MPICH and its kin, and srun.
+# Open MPI, MVAPICH, MPICH and its kin, and srun set these.
 _SIZE_VARIABLES = (
     "OMPI_COMM_WORLD_SIZE",
     "MV2_COMM_WORLD_SIZE",
@@ -39,17 +39,17 @@ class Team:
         self.cores = len(os.sched_getaffinity(0))
 
     def share(self, value: T) -> T:
-        """Rank 0's value, on every rank."""
+        """Gives every rank the value that rank 0 has."""
         return value
 
     def wait(self) -> None:
         """Returns when every rank has called it."""
 
     def send(self, message: object, rank: int) -> None:
-        """A short message to another rank."""
+        """Sends a short message to another rank."""
 
     def receive(self) -> Iterator[Any]:
-        """The messages that have come, without waiting."""
+        """Gives the messages that have come, without waiting for more."""
         return iter(())
 
     def abort(self, status: int) -> None:

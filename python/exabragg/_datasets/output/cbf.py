@@ -21,7 +21,7 @@ _SENSOR_NAMES = {"Si": "Silicon"}
 
 
 def cbf_header(detector: Detector, beam: Beam, scan: Scan | None) -> PlainHeader:
-    """Raises unless miniCBF can state this geometry."""
+    """Makes the header, or refuses a geometry that miniCBF cannot state."""
     return PlainHeader.of("miniCBF", detector, beam, scan)
 
 
@@ -110,7 +110,7 @@ def _contents(
 
 
 def byte_offsets(counts: NDArray[np.int32]) -> NDArray[np.uint8]:
-    """Each step from the pixel before: an int8, or 80 and an int16, or 80 00 80 and an int32."""
+    """Codes each step between pixels as an int8, as 80 and an int16, or 80 00 80 and an int32."""
     steps = np.diff(counts, prepend=np.int32(0))
     wide = np.flatnonzero(np.abs(steps) > 0x7F)
     first_bytes = steps.astype(np.uint8)

@@ -30,4 +30,4 @@ CODECS: dict[str, Callable[[NDArray[Any]], Bytes]] = {
     "gzip": _gzip,
     "none": _none,
 }
-"""By the name of the compression. Each takes a C-contiguous array."""
+"""The codecs are listed by the name of their compression. Each takes a C-contiguous array."""

@@ -40,12 +40,12 @@ def provenance(request: Request) -> dict[str, str]:
 
 
 def sweep_of(first: Shot) -> Scan | None:
-    """The first frame's rotation; None for stills."""
+    """Gives the first frame's rotation, or None for stills."""
     return first.scan if first.scan is not None and first.scan.width_deg else None
 
 
 def trusted_range(noise: Noise | None) -> tuple[int, int]:
-    """Readers trust both ends, so a saturated pixel lies beyond the upper one."""
+    """Gives the least and the greatest trusted value. A saturated pixel lies just beyond it."""
     return 0, 2**31 - 1 if noise is None else noise.saturation - 1
 
 

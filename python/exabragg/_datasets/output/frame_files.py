@@ -12,9 +12,15 @@ from exabragg._base import files
 from exabragg._base.values import note, warn
 from exabragg._datasets.output import cbf, smv
 from exabragg._datasets.output.description import trusted_range
-from exabragg._datasets.output.numbered import Numbered
+from exabragg._datasets.output.numbered import NumberedFiles
 from exabragg._datasets.output.plain_header import FORMAT_VERSION, PlainHeader
-from exabragg._datasets.output.writer import AddTables, Images, Part, Request, SeriesWriter
+from exabragg._datasets.output.writer import (
+    AddTables,
+    ImageFiles,
+    Request,
+    SeriesPart,
+    SeriesWriter,
+)
 from exabragg._datasets.output.xds import xds_input
 from exabragg._datasets.replacing import Kind, clear, kind_of, stamped
 from exabragg._experiment.beam import Beam
@@ -25,7 +31,7 @@ from exabragg._simulation.shot import Shot
 
 
 class _FrameFilesWriter(SeriesWriter[None]):
-    """The thread that encodes a frame writes it too, so a part has nothing left to do."""
+    """Writes a file for each frame, in the thread that encodes it, so a part has nothing to do."""
 
     _KIND: ClassVar[str]
     _XDS_DETECTOR: ClassVar[str]
@@ -59,7 +65,7 @@ class _FrameFilesWriter(SeriesWriter[None]):
             warn(f"-o {request.path.name}: DIALS opens it only with a number in its name, as _0001")
         self._warn_of_lost_parallax(job.detector)
         self._ending = request.path.suffix.lower()
-        self._frames = Numbered(
+        self._frames = NumberedFiles(
             request.folder, rf"frame_(\d+)\{self._ending}", r"\.frame_(\d+)\.[\w.]+\.partial"
         )
         self._xds_path = request.folder / "XDS.INP"
@@ -80,15 +86,15 @@ class _FrameFilesWriter(SeriesWriter[None]):
         )
 
     @property
-    def images(self) -> Images:
+    def images(self) -> ImageFiles:
         request, shots = self.request, self.request.job.shots
         lowest, highest = trusted_range(shots.template.noise)
         trusted = max(lowest, self._TRUSTED[0]), min(highest, self._TRUSTED[1])
         if not shots.is_series:
-            return Images(request.path, trusted)
+            return ImageFiles(request.path, trusted)
         digits = max(len(str(shots.count)), 5)
         template = request.folder / f"frame_{'#' * digits}{self._ending}"
-        return Images(template, trusted, digits=digits)
+        return ImageFiles(template, trusted, digits=digits)
 
     @property
     def settings(self) -> dict[str, str]:
@@ -103,7 +109,7 @@ class _FrameFilesWriter(SeriesWriter[None]):
     @abstractmethod
     def _write(self, path: Path, shot: Shot, values: NDArray[Any]) -> None: ...
 
-    def open_part(self, first: int) -> Part[None]:
+    def open_part(self, first: int) -> SeriesPart[None]:
         return _Written()
 
     def finished(self) -> list[range]:
@@ -142,7 +148,7 @@ class _FrameFilesWriter(SeriesWriter[None]):
         self._frames.remove_all()
 
 
-class _Written(Part[None]):
+class _Written(SeriesPart[None]):
     def add(self, shot: Shot, frame: None) -> None:
         pass
 

@@ -18,7 +18,13 @@ from exabragg._datasets.output.codecs import CODECS, Bytes
 from exabragg._datasets.output.description import describe, trusted_range
 from exabragg._datasets.output.merging import Parts, groups_to_merge, without_repeats
 from exabragg._datasets.output.numbered import PartFiles
-from exabragg._datasets.output.writer import AddTables, Images, Part, Request, SeriesWriter
+from exabragg._datasets.output.writer import (
+    AddTables,
+    ImageFiles,
+    Request,
+    SeriesPart,
+    SeriesWriter,
+)
 from exabragg._datasets.replacing import Kind, replacing
 from exabragg._formats.hdf5 import open_hdf5
 from exabragg._native import _io
@@ -56,11 +62,11 @@ class Hdf5Writer(SeriesWriter[Chunk]):
         return {"--compression": self._compression, "the file format": str(HDF5_FORMAT_VERSION)}
 
     @property
-    def images(self) -> Images | None:
+    def images(self) -> ImageFiles | None:
         job = self.request.job
         if job.whitelist is not None:
             return None
-        return Images(self.request.path, trusted_range(job.shots.template.noise), is_nxmx=True)
+        return ImageFiles(self.request.path, trusted_range(job.shots.template.noise), is_nxmx=True)
 
     def encode(self, shot: Shot, values: NDArray[Any]) -> Chunk:
         if values.size != math.prod(self._shape):
@@ -76,7 +82,7 @@ class Hdf5Writer(SeriesWriter[Chunk]):
             self._describe(staged)
             add_tables(staged)
 
-    def open_part(self, first: int) -> Part[Chunk]:
+    def open_part(self, first: int) -> SeriesPart[Chunk]:
         return _Part(self, first)
 
     def finished(self) -> list[range]:
@@ -154,7 +160,7 @@ def _chunks(path: Path, wanted: range, held: range) -> Iterator[Chunk]:
         raise InputError(f"{path} is damaged ({error}): delete it, and resume") from None
 
 
-class _Part(Part[Chunk]):
+class _Part(SeriesPart[Chunk]):
     def __init__(self, writer: Hdf5Writer, first: int) -> None:
         self._writer = writer
         self._first = first

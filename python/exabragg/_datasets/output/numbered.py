@@ -6,8 +6,8 @@ from pathlib import Path
 from exabragg._base import files
 
 
-class Numbered:
-    """Construction touches no file.
+class NumberedFiles:
+    """Files whose names hold their frames' numbers. Making this object touches no file.
 
     Args:
         finished: A pattern whose groups are a file's first and last number, or its only one.
@@ -19,7 +19,7 @@ class Numbered:
         self._finished, self._staged = re.compile(finished), re.compile(staged)
 
     def finished(self) -> list[tuple[range, Path]]:
-        """In the order of their first numbers, and then the longest first."""
+        """Lists the finished files, by their first numbers and then with the longest first."""
         found = self._matching(self._finished)
         return sorted(found, key=lambda each: (each[0].start, -each[0].stop))
 
@@ -41,7 +41,7 @@ class Numbered:
         ]
 
 
-class PartFiles(Numbered):
+class PartFiles(NumberedFiles):
     """Files of consecutive frames, such as frames_000000-000007.h5."""
 
     def __init__(self, folder: Path, stem: str, ending: str) -> None:

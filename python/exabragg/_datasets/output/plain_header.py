@@ -13,7 +13,7 @@ from exabragg._experiment.scan import Scan
 from exabragg._native._model import InputError
 
 FORMAT_VERSION = 1
-_MOST_TILT = 1e-5  # In radians: 0.02 pixel at the edge of the largest panels.
+_MOST_TILT = 1e-5  # This is in radians, and is 0.02 pixel at the edge of the largest panels.
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class PlainHeader:
 
     @classmethod
     def of(cls, kind: str, detector: Detector, beam: Beam, scan: Scan | None) -> Self:
-        """Refuses a geometry that a file of this `kind` would misstate."""
+        """Describes a job's geometry, or refuses one that a file of this `kind` would misstate."""
         if len(detector.panels) != 1:
             raise InputError(f"{kind} holds one panel, not {len(detector.panels)}: write HDF5")
         layout = detector._layout

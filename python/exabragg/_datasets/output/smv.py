@@ -22,7 +22,7 @@ _MOST_EXTRA = 20_000
 
 
 def smv_header(detector: Detector, beam: Beam, scan: Scan | None) -> PlainHeader:
-    """Raises unless SMV can state this geometry."""
+    """Makes the header, or refuses a geometry that SMV cannot state."""
     header = PlainHeader.of("SMV", detector, beam, scan)
     if header.pixel_size_mm[0] != header.pixel_size_mm[1]:
         raise InputError("SMV holds only square pixels: write miniCBF or HDF5")

@@ -34,7 +34,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Images:
+class ImageFiles:
     """How other programs find a request's frames, and which values they may trust.
 
     Where each frame has a file, the last `digits` #s of `template` stand for its number, from 1.
@@ -53,7 +53,7 @@ class Images:
 
 
 class ImageWriter(ABC):
-    """Construction touches no file, and raises InputError if the format cannot hold the request."""
+    """Writes one format. Making it touches no file, and refuses what the format cannot hold."""
 
     holds_tables: ClassVar[bool] = False
     """Whether it calls `add_tables`. Otherwise those get a file of their own."""
@@ -62,8 +62,8 @@ class ImageWriter(ABC):
         self.request = request
 
     @property
-    def images(self) -> Images | None:
-        """None if DIALS cannot open the output."""
+    def images(self) -> ImageFiles | None:
+        """Says where the frames are, or is None if DIALS cannot open the output."""
         return None
 
     @abstractmethod
@@ -71,7 +71,7 @@ class ImageWriter(ABC):
         """Replaces the output by a single image, atomically."""
 
 
-class Part(ABC, Generic[Encoded]):
+class SeriesPart(ABC, Generic[Encoded]):
     """Consecutive frames of a series. None is finished until `commit` has returned."""
 
     @abstractmethod
@@ -96,10 +96,10 @@ class SeriesWriter(ImageWriter, Generic[Encoded]):
 
     @abstractmethod
     def encode(self, shot: Shot, values: NDArray[Any]) -> Encoded:
-        """The slow part of writing a frame. It should release the GIL."""
+        """Does the slow part of writing a frame. It should release the GIL."""
 
     @abstractmethod
-    def open_part(self, first: int) -> Part[Encoded]: ...
+    def open_part(self, first: int) -> SeriesPart[Encoded]: ...
 
     @abstractmethod
     def finished(self) -> list[range]:

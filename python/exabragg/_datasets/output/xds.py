@@ -5,12 +5,12 @@ import numpy as np
 from exabragg._base.layout import unit
 from exabragg._datasets.output.description import polarization
 from exabragg._datasets.output.plain_header import FORMAT_VERSION, PlainHeader
-from exabragg._datasets.output.writer import Images
+from exabragg._datasets.output.writer import ImageFiles
 from exabragg._job.loader import Job
 
 
-def xds_input(job: Job, header: PlainHeader, images: Images, detector_type: str) -> str:
-    """Its x and y are the panel's fast and slow axes. Masked pixels are marked in the images."""
+def xds_input(job: Job, header: PlainHeader, images: ImageFiles, detector_type: str) -> str:
+    """Gives the text, with x and y along fast and slow. The images mark their masked pixels."""
     first, detector = job.shot(0), job.detector
     fast, slow = unit(detector._layout.steps_mm[0])
     axes = np.array([fast, slow, np.cross(fast, slow)])

@@ -14,7 +14,7 @@ from exabragg._base.rotations import about
 from exabragg._base.symmetry import Symmetry
 from exabragg._base.values import Floats
 from exabragg._datasets.output.description import beam_axis, polarization, sweep_of, trusted_range
-from exabragg._datasets.output.writer import Images
+from exabragg._datasets.output.writer import ImageFiles
 from exabragg._datasets.truth.mtz import space_group_of
 from exabragg._datasets.truth.records import Block
 from exabragg._experiment.scan import Scan
@@ -37,7 +37,7 @@ def image_named_in(path: Path) -> str | None:
 
 
 class Experiments:
-    """One for each lattice of each still, or of the sweep. They are written as they are read.
+    """Writes an experiment for each lattice of each still or of the sweep, as it is read.
 
     Args:
         images: None where DIALS cannot open them.
@@ -45,14 +45,18 @@ class Experiments:
     """
 
     def __init__(
-        self, job: Job, blocks: Callable[[], Iterator[Block]], images: Images | None, folder: Path
+        self,
+        job: Job,
+        blocks: Callable[[], Iterator[Block]],
+        images: ImageFiles | None,
+        folder: Path,
     ) -> None:
         self._job, self._blocks, self._images, self._folder = job, blocks, images, folder
         self._first = job.shot(0)
-        self._groups = [_Group(each) for each in job.shots.plan.structures if each is not None]
+        self._groups = [_SpaceGroup(each) for each in job.shots.plan.structures if each is not None]
 
     def write(self, stream: TextIO, image_name: str | None = None) -> None:
-        """`image_name` is that of a single image, which DIALS may not be able to open."""
+        """Writes the file. `image_name` names a single image, which DIALS may be unable to open."""
         sweep = sweep_of(self._first)
         lists = self._stills() if sweep is None else self._sweep(sweep)
         if self._images is None:
@@ -70,7 +74,7 @@ class Experiments:
 
     def _stills(self) -> dict[str, Iterable[Model]]:
         def shots() -> Iterator[np.void]:
-            """DIALS's programs want a crystal in every experiment or in none."""
+            """Lists the shots to write. DIALS wants a crystal in every experiment or in none."""
             every = (shot for block in self._blocks() for shot in block.shots)
             return (shot for shot in every if shot["lattices"] or not self._groups)
 
@@ -129,7 +133,7 @@ class Experiments:
         within = {"single_file_indices": [number]} if self._images.is_nxmx else {}
         return {"__id__": "ImageSet", "images": [path]} | within
 
-    def _sequence(self, images: Images) -> Model:
+    def _sequence(self, images: ImageFiles) -> Model:
         template = os.path.relpath(images.template, self._folder)
         frames = np.arange(self._job.shots.count)
         within = {"single_file_indices": frames} if images.is_nxmx else {}
@@ -161,7 +165,7 @@ class Experiments:
         }
 
     def _swept_crystal(self, cells: Floats) -> Model:
-        """`cells` are those at the middle of each frame, and NaN in a frame that has none."""
+        """Makes a scan-varying crystal from the `cells` at the frames' middles, NaN for none."""
         (present,) = np.nonzero(np.isfinite(cells[:, 0, 0]))
         known = cells[present]
         crystal = self._groups[self._first.structure].crystal(known[len(known) // 2])
@@ -193,14 +197,14 @@ class Experiments:
         panels = []
         for number, panel in enumerate(detector.panels):
             fast = unit(panel.fast_axis)
-            slow = unit(panel.slow_axis - (panel.slow_axis @ fast) * fast)  # As dxtbx requires.
+            slow = unit(panel.slow_axis - (panel.slow_axis @ fast) * fast)  # dxtbx requires this.
             place = {"fast_axis": fast, "slow_axis": slow, "origin": panel.origin_mm}
             grid = {"image_size": panel.size, "pixel_size": panel.pixel_size_mm}
             panels.append({"name": f"panel{number}"} | place | grid | shared)
         return {"panels": panels}
 
 
-class _Group:
+class _SpaceGroup:
     """The space group of some amplitudes, for the crystals whose cells have its symmetry."""
 
     def __init__(self, amplitudes: StructureFactors) -> None:
@@ -220,5 +224,5 @@ class _Group:
 
 
 def _right_handed(cells: Floats) -> Floats:
-    """dxtbx takes no other. The lattice stays, and the indices of a left-handed one change sign."""
+    """Makes a cell right-handed, as dxtbx needs. The lattice stays, but its indices change sign."""
     return np.asarray(cells * np.sign(np.linalg.det(cells))[..., None, None])

@@ -4,7 +4,7 @@ import numpy as np
 
 from exabragg._base.values import Floats
 from exabragg._datasets.output.description import beam_axis
-from exabragg._datasets.output.writer import Images
+from exabragg._datasets.output.writer import ImageFiles
 from exabragg._job.loader import Job
 from exabragg._native import _io
 
@@ -14,8 +14,8 @@ _MOST_GROUP_MEMBERS = 64
 _MOST_GROUPS = 512
 
 
-def geom_text(job: Job, images: Images) -> str:
-    """CrystFEL's frame is that of NeXus, so the panels are as the images' file has them."""
+def geom_text(job: Job, images: ImageFiles) -> str:
+    """Gives the file's text. CrystFEL's frame is NeXus's, so panels lie as in the images' file."""
     first, layout = job.shot(0), job.detector._layout
     to_nexus = np.array(_io.laboratory_to_nexus(beam_axis(first.beam)))
     origins_mm, steps_mm = layout.origins_mm @ to_nexus.T, layout.steps_mm @ to_nexus.T

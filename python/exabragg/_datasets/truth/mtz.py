@@ -16,7 +16,7 @@ def space_group_of(amplitudes: StructureFactors) -> gemmi.SpaceGroup:
 
 
 def mtz_content(amplitudes: StructureFactors, beam: Beam, unit_cell: ArrayLike) -> bytes:
-    """|F| at the beam's mean energy. `unit_cell` serves where the amplitudes have none."""
+    """Lists |F| at the beam's mean energy. `unit_cell` serves where the amplitudes have none."""
     group = space_group_of(amplitudes)
     symmetry = Symmetry(operations=group.operations())
     listed = amplitudes.indices

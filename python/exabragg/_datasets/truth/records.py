@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exabragg._datasets.output.numbered import PartFiles
-from exabragg._datasets.output.writer import Part, Request
+from exabragg._datasets.output.writer import Request, SeriesPart
 from exabragg._datasets.truth.reflections import ROW, reflections_of
 from exabragg._native._model import InputError
 from exabragg._simulation.shot import Shot
@@ -28,14 +28,14 @@ class Block(NamedTuple):
 
 
 class Records:
-    """Construction touches no file."""
+    """Keeps each shot's truth in a series' folder. Making this object touches no file."""
 
     def __init__(self, request: Request) -> None:
         self._request = request
         self._parts = PartFiles(request.folder, "records", ".bin")
 
     def encode(self, shot: Shot) -> bytes:
-        """Any thread may call this."""
+        """Turns one shot's truth into bytes. Any thread may call this."""
         job = self._request.job
         rows = np.empty(0, ROW)
         if self._request.reflections:
@@ -44,7 +44,7 @@ class Records:
         return labels.tobytes() + rows.tobytes()
 
     def decode(self, stream: BinaryIO, numbers: range) -> Iterator[Block]:
-        """Raises ValueError unless the stream begins with these shots."""
+        """Reads shots back, and raises ValueError unless the stream begins with these ones."""
         shots, rows = bytearray(), bytearray()
         for number in numbers:
             (labels,) = np.frombuffer(stream.read(self._labels.itemsize), self._labels)
@@ -57,14 +57,14 @@ class Records:
                 yield Block(np.frombuffer(shots, self._labels), np.frombuffer(rows, ROW))
                 shots, rows = bytearray(), bytearray()
 
-    def open_part(self, first: int) -> Part[bytes]:
+    def open_part(self, first: int) -> SeriesPart[bytes]:
         return _Part(self._parts, first)
 
     def finished(self) -> list[range]:
         return [numbers for numbers, _ in self._parts.finished()]
 
     def read(self) -> Iterator[Block]:
-        """Every shot of a whole series, once."""
+        """Reads every shot of a whole series, once each."""
         reached = 0
         for numbers, path in self._parts.finished():
             with path.open("rb") as stream:
@@ -95,7 +95,7 @@ class Records:
         )
 
 
-class _Part(Part[bytes]):
+class _Part(SeriesPart[bytes]):
     def __init__(self, parts: PartFiles, first: int) -> None:
         self._parts = parts
         self._first = first

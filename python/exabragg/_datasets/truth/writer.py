@@ -32,7 +32,7 @@ _KINDS = (Kind.TRUTH, Kind.UNEDITED)
 
 
 class TruthWriter:
-    """Construction touches no file.
+    """Writes the truth of a request. Making this object touches no file.
 
     Args:
         prefix: The files' path, without their endings.
@@ -69,7 +69,7 @@ class TruthWriter:
                 self.add_tables(staged)
 
     def files(self) -> list[Path]:
-        """Those that exist."""
+        """Lists those of the truth's files that exist."""
         name = re.compile(re.escape(self._prefix.name) + r"((_\d+)?\.mtz|\.expt|\.geom|\.h5)")
         return [path for path in self._prefix.parent.glob("*") if name.fullmatch(path.name)]
 
@@ -114,7 +114,7 @@ class ImageTruth(TruthWriter):
                 refuse_if_of_series("--truth", Path(f"{self._prefix}.h5"))
 
     def take_only(self, shot: Shot) -> None:
-        """A single image keeps no records on the disk."""
+        """Takes the truth of the one shot, since a single image keeps no records on the disk."""
         blocks = list(self.records.decode(io.BytesIO(self.records.encode(shot)), range(1)))
         self._blocks = lambda: iter(blocks)
 
@@ -123,7 +123,7 @@ class ImageTruth(TruthWriter):
             super().write_files()
 
     def making_way(self) -> AbstractContextManager[None]:
-        """For replacing the image: the old one's truth goes first, so that it never outlives it."""
+        """Removes the old image's truth before that image is replaced, so it never outlives it."""
         kinds = {path: kind_of(path) for path in self.files()}
         old = [path for path, kind in kinds.items() if kind in (*_KINDS, Kind.EDITED)]
         if self._is_of_another_image():

@@ -16,7 +16,7 @@ from exabragg._base.symmetry import keys
 from exabragg._base.values import Floats, PathLike, note, warn
 from exabragg._experiment.amplitudes.atoms import form_factor, read_model
 from exabragg._experiment.amplitudes.transform import model_parts
-from exabragg._formats.reflection_lists import Reflections
+from exabragg._formats.reflection_lists import AmplitudeList
 from exabragg._native._model import InputError
 
 _CONTENTS, _MODEL = "structure_factors.scale_to_contents", "structure_factors.scale_to_model"
@@ -29,8 +29,8 @@ _SHELLS, _FEWEST_IN_SHELL = 20, 10
 _G_PER_CM3 = 1.66054  # One dalton in a cubic ångström.
 
 
-def absolute_factor(listed: Reflections, model: PathLike | None, contents: str | None) -> float:
-    """By the one of `model` and `contents` that is given. With neither it is 1."""
+def absolute_factor(listed: AmplitudeList, model: PathLike | None, contents: str | None) -> float:
+    """Gives the factor from whichever of `model` and `contents` is given. With neither it is 1."""
     if model is not None:
         refuse_unused("structure_factors", "with scale_to_model", scale_to_contents=contents)
         return _from_model(listed.prepared(None, 0), model)
@@ -46,7 +46,7 @@ def absolute_factor(listed: Reflections, model: PathLike | None, contents: str |
     return 1
 
 
-def _from_contents(listed: Reflections, formula: str) -> float:
+def _from_contents(listed: AmplitudeList, formula: str) -> float:
     """`listed` is expanded by its symmetry, and `formula` is that of a whole cell."""
     stol_squared = listed.symmetry.stol_squared(listed.indices, "scale_to_contents")
     if 4 * stol_squared.max() * _WILSON_TO_A**2 < 1 - 1e-6:
@@ -70,7 +70,7 @@ def _from_contents(listed: Reflections, formula: str) -> float:
     return _fitted(_CONTENTS, listed, stol_squared, expected, used)
 
 
-def _from_model(listed: Reflections, path: PathLike) -> float:
+def _from_model(listed: AmplitudeList, path: PathLike) -> float:
     """`listed` is expanded by its symmetry."""
     model = read_model(_MODEL, path, None, None)
     cell = np.array(model.cell.parameters)
@@ -109,7 +109,7 @@ def _atoms(formula: str) -> list[tuple[gemmi.Element, float]]:
 
 
 def _fitted(
-    key: str, listed: Reflections, stol_squared: Floats, expected: Floats, used: NDArray[np.bool_]
+    key: str, listed: AmplitudeList, stol_squared: Floats, expected: Floats, used: NDArray[np.bool_]
 ) -> float:
     rows = np.flatnonzero(used)[np.argsort(stol_squared[used], kind="stable")]
     count = min(_SHELLS, len(np.unique(stol_squared[used])) // _FEWEST_IN_SHELL)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from exabragg._base.symmetry import Symmetry
 from exabragg._base.values import Floats, PathLike, note, warn
-from exabragg._experiment.amplitudes.dispersion import Group, Sites, element_group
+from exabragg._experiment.amplitudes.dispersion import SiteGroup, Sites, element_group
 from exabragg._experiment.amplitudes.free_atoms import CALCULATED_ELEMENTS
 from exabragg._formats.model_files import ModelFile, read_model_file
 from exabragg._native import _model
@@ -27,7 +27,7 @@ class Scatterers:
     """Atoms of one element that share f' and f"."""
 
     element: gemmi.Element
-    group: Group | None
+    group: SiteGroup | None
     atoms: list[gemmi.Atom]
 
 
@@ -35,14 +35,14 @@ class Scatterers:
 class AtomicModel:
     source: str
     model: gemmi.Model
-    """In the standard orthogonal frame of the cell."""
+    """Its atoms are in the standard orthogonal frame of the cell."""
     cell: gemmi.UnitCell
     space_group: gemmi.SpaceGroup
     symmetry: Symmetry
     is_small_molecule: bool
 
     def scatterers(self, sites: Sequence[Sites]) -> list[Scatterers]:
-        """Every atom once: those of `sites` in their order, then the rest by element."""
+        """Groups the atoms: those of `sites` in their order, and then the rest by element."""
         self._number_by_sites(sites)
         found: dict[tuple[int, int], list[gemmi.Atom]] = {}
         for place in self.model.all():
@@ -64,7 +64,7 @@ class AtomicModel:
                 warn(f"{self.source}: all atoms {which} have occupancy 0, and do not scatter")
         return result
 
-    def _default_group(self, z: int) -> Group | None:
+    def _default_group(self, z: int) -> SiteGroup | None:
         if z >= CALCULATED_ELEMENTS.stop:
             warn(f"{self.source}: f' and f\" are 0 for Z = {z}, unless sites gives them")
         return element_group(z) if z in CALCULATED_ELEMENTS else None
@@ -143,7 +143,7 @@ def _symmetry(
 
 
 def form_factor(element: gemmi.Element, stol_squared: Floats) -> Floats:
-    """Of the neutral atom: the four Gaussians and the constant of International Tables C."""
+    """Gives a neutral atom's f₀, from the Gaussians and the constant of International Tables C."""
     assert element.it92 is not None
     gaussians = zip(element.it92.a, element.it92.b, strict=True)
     return np.asarray(element.it92.c + sum(a * np.exp(-b * stol_squared) for a, b in gaussians))
@@ -196,7 +196,7 @@ def _add_copies(source: str, structure: gemmi.Structure, cause: str, merge_A: fl
 def _share_special_positions(
     file: ModelFile, cell: gemmi.UnitCell, operations: gemmi.GroupOps
 ) -> None:
-    """An atom on a symmetry element is summed once for each operator that leaves it there.
+    """Lowers the occupancy of an atom on a symmetry element, which several operators would sum.
 
     Most macromolecular files allow for that in its occupancy. One that is listed with 1 does not,
     and a small molecule's CIF never does.

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from exabragg._base.values import Floats, PathLike, Value, note, numbers, warn
 from exabragg._experiment.amplitudes.free_atoms import corrections
-from exabragg._formats.tables import Table, read_table
+from exabragg._formats.tables import TextTable, read_table
 from exabragg._native import _model
 from exabragg._native._model import InputError
 
@@ -22,7 +22,7 @@ _NO_VALUE = -9999
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
+class SiteGroup:
     """f' + i f" of some sites, linear between the listed energies."""
 
     name: str
@@ -43,8 +43,8 @@ class Group:
 
 
 @functools.cache
-def element_group(z: int) -> Group:
-    return Group(gemmi.Element(z).name, *corrections(z))
+def element_group(z: int) -> SiteGroup:
+    return SiteGroup(gemmi.Element(z).name, *corrections(z))
 
 
 class Sites(Value):
@@ -77,7 +77,7 @@ class Sites(Value):
         self.f_prime = numbers(f"{_KEY}.f_prime", f_prime, count)
         self.f_double_prime = numbers(f"{_KEY}.f_double_prime", f_double_prime, count)
         values = np.column_stack([self.f_prime, self.f_double_prime]).view(complex)[:, 0]
-        self._group = Group(selection, self.energies_eV, values)
+        self._group = SiteGroup(selection, self.energies_eV, values)
         self._native = self._group.native()
 
     @classmethod
@@ -108,8 +108,8 @@ class Sites(Value):
         )
 
 
-def _included_electrons(table: Table, path: Path, typical: float) -> int:
-    """What the second column holds beyond f': Z in a Henke table, otherwise 0."""
+def _included_electrons(table: TextTable, path: Path, typical: float) -> int:
+    """Gives what the second column holds beyond f', which is Z in a Henke table and otherwise 0."""
     marked = re.search(r"\bf_?1\b|\bZ\s*=", table.title, re.I) or _NO_VALUE in table.values
     if path.suffix.lower() != ".nff" and not (marked and typical > 2):
         if typical > 10:

@@ -21,7 +21,7 @@ from exabragg._experiment.amplitudes.atoms import (
     form_factor,
     principal_b_factors,
 )
-from exabragg._experiment.amplitudes.dispersion import Group, Sites
+from exabragg._experiment.amplitudes.dispersion import SiteGroup, Sites
 from exabragg._formats.reflection_lists import damping
 from exabragg._native import _model
 from exabragg._native._model import InputError
@@ -46,7 +46,7 @@ def model_parts(
     b_factor_A2: float = 0,
     solvent_e_per_A3: float | None = None,
     solvent_b_factor_A2: float | None = None,
-) -> tuple[Indices, Parts, tuple[Group, ...]]:
+) -> tuple[Indices, Parts, tuple[SiteGroup, ...]]:
     """Every reflection to the limit, F₀ and each G as [reflection, part], and the groups."""
     if solvent_e_per_A3 is None and model.is_small_molecule:
         reason = "for a small molecule without solvent_e_per_A3: give that too, or remove it"
@@ -78,7 +78,7 @@ def model_parts(
 
 
 def _require_memory(model: AtomicModel, d_min_A: float, groups: int, *, solvent: bool) -> None:
-    """The larger of the transforms' need and the result's, which is held here and in C++."""
+    """Refuses a model if memory cannot hold its transforms, or its result here and in C++."""
     cell, centrings = model.cell, len(model.space_group.operations().cen_ops)
     reflections = 4 / 3 * np.pi * cell.volume / d_min_A**3 / centrings
     part_bytes = 8 * (1 + groups) * reflections
@@ -93,7 +93,7 @@ def _require_memory(model: AtomicModel, d_min_A: float, groups: int, *, solvent:
 def _point_transform(
     model: AtomicModel, each: Scatterers, indices: Indices, stol_squared: Floats, d_min_A: float
 ) -> NDArray[np.complex128]:
-    """Atoms are blurred until the grid resolves them, and the transform is sharpened again."""
+    """Transforms atoms that are blurred until the grid resolves them, and sharpens the result."""
     b_factors = [b for atom in each.atoms for b in principal_b_factors(atom)]
     least_b, most_b = min(b_factors), max(b_factors)
     blur = max(_SMOOTH_B * d_min_A**2 - least_b, 0)
@@ -127,7 +127,7 @@ def _mask_spacing(d_min_A: float) -> float:
 
 
 def _mask_transform(model: AtomicModel, indices: Indices, d_min_A: float) -> Parts:
-    """Of a mask that is 1 in the solvent, with cctbx's radii."""
+    """Gives the transform of a mask that is 1 in the solvent, with cctbx's radii."""
     mask = gemmi.FloatGrid()
     mask.unit_cell, mask.spacegroup = model.cell, model.space_group
     mask.set_size_from_spacing(_mask_spacing(d_min_A), gemmi.GridSizeRounding.Up)
@@ -142,14 +142,14 @@ def _mask_transform(model: AtomicModel, indices: Indices, d_min_A: float) -> Par
 
 
 def _phase(turns: Floats) -> Parts:
-    """exp(2πi turns), where turns are whole multiples of a symmetry operator's least shift."""
+    """Gives exp(2πi turns), for whole multiples of a symmetry operator's least shift."""
     steps = gemmi.Op.DEN
     table = np.exp(2j * np.pi * np.arange(steps) / steps).astype(np.complex64)
     return table[np.rint(turns * steps).astype(np.int32) % steps]
 
 
 def _expanded(symmetry: Symmetry, unique: Indices, parts: Parts) -> tuple[Indices, Parts]:
-    """Each part is the transform of a real density: P(HR) = P(H) exp(-2πi H·t), P(-H) = P(H)*."""
+    """Expands parts of real densities: P(HR) = P(H) exp(-2πi H·t), and P(-H) = P(H)*."""
     images = symmetry.images(unique)
     shifts = _phase(-symmetry.translations @ unique.T)[images.operators, images.rows]
     expanded = parts[images.rows]

@@ -1,4 +1,4 @@
-"""From the values that a detector recorded to photons."""
+"""Converts the values that a detector recorded to photons."""
 
 import reprlib
 from typing import Any
@@ -22,7 +22,7 @@ class Calibration:
             raise InputError(f"gain = {reprlib.repr(gain)}: give counts per photon, over 0")
 
     def photons(self, pixels: Integers, values: Floats, readout: Floats, *, raw: bool) -> Floats:
-        """NaN where a value is not trusted.
+        """Converts values to photons, with NaN where a value is not trusted.
 
         Args:
             readout: Each panel's trusted range, gain and pedestal.
@@ -38,7 +38,7 @@ class Calibration:
         return (values - pedestal) / np.where(trusted & (gain > 0), gain, np.nan)
 
     def _correction(self, key: str, given: ArrayLike | None) -> NDArray[Any] | None:
-        """One number, or one for each pixel."""
+        """Checks a gain or a pedestal, which is one number or one for each pixel."""
         if given is None:
             return None
         if np.ndim(given) == 0:

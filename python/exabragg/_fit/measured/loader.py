@@ -18,10 +18,10 @@ from exabragg._experiment.crystal import Crystal
 from exabragg._experiment.detector import Detector
 from exabragg._fit.measured.calibration import Calibration
 from exabragg._fit.measured.models import beam_of, crystal_of, require_arguments
-from exabragg._fit.measured.sources import Images, KeptShoeboxes
+from exabragg._fit.measured.sources import ImageSource, ShoeboxSource
 from exabragg._fit.observation import Observation
 from exabragg._formats.expt import Experiment, read_experiments
-from exabragg._formats.refl import Reflections
+from exabragg._formats.refl import ReflectionTable
 from exabragg._native._model import InputError
 
 _SAME_PLACE_PX = 0.1
@@ -45,7 +45,7 @@ class Loaded(NamedTuple):
     experiment: int
     observation: Observation
     rows: Integers
-    """Those of the observation's boxes."""
+    """These are the table's rows for the observation's boxes."""
 
 
 class Loader:
@@ -61,7 +61,7 @@ class Loader:
         self._options, self._detector, self._layout = options, detector, detector._layout
         self._calibration = Calibration(self._layout, options.gain, options.pedestal)
         self._expt, self._experiments = expt, read_experiments("expt", expt)
-        table = Reflections("refl", refl)
+        table = ReflectionTable("refl", refl)
         self._table_source = table.source
         self._boxes = self._layout.clip(table.source, table.boxes, margin)
         self._rows = _rows_by_experiment(table, self._experiments, has_pixels(self._boxes))
@@ -71,7 +71,7 @@ class Loader:
             self._lattices_of_image[experiment.image() or position].append(position)
         self._positions = self._checked_positions(options.experiments)
         self._source = (
-            KeptShoeboxes(table) if options.images is None else self._images(options.images)
+            ShoeboxSource(table) if options.images is None else self._images(options.images)
         )
         self._last_detector: object = None
         self._readout = np.empty((0, 4))
@@ -79,7 +79,7 @@ class Loader:
 
     def load(self) -> list[Loaded]:
         positions = self._positions
-        with self._source if isinstance(self._source, Images) else ExitStack():
+        with self._source if isinstance(self._source, ImageSource) else ExitStack():
             loaded = [each for position in positions if (each := self._load(position))]
         if not loaded:
             raise InputError(
@@ -91,10 +91,10 @@ class Loader:
             note(message, self._expt, lost, len(positions))
         return loaded
 
-    def _images(self, given: PathLike | Literal[True]) -> Images:
+    def _images(self, given: PathLike | Literal[True]) -> ImageSource:
         chosen = [self._still(position) for position in self._positions]
         named = {image[0] for image in self._lattices_of_image if isinstance(image, tuple)}
-        return Images(given, self._expt, chosen, named, self._layout)
+        return ImageSource(given, self._expt, chosen, named, self._layout)
 
     def _still(self, position: int) -> Experiment:
         if not (experiment := self._experiments[position]).is_still:
@@ -121,12 +121,12 @@ class Loader:
         pixels = self._layout.pixels_by_box(boxes)
         owners = np.repeat(rows, (boxes[:, 2::2] - boxes[:, 1::2]).prod(axis=1))
         self._take_detector(experiment)
-        if isinstance(self._source, Images):
+        if isinstance(self._source, ImageSource):
             values, spectrum = self._source.read(experiment, pixels)
         else:
             values, spectrum = self._source.read(rows, boxes)
         photons = self._calibration.photons(
-            pixels, values, self._readout, raw=isinstance(self._source, Images)
+            pixels, values, self._readout, raw=isinstance(self._source, ImageSource)
         )
         mask = np.isfinite(photons) & ~_among(pixels, self._masked)
         mask &= ~_among(pixels, self._pixels_of_other_lattices(position))
@@ -167,16 +167,16 @@ class Loader:
             )
 
     def _pixels_of_other_lattices(self, position: int) -> Integers:
-        """An observation has one lattice, so it cannot explain the spots of another."""
+        """Lists the pixels of the image's other lattices, which an observation cannot explain."""
         others = self._lattices_of_image[self._experiments[position].image() or position]
         rows = [row for other in others if other != position for row in self._rows[other]]
         return self._layout.pixels_once(self._boxes[rows])
 
 
 def _rows_by_experiment(
-    table: Reflections, experiments: list[Experiment], usable: NDArray[np.bool_]
+    table: ReflectionTable, experiments: list[Experiment], usable: NDArray[np.bool_]
 ) -> list[Integers]:
-    """The indexed rows. Identifiers decide where both files have them, and otherwise positions."""
+    """Groups the indexed rows: by identifiers if both files have them, and else by position."""
     ids = table.ids
     usable = usable & (ids >= 0)
     if "miller_index" in table:
@@ -202,6 +202,6 @@ def _among(pixels: Integers, rising: Integers) -> NDArray[np.bool_]:
 
 
 def _each_once(pixels: Integers, mask: NDArray[np.bool_]) -> Integers:
-    """Where each pixel is first listed as valid or, failing that, first listed; rising."""
+    """Gives the rising places at which each pixel is first listed as valid, or else at all."""
     order = np.argsort(~mask, kind="stable")
     return np.sort(order[np.unique(pixels[order], return_index=True)[1]])

@@ -9,14 +9,14 @@ import numpy as np
 
 from exabragg._base.checks import choice, refuse_unused
 from exabragg._experiment.beam import Beam
-from exabragg._experiment.borrowed import with_wavelength
 from exabragg._experiment.crystal import Crystal
+from exabragg._experiment.experiment_model import with_wavelength
 from exabragg._experiment.spectrum import Spectrum
 from exabragg._formats.expt import Experiment
 from exabragg._native._model import InputError
 
 _FLUENCE_PER_M2 = 1e24
-"""DIALS knows none, and a fit's scales take up whatever is given."""
+"""DIALS knows no fluence, and a fit's scales take up whatever is given."""
 
 
 def require_arguments(key: str, given: object, kind: type) -> None:

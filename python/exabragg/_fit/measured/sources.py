@@ -11,33 +11,33 @@ from exabragg._base.layout import Layout
 from exabragg._base.values import Floats, Integers, PathLike, note, warn
 from exabragg._experiment.spectrum import Spectrum
 from exabragg._formats.expt import Experiment
-from exabragg._formats.nxmx import Frames, open_frames
-from exabragg._formats.refl import Reflections
+from exabragg._formats.nxmx import NxmxFrames, open_frames
+from exabragg._formats.refl import ReflectionTable
 from exabragg._formats.tables import existing_file
 from exabragg._native import _model
 from exabragg._native._model import InputError
 
 _VALID = 1
-"""The bit of a shoebox's mask."""
+"""This bit of a shoebox's mask marks a valid pixel."""
 
 
-class Reading(NamedTuple):
+class ShotPixels(NamedTuple):
     """The pixels of one shot, box after box."""
 
     values: Floats
-    """NaN where the source marks a pixel as bad."""
+    """A pixel that the source marks as bad has NaN."""
     spectrum: Spectrum | None = None
 
 
-class KeptShoeboxes:
+class ShoeboxSource:
     """The values in a reflection table, from which DIALS has taken its gain and pedestal."""
 
-    def __init__(self, table: Reflections) -> None:
+    def __init__(self, table: ReflectionTable) -> None:
         self._source = table.source
         self._shoeboxes = list(table.shoeboxes()) if "shoebox" in table else [None] * len(table)
         self._boxes = table.boxes
 
-    def read(self, rows: Integers, clipped: Integers) -> Reading:
+    def read(self, rows: Integers, clipped: Integers) -> ShotPixels:
         pieces = []
         for row, (_, left, right, top, bottom) in zip(rows, clipped, strict=True):
             shoebox = self._shoeboxes[row]
@@ -55,10 +55,10 @@ class KeptShoeboxes:
             values = np.where(shoebox.mask[0] & _VALID, shoebox.data[0], np.nan)
             slow = slice(top - first_slow, bottom - first_slow)
             pieces.append(values[slow, left - first_fast : right - first_fast])
-        return Reading(np.concatenate(pieces, axis=None, dtype=np.float64))
+        return ShotPixels(np.concatenate(pieces, axis=None, dtype=np.float64))
 
 
-class Images(ExitStack):
+class ImageSource(ExitStack):
     """The raw counts of NXmx files. One file is open at a time.
 
     Only the files of `experiments` are needed; `named` has all the files of `expt`.
@@ -74,7 +74,7 @@ class Images(ExitStack):
     ) -> None:
         super().__init__()
         self._layout = layout
-        self._open: tuple[Path, Frames] | None = None
+        self._open: tuple[Path, NxmxFrames] | None = None
         self._noted = False
         names = {self._image(each)[0] for each in experiments}
         if given is True:
@@ -100,7 +100,7 @@ class Images(ExitStack):
                 remedy = "detector.with_bad_pixels" if kind == "mask" else kind
                 warn(f"DIALS's {kind} file {min(lookups)} is not read: give its array to {remedy}")
 
-    def read(self, experiment: Experiment, pixels: Integers) -> Reading:
+    def read(self, experiment: Experiment, pixels: Integers) -> ShotPixels:
         name, frame = self._image(experiment)
         file = self._files[name]
         if self._open is None or self._open[0] != file:
@@ -111,7 +111,7 @@ class Images(ExitStack):
         values = frames.counts(frame, pixels)
         channels = frames.spectrum(frame)
         source = f"{file}, frame {frame}"
-        return Reading(values, None if channels is None else self._spectrum(source, *channels))
+        return ShotPixels(values, None if channels is None else self._spectrum(source, *channels))
 
     def _spectrum(self, source: str, wavelengths_A: Floats, weights: Floats) -> Spectrum:
         if (weights < 0).any() and not self._noted:

@@ -66,7 +66,7 @@ class PlanImages:
 
 
 def _part(shot: Shot, **scatterers: Any) -> Shot:
-    """The expected photons of some of a shot's scatterers."""
+    """Gives the expected photons of some of a shot's scatterers."""
     kept = ("scan", "oversample", "d_min_A", "beamstop", "detector_shift_mm", "structure")
     return Shot(
         shot.beam,

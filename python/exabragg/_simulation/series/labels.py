@@ -26,7 +26,7 @@ _OF_LATTICES: dict[str, tuple[tuple[int, ...], Callable[[Crystal], ArrayLike | N
 
 
 def labels_of(shot: Shot, plan: Plan) -> dict[str, Any]:
-    """Numbers and new arrays. NaN stands for a lattice or a value that the shot does not have."""
+    """Gives a shot's labels, as numbers and new arrays. NaN stands for what the shot lacks."""
     beam = shot.beam
     weights = np.ones(len(beam.wavelengths_A)) if beam.weights is None else beam.weights
     shift = np.array(shot.detector_shift_mm, dtype=float)

@@ -16,11 +16,11 @@ from exabragg._experiment.crystal import Crystal
 from exabragg._experiment.detector import Detector
 from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._native import _model
+from exabragg._simulation.plausibility import PlausibilityCheck
 from exabragg._simulation.sampling import Sampling
 from exabragg._simulation.series.recorded import Record
 from exabragg._simulation.series.variation import CRYSTAL_ARGUMENTS, Draws, Variation
 from exabragg._simulation.shot import Shot
-from exabragg._simulation.slips import Slips
 
 
 class Plan:
@@ -47,7 +47,7 @@ class Plan:
         if any(cell is not None for cell in self._cells):
             note("each structure that has a cell gives it to its shots")
         self._samplings = [Sampling(detector, each) for each in self.structures]
-        self._slips = [Slips(each) for each in self.structures]
+        self._plausibility = [PlausibilityCheck(each) for each in self.structures]
 
     def shot(self, number: int) -> Shot:
         """Shot `number`, counted from 0."""
@@ -82,7 +82,7 @@ class Plan:
             scan=scan,
             detector_shift_mm=self._detector_shift(draws),
         )
-        self._slips[structure].check(shot)
+        self._plausibility[structure].check(shot)
         return replace(self._samplings[structure].settle(shot), sampling_settled=True)
 
     def validate(self) -> None:

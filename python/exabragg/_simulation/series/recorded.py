@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Record:
-    """One image. `estimates` are DIALS's, under the names of a crystal's arguments."""
+    """The models of one image. `estimates` are DIALS's, named as a crystal's arguments are."""
 
     energy_eV: float
     direction: Floats
@@ -26,7 +26,7 @@ class Record:
 
 def read_records(path: PathLike) -> tuple[list[Record], Scan | None]:
     """A record for each still, or for each image of one sweep with its first image's scan."""
-    from exabragg._formats.expt import read_experiments  # Slow to import.
+    from exabragg._formats.expt import read_experiments  # It is slow to import.
 
     experiments = read_experiments("shots.file", path)
     if all(experiment.is_still for experiment in experiments):

@@ -7,7 +7,7 @@ from exabragg._simulation.whitelist import Whitelist
 
 
 class PlanSimulator(Simulator):
-    """It holds the first structure itself, and a simulator for each of the others."""
+    """A simulator of a plan's first structure, which keeps another for each further one."""
 
     def __init__(self, plan: Plan, *, policy: Whitelist | None, exact: bool) -> None:
         first, *others = plan.structures

@@ -65,7 +65,7 @@ class Variable:
             self._draw = self._listed(self._key, [given])
 
     def draw(self, generator: np.random.Generator, number: int) -> Floats:
-        """A value outside the range is drawn again."""
+        """Draws a value, and draws again while it lies outside the range."""
         for _ in range(_ATTEMPTS):
             value = np.asarray(self._draw(generator, number), dtype=float)
             if not self.is_random or self._allowed.holds(value):

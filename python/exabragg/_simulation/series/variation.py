@@ -44,7 +44,7 @@ _KEYS = [*_OF_CRYSTALS, *_OF_SHOTS, *_CRYSTAL_SETTINGS, "background_scale", "spe
 
 
 class Variation:
-    """The checked keys. It needs no amplitudes, which are slow to make.
+    """The checked keys of [shots]. Checking them needs no amplitudes, which are slow to make.
 
     Args:
         template: The shot that the others vary.
@@ -172,7 +172,7 @@ class Draws:
 
 
 def _check_keys(keys: dict[str, Any], template: Shot) -> None:
-    """Also removes a random orientation that has nothing to turn."""
+    """Refuses wrong keys, and removes a random orientation that has nothing to turn."""
     for name in keys.keys() - set(_KEYS):
         known = difflib.get_close_matches(name, _KEYS, n=1) or _KEYS
         raise InputError(f"shots.{name} is not a known key: did you mean {' or '.join(known)}?")

@@ -21,7 +21,7 @@ _LONGEST_PATH_UM, _LONGEST_PATH_IN_WIDTHS = 1000, 20
 _DARK_FRAMES = 20
 
 
-class Slips:
+class PlausibilityCheck:
     """Warns once of each kind of slip in the shots that use these amplitudes."""
 
     def __init__(self, amplitudes: StructureFactors | None) -> None:

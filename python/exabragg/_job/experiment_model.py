@@ -3,19 +3,19 @@
 from typing import Any, TypeVar
 
 from exabragg._base.checks import refuse_unused
-from exabragg._experiment.borrowed import Borrower
+from exabragg._experiment.experiment_model import ExperimentModel
 from exabragg._job.base import InputFile, Table
 
-ModelT = TypeVar("ModelT", bound=Borrower)
+ModelT = TypeVar("ModelT", bound=ExperimentModel)
 
 
-class BorrowingTable(Table):
+class ExperimentModelTable(Table):
     file: InputFile | None = None
     experiment: int | None = None
     image: int | None = None
 
     def make(self, kind: type[ModelT], arguments: dict[str, Any]) -> ModelT:
-        """`arguments` holds the table's keys, these three among them."""
+        """Makes the model from `arguments`: the table's keys, with these three among them."""
         if self.file is None:
             unused = {"experiment": self.experiment, "image": self.image}
             refuse_unused(kind._TABLE, "without file", **unused)

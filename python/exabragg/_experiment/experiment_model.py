@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 Arguments: TypeAlias = dict[str, Any]
 
 
-class Borrower(Value):
-    """A beam, crystal or scan, which an experiment can give."""
+class ExperimentModel(Value):
+    """The base of a beam, crystal or scan: the models that a DIALS experiment can give."""
 
     _TABLE: ClassVar[str]
 
@@ -30,7 +30,7 @@ class Borrower(Value):
         image: int | None = None,
         **arguments: Any,
     ) -> Self:
-        """From a DIALS .expt file; a beam's wavelength may also come from a CrystFEL .geom.
+        """Reads a DIALS .expt file. A beam's wavelength may also come from a CrystFEL .geom.
 
         A beam takes its wavelength, direction and polarization. A crystal takes its cell vectors,
         on the goniometer at scan angle 0. A scan takes one image's rotation, in "auto" steps.
@@ -53,7 +53,7 @@ class Borrower(Value):
 
     @classmethod
     def from_dxtbx(cls, model: object, *, image: int | None = None, **arguments: Any) -> Self:
-        """Like `from_file`, for a dxtbx Experiment, Beam, or Crystal that has no goniometer."""
+        """Works like `from_file`, on a dxtbx Experiment, Beam, or Crystal with no goniometer."""
         from exabragg._formats.expt import live_experiment
 
         return cls(**_READERS[cls._TABLE](live_experiment(cls._TABLE, model), image, arguments))
