@@ -221,7 +221,8 @@ def test_check_says_what_was_understood_without_loading_kokkos(folder):
     ("spread", "mode", "megabytes"),
     [(False, [], 4), (False, ["--exact"], 12), (True, [], 12), (True, ["--exact"], 20)],
 )
-def test_check_counts_the_memory_of_noise(folder, capsys, spread, mode, megabytes):
+def test_check_counts_the_memory_of_noise(folder, capsys, monkeypatch, spread, mode, megabytes):
+    monkeypatch.setattr("exabragg._cli.check.forecast", lambda *_: ())
     keys = 'point_spread = "gauss"\npoint_spread_fwhm_px = 1' if spread else ""
     write_job(folder, replace={"[48, 40]": "[1000, 1000]"}, add=f"[noise]\nseed = 1\n{keys}")
     assert run("check", "job.toml", *mode) == 0

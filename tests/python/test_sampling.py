@@ -1,3 +1,4 @@
+import re
 import warnings
 
 import numpy as np
@@ -12,6 +13,7 @@ from exabragg import (
     Panel,
     Scan,
     Simulator,
+    Spectrum,
     StructureFactors,
 )
 from exabragg._job.loader import Job
@@ -70,6 +72,34 @@ def test_domains(method):
     assert error(render(BEAM, crystal), converged) < 0.1
     few = coarse(lambda: render(BEAM, crystal.replace(mosaic_domains=6)), "mosaic_domains")
     assert error(few, converged) > 0.2
+
+
+def pink(channels=9):
+    spectrum = Spectrum.gaussian(energy_eV=9500, bandwidth_eV=475, channels=channels)
+    return BEAM.replace(spectrum=spectrum)
+
+
+def diverging(steps=None):
+    return BEAM.replace(divergence_mrad=[0, 10], divergence_steps=steps)
+
+
+@pytest.mark.parametrize(("beam", "key"), [(pink, "channels"), (diverging, "divergence_steps")])
+def test_advice_on_too_few_sources_gives_the_right_spots(beam, key):
+    render = simulator(0.1).render
+    crystal = CRYSTAL.replace(domain_size_A=900)
+    render(BEAM, crystal)
+    with pytest.warns(InputWarning, match=f"too coarse.*{key}") as caught:
+        few = render(beam(), crystal)
+    least = int(re.search(r"give at least (\d+)", str(caught[0].message))[1])
+    advised = simulator(0.1).render(beam(least), crystal)
+    converged = render(beam(4 * least), crystal)
+    assert error(few, converged) > 0.2
+    assert error(advised, converged) < 0.05
+
+
+def test_separate_lines_get_no_warning_of_channels():
+    lines = BEAM.replace(wavelengths_A=[1.5406, 1.5444, 1.3922], weights=[2, 1, 0.4])
+    assert np.sum(simulator(0.1).render(lines, CRYSTAL)) > 0
 
 
 def test_listed_domains_warn_by_their_own_spread():

@@ -1,4 +1,4 @@
-"""Validate a job, and print what was understood and the memory that it needs."""
+"""Validate a job, and print what was understood, its memory, its time and its photons."""
 
 import argparse
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exabragg._base.layout import unit
+from exabragg._cli.forecast import forecast
 from exabragg._cli.job_options import add_job_arguments
 from exabragg._cli.messages import print_facts
 from exabragg._datasets.batch.pipeline import frames_ahead
@@ -29,6 +30,7 @@ def run(call: argparse.Namespace) -> None:
     job.require_memory(exact=call.exact)
     job.validate()
     print_facts(_facts(job, call.exact))
+    print_facts(forecast(job, call.exact))
 
 
 def _facts(job: Job, exact: bool) -> Iterator[tuple[str, str]]:

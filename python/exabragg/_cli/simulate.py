@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from exabragg._base.files import destination
 from exabragg._base.values import note, warn
+from exabragg._cli.forecast import warn_if_slow
 from exabragg._cli.job_options import add_job_arguments
 from exabragg._cli.messages import exit_status, show_only_errors
 from exabragg._datasets.batch import ranges, signals
@@ -168,6 +169,7 @@ def _simulate_image(
     truth = ImageTruth(writer, wanted=call.truth or call.reflections)
     old_truth = series and SeriesTruth(series)
     simulator = _simulator(request)
+    warn_if_slow(request.job, request.exact)
     shot = request.job.shot(0)
     result = simulator._render(shot)
     values = np.asarray(result)
@@ -208,6 +210,8 @@ def _simulate_series(
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     with SeriesRun(writer, team, frames, resume=call.resume, overwrite=call.overwrite) as series:
         simulator = _simulator(writer.request)
+        if team.rank == 0:
+            warn_if_slow(job, call.exact)
         if team.rank == 0 and extras.preview is not None:
             shot = job.shot(0)
             extras.draw(shot, np.asarray(simulator._render(shot)))

@@ -22,6 +22,7 @@ from exabragg._experiment.scan import Scan
 from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._native._model import D_MIN_RANGE_A, GAUSS_WIDTH2, MOST_ORIENTATIONS, MOST_OVERSAMPLE
 from exabragg._simulation.shot import Shot
+from exabragg._simulation.source_sampling import coarse_sources
 
 _SIGMA_RHO = math.sqrt(GAUSS_WIDTH2) / 2
 """The width of L² in ρ, for the Gaussian shape."""
@@ -40,6 +41,9 @@ class _Blur:
     pixel: float
     scan: float
     mosaic: float
+    reach: float = 0
+    """1/d of the outermost spot."""
+    wavenumber: float = 0
 
     def domains(self, scatter: float) -> float:
         return (self.mosaic / scatter) ** 2 / 3
@@ -120,14 +124,21 @@ class Sampling:
                     MOST_ORIENTATIONS // (_steps(shot) * len(blurs)),
                 ),
             ):
-                if used < least and key not in self._warned:
-                    self._warned.add(key)
+                if used < least:
                     picked = ', the most that "auto" picks here' if count == "auto" else ""
-                    warn(
-                        f"sampling is too coarse for the spots: {key} has {used}{picked}, so "
-                        "single spots may be too bright or too faint; "
-                        + _remedy(key, count, math.ceil(least), most)
-                    )
+                    self._warn(key, f"{used}{picked}", _remedy(key, count, math.ceil(least), most))
+        if reach := max((blur.reach for blur in blurs), default=0):
+            angle = _COARSEST_STEP / max(reach, *(blur.wavenumber for blur in blurs))
+            for key, used, remedy in coarse_sources(shot.beam, _COARSEST_STEP / reach, angle):
+                self._warn(key, str(used), remedy)
+
+    def _warn(self, key: str, used: str, remedy: str) -> None:
+        if key not in self._warned:
+            self._warned.add(key)
+            warn(
+                f"sampling is too coarse for the spots: {key} has {used}, so single spots may be "
+                f"too bright or too faint; {remedy}"
+            )
 
     def _blurs(self, shot: Shot) -> list[_Blur]:
         if not shot.lattices or self._amplitudes is None:
@@ -149,7 +160,15 @@ class Sampling:
                 sigma /= 3
             outermost = min(reach, self._listed_reach(crystal)) / sigma
             pixel = pixel_angle * wavenumber / sigma
-            blurs.append(_Blur(pixel, outermost * turn, outermost * crystal._mosaic_rms))
+            blurs.append(
+                _Blur(
+                    pixel,
+                    outermost * turn,
+                    outermost * crystal._mosaic_rms,
+                    outermost,
+                    wavenumber / sigma,
+                )
+            )
         return blurs
 
     def _listed_reach(self, crystal: Crystal) -> float:
@@ -202,7 +221,15 @@ def _settings(shot: Shot) -> list[object]:
     """What the check depends on, apart from the cell and the spectrum's detail."""
     scan = shot.scan
     settings: list[object] = [shot.oversample, shot.d_min_A, scan and (scan.steps, scan.width_deg)]
-    settings.append(int(10 * shot.beam.wavelengths_A.item(0)))
+    beam, wavelengths_A = shot.beam, shot.beam.wavelengths_A
+    band = abs(wavelengths_A.item(-1) / wavelengths_A.item(0) - 1)
+    settings += [
+        int(10 * wavelengths_A.item(0)),
+        len(wavelengths_A),
+        int(4 * math.log(band + 1e-9)),
+    ]
+    divergence = beam.divergence_mrad
+    settings.append(None if divergence is None else [*divergence.tolist(), beam.divergence_steps])
     for crystal in shot.lattices:
         for triple in (crystal.cells, crystal.domain_size_A, crystal.mosaic_spread_deg):
             settings.append(None if triple is None else triple.tolist())
