@@ -3,10 +3,14 @@
 import gzip
 import tracemalloc
 
+import h5py
+import numpy as np
 import pytest
 
-from exabragg import Background, InputError, Sites, Spectrum, StructureFactors
+from commands import run
+from exabragg import Background, InputError, Sites, SparseFrames, Spectrum, StructureFactors
 from exabragg._formats import compressed
+from small_jobs import write_job
 
 READERS = {
     "model": lambda path: StructureFactors.from_model(path, d_min_A=3),
@@ -42,3 +46,14 @@ def test_a_damaged_one_is_named(tmp_path, read):
 def test_a_table_may_be_compressed(tmp_path):
     (tmp_path / "f.hkl.gz").write_bytes(gzip.compress(b"1 2 3 4\n"))
     assert StructureFactors.from_file(tmp_path / "f.hkl.gz").at([(1, 2, 3)]).tolist() == [4]
+
+
+def test_an_hdf5_array_that_expands_too_far_is_refused(tmp_path):
+    pixels, path = tmp_path / "pixels.npy", tmp_path / "sparse.h5"
+    np.save(pixels, [3, 5])
+    assert run("simulate", write_job(tmp_path), "--pixels", pixels, "-o", path) == 0
+    with h5py.File(path, "r+") as file:
+        del file["entry/data/indices"]
+        file.create_dataset("entry/data/indices", (10**13,), "i8", chunks=(99,), compression=1)
+    with pytest.raises(InputError, match=r"sparse\.h5: /entry/data/indices needs .* GB"):
+        SparseFrames(path)

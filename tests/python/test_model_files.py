@@ -40,7 +40,7 @@ def assert_same(found, expected):
 def direct_sum(triplets, indices):
     """Of ATOMS, without solvent."""
     structure = gemmi.read_pdb_string(MODEL)
-    stol2 = structure.cell.calculate_1_d2_array(indices) / 4
+    stol2 = structure.cell.calculate_1_d2_array(indices.copy()) / 4
     total = 0
     for atom in (place.atom for place in structure[0].all()):
         f = np.array([atom.element.it92.calculate_sf(s) for s in stol2.tolist()])
@@ -123,6 +123,7 @@ def test_an_ambiguous_name_is_announced(read):
     [
         ("ATOM      2 ", " ATOM      2 ", 3),
         ("ATOM      2 ", "ATOM       2 ", 3),
+        ("ATOM      2 ", "\x1b[32mATOM      2 ", 3),
         ("ATOM      3 ", "ATOM     3 ", 4),
         ("HETATM    5 ", "HETATM   5 ", 6),
         ("  4.400   3.300", "\t4.400\t3.300", 3),

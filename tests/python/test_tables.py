@@ -111,9 +111,15 @@ def test_a_spreadsheets_error_does_not_hide_its_row(tmp_path, cell, row):
 
 
 @pytest.mark.parametrize(
-    "first",
-    ["about 0,2", "ca.0,2", "zero,2", "0 not yet measured", "first 0,2\n", "about 0,2\n# Note"],
+    "first", ["about 0,2", "ca.0,2", "first 0,2\n", "about 0,2\n# Note", "at 0 it is about 2"]
 )
+def test_a_first_row_with_a_stray_word_is_not_dropped(tmp_path, first):
+    (tmp_path / "t.csv").write_text(f"stol,F\n{first}\n0.1,3\n0.2,4\n")
+    with pytest.raises(InputError, match=r"line 2: .* stray word"):
+        read_table("key", tmp_path / "t.csv", "stol F")
+
+
+@pytest.mark.parametrize("first", ["zero,2", "0 not yet measured", "Run 12 2024"])
 def test_a_title_that_may_be_a_row_is_named(tmp_path, first):
     (tmp_path / "t.csv").write_text(f"{first}\n0.1,3\n0.2,4\n")
     with pytest.warns(InputWarning, match="line 1: .* is taken for a title"):

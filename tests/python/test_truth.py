@@ -248,7 +248,7 @@ def test_the_mtz_has_the_anomalous_pairs_of_a_model():
     expected = dict(zip(map(tuple, given.indices.tolist()), values, strict=True))
     mtz = gemmi.read_mtz_file("set_truth.mtz")
     assert (mtz.spacegroup.hm, mtz.cell.parameters) == ("P 21 21 21", (21, 25, 30, 90, 90, 90))
-    assert mtz.nreflections == gemmi.count_reflections(mtz.cell, mtz.spacegroup, 3)
+    assert mtz.nreflections == gemmi.count_reflections(mtz.cell, mtz.spacegroup, 3 - 1e-6)
     for indices, plus, minus in zip(mtz.make_miller_array(), *mtz.array.T[3:], strict=True):
         assert gemmi.ReciprocalAsu(mtz.spacegroup).is_in(indices.tolist())
         assert (plus, minus) == pytest.approx(

@@ -11,7 +11,7 @@ from exabragg._base.layout import boxes_of_mask
 from exabragg._base.values import PathLike
 from exabragg._experiment.beam import Beam
 from exabragg._experiment.detector import Detector, Panel
-from exabragg._formats.hdf5 import open_hdf5, require_parts
+from exabragg._formats.hdf5 import open_hdf5, read_whole, require_parts
 from exabragg._native import _model
 from exabragg._native._model import InputError
 from exabragg._simulation.whitelist import Whitelist
@@ -101,11 +101,11 @@ def read_frame(path: PathLike, number: int) -> SavedFrame:
         )
         panels = saved_panels(file)
         if "entry/data/indices" in file:
-            policy = Whitelist(file["entry/data/indices"][()])
+            policy = Whitelist(read_whole(file["entry/data/indices"]))
             return SavedFrame(Detector(panels), beam, policy, frames[number])
         masked = []
         if "pixel_mask" in file[_DETECTOR]:
-            masks = _unpadded(file[_DETECTOR]["pixel_mask"][()], panels)
+            masks = _unpadded(read_whole(file[_DETECTOR]["pixel_mask"]), panels)
             masked = [box for pair in enumerate(masks) for box in boxes_of_mask(*pair)]
         values = np.concatenate(_unpadded(frames[number], panels), axis=None)
         return SavedFrame(Detector(panels, masked=masked), beam, None, values)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from exabragg._base.values import Integers, PathLike
 from exabragg._datasets.saved import Reader, open_saved, saved_panels
 from exabragg._experiment.detector import Detector
+from exabragg._formats.hdf5 import read_whole
 from exabragg._native._model import InputError
 
 
@@ -26,7 +27,7 @@ class SparseFrames(Reader):
             self.close()
             raise InputError(f"{path} has no pixel list: give a file simulated with a whitelist")
         self._values = self._file["entry/data/data"]
-        self.pixels: Integers = self._file["entry/data/indices"][()]
+        self.pixels: Integers = read_whole(self._file["entry/data/indices"])
         layout = Detector(saved_panels(self._file))._layout
         self.addresses: Integers = np.column_stack(layout.address(self.pixels))
 

@@ -3,9 +3,13 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from exabragg._base.values import PathLike
+from exabragg._native import _model
 from exabragg._native._model import InputError
 
 if TYPE_CHECKING:
@@ -24,6 +28,12 @@ def open_hdf5(path: PathLike) -> "h5py.File":
         return h5py.File(path, "r", locking=False)
     except OSError as error:
         raise InputError(f"{path}: cannot read it as HDF5 ({error})") from None
+
+
+def read_whole(values: "h5py.Dataset") -> NDArray[Any]:
+    """A compressed dataset may be far larger than its file, so its size is checked first."""
+    _model.require_memory(f"{values.file.filename}: {values.name}", 4.0 * values.nbytes)
+    return np.asarray(values[()])
 
 
 def require_parts(values: "h5py.Dataset") -> None:

@@ -22,7 +22,9 @@ _FIELDS = {
     "SCAL": ((10, 20, 30, 40, 55), (6, 6, 6, 5)),
     "MTRI": ((10, 20, 30, 40, 55), (6, 6, 6, 5)),
 }
-_RECORD = re.compile(r"\W*(ATOM(?=[\s\d])|HETATM|ANISOU|CRYST1|SCALE[123]|MTRIX[123])", re.I)
+_RECORD = re.compile(
+    r"(?:\x1b\[[\d;]*[mK]|\W)*(ATOM(?=[\s\d])|HETATM|ANISOU|CRYST1|SCALE[123]|MTRIX[123])", re.I
+)
 _NUMBER = re.compile(r" *[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)? *", re.A)
 _TRIPLET = re.compile(r"^REMARK 290 +\d+555 +([-+XYZ\d/ ]+,[-+XYZ\d/ ]+,[-+XYZ\d/]+)", re.M | re.I)
 _MATRIX_ROW = re.compile(r"^REMARK 290 +SMTRY[123] +\d+((?: +-?\d+\.\d+){4})", re.M)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from exabragg._base.layout import Layout
 from exabragg._base.values import Floats, Integers
-from exabragg._formats.hdf5 import open_hdf5, require_parts
+from exabragg._formats.hdf5 import open_hdf5, read_whole, require_parts
 from exabragg._native import _model
 from exabragg._native._model import InputError
 
@@ -82,7 +82,7 @@ class NxmxFrames:
         self._origins = np.array(origins, np.int64)
         mask = detector.get("pixel_mask", detector.get("detectorSpecific/pixel_mask"))
         # A mask for each frame stays in the file.
-        self._mask = mask if mask is None or mask.ndim > len(origins[0]) else mask[()] != 0
+        self._mask = mask if mask is None or mask.ndim > len(origins[0]) else read_whole(mask) != 0
         # An Eiger adds up readouts of 12 bits, so its images are deeper than those.
         depths = (detector.get(name) for name in ("bit_depth_image", "bit_depth_readout"))
         bits = (int(np.ravel(depth)[0]) for depth in depths if depth is not None)
@@ -132,7 +132,9 @@ class NxmxFrames:
 
 
 def _of_frame(channels: "h5py.Dataset", frame: int) -> NDArray[Any]:
-    return np.array(channels[frame] if channels.ndim > 1 else channels[()], np.float64, ndmin=1)
+    return np.array(
+        channels[frame] if channels.ndim > 1 else read_whole(channels), np.float64, ndmin=1
+    )
 
 
 @contextmanager

@@ -25,7 +25,7 @@ _WORD = re.compile(r'"?(?!nan\b|inf\b)[^\W\d]{2}', re.I)
 _BARE_EXPONENT = re.compile(r"(\.\d+)([-+]\d{3})(?![\d.])")
 _DECIMAL_COMMA = re.compile(r",(?!\d{3}\b)\d|\b0,\d|\d{4},\d")
 _TYPOGRAPHY = {"\N{MINUS SIGN}": "-", "\N{NO-BREAK SPACE}": " ", "\N{BYTE ORDER MARK}": ""}
-_EMBEDDED_NUMBER = re.compile(r"(?<!\w)[-+]?\d+\.?\d*(?:e[-+]?\d+)?", re.I | re.A)
+_EMBEDDED_NUMBER = re.compile(r"(?<![\w^+-])[-+]?\d++\.?+\d*+(?:e[-+]?\d+)?(?!/)", re.I | re.A)
 
 
 @dataclass(frozen=True)
@@ -124,8 +124,9 @@ def parse_table(source: str, text: str, layout: str, *, more: bool) -> TextTable
         raise InputError(f"{where}: {rows[row][:80]!r} {problem}") from None
     for place in np.flatnonzero(filled[:start])[-10:]:
         line = lines[place]
-        if _may_be_a_row(line, values, names_columns(line, layout, count)):
-            warn(f"{source}, line {place + 1}: {line[:80]!r} is taken for a title, not a row")
+        _check_title(
+            f"{source}, line {place + 1}", line, values, names_columns(line, layout, count)
+        )
     return TextTable(source, values, line_numbers, "\n".join(above), headings)
 
 
@@ -149,24 +150,24 @@ def _is_row(line: str, columns: int) -> bool:
     return 2 * sum(are_numbers) >= len(are_numbers) or all(are_numbers[:columns])
 
 
-def _may_be_a_row(line: str, values: Floats, is_header: bool) -> bool:
-    """Whether a line has a row's numbers beside its words, or all but one with likely values."""
+def _check_title(where: str, line: str, values: Floats, is_header: bool) -> None:
+    """Refuses a line that has a likely row among its words, and warns of one that comes near."""
     fields, columns = _FIELD.findall(line), values.shape[1]
-    if len(fields) == columns + 1 and all(map(_NUMBER.fullmatch, fields[1:])):
-        return True
     found = np.array(_EMBEDDED_NUMBER.findall(line), float)
-    if is_header or not max(columns - 1, 1) <= len(found) <= columns:
-        return False
     low, high = values.min(axis=0), values.max(axis=0)
-    margin = np.maximum(high - low, 0.1 * np.abs(high))
-    if len(found) == columns:
-        return bool((np.abs(found - (low + high) / 2) <= 1.5 * margin).all())
-    # The numbers before the missing one are in their columns, and those after it one further.
-    before, after = (
-        np.abs(found - (low + high)[part] / 2) <= 1.5 * margin[part]
-        for part in (slice(-1), slice(1, None))
-    )
-    return bool((np.logical_and.accumulate(before) | after).all())
+    middle, reach = (low + high) / 2, 1.5 * np.maximum(high - low, 0.1 * np.abs(high))
+    if len(found) == columns and not is_header and (np.abs(found - middle) <= reach).all():
+        raise InputError(
+            f"{where}: {line[:80]!r} seems a row with a stray word: correct it, or begin the "
+            "line with # if it is a title"
+        )
+    near = len(fields) == columns + 1 and all(map(_NUMBER.fullmatch, fields[1:]))
+    if len(found) == columns - 1 > 0 and not is_header:
+        # The numbers before the missing one are in their columns, and those after it one further.
+        before, after = (np.abs(found - middle[s]) <= reach[s] for s in (slice(-1), slice(1, None)))
+        near |= bool((np.logical_and.accumulate(before) | after).all())
+    if near:
+        warn(f"{where}: {line[:80]!r} is taken for a title, not a row")
 
 
 def _parse(rows: list[str], layout: str) -> Floats:

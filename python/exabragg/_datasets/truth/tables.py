@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from exabragg._base.values import PathLike
 from exabragg._datasets.saved import Reader
-from exabragg._formats.hdf5 import open_hdf5
+from exabragg._formats.hdf5 import open_hdf5, read_whole
 from exabragg._native._model import InputError
 
 if TYPE_CHECKING:
@@ -97,7 +97,9 @@ class Truth(Reader):
         self._labels = dict(truth["shots"])
         self._columns = dict(truth.get("reflections", {}))
         if self._columns:
-            self._starts = np.cumulative_sum(self._labels.pop("reflections"), include_initial=True)
+            self._starts = np.cumulative_sum(
+                read_whole(self._labels.pop("reflections")), include_initial=True
+            )
 
     def __len__(self) -> int:
         return len(self._labels["number"])
