@@ -7,6 +7,7 @@ add_library(
   model/detector.cpp
   model/error.cpp
   model/limits.cpp
+  model/method.cpp
   model/noise.cpp
   model/shot.cpp
   model/structure_factors.cpp)
@@ -18,6 +19,7 @@ add_library(
   device/memory.cpp
   device/runtime.cpp
   fit/adjoint.cpp
+  fit/adjoint_continuous.cpp
   fit/boxes.cpp
   fit/dispersion.cpp
   mask.cpp
@@ -25,6 +27,7 @@ add_library(
   render/instances/full_detector_exact.cpp
   render/instances/pixel_list_culled.cpp
   render/instances/pixel_list_exact.cpp
+  render/instances/square_sum.cpp
   response/instances/full_detector.cpp
   response/instances/pixel_list.cpp
   response/spread.cpp)
@@ -39,8 +42,10 @@ add_library(
   fit/lattices.cpp
   fit/observed.cpp
   physics/amorphous.cpp
+  physics/line_rule.cpp
   render/plan.cpp
   render/plan_background.cpp
+  render/plan_continuous.cpp
   render/plan_lattice.cpp
   render/plan_sources.cpp
   render/stage.cpp

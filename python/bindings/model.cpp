@@ -22,6 +22,7 @@ template <class Value> Value validated(Value value) {
 
 void bind_constants(py::module_& module) {
   module.attr("EV_TIMES_A") = eV_times_A;
+  module.attr("FWHM_PER_SIGMA") = fwhm_per_sigma;
   module.attr("GAUSS_WIDTH2") = gauss_width2;
   module.attr("TOPHAT_RIM") = tophat_rim;
   module.attr("HDF5_FORMAT_VERSION") = io::format_version;
@@ -73,6 +74,13 @@ void bind_crystal(py::module_& module) {
   py::class_<DomainSize>(module, "DomainSize", "A domain's lengths along three axes.")
       .def(py::init<Vec3, Mat3>(), "lengths_A"_a, "axes"_a)
       .def_readonly("lengths_A", &DomainSize::lengths_A);
+  py::native_enum<MosaicLaw>(module, "MosaicLaw", "enum.Enum", "How rotations are distributed.")
+      .value("normal", MosaicLaw::normal)
+      .value("uniform_axis", MosaicLaw::uniform_axis)
+      .finalize();
+  py::class_<Mosaic>(module, "Mosaic", "A distribution of rotations; the crystal checks it.")
+      .def(py::init<Vec3, Mat3, MosaicLaw>(), "spread_deg"_a, "axes"_a, "law"_a)
+      .def_readonly("spread_deg", &Mosaic::spread_deg);
   py::class_<Diffuse>(module, "Diffuse", "Halos from correlated motion.")
       .def(py::init([](Vec3 gamma, Vec3 sigma, std::int64_t stencil, double scale,
                        const Array<double>& operators) {
@@ -92,6 +100,15 @@ void bind_crystal(py::module_& module) {
       .def_readonly("domain_size", &Crystal::domain_size)
       .def_readonly("scale", &Crystal::scale)
       .def_readonly("mosaic_rotations", &Crystal::mosaic_rotations)
+      .def_readonly("mosaic", &Crystal::mosaic)
+      .def(
+          "with_distributions",
+          [](Crystal crystal, const std::optional<Mosaic>& mosaic, Vec3 illuminated_fwhm_um) {
+            crystal.mosaic = mosaic;
+            crystal.illuminated_fwhm_um = illuminated_fwhm_um;
+            return validated(std::move(crystal));
+          },
+          "mosaic"_a, "illuminated_fwhm_um"_a, "A copy for the continuous method.")
       .def("spot_metric", &Crystal::spot_metric, "T in rho = |T delta|, by rows.")
       .def("cell_count", &Crystal::cell_count, "The number of cells in a domain.");
 }
@@ -158,7 +175,17 @@ void bind_shot(py::module_& module) {
             beam.tables = std::move(tables);
             return validated(std::move(beam));
           },
-          "tables"_a, "A copy in which each source names its table of amplitudes.");
+          "tables"_a, "A copy in which each source names its table of amplitudes.")
+      .def(
+          "with_distributions",
+          [](Beam beam, const Array<double>& channels_eV, std::array<double, 2> divergence_mrad) {
+            beam.channels_eV = copy_records<std::array<double, 2>>(channels_eV);
+            beam.divergence_mrad = divergence_mrad;
+            return validated(std::move(beam));
+          },
+          "channels_eV"_a, "divergence_mrad"_a, "A copy for the continuous method.");
+  module.def("divergence_axes", &divergence_axes, "direction"_a,
+             "The horizontal and vertical unit vectors across a beam.");
   py::class_<Background>(module, "Background", "Scattering by amorphous matter.")
       .def(py::init([](const Array<double>& stol, const Array<double>& amplitudes, double count) {
              return validated(
@@ -176,13 +203,17 @@ void bind_shot(py::module_& module) {
              return validated(Beamstop{position, radius, arm_width, arm_direction});
            }),
            "position_mm"_a, "radius_mm"_a, "arm_width_mm"_a, "arm_direction"_a);
+  py::native_enum<Method>(module, "Method", "enum.Enum", "How an image is integrated.")
+      .value("discrete", Method::discrete)
+      .value("continuous", Method::continuous)
+      .finalize();
   py::class_<Shot>(module, "Shot", "Everything that may change from one image to the next.")
       .def(py::init<Beam, std::vector<Crystal>, std::vector<Background>, Scan, std::int64_t,
                     std::optional<double>, std::optional<double>, Vec3, std::optional<Beamstop>,
-                    std::optional<Noise>, std::int64_t, double>(),
+                    std::optional<Noise>, std::int64_t, double, Method>(),
            "beam"_a, "lattices"_a, "backgrounds"_a, "scan"_a, "oversample"_a, "d_min_A"_a,
            "attenuation_length_mm"_a, "detector_shift_mm"_a, "beamstop"_a, "noise"_a, "number"_a,
-           "air_attenuation_per_mm"_a)
+           "air_attenuation_per_mm"_a, "method"_a = Method::discrete)
       .def("validate",
            py::overload_cast<const Shot&, const Detector&, const StructureFactors*>(&validate),
            "detector"_a, "amplitudes"_a, "Check each part, and that the parts fit together.");

@@ -14,10 +14,16 @@
 #include "simtbx/device/vendors/nvidia.hpp"
 #include "simtbx/model/limits.hpp"
 
-#include <string>
-
 #ifndef EXABRAGG_INLINE
 #define EXABRAGG_INLINE inline __attribute__((always_inline))
+#endif
+
+// This marks a long function that a CPU's kernels call, so that it is compiled once. A GPU's
+// kernels inline it.
+#ifdef EXABRAGG_HAS_VENDOR
+#define EXABRAGG_CALLED EXABRAGG_INLINE
+#else
+#define EXABRAGG_CALLED __attribute__((flatten, noinline))
 #endif
 
 #ifndef EXABRAGG_HAS_VENDOR
@@ -32,7 +38,7 @@ constexpr unsigned least_occupancy(int /*threads*/, int /*registers*/) { return 
 
 /// The number by which DLPack knows the device of a Kokkos execution space.
 int ordinal(const auto& /*space*/) { return 0; }
-std::string name(const auto& /*space*/) { return "CPU"; }
+const char* name(const auto& /*space*/) { return "CPU"; }
 /// The bytes that can still be allocated, when exabragg holds `held` of them.
 double free_bytes(const auto& /*space*/, double /*held*/) { return limits::host_memory_bytes(); }
 

@@ -30,6 +30,13 @@ public:
 
   [[nodiscard]] EXABRAGG_INLINE Staged& staged(int i) const { return scratch_.table[i]; }
 
+  /// The scratch, as the extension of Scratch that the workers were launched with.
+  template <class Shared> [[nodiscard]] EXABRAGG_INLINE Shared& scratch() const {
+    return static_cast<Shared&>(scratch_);
+  }
+  /// Waits for all threads, which then see what each has written to the scratch.
+  EXABRAGG_INLINE void barrier() const { team_.barrier(); }
+
   /// The place in the whole row of this thread's lane `l`.
   [[nodiscard]] EXABRAGG_INLINE int lane(int l) const { return thread() * lanes_per_thread + l; }
   /// This thread's number within the worker.
@@ -236,9 +243,9 @@ template <class Body> struct WorkerStart {
 
 /// Queues body(worker) on as many workers as run at once, which share out the work with take(). A
 /// GPU gives each thread about so many `registers`: with fewer, it runs more workers at once.
-template <int registers, class Body>
+template <int registers, class Shared = Scratch, class Body>
 void launch_workers(const std::string& label, const Body& body) {
-  Team::launch<Scratch, registers>(Space(), label, WorkerStart<Body>{body});
+  Team::launch<Shared, registers>(Space(), label, WorkerStart<Body>{body});
 }
 
 } // namespace exabragg::device

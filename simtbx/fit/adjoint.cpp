@@ -1,6 +1,4 @@
-#include "simtbx/fit/adjoint.hpp"
-
-#include "simtbx/render/kernel.hpp"
+#include "simtbx/fit/adjoint_kernel.hpp"
 
 namespace exabragg::fit {
 namespace {
@@ -24,18 +22,6 @@ struct FindSpreading {
     }
   }
 };
-
-/// a bᵀ, where only a sum that is symmetric is wanted.
-template <class T> EXABRAGG_INLINE Symmetric<T> outer(Vector<T> a, Vector<T> b) {
-  return {{a.x * b.x, a.y * b.y, a.z * b.z}, {a.y * b.z, a.z * b.x, a.x * b.y}};
-}
-
-// NOLINTNEXTLINE(misc-const-correctness): Kokkos writes through its address.
-EXABRAGG_INLINE void atomic_add(Vec3& sum, Vec3 value) {
-  Kokkos::atomic_add(&sum.x, value.x);
-  Kokkos::atomic_add(&sum.y, value.y);
-  Kokkos::atomic_add(&sum.z, value.z);
-}
 
 /// Each lane's part of the LatticeSums, for one reflection.
 struct LaneSums {
@@ -176,44 +162,25 @@ private:
     }
     const Scene& scene = encounter.exposed.scene;
     const Vec3 index = encounter.index.as<double>();
-    const Symmetric<double> indices = outer(total * index, index);
-    LatticeSums& sum = sums.by_lattice[&encounter.lattice - scene.lattices.data()];
-    Kokkos::atomic_add(&sum.total, total);
+    const std::int64_t lattice = &encounter.lattice - scene.lattices.data();
+    LatticeSums& sum = sums.by_lattice[lattice];
     Kokkos::atomic_add(&sum.offset_by_spreading, spreading);
     atomic_add(sum.offsets.diagonal, diagonal);
     atomic_add(sum.offsets.across, across);
     atomic_add(sum.offset_by_index.x, offset.x * index);
     atomic_add(sum.offset_by_index.y, offset.y * index);
     atomic_add(sum.offset_by_index.z, offset.z * index);
-    atomic_add(sum.indices.diagonal, indices.diagonal);
-    atomic_add(sum.indices.across, indices.across);
-    if (!sums.by_row.empty()) {
-      Kokkos::atomic_add(&sums.by_row[scene.amplitudes.row(encounter.index)], 2 * total);
-    }
+    add_total(scene, sums, lattice, encounter.index, total);
   }
 
-  /// The derivatives of |F|² by f' and f" are the real and imaginary parts of 2 F G*.
   EXABRAGG_INLINE void hand_in_channels(const Encounter& encounter, const AdjointSums& sums) const {
     const Scene& scene = encounter.exposed.scene;
-    const physics::Amplitudes& amplitudes = scene.amplitudes;
-    const int row = amplitudes.row(encounter.index);
+    const int row = scene.amplitudes.row(encounter.index);
     const Slice possible = encounter.channels(encounter.k);
     worker_.share(possible.count, [&](int i) {
-      float& sum = channel_sum(possible.first + i);
-      if (sum == 0) {
-        return;
-      }
-      const std::int64_t channel = encounter.band.channels.first + possible.first + i;
-      const double factor = 2 * scene.channels[channel].weight * amplitudes.factor(row) * sum;
-      sum = 0;
-      const auto f = amplitudes.sum(row, &scene.dispersion[channel * amplitudes.group_count]);
-      for (std::size_t site = 0; site < sums.groups.size(); ++site) {
-        const auto g = amplitudes.part(row, 1 + sums.groups[site]);
-        // NOLINTNEXTLINE(misc-const-correctness): Kokkos writes through its address.
-        auto& gradient = sums.by_channel[site * scene.channels.size() + channel];
-        Kokkos::atomic_add(&gradient.real, factor * (f.real * g.real + f.imaginary * g.imaginary));
-        Kokkos::atomic_add(&gradient.imaginary,
-                           factor * (f.imaginary * g.real - f.real * g.imaginary));
+      if (float& sum = channel_sum(possible.first + i); sum != 0) {
+        add_dispersion(scene, sums, row, encounter.band.channels.first + possible.first + i, sum);
+        sum = 0;
       }
     });
   }
@@ -222,28 +189,10 @@ private:
   StagedChannels staged_;
 };
 
-/// The kernel's target, in place of an accumulator.
-struct Adjoint {
-  AdjointSums sums;
-
-  friend EXABRAGG_INLINE void serve(const Adjoint& target, const Worker& worker,
-                                    AdjointSpots& terms, const ExposedPanel& exposed,
-                                    const Packet& packet, const PerLane<std::int64_t>& slot) {
-    PerLane<float> slopes;
-    each_lane([&](int l) {
-      const float slope = target.sums.slopes[slot[l]];
-      slopes[l] = worker.lane(l) < packet.count ? slope : 0.0F;
-    });
-    if (worker.any([&](int l) { return slopes[l] != 0; })) {
-      terms.add(exposed, packet, slopes, target.sums);
-    }
-  }
-};
-
 } // namespace
 
-void accumulate_adjoint(const Work& work, const PixelList::Indexing& indexing,
-                        const AdjointSums& sums) {
+void accumulate_discrete_adjoint(const Work& work, const PixelList::Indexing& indexing,
+                                 const AdjointSums& sums) {
   device::launch_range("exabragg::spreading", std::ssize(work.scene.lattices),
                        FindSpreading{work.scene, sums.room});
   launch_terms<AdjointSpots>(work, indexing, &work.queues.back(), Adjoint{sums});

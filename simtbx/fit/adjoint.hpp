@@ -32,6 +32,14 @@ struct LatticeSums {
   double offset_by_spreading; ///< Σ T r · dr/d(log mosaic spread)
 };
 
+/// Over all patches of one lattice of the continuous method. Of its LatticeSums, only `total` and
+/// `indices` are set. These are slopes of Σ T at a constant Blur::volume.
+struct BlurSums {
+  std::array<Vec3, 3> by_reciprocal_cell;
+  std::array<double, 9> by_domain; ///< This is by the elements of Blur::domain, row by row.
+  double by_spreading;             ///< This is by the log of the mosaic spread.
+};
+
 /// The sums start at 0. Those by row and by channel may be empty, if they are not wanted.
 struct AdjointSums {
   std::span<const float> slopes; ///< By slot.
@@ -39,12 +47,16 @@ struct AdjointSums {
   std::span<const int> groups;   ///< Whose f' and f" are fitted.
 
   std::span<LatticeSums> by_lattice;
+  std::span<BlurSums> by_blur;
   std::span<double> by_row;                       ///< The gradient by log |F|.
   std::span<physics::Complex<double>> by_channel; ///< That by f' and f", as [site, channel].
 };
 
-/// Queues the kernels, with the last of the work's queues. The shots are stills.
-void accumulate_adjoint(const render::Work& work, const PixelList::Indexing& indexing,
-                        const AdjointSums& sums);
+/// Each queues the kernels for the shots of one method, with one of the work's last two queues.
+/// Shots of the discrete method are stills.
+void accumulate_discrete_adjoint(const render::Work& work, const PixelList::Indexing& indexing,
+                                 const AdjointSums& sums);
+void accumulate_continuous_adjoint(const render::Work& work, const PixelList::Indexing& indexing,
+                                   const AdjointSums& sums);
 
 } // namespace exabragg::fit

@@ -16,9 +16,13 @@ constexpr std::size_t least_batch = 100;
 
 void validate_observation(const Observation& observation, const Settings& settings) {
   const Shot& shot = observation.shot;
-  if (shot.lattices.size() != 1 || !shot.backgrounds.empty() || shot.noise ||
-      shot.scan.steps != 1 || shot.scan.start_deg != 0 || shot.scan.width_deg != 0) {
-    refuse("an observation is a still of one lattice: give it no scan, background or noise");
+  if (shot.lattices.size() != 1 || !shot.backgrounds.empty() || shot.noise) {
+    refuse("an observation has one lattice: give it no other, and no background or noise");
+  }
+  if (shot.method == Method::discrete &&
+      (shot.scan.steps != 1 || shot.scan.start_deg != 0 || shot.scan.width_deg != 0)) {
+    refuse("the discrete method fits stills alone: give the observation no scan, or the method ",
+           "\"continuous\"");
   }
   for (const float photons : observation.photons) {
     if (std::isinf(photons) || (photons < 0 && !settings.read_noise_photons)) {
@@ -81,9 +85,9 @@ void require_room(const Extent& extent, const StructureFactors& amplitudes, Mode
   const double pixel = sizeof(PixelList::Offset) + sizeof(std::uint32_t) + sizeof(Member) +
                        sizeof(float) + (mode == Mode::exact ? 16.0 : 8.0);
   const double box = sizeof(Box) + sizeof(BoxScore) + 2 * sizeof(Tile) + sizeof(Vec3) + 16;
-  const double source = 64 + 36 * static_cast<double>(amplitudes.groups().size());
+  const double source = 80 + 36 * static_cast<double>(amplitudes.groups().size());
   const double bytes = pixel * extent.pixels + box * extent.boxes + source * extent.sources +
-                       360 * extent.domains + 2000 * extent.shots +
+                       360 * extent.domains + 4000 * extent.shots +
                        static_cast<double>(amplitudes.size_bytes() + 16 * rows_of(amplitudes));
   std::ostringstream what;
   what.precision(15);
@@ -254,18 +258,29 @@ double Fit::differentiate(const Parameters& parameters, Measure measure, const R
 void Fit::run_adjoint(const Gradients& gradients) {
   const std::size_t rows = gradients.log_amplitudes.size();
   const bool by_channel = !gradients.dispersion.empty();
-  accumulate_adjoint(work_, policy_.indexing(),
-                     {slopes_.as<const float>(), spreading_.as<render::Mat3f>(),
-                      dispersion_.groups(), by_lattice_.zeros<LatticeSums>(lattices_.size()),
-                      by_row_.zeros<double>(rows),
-                      by_channel ? dispersion_.by_channel() : Wanted<physics::Complex<double>>()});
+  const std::size_t blurs = work_.plan.blurs.size();
+  const AdjointSums sums{slopes_.as<const float>(),
+                         spreading_.as<render::Mat3f>(),
+                         dispersion_.groups(),
+                         by_lattice_.zeros<LatticeSums>(lattices_.size()),
+                         by_blur_.zeros<BlurSums>(blurs),
+                         by_row_.zeros<double>(rows),
+                         by_channel ? dispersion_.by_channel()
+                                    : Wanted<physics::Complex<double>>()};
+  if (blurs < lattices_.size()) {
+    accumulate_discrete_adjoint(work_, policy_.indexing(), sums);
+  }
+  if (blurs > 0) {
+    accumulate_continuous_adjoint(work_, policy_.indexing(), sums);
+  }
   if (by_channel) {
     dispersion_.gather(gradients.dispersion);
   }
   std::ranges::copy(by_row_.fetch<double>(rows), gradients.log_amplitudes.begin());
-  const auto sums = by_lattice_.fetch<LatticeSums>(lattices_.size());
+  const auto by_lattice = by_lattice_.fetch<LatticeSums>(lattices_.size());
+  const auto by_blur = by_blur_.fetch<BlurSums>(blurs);
   for (std::size_t shot = 0; shot < gradients.shots.size(); ++shot) {
-    gradients.shots[shot] = lattices_.gradient(shot, sums[shot]);
+    gradients.shots[shot] = lattices_.gradient(shot, by_lattice[shot], by_blur);
   }
 }
 

@@ -1,4 +1,4 @@
-// Many stills whose shoeboxes stay on the device: their images, a likelihood, and its gradients.
+// Many shots whose shoeboxes stay on the device: their images, a likelihood, and its gradients.
 #pragma once
 
 #include "policies/resident.hpp"
@@ -81,7 +81,7 @@ private:
   ResultPool results_;
   device::Memory queues_, slopes_, spreading_, masked_;
   Mirror factors_{"amplitudes"}, spot_scales_{"spot scales"}, planes_{"planes"}, tally_{"loss"},
-      scores_{"scores"}, by_lattice_{"gradient"}, by_row_{"gradient"};
+      scores_{"scores"}, by_lattice_{"gradient"}, by_blur_{"gradient"}, by_row_{"gradient"};
 };
 
 } // namespace exabragg::fit

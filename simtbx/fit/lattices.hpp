@@ -25,18 +25,21 @@ public:
   /// Refuses crystals that have no gradient.
   void require_gradients() const;
   /// At the parameters of the last replace().
-  [[nodiscard]] ShotParameters gradient(std::size_t shot, const LatticeSums& sums) const;
+  [[nodiscard]] ShotParameters gradient(std::size_t shot, const LatticeSums& sums,
+                                        std::span<const BlurSums> by_blur) const;
 
 private:
   struct Entry {
     Crystal start, now;
+    Scan scan;
+    Method method;
     double q_max;
   };
 
   std::vector<Entry> entries_;
   render::Plan plan_;
   Mirror lattices_{"lattices"}, orientations_{"orientations"}, coarse_{"orientations"},
-      clusters_{"clusters"}, halo_operators_{"halo operators"};
+      clusters_{"clusters"}, blurs_{"blurs"}, halo_operators_{"halo operators"};
 };
 
 } // namespace exabragg::fit

@@ -6,7 +6,7 @@
 
 namespace exabragg::fit {
 
-/// A still of one lattice. The three lists are equally long.
+/// A shot of one lattice. The three lists are equally long.
 struct Observation {
   Shot shot;
   std::span<const std::int64_t> pixels;

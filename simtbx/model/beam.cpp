@@ -42,7 +42,37 @@ void validate_directions(const Beam& beam) {
   }
 }
 
+void validate_channels(const Beam& beam) {
+  require_one_a_source("beam.channels_eV", beam.channels_eV.size(), beam);
+  for (std::size_t source = 0; source < beam.channels_eV.size(); ++source) {
+    const auto [low, high] = beam.channels_eV[source];
+    const double energy = eV_times_A / beam.wavelengths_A[source];
+    const bool holds = low <= high && low <= energy * (1 + 1e-9) && high >= energy * (1 - 1e-9);
+    if (!holds || low < energy / 4 || high > 4 * energy) {
+      refuse("beam.channels_eV[", source, "] = [", low, ", ", high,
+             "]: give a range that holds the ", "source's ", energy,
+             " eV, and stays within a factor of 4 of it");
+    }
+  }
+}
+
+void validate_divergence(const Beam& beam) {
+  for (const double width : beam.divergence_mrad) {
+    require_within("beam.divergence_mrad", width, limits::continuous_divergence_mrad);
+    if (width > 0 && beam.directions.size() > 1) {
+      refuse("beam.directions and beam.divergence_mrad: give one of the two");
+    }
+  }
+}
+
 } // namespace
+
+std::array<Vec3, 2> divergence_axes(Vec3 direction) {
+  const Vec3 forward = unit(direction);
+  const Vec3 level = unit(std::abs(forward.y) < 0.99 ? Vec3{-forward.z, 0, forward.x}
+                                                     : Vec3{forward.y, -forward.x, 0});
+  return {level, cross(level, forward)};
+}
 
 void validate(const Beam& beam) {
   require_count("beam.wavelengths_A", beam.wavelengths_A.size(), 1, limits::sources);
@@ -56,6 +86,10 @@ void validate(const Beam& beam) {
   require_within("beam.kahn_factor", beam.kahn_factor, 0, 1);
   require_direction("beam.polarization_axis", beam.polarization_axis);
   validate_directions(beam);
+  validate_divergence(beam);
+  if (!beam.channels_eV.empty()) {
+    validate_channels(beam);
+  }
   if (!beam.tables.empty()) {
     require_one_a_source("beam.tables", beam.tables.size(), beam);
   }

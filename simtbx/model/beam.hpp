@@ -3,6 +3,7 @@
 
 #include "simtbx/model/linear.hpp"
 
+#include <array>
 #include <vector>
 
 namespace exabragg {
@@ -10,6 +11,8 @@ namespace exabragg {
 /// Photon energy in eV times wavelength in Å (CODATA 2018).
 inline constexpr double eV_times_A = 12398.419843320026;
 inline constexpr double electron_radius_squared_m2 = 7.94079248018965e-30;
+/// A Gaussian's full width at half maximum, in standard deviations: √(8 ln 2).
+inline constexpr double fwhm_per_sigma = 2.3548200450309493;
 
 /// Directions and axes need not be normalised.
 struct Beam {
@@ -21,6 +24,12 @@ struct Beam {
   Vec3 polarization_axis{1, 0, 0}; ///< The electric vector.
   /// Each source's table of amplitudes; the table of its own number if empty.
   std::vector<int> tables{};
+  /// For the continuous method: each source's photons are uniform in energy from the first of these
+  /// to the second. Its amplitudes stay those of its wavelength. If empty, the sources are lines.
+  std::vector<std::array<double, 2>> channels_eV{};
+  /// For the continuous method: the full widths at half maximum of a Gaussian spread of directions,
+  /// along the two divergence_axes().
+  std::array<double, 2> divergence_mrad{};
 
   [[nodiscard]] double weight(std::size_t source) const {
     return weights.empty() ? 1 : weights[source];
@@ -32,6 +41,10 @@ struct Beam {
     return tables.empty() ? static_cast<int>(source) : tables[source];
   }
 };
+
+/// The horizontal and vertical unit vectors across a beam's direction. Up is y, unless the beam
+/// runs nearly along it.
+std::array<Vec3, 2> divergence_axes(Vec3 direction);
 
 /// Throws InputError.
 void validate(const Beam& beam);

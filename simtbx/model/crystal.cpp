@@ -11,8 +11,6 @@ using namespace detail;
 
 namespace {
 
-Mat3 unit_rows(const Mat3& m) { return {unit(m.x), unit(m.y), unit(m.z)}; }
-
 bool orthonormal(const Mat3& m, double tolerance) {
   const Mat3 product = m * transpose(m);
   for (int row = 0; row < 3; ++row) {
@@ -40,6 +38,13 @@ void validate_cell(const Crystal& crystal) {
   }
 }
 
+void validate_axes(const Mat3& axes) {
+  if (!orthonormal(unit_rows(axes), 0.01)) {
+    refuse("crystal.domain_axes = ", axes.x, ", ", axes.y, ", ", axes.z,
+           ": give three axes that are perpendicular, to within 0.01");
+  }
+}
+
 void validate_extent(const Crystal& crystal) {
   if (crystal.cells.has_value() == crystal.domain_size.has_value()) {
     refuse("crystal.cells and crystal.domain_size_A: give one of the two");
@@ -53,10 +58,17 @@ void validate_extent(const Crystal& crystal) {
              "give crystal.cells or another shape");
     }
     require_within("crystal.domain_size_A", crystal.domain_size->lengths_A, limits::domain_size_A);
-    if (const Mat3& axes = crystal.domain_size->axes; !orthonormal(unit_rows(axes), 0.01)) {
-      refuse("crystal.domain_axes = ", axes.x, ", ", axes.y, ", ", axes.z,
-             ": give three axes that are perpendicular, to within 0.01");
-    }
+    validate_axes(crystal.domain_size->axes);
+  }
+}
+
+void validate_spread(const Mosaic& mosaic) {
+  const Vec3 spread = mosaic.spread_deg;
+  require_within("crystal.mosaic_spread_deg", spread, limits::continuous_mosaic_deg);
+  validate_axes(mosaic.axes);
+  if (mosaic.law == MosaicLaw::uniform_axis && (spread.x != spread.y || spread.y != spread.z)) {
+    refuse("crystal.mosaic_spread_deg = ", spread, ": the continuous method integrates spreads ",
+           "that differ only with mosaic_method = \"normal\": give that, or one spread");
   }
 }
 
@@ -110,6 +122,11 @@ void validate(const Crystal& crystal) {
   require_within("crystal.scale", crystal.scale, limits::scale);
   require_within("crystal.b_factor_A2", crystal.b_factor_A2, limits::b_factor_A2);
   validate_mosaic(crystal.mosaic_rotations);
+  if (crystal.mosaic) {
+    validate_spread(*crystal.mosaic);
+  }
+  require_within("crystal.illuminated_fwhm_um", crystal.illuminated_fwhm_um,
+                 limits::illuminated_fwhm_um);
   if (crystal.diffuse) {
     validate(*crystal.diffuse);
   }

@@ -22,6 +22,19 @@ struct DomainSize {
   Mat3 axes = identity; ///< One row a length; in the laboratory frame, turning with the crystal.
 };
 
+/// How the rotations of mosaic domains are distributed.
+enum class MosaicLaw : std::uint8_t {
+  normal,      ///< The rotation vector is normal, with one deviation about each axis.
+  uniform_axis ///< The axis is uniform and the angle is normal, as in simtbx. It has one spread.
+};
+
+/// A distribution of rotations, which the continuous method integrates over.
+struct Mosaic {
+  Vec3 spread_deg{};
+  Mat3 axes = identity; ///< One row a spread; in the laboratory frame, turning with the crystal.
+  MosaicLaw law = MosaicLaw::normal;
+};
+
 /// Halos from motion of amplitude sigma, correlated over gamma; both along laboratory x, y, z.
 struct Diffuse {
   Vec3 gamma_A{};
@@ -40,6 +53,11 @@ struct Crystal {
   double b_factor_A2 = 0; ///< Multiplies each amplitude by exp(-B / 4d²).
   std::vector<Mat3> mosaic_rotations{identity};
   std::optional<Diffuse> diffuse{};
+  /// For the continuous method. It spreads each of the mosaic_rotations.
+  std::optional<Mosaic> mosaic{};
+  /// For the continuous method: photons scatter from a Gaussian about the origin, which has these
+  /// full widths at half maximum along laboratory x, y and z.
+  Vec3 illuminated_fwhm_um{};
 
   /// Rows a, b, c: takes a scattering vector to fractional Miller indices.
   [[nodiscard]] Mat3 cell() const { return {a_A, b_A, c_A}; }

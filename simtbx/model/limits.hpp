@@ -43,6 +43,12 @@ inline constexpr Range b_factor_A2{-1e3, 1e4};
 inline constexpr Range d_min_A{1e-4, 1e6};
 inline constexpr Range position_mm{-1e7, 1e7};
 
+// The continuous method integrates up to these widths.
+inline constexpr Range continuous_frame_deg{-3600, 3600};
+inline constexpr Range continuous_mosaic_deg{0, 10};
+inline constexpr Range continuous_divergence_mrad{0, 100};
+inline constexpr Range illuminated_fwhm_um{0, 1e4};
+
 /// Refuses `bytes` if they exceed `available`; `what` names the key that asks for them.
 void require_memory(std::string_view what, double bytes, double available);
 /// The memory that this process can still take, of the machine's, its control group's or its own.

@@ -45,10 +45,12 @@ template <class T> EXABRAGG_INLINE Vector<T> operator*(T factor, Vector<T> a) {
 }
 /// factor a + b
 template <class T> EXABRAGG_INLINE Vector<T> multiply_add(T factor, Vector<T> a, Vector<T> b) {
-  return {std::fma(factor, a.x, b.x), std::fma(factor, a.y, b.y), std::fma(factor, a.z, b.z)};
+  using std::fma;
+  return {fma(factor, a.x, b.x), fma(factor, a.y, b.y), fma(factor, a.z, b.z)};
 }
 template <class T> EXABRAGG_INLINE T dot(Vector<T> a, Vector<T> b) {
-  return std::fma(a.x, b.x, std::fma(a.y, b.y, a.z * b.z));
+  using std::fma;
+  return fma(a.x, b.x, fma(a.y, b.y, a.z * b.z));
 }
 template <class T> EXABRAGG_INLINE T norm2(Vector<T> a) { return dot(a, a); }
 template <class T> EXABRAGG_INLINE T norm(Vector<T> a) { return std::sqrt(norm2(a)); }
@@ -85,16 +87,18 @@ template <class T> EXABRAGG_INLINE Matrix<T> diagonal(Vector<T> v) {
   return {{v.x, 0, 0}, {0, v.y, 0}, {0, 0, v.z}};
 }
 
+inline Mat3 unit_rows(const Mat3& m) { return {unit(m.x), unit(m.y), unit(m.z)}; }
+
 inline constexpr Mat3 identity{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}};
 
 /// The right-handed rotation about a unit axis (Rodrigues' formula).
-inline Mat3 rotation(Vec3 axis, double radians) {
+EXABRAGG_INLINE Mat3 rotation(Vec3 axis, double radians) {
   const double sine = std::sin(radians);
   const double cosine = std::cos(radians);
   const auto turn = [&](Vec3 v) {
     return cosine * v + sine * cross(axis, v) + (1 - cosine) * dot(axis, v) * axis;
   };
-  return transpose(Mat3{turn(identity.x), turn(identity.y), turn(identity.z)});
+  return transpose(Mat3{turn({1, 0, 0}), turn({0, 1, 0}), turn({0, 0, 1})});
 }
 
 } // namespace exabragg

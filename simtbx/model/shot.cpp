@@ -2,6 +2,7 @@
 
 #include "simtbx/model/error.hpp"
 #include "simtbx/model/limits.hpp"
+#include "simtbx/model/method.hpp"
 #include "simtbx/physics/spot.hpp"
 
 #include <algorithm>
@@ -149,6 +150,7 @@ void validate(const Shot& shot, const Detector& detector, const StructureFactors
   }
   require_within("air_attenuation_per_mm", shot.air_attenuation_per_mm, 0, 1e9);
   validate_shot_number(shot.number);
+  validate_method(shot, detector.sensor());
   validate_against(shot, detector);
   validate_brightness(shot, detector, amplitudes);
 }

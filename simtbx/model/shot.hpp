@@ -10,7 +10,8 @@
 
 namespace exabragg {
 
-/// A right-handed rotation during the exposure, sampled at the middle of each step.
+/// A right-handed rotation during the exposure. The discrete method samples the middle of each
+/// step.
 struct Scan {
   Vec3 axis{1, 0, 0};
   double start_deg = 0;
@@ -28,6 +29,12 @@ struct Beamstop {
   Vec3 arm_direction{0, -1, 0};
 };
 
+/// How an image is integrated over the pixel, the sensor, the scan, the mosaic and the beam.
+enum class Method : std::uint8_t {
+  discrete,  ///< It sums the samples that the shot counts or lists.
+  continuous ///< It gives the limit of that sum, for the Gaussian shape. Every count must be 1.
+};
+
 struct Shot {
   Beam beam{};
   std::vector<Crystal> lattices{};
@@ -42,6 +49,7 @@ struct Shot {
   std::int64_t number = 0;      ///< Shots with different numbers have independent noise.
   /// The μ of the gas between the sample and the panels. With 0 it absorbs nothing.
   double air_attenuation_per_mm = 0;
+  Method method = Method::discrete;
 };
 
 /// Throws InputError.

@@ -37,6 +37,13 @@ template <class Real> EXABRAGG_INLINE Real transmitted(Real opacity, Real cos_in
   return decay(opacity * reciprocal(cos_incidence));
 }
 
+/// The mean depth at which photons are absorbed, as a share of the thickness. `path` is the ray's
+/// way through the sensor, in attenuation lengths.
+EXABRAGG_INLINE float mean_depth(double path) {
+  const auto x = static_cast<float>(path);
+  return x < 0.5F ? 0.5F - x / 12 : reciprocal(x) - decay(x) * reciprocal(loss(x));
+}
+
 /// A beamstop, with lengths divided by its distance. Without one, the lengths are 0.
 struct Shadow {
   Vec3 towards, along_arm, across_arm;
@@ -53,9 +60,11 @@ struct Shadow {
 };
 
 /// P, for the unit `electric` vector across the unit `incident` direction (Kahn's factor K).
-EXABRAGG_INLINE double polarization(Vec3 direction, Vec3 incident, Vec3 electric, double kahn) {
-  return (1 - kahn) * 0.5 * (1 + square(dot(direction, incident))) +
-         kahn * greater(1 - square(dot(direction, electric)), 0.0);
+template <class T>
+EXABRAGG_INLINE T polarization(Vector<T> direction, Vector<T> incident, Vector<T> electric,
+                               double kahn) {
+  return T((1 - kahn) * 0.5) * (T(1) + square(dot(direction, incident))) +
+         T(kahn) * greater(T(1) - square(dot(direction, electric)), T(0));
 }
 
 } // namespace exabragg::physics

@@ -24,6 +24,18 @@ struct Footprint {
     return {centre - beam, along_fast, along_slow, blur + divergence};
   }
 
+  /// Bounds on the lengths of these vectors. The lower one may be negative.
+  [[nodiscard]] EXABRAGG_INLINE Interval lengths() const {
+    using physics::root;
+    const float length = root(norm2(centre));
+    const float outwards =
+        (std::fabs(dot(along_fast, centre)) + std::fabs(dot(along_slow, centre))) *
+        physics::reciprocal(physics::greater(length, 1e-15F));
+    const float sideways2 =
+        norm2(along_fast) + norm2(along_slow) + 2 * std::fabs(dot(along_fast, along_slow));
+    return {length - outwards - blur, root(physics::square(length + outwards) + sideways2) + blur};
+  }
+
   /// How far these vectors stray from the centre, in Miller indices at k = 1, in any orientation.
   [[nodiscard]] EXABRAGG_INLINE Vec3f spread(const Lattice& lattice, const Cluster& cluster) const {
     return absolute(cluster.centre * along_fast) + absolute(cluster.centre * along_slow) +
@@ -175,16 +187,8 @@ private:
   /// the mosaic is.
   EXABRAGG_INLINE void bound_lengths(const Footprint& deflections, const Lattice& lattice,
                                      float q_max) {
-    using physics::greater, physics::lesser, physics::root, physics::square;
-    const auto& [centre, along_fast, along_slow, blur] = deflections;
-    const float length = root(norm2(centre));
-    const float outwards =
-        (std::fabs(dot(along_fast, centre)) + std::fabs(dot(along_slow, centre))) *
-        physics::reciprocal(greater(length, 1e-15F));
-    const float sideways2 =
-        norm2(along_fast) + norm2(along_slow) + 2 * std::fabs(dot(along_fast, along_slow));
-    const float least = length - outwards - blur;
-    const float greatest = root(square(length + outwards) + sideways2) + blur;
+    using physics::greater, physics::lesser, physics::square;
+    const auto [least, greatest] = deflections.lengths();
     const float radius = demand_.support.radius;
     const float shortest = k_.low * least * (1 - lattice.distortion) - radius;
     const float longest = lesser(k_.high * greatest, q_max) * (1 + lattice.distortion) + radius;

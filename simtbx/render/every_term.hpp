@@ -38,6 +38,9 @@ private:
     double sum = 0;
     for (int l = exposed.exposure.lattices.first; l < exposed.exposure.lattices.end(); ++l) {
       const Lattice& lattice = scene.lattices[l];
+      if (lattice.continuous()) {
+        continue;
+      }
       for (int o = lattice.orientations.first; o < lattice.orientations.end(); ++o) {
         const Vec3 step = scene.orientations[o] * deflection;
         for (int c = channels.first; c < channels.end() && scene.channels[c].k <= k_limit; ++c) {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "simtbx/render/background.hpp"
+#include "simtbx/render/continuous/integrated_spots.hpp"
 #include "simtbx/render/every_term.hpp"
 #include "simtbx/render/halos.hpp"
 #include "simtbx/render/lit_tiles.hpp"
@@ -35,6 +36,9 @@ template <TermKind Terms, PixelIndexing Indexing, class Target> struct Kernel {
     Terms terms(worker);
     lit.for_each_packet(
         worker, [&](const Tile& tile, int first) { render_packet(worker, terms, tile, first); });
+    if constexpr (requires { terms.finish(lit.scene, target); }) {
+      terms.finish(lit.scene, target);
+    }
   }
 
 private:
@@ -62,8 +66,8 @@ void launch_terms(const Work& work, const Indexing& indexing, Queue* queue, cons
   if constexpr (Lit::listed_first) {
     device::launch_range("exabragg::cull", work.tiles.count, lit);
   }
-  device::launch_workers<Terms::registers>(Terms::label,
-                                           Kernel<Terms, Indexing, Target>{lit, target});
+  device::launch_workers<Terms::registers, typename ScratchOf<Terms>::Type>(
+      Terms::label, Kernel<Terms, Indexing, Target>{lit, target});
 }
 
 /// Queues the kernels of one rendering, each with a queue of its own.
@@ -78,7 +82,7 @@ public:
       launch<BackgroundTerms<Real>>();
     }
     if constexpr (std::is_same_v<Real, double>) {
-      if (!work_.plan.lattices.empty() || work_.warm_up) {
+      if (work_.plan.lattices.size() > work_.plan.blurs.size() || work_.warm_up) {
         launch<EveryTerm>();
       }
     } else {
@@ -88,6 +92,7 @@ public:
       launch_culled<Spots<Shape::tophat>>();
       launch_culled<Halos>();
     }
+    launch_culled<IntegratedSpots<Real>>();
   }
 
 private:

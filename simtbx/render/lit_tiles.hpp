@@ -43,7 +43,9 @@ template <TermKind Terms, PixelIndexing Indexing> struct LitTiles {
 
 private:
   [[nodiscard]] EXABRAGG_INLINE bool may_be_reached(const Tile& tile) const {
-    if constexpr (Terms::culled) {
+    if constexpr (SelfCulledTerms<Terms>) {
+      return Terms::may_reach(panel_of(scene, tile), tile.box);
+    } else if constexpr (Terms::culled) {
       return may_be_lit<Terms>(panel_of(scene, tile), tile.box);
     } else {
       return true;

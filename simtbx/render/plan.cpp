@@ -54,13 +54,16 @@ Exposure plan_shot(Plan& plan, const Shot& shot, const Detector& detector) {
   const double q_max = deflection / std::ranges::min(shot.beam.wavelengths_A);
   exposure.lattices = appended(plan.lattices, [&] {
     for (const Crystal& crystal : shot.lattices) {
-      plan_lattice(plan, crystal, shot.scan, q_max);
+      plan_lattice(plan, crystal, shot.scan, shot.method, q_max);
       longest_edge =
           std::max({longest_edge, norm(crystal.a_A), norm(crystal.b_A), norm(crystal.c_A)});
     }
   });
   if (!shot.lattices.empty()) {
     plan_bands(plan, exposure, longest_edge, deflection);
+  }
+  if (shot.method == Method::continuous) {
+    plan_continuum(plan, exposure, shot, detector);
   }
   plan_background(plan, exposure, shot, deflection);
   return exposure;

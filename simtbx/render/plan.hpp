@@ -50,7 +50,12 @@ void plan_sources(Plan& plan, Exposure& exposure, const Beam& beam);
 /// deflected by much more than `deflection`.
 void plan_bands(Plan& plan, Exposure& exposure, double longest_edge_A, double deflection);
 /// Adds a lattice, with its orientations and clusters, for scattering vectors up to about `q_max`.
-void plan_lattice(Plan& plan, const Crystal& crystal, const Scan& scan, double q_max);
+void plan_lattice(Plan& plan, const Crystal& crystal, const Scan& scan, Method method,
+                  double q_max);
+/// Adds what blurs the spots of a lattice of the continuous method.
+void plan_blur(Plan& plan, const Crystal& crystal, double q_max);
+/// Adds the rest of what the continuous method needs, once the shot has its bands.
+void plan_continuum(Plan& plan, Exposure& exposure, const Shot& shot, const Detector& detector);
 /// Adds the float32 copies of the orientations from `first` on.
 void plan_coarse_orientations(Plan& plan, std::size_t first = 0);
 /// Adds curves, and decides which pencils' background is tabulated, up to `deflection`.

@@ -1,3 +1,4 @@
+#include "simtbx/model/method.hpp"
 #include "simtbx/render/grouping.hpp"
 #include "simtbx/render/plan.hpp"
 
@@ -93,16 +94,27 @@ void add_halos(Plan& plan, Lattice& lattice, const Crystal& crystal, const Diffu
 
 } // namespace
 
-void plan_lattice(Plan& plan, const Crystal& crystal, const Scan& scan, double q_max) {
+void plan_lattice(Plan& plan, const Crystal& crystal, const Scan& scan, Method method,
+                  double q_max) {
   Lattice lattice{};
+  Scan stepped = scan;
+  if (method == Method::continuous) {
+    stepped.steps = detail::continuous_steps(scan);
+    lattice.blur = static_cast<int>(plan.blurs.size());
+    plan_blur(plan, crystal, q_max);
+  }
   lattice.shape = crystal.shape;
   lattice.metric = crystal.spot_metric();
   lattice.reciprocal_cell = inverse(crystal.cell());
   lattice.b_factor_A2 = crystal.b_factor_A2;
   lattice.orientations =
-      appended(plan.orientations, [&] { add_orientations(plan, crystal, scan); });
-  lattice.clusters =
-      appended(plan.clusters, [&] { add_clusters(plan, lattice.orientations, q_max); });
+      appended(plan.orientations, [&] { add_orientations(plan, crystal, stepped); });
+  const int run = lattice.continuous() ? plan.blurs.back().rotations : lattice.orientations.count;
+  lattice.clusters = appended(plan.clusters, [&] {
+    for (int first = lattice.orientations.first; first < lattice.orientations.end(); first += run) {
+      add_clusters(plan, {first, run}, q_max);
+    }
+  });
   lattice.spot_factor =
       crystal.scale * physics::square(crystal.cell_count()) / lattice.orientations.count;
   if (crystal.diffuse) {

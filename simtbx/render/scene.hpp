@@ -6,6 +6,7 @@
 #include "simtbx/physics/amorphous.hpp"
 #include "simtbx/physics/amplitudes.hpp"
 #include "simtbx/physics/halo.hpp"
+#include "simtbx/physics/line_rule.hpp"
 #include "simtbx/physics/ray.hpp"
 #include "simtbx/physics/spot.hpp"
 
@@ -37,6 +38,7 @@ struct Slice {
 struct PanelFrame {
   Vec3 origin_mm, fast_step_mm, slow_step_mm, normal;
   double pixel_area_mm2;
+  Vec3 to_fast, to_slow; ///< An offset in the panel's plane times these is in pixels.
 };
 
 /// A source that has a weight.
@@ -45,6 +47,11 @@ struct Channel {
   double weight; ///< A shot's weights sum to 1.
   int source;    ///< Its place in the Beam.
   int table;     ///< Of amplitudes, where there are several.
+};
+
+/// The range of k over which a channel of the continuous method is uniform. A line has low == high.
+struct ChannelEdges {
+  double low, high;
 };
 
 /// The channels that travel in one direction, by rising k.
@@ -64,6 +71,8 @@ struct Band {
   /// bins.
   Slice bins;
   float bins_per_k;
+  /// For the continuous method: the most k between neighbouring channels, and within one.
+  float pitch = 0, widest = 0;
 
   [[nodiscard]] EXABRAGG_INLINE int bin(float k) const {
     const float place = physics::greater((k - k_low) * bins_per_k, 0.0F);
@@ -109,8 +118,33 @@ struct Support {
   float radius;     ///< In 1/Å.
 };
 
+/// The distributions that blur the spots of one lattice of the continuous method. Vectors are in
+/// the frame of the unrotated cell.
+struct Blur {
+  /// A mosaic is a mixture of normal ones, each with its own multiple of the spread.
+  struct Part {
+    double spread, weight;
+  };
+  static constexpr int most_parts = 16;
+
+  Mat3 domain;    ///< Its rows are independent offsets from a reflection, one deviation long.
+  Mat3 mosaic;    ///< Its rows are independent rotation vectors, likewise.
+  Vec3 source_mm; ///< The deviations of where photons scatter, in the laboratory frame.
+  /// These factors round the rows to a coarse ladder of lengths. How a spot is divided depends on
+  /// the rounded rows alone, so that an image changes smoothly between the ladder's rungs.
+  Vec3 domain_rounding;
+  double mosaic_rounding;
+  double volume; ///< This is the integral of (L/N)² over reciprocal space.
+  /// No deviation is greater than these, in any direction.
+  float widest_domain, widest_mosaic, widest_source_mm;
+  int rotations; ///< Each step of the scan has so many of the lattice's orientations, in turn.
+  int part_count;
+  std::array<Part, most_parts> parts;
+};
+
 struct Lattice {
   Shape shape;
+  int blur = -1;        ///< Only a lattice of the continuous method has one.
   Mat3 metric;          ///< ρ = |metric δ|
   Mat3 reciprocal_cell; ///< The columns a*, b*, c*, unrotated.
   double b_factor_A2;
@@ -125,6 +159,7 @@ struct Lattice {
   Vec3f edges_A;    ///< No orientation's rows are longer.
   float distortion; ///< Relative error in |q|, from rounding and from inexact mosaic rotations.
 
+  [[nodiscard]] EXABRAGG_INLINE bool continuous() const { return blur >= 0; }
   [[nodiscard]] EXABRAGG_INLINE double debye_waller(Miller index) const {
     return b_factor_A2 == 0
                ? 1
@@ -149,6 +184,16 @@ struct AngleStep {
   float rise;
 };
 
+/// What the continuous method integrates over, apart from the lattices and the spectrum.
+struct Continuum {
+  Vec3 axis;
+  double step;                    ///< Each orientation is the middle of a turn of so many radians.
+  double first_angle, stride;     ///< They give the middle of each step, with its sign.
+  std::array<Vec3, 2> divergence; ///< These are independent offsets of the beam's direction.
+  float widest_divergence;
+  double thickness_mm, attenuation_per_mm; ///< Both are 0 without a sensor.
+};
+
 /// One shot.
 struct Exposure {
   Slice pencils, bundles, lattices, curves;
@@ -163,6 +208,7 @@ struct Exposure {
   double air_attenuation_per_mm;
   Vec3 shift_mm;
   physics::Shadow shadow;
+  Continuum continuum;
 
   [[nodiscard]] EXABRAGG_INLINE int samples() const { return oversample * oversample * layers; }
 };
@@ -183,6 +229,9 @@ template <template <class> class List> struct ShotLists {
   List<physics::HaloOperator> halo_operators;
   List<Curve> curves;
   List<physics::CurvePiece> pieces;
+  List<ChannelEdges> edges; ///< There is one for each channel, up to the last continuous shot's.
+  List<Blur> blurs;
+  List<physics::LineNode> line_nodes; ///< These are physics::line_nodes(), where they are needed.
 
   /// Calls visit(list, other.list...) for each list.
   template <class Visit, class... Others> void for_each(Visit visit, Others&... others) {
@@ -200,6 +249,9 @@ template <template <class> class List> struct ShotLists {
     visit(halo_operators, others.halo_operators...);
     visit(curves, others.curves...);
     visit(pieces, others.pieces...);
+    visit(edges, others.edges...);
+    visit(blurs, others.blurs...);
+    visit(line_nodes, others.line_nodes...);
   }
 };
 

@@ -14,7 +14,9 @@ public:
   static constexpr bool costly = true;
   static constexpr int registers = 128;
 
-  static EXABRAGG_INLINE bool apply_to(const Lattice& lattice) { return lattice.shape == shape; }
+  static EXABRAGG_INLINE bool apply_to(const Lattice& lattice) {
+    return lattice.shape == shape && !lattice.continuous();
+  }
   static EXABRAGG_INLINE Demand demand(const Lattice& lattice) { return {lattice.spots, 0, true}; }
 
   EXABRAGG_INLINE explicit Spots(Worker& worker) : worker_(worker), staged_(worker) {}

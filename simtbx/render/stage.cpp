@@ -18,8 +18,10 @@ Memory upload_panels(const Detector& detector) {
   std::vector<PanelFrame> frames;
   for (const Panel& panel : detector.panels()) {
     const auto [fast_mm, slow_mm] = panel.pixel_size_mm;
-    frames.push_back({panel.origin_mm, fast_mm * panel.fast_axis, slow_mm * panel.slow_axis,
-                      panel.normal(), fast_mm * slow_mm});
+    const Mat3 steps{fast_mm * panel.fast_axis, slow_mm * panel.slow_axis, panel.normal()};
+    const Mat3 duals = transpose(inverse(steps));
+    frames.push_back(
+        {panel.origin_mm, steps.x, steps.y, steps.z, fast_mm * slow_mm, duals.x, duals.y});
   }
   return Memory::upload<PanelFrame>("panels", frames);
 }

@@ -33,7 +33,7 @@ private:
 
 /// Everything that the kernels of one rendering need, but for the policy and the accumulator.
 struct Work {
-  static constexpr int queue_count = 8;
+  static constexpr int queue_count = 9;
 
   const Plan& plan; ///< The scene's lists, on the host.
   Scene scene;

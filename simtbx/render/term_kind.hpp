@@ -7,7 +7,13 @@
 
 namespace exabragg::render {
 
-/// Culling asks which lattices have these terms, and how near to a reflection they lie.
+/// Terms may decide for themselves whether they may reach a box of pixels.
+template <class Terms>
+concept SelfCulledTerms = requires(const ExposedPanel& exposed, const PixelBox& box) {
+  { Terms::may_reach(exposed, box) } -> std::same_as<bool>;
+};
+
+/// Otherwise culling asks which lattices have these terms, and how near to a reflection they lie.
 template <class Terms>
 concept CulledTerms = requires(const Lattice& lattice) {
   { Terms::apply_to(lattice) } -> std::same_as<bool>;
@@ -26,6 +32,16 @@ concept TermKind = std::constructible_from<Terms, Worker&> && requires {
   { Terms::costly } -> std::convertible_to<bool>;
   /// A GPU gives each thread about this many registers.
   { Terms::registers } -> std::convertible_to<int>;
-} && (!Terms::culled || CulledTerms<Terms>);
+} && (!Terms::culled || CulledTerms<Terms> || SelfCulledTerms<Terms>);
+
+/// Terms whose threads share more than device::Scratch holds name a type that extends it.
+template <class Terms> struct ScratchOf {
+  using Type = device::Scratch;
+};
+template <class Terms>
+  requires requires { typename Terms::Scratch; }
+struct ScratchOf<Terms> {
+  using Type = Terms::Scratch;
+};
 
 } // namespace exabragg::render

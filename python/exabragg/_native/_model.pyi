@@ -5,6 +5,7 @@ from typing import overload
 from numpy.typing import ArrayLike
 
 EV_TIMES_A: float
+FWHM_PER_SIGMA: float
 GAUSS_WIDTH2: float
 TOPHAT_RIM: float
 HDF5_FORMAT_VERSION: int
@@ -59,6 +60,14 @@ class DomainSize:
     lengths_A: tuple[float, ...]
     def __init__(self, lengths_A: ArrayLike, axes: ArrayLike) -> None: ...
 
+class MosaicLaw(enum.Enum):
+    normal = 0
+    uniform_axis = 1
+
+class Mosaic:
+    spread_deg: tuple[float, ...]
+    def __init__(self, spread_deg: ArrayLike, axes: ArrayLike, law: MosaicLaw) -> None: ...
+
 class Diffuse:
     def __init__(
         self,
@@ -73,6 +82,7 @@ class Crystal:
     cells: tuple[float, ...] | None
     domain_size: DomainSize | None
     scale: float
+    mosaic: Mosaic | None
     mosaic_rotations: list[tuple[tuple[float, ...], ...]]
     def __init__(
         self,
@@ -85,6 +95,9 @@ class Crystal:
         mosaic_rotations: ArrayLike,
         diffuse: Diffuse | None,
     ) -> None: ...
+    def with_distributions(
+        self, mosaic: Mosaic | None, illuminated_fwhm_um: ArrayLike
+    ) -> Crystal: ...
     def spot_metric(self) -> tuple[tuple[float, ...], ...]: ...
     def cell_count(self) -> float: ...
 
@@ -111,6 +124,9 @@ class Beam:
         polarization_axis: ArrayLike,
     ) -> None: ...
     def with_tables(self, tables: Sequence[int]) -> Beam: ...
+    def with_distributions(self, channels_eV: ArrayLike, divergence_mrad: ArrayLike) -> Beam: ...
+
+def divergence_axes(direction: ArrayLike) -> list[tuple[float, ...]]: ...
 
 class Background:
     def __init__(self, stol_per_A: ArrayLike, amplitudes: ArrayLike, molecules: float) -> None: ...
@@ -151,6 +167,10 @@ class Noise:
         saturation: int,
     ) -> None: ...
 
+class Method(enum.Enum):
+    discrete = 0
+    continuous = 1
+
 class Shot:
     def __init__(
         self,
@@ -166,5 +186,6 @@ class Shot:
         noise: Noise | None,
         number: int,
         air_attenuation_per_mm: float,
+        method: Method = ...,
     ) -> None: ...
     def validate(self, detector: Detector, amplitudes: StructureFactors | None) -> None: ...

@@ -1,0 +1,274 @@
+// The adjoint of the continuous method's spots. It meets the patches that the image has. The pixels
+// give the loss's slopes by each patch's mass, centre and covariance, and the patch is then made
+// again in dual numbers, whose lanes stand for what a fit may vary.
+#include "simtbx/fit/adjoint_kernel.hpp"
+#include "simtbx/fit/dual.hpp"
+#include "simtbx/render/continuous/patches.hpp"
+
+namespace exabragg::fit {
+namespace {
+
+using namespace render;
+
+/// These are the lanes of the derivatives.
+enum Variable : std::uint8_t {
+  by_g = 0,      ///< It has three lanes.
+  by_domain = 3, ///< It has nine lanes, row by row.
+  by_spreading = 12,
+  by_k_mean,
+  by_k_variance,
+  variables
+};
+static_assert(variables <= device::lanes);
+
+class AdjointIntegratedSpots {
+public:
+  using Image = IntegratedSpots<float>;
+  static constexpr const char* label = "exabragg::integrated adjoint";
+  static constexpr bool culled = true;
+  static constexpr bool costly = false;
+  static constexpr int registers = 255;
+
+  struct Scratch : PatchScratch<float> {
+    std::array<float, Square::pixels> slopes;
+  };
+
+  static EXABRAGG_INLINE bool may_reach(const ExposedPanel& exposed, const PixelBox& box) {
+    return Image::may_reach(exposed, box);
+  }
+
+  EXABRAGG_INLINE explicit AdjointIntegratedSpots(Worker& worker) : worker_(worker) {}
+
+  /// Collects slopes for as long as packets lie in one square.
+  EXABRAGG_INLINE void add(const ExposedPanel& exposed, const Packet& packet,
+                           const PerLane<float>& slopes, const AdjointSums& sums) {
+    const PerLane<float> open = unshadowed(exposed, packet);
+    for_each_square(worker_, exposed, packet,
+                    [&](const Square& square, const PerLane<int>& inside) {
+                      if (!square.is(held_)) {
+                        finish(exposed.scene, {sums});
+                        held_ = square;
+                        worker_.share(Square::pixels, [&](int i) { scratch().slopes[i] = 0; });
+                      }
+                      for (int l = 0; l < device::lanes_per_thread; ++l) {
+                        if (inside[l] != 0) { // A pixel may be listed twice.
+                          Kokkos::atomic_add(
+                              &scratch().slopes[Square::place_of(packet.fast[l], packet.slow[l])],
+                              open[l] * slopes[l]);
+                        }
+                      }
+                    });
+  }
+
+  /// Hands in the sums of the square whose slopes are held.
+  EXABRAGG_CALLED void finish(const Scene& scene, const Adjoint& target) {
+    if (held_.panel < 0) {
+      return;
+    }
+    worker_.barrier();
+    std::uint32_t sloping = 0;
+    for (int block = 0; block < Square::blocks; ++block) {
+      const bool any = worker_.any([&](int l) { return slope_at(block, l) != 0; });
+      sloping |= static_cast<std::uint32_t>(any) << block;
+    }
+    const ExposedPanel exposed{scene, scene.exposures[held_.shot], scene.panels[held_.panel]};
+    SpotSums spot{};
+    for_each_patch_row<float>(
+        worker_, exposed, held_,
+        [&](const Meeting& meeting, const PatchRow& row) {
+          add_row(exposed, meeting, row, sloping, target.sums, spot);
+        },
+        [&](const Meeting& meeting) {
+          hand_in(scene, meeting, spot, target.sums);
+          spot = {};
+        });
+  }
+
+private:
+  struct SpotSums {
+    double total;           ///< This is Σ T.
+    PerLane<double> slopes; ///< This is Σ dT, by each lane's Variable.
+  };
+
+  [[nodiscard]] EXABRAGG_INLINE Scratch& scratch() const { return worker_.scratch<Scratch>(); }
+  [[nodiscard]] EXABRAGG_INLINE float slope_at(int block, int l) const {
+    return scratch().slopes[block * device::lanes + worker_.lane(l)];
+  }
+
+  /// `value`, as the variable of one lane. The lane of the spreading has the slope `spreading`.
+  [[nodiscard]] EXABRAGG_INLINE Dual varied(double value, int variable,
+                                            double spreading = 0) const {
+    Dual::Slopes slopes;
+    each_lane([&](int l) {
+      const int lane = worker_.lane(l);
+      slopes[l] = lane == by_spreading ? spreading : (lane == variable ? 1 : 0);
+    });
+    return Dual(value, slopes);
+  }
+
+  [[nodiscard]] EXABRAGG_INLINE physics::Reflection<Dual>
+  varied_reflection(const ExposedPanel& exposed, const Meeting& meeting) const {
+    const Division& division = scratch().division;
+    const Lattice& lattice = exposed.scene.lattices[meeting.lattice];
+    const Continuum& continuum = exposed.exposure.continuum;
+    // A wider mosaic also turns each listed domain further about its own axis.
+    const int step = (meeting.orientation - lattice.orientations.first) /
+                     exposed.scene.blurs[lattice.blur].rotations;
+    const double angle = continuum.first_angle + step * continuum.stride;
+    const Vec3 further = turn_of(rotation(continuum.axis, -angle) * division.setting.turn);
+    const auto varied_vector = [&](Vec3 v, int first) {
+      const Vec3 moved = cross(further, v);
+      return Vector<Dual>{varied(v.x, first, moved.x), varied(v.y, first + 1, moved.y),
+                          varied(v.z, first + 2, moved.z)};
+    };
+    const auto& [g, domain, spread] = division.reflection;
+    return {varied_vector(g, by_g),
+            {varied_vector(domain.x, by_domain), varied_vector(domain.y, by_domain + 3),
+             varied_vector(domain.z, by_domain + 6)},
+            varied(spread, by_spreading, spread)};
+  }
+
+  /// The loss's slopes by a patch's members, for a mass of 1.
+  template <class Share>
+  [[nodiscard]] EXABRAGG_INLINE physics::ShareSlopes slopes_of(const StagedPatch<float> patch,
+                                                               std::uint32_t sloping) const {
+    const Share share(patch.shape);
+    physics::Patch<PerLane<float>> sums{};
+    for (int block = 0; block < Square::blocks; ++block) {
+      if (((patch.blocks & sloping) >> block & 1) == 0) {
+        continue;
+      }
+      PerLane<float> dx;
+      PerLane<float> dy;
+      PerLane<float> weight;
+      each_lane([&](int l) {
+        const float x = Square::block_x(block) + Square::lane_x(worker_.lane(l));
+        const float y = Square::block_y(block) + Square::lane_y(worker_.lane(l));
+        const float slope = slope_at(block, l);
+        dx[l] = x - patch.x;
+        dy[l] = y - patch.y;
+        weight[l] = patch.touches(x, y) ? slope : 0.0F;
+      });
+      with_formula(share, [&](const auto& share_at) {
+        each_lane([&](int l) { sums.mass[l] += weight[l] * share_at(dx[l], dy[l]); });
+      });
+      each_lane([&](int l) {
+        const physics::ShareSlopes slopes = share.slopes(dx[l], dy[l]);
+        sums.x[l] += weight[l] * slopes.x;
+        sums.y[l] += weight[l] * slopes.y;
+        sums.xx[l] += weight[l] * slopes.xx;
+        sums.xy[l] += weight[l] * slopes.xy;
+        sums.yy[l] += weight[l] * slopes.yy;
+      });
+    }
+    return {worker_.sum_over_lanes(sums.mass), worker_.sum_over_lanes(sums.x),
+            worker_.sum_over_lanes(sums.y),    worker_.sum_over_lanes(sums.xx),
+            worker_.sum_over_lanes(sums.xy),   worker_.sum_over_lanes(sums.yy)};
+  }
+
+  EXABRAGG_INLINE void add_row(const ExposedPanel& exposed, const Meeting& meeting,
+                               const PatchRow& row, std::uint32_t sloping, const AdjointSums& sums,
+                               SpotSums& spot) const {
+    const Scene& scene = exposed.scene;
+    const Division& division = scratch().division;
+    const auto counts = [&](int i) { return (scratch().patches[i].blocks & sloping) != 0; };
+    if (!worker_.any(
+            [&](int l) { return worker_.lane(l) < row.count && counts(worker_.lane(l)); })) {
+      return;
+    }
+    const physics::Reflection<Dual> reflection = varied_reflection(exposed, meeting);
+    PatchNumber last{-1, -1, -1};
+    SpectrumPart spectrum{};
+    physics::Landing<Dual> landing{};
+    worker_.search(row.count, counts, [&](int i) {
+      physics::ShareSlopes by{};
+      with_share<float>(division.sharpness, [&](auto share) {
+        by = slopes_of<typename decltype(share)::type>(scratch().patches[i], sloping);
+      });
+      const PatchNumber number = row.number(i);
+      if (!number.lands_with(last)) {
+        spectrum = spectrum_part(scene, division, number.spectrum);
+        landing = landing_of<Dual>(
+            division, reflection,
+            {varied(spectrum.k.mean, by_k_mean), varied(spectrum.k.variance, by_k_variance)},
+            spectrum, turn_part(scene, division, number.turn));
+        last = number;
+      }
+      const physics::Patch<Dual> patch = patch_of(scene, division, landing, number.depth);
+      const auto photons = static_cast<double>(patch.mass);
+      SpotSums added{photons * by.mass, {}};
+      each_lane([&](int l) {
+        added.slopes[l] = by.mass * patch.mass.slope(l) +
+                          photons * (by.x * patch.x.slope(l) + by.y * patch.y.slope(l) +
+                                     by.xx * patch.xx.slope(l) + by.xy * patch.xy.slope(l) +
+                                     by.yy * patch.yy.slope(l));
+        spot.slopes[l] += added.slopes[l];
+      });
+      spot.total += added.total;
+      if (!sums.by_channel.empty()) {
+        hand_in_channels(scene, spectrum, added, sums);
+      }
+    });
+  }
+
+  [[nodiscard]] EXABRAGG_INLINE double slope_by(const SpotSums& sums, int variable) const {
+    double own = 0;
+    for (int l = 0; l < device::lanes_per_thread; ++l) {
+      own += worker_.lane(l) == variable ? sums.slopes[l] : 0;
+    }
+    return worker_.sum_over_threads(own);
+  }
+
+  /// A channel's intensity moves the mean and the variance of the group that it is merged in.
+  EXABRAGG_INLINE void hand_in_channels(const Scene& scene, const SpectrumPart& spectrum,
+                                        const SpotSums& patch, const AdjointSums& sums) const {
+    const bool merged = spectrum.channels.count > 1;
+    const double by_mean = merged ? slope_by(patch, by_k_mean) : 0;
+    const double by_variance = merged ? slope_by(patch, by_k_variance) : 0;
+    worker_.share(spectrum.channels.count, [&](int i) {
+      const int channel = spectrum.channels.first + i;
+      const auto [mean, variance] = moments_of(scene.edges[channel]);
+      const double offset = mean - spectrum.k.mean;
+      const double moved =
+          by_mean * offset + by_variance * (offset * offset + variance - spectrum.k.variance);
+      add_dispersion(scene, sums, scratch().division.row, channel,
+                     (patch.total + moved) / spectrum.intensity);
+    });
+  }
+
+  EXABRAGG_INLINE void hand_in(const Scene& scene, const Meeting& meeting, const SpotSums& spot,
+                               const AdjointSums& sums) const {
+    BlurSums& sum = sums.by_blur[scene.lattices[meeting.lattice].blur];
+    const Vec3 index = meeting.index.as<double>();
+    for (int l = 0; l < device::lanes_per_thread; ++l) {
+      const int lane = worker_.lane(l);
+      const double slope = spot.slopes[l];
+      if (slope == 0) {
+        continue;
+      }
+      if (lane < by_domain) {
+        atomic_add(sum.by_reciprocal_cell[lane - by_g], slope * index);
+      } else if (lane < by_spreading) {
+        Kokkos::atomic_add(&sum.by_domain[lane - by_domain], slope);
+      } else if (lane == by_spreading) {
+        Kokkos::atomic_add(&sum.by_spreading, slope);
+      }
+    }
+    if (worker_.thread() == 0 && spot.total != 0) {
+      add_total(scene, sums, meeting.lattice, meeting.index, spot.total);
+    }
+  }
+
+  Worker& worker_;
+  Square held_;
+};
+
+} // namespace
+
+void accumulate_continuous_adjoint(const Work& work, const PixelList::Indexing& indexing,
+                                   const AdjointSums& sums) {
+  launch_terms<AdjointIntegratedSpots>(work, indexing, &work.queues[work.queues.size() - 2],
+                                       Adjoint{sums});
+}
+
+} // namespace exabragg::fit

@@ -1,0 +1,14 @@
+// What each method of sampling can render.
+#pragma once
+
+#include "simtbx/model/shot.hpp"
+
+namespace exabragg::detail {
+
+/// The continuous method integrates a frame in this many equal steps, of up to a degree each.
+std::int64_t continuous_steps(const Scan& scan);
+
+/// Refuses whatever the shot's method would ignore or cannot integrate.
+void validate_method(const Shot& shot, const Sensor& sensor);
+
+} // namespace exabragg::detail
