@@ -57,6 +57,12 @@ def reference():
 
 
 @pytest.fixture(scope="session")
+def reference_continuous():
+    """The folder of cases that were integrated photon by photon."""
+    return require(SHARED / "reference-continuous", "the reference images: set EXABRAGG_SHARED")
+
+
+@pytest.fixture(scope="session")
 def released():
     """The folder that has, for each release, a program and the files that it stored."""
     return require(SHARED / "released", "the releases' programs: set EXABRAGG_SHARED")

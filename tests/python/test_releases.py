@@ -38,8 +38,14 @@ def test_the_program_of_every_release_passes(released, tmp_path):
 
 def assert_same(loaded, objects):
     assert set(loaded["names"]) <= set(objects["names"])
-    for name in ("sites", "spectrum", "noise", "observation", "shape", "beams"):
+    for name in ("sites", "spectrum", "noise", "shape", "beams"):
         assert repr(loaded[name]) == repr(objects[name])
+    # The first release kept a spectrum as lines.
+    observed, expected = (
+        repr(each.replace(beam=each.beam.replace(spectrum=None)))
+        for each in (loaded["observation"], objects["observation"])
+    )
+    assert observed == expected
     indices = objects["amplitudes"].indices
     amplitudes = [each["amplitudes"].at(indices, energy_eV=7500) for each in (loaded, objects)]
     assert error(*amplitudes) < 1e-6

@@ -11,6 +11,7 @@ from exabragg._base.values import Floats, integer, number, numbers
 from exabragg._native._model import InputError
 
 Count: TypeAlias = int | Literal["auto"]
+Method: TypeAlias = Literal["discrete", "continuous"]
 
 
 def _refuse_outside(key: str, values: list[float], low: float, high: float) -> None:
@@ -45,6 +46,15 @@ def count_or_auto(key: str, value: Count, most: int) -> Count:
     if value != "auto":
         raise InputError(f'{key} = {value!r}: give a whole number, or "auto"')
     return value
+
+
+def refuse_count(key: str, value: Count | None) -> None:
+    """Refuses a number of samples, which the continuous method has no use for."""
+    if value is not None and value != "auto":
+        raise InputError(
+            f"{key} = {value!r} has no meaning for the continuous method, which integrates: "
+            'remove it, or give sampling.method = "discrete"'
+        )
 
 
 def checked_seed(key: str, value: int) -> int:

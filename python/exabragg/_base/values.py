@@ -5,7 +5,7 @@ import logging
 import os
 import reprlib
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cache, partial
 from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
@@ -124,7 +124,7 @@ class Value:
             raise AttributeError(f"a {type(self).__name__} cannot change: use replace({name}=...)")
         super().__setattr__(name, value)
 
-    def __reduce__(self) -> tuple[Callable[[], Self], tuple[()]]:
+    def __reduce__(self) -> tuple[Any, ...]:
         return partial(type(self), **self._arguments()), ()
 
     def __repr__(self) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
+from exabragg._base.checks import Method
 from exabragg._base.layout import unit
 from exabragg._cli.forecast import forecast
 from exabragg._cli.job_options import add_job_arguments
@@ -37,9 +38,9 @@ def _facts(job: Job, exact: bool) -> Iterator[tuple[str, str]]:
     shot = job.shot(0)
     yield "job", f"{job.path} is valid"
     yield "shots", f"{job.shots.count:,}; the first is shown" if job.shots.count > 1 else "1"
-    yield "beam", _beam(shot.beam)
+    yield "beam", _beam(shot.beam, shot.method)
     yield "detector", _detector(job.detector, shot.beam)
-    yield "sensor", _sensor(job.detector, shot.beam)
+    yield "sensor", _sensor(job.detector, shot)
     if per_mm := job.detector._air_attenuation_for(shot.beam):
         yield "air", f"absorbs, with an attenuation length of {1 / per_mm:.4g} mm"
     yield "pixels", "all" if job.whitelist is None else f"{len(job.whitelist):,} listed"
@@ -49,34 +50,38 @@ def _facts(job: Job, exact: bool) -> Iterator[tuple[str, str]]:
         yield "amplitudes", (which if len(structures) > 1 else "") + _amplitudes(amplitudes)
     yield from _scatterers(shot)
     limit = "" if shot.d_min_A is None else f", crystals to {shot.d_min_A:g} Å"
-    yield "sampling", f"{shot.oversample} x {shot.oversample} sub-pixels{limit}"
+    grid = f"{shot.oversample} x {shot.oversample} sub-pixels"
+    yield "sampling", ("continuous" if shot.method == "continuous" else grid) + limit
     yield "memory", _memory(job, exact)
 
 
 def _scatterers(shot: Shot) -> Iterator[tuple[str, str]]:
     for crystal in shot.lattices:
-        yield "crystal", _crystal(crystal)
+        yield "crystal", _crystal(crystal, shot.method)
         if (halos := crystal.diffuse) is not None:
             yield "diffuse", f"γ {_list(halos.gamma_A)} Å, σ {_list(halos.sigma_A)} Å"
     for background in shot.backgrounds:
         yield "background", f"{background.molecules:.4g} molecules"
     if (scan := shot.scan) is not None:
         turn = f"{scan.width_deg:g}° from {scan.start_deg:g}° about {_list(scan.axis)}"
-        yield "scan", f"{turn}, in {_some(int(scan.steps), 'step')}"
+        steps = "" if shot.method == "continuous" else f", in {_some(int(scan.steps), 'step')}"
+        yield "scan", turn + steps
     if (stop := shot.beamstop) is not None:
         yield "beamstop", f"radius {stop.radius_mm:g} mm at {_list(stop.position_mm)} mm"
 
 
-def _beam(beam: Beam) -> str:
+def _beam(beam: Beam, method: Method) -> str:
     energies = _model.EV_TIMES_A / beam.wavelengths_A
     span = f" from {energies.min():.6g} to {energies.max():.6g} eV" if np.ptp(energies) else ""
-    sources = len(beam._sources()[0])
+    sampled = method == "discrete"
+    sources = len(beam._sources()[0] if sampled else energies)
+    noun = "source" if sampled else "channel" if beam.spectrum and span else "line"
     if beam.divergence_mrad is not None:
-        fan = _some(sources // len(energies), "direction")
+        fan = _some(sources // len(energies), "direction") if sampled else "diverging"
         span += f" ({fan} over {_list(beam.divergence_mrad)} mrad)"
     return (
         f"{beam.mean_energy_eV:.6g} eV ({beam._mean_wavelength_A:.5g} Å), "
-        f"{_some(sources, 'source')}{span}, {beam.fluence_per_m2:.4g} photons/m², "
+        f"{_some(sources, noun)}{span}, {beam.fluence_per_m2:.4g} photons/m², "
         f"Kahn factor {beam.kahn_factor:.3g}"
     )
 
@@ -93,12 +98,13 @@ def _detector(detector: Detector, beam: Beam) -> str:
     )
 
 
-def _sensor(detector: Detector, beam: Beam) -> str:
+def _sensor(detector: Detector, shot: Shot) -> str:
     if detector.thickness_mm == 0:
         return "thin; counts every photon"
+    layers = "" if shot.method == "continuous" else f" in {_some(detector.layers, 'layer')}"
     return (
-        f"{detector.thickness_mm:g} mm in {_some(detector.layers, 'layer')}, "
-        f"attenuation length {detector._attenuation_length_for(beam):.4g} mm"
+        f"{detector.thickness_mm:g} mm{layers}, "
+        f"attenuation length {detector._attenuation_length_for(shot.beam):.4g} mm"
     )
 
 
@@ -108,11 +114,18 @@ def _amplitudes(amplitudes: StructureFactors) -> str:
     return f"{_some(len(amplitudes.indices), 'reflection')}{group}{cell}"
 
 
-def _crystal(crystal: Crystal) -> str:
+def _crystal(crystal: Crystal, method: Method) -> str:
+    if method == "continuous" and crystal.mosaic_spread_deg is not None:
+        spread = _list(crystal.mosaic_spread_deg)
+        domains = f"a {crystal.mosaic_method} mosaic of {spread}° in domains"
+    else:
+        domains = _some(len(crystal.mosaic_rotations), "mosaic domain")
+    fwhm_um = crystal.illuminated_fwhm_um
+    lit = "" if fwhm_um is None else f", lit over {_list(fwhm_um)} µm"
     return (
         f"cell {_list(crystal.unit_cell)}, {crystal.shape} spots, "
-        f"{_some(len(crystal.mosaic_rotations), 'mosaic domain')} of "
-        f"{crystal._native.cell_count():.4g} cells, scale {crystal._total_scale:.4g}"
+        f"{domains} of {crystal._native.cell_count():.4g} cells, "
+        f"scale {crystal._total_scale:.4g}{lit}"
     )
 
 

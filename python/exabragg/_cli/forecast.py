@@ -111,6 +111,8 @@ def _slowness(shot: Shot, seconds: float, exact: bool) -> str:
     continuous = '[sampling] method = "continuous" in place of the counts of samples'
     if exact:
         advice = "leave out --exact"
+    elif shot.method == "continuous":
+        advice = "give fewer channels, lattices or listed mosaic rotations, or a larger d_min_A"
     elif not shot.lattices or any(each.diffuse for each in shot.lattices):
         advice = "give fewer sub-pixels, sensor layers, sources, scan steps or mosaic domains"
     elif all(each.shape == "gauss" for each in shot.lattices):

@@ -1,6 +1,6 @@
 """The incident beam."""
 
-import math
+from functools import cached_property
 from statistics import NormalDist
 from typing import Any, Self
 
@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exabragg._base.checks import (
+    Method,
     integer_within,
     number_within,
     one_or_each,
+    refuse_count,
     refuse_unused,
     the_one_given,
 )
@@ -18,9 +20,7 @@ from exabragg._base.values import Floats, instance, number, numbers
 from exabragg._experiment.experiment_model import ExperimentModel
 from exabragg._experiment.spectrum import Spectrum, checked_energy
 from exabragg._native import _model
-from exabragg._native._model import InputError
-
-FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
+from exabragg._native._model import FWHM_PER_SIGMA, InputError
 
 
 class Beam(ExperimentModel):
@@ -30,7 +30,8 @@ class Beam(ExperimentModel):
     and `fluence_per_m2`. The beam keeps them as `wavelengths_A`, `weights` and `fluence_per_m2`.
 
     Args:
-        wavelengths_A: One for each source, in any order.
+        spectrum: Channels, which the beam also keeps. The continuous method fills their widths.
+        wavelengths_A: Lines, one for each source, in any order.
         weights: Relative, one for each of `wavelengths_A`; equal by default.
         photons: In one exposure; needs `spot_size_um`.
         spot_size_um: The side of a uniform square beam, or [width, height].
@@ -44,7 +45,7 @@ class Beam(ExperimentModel):
     """
 
     _TABLE = "beam"
-    _ALTERNATIVES = ("energy_eV", "wavelength_A", "spectrum", "photons")
+    _ALTERNATIVES = ("energy_eV", "wavelength_A", "photons")
 
     def __init__(
         self,
@@ -67,6 +68,7 @@ class Beam(ExperimentModel):
         self.wavelengths_A, self.weights = _channels(
             energy_eV, wavelength_A, spectrum, wavelengths_A, weights
         )
+        self.spectrum = spectrum
         self.spot_size_um = (
             None
             if spot_size_um is None
@@ -99,9 +101,10 @@ class Beam(ExperimentModel):
                 self.divergence_steps = integer_within(key, divergence_steps, 2, 1000)
         self.kahn_factor = number("beam.kahn_factor", kahn_factor)
         self.polarization_axis = numbers("beam.polarization_axis", polarization_axis, 3)
-        self._native = _model.Beam(
-            *self._sources(), self.fluence_per_m2, self.kahn_factor, self.polarization_axis
-        )
+        self._native = self._model_of(*self._lines())
+        """It lacks the divergence and the channels' widths, which `_native_for` adds."""
+        if self.divergence_steps is not None:
+            self._native_for("discrete")
 
     @property
     def mean_energy_eV(self) -> float:
@@ -109,13 +112,46 @@ class Beam(ExperimentModel):
         return float(np.average(_model.EV_TIMES_A / self.wavelengths_A, weights=self.weights))
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some arguments changed. A new argument displaces its alternatives."""
+        """A copy with some arguments changed. A new argument displaces its alternatives.
+
+        New `weights` keep a spectrum's channels, and new `wavelengths_A` are lines.
+        """
         displaced: dict[str, Any] = {}
-        if changes.keys() & {"energy_eV", "wavelength_A", "spectrum"}:
-            displaced |= {"wavelengths_A": None, "weights": None}
+        if any(changes.get(name) is not None for name in ("energy_eV", "wavelength_A", "spectrum")):
+            displaced |= {"spectrum": None, "wavelengths_A": None, "weights": None}
+        elif changes.keys() & {"spectrum", "wavelengths_A"}:
+            lines = {"wavelengths_A": self.wavelengths_A, "weights": self.weights}
+            displaced |= {"spectrum": None, **lines}
+        elif "weights" in changes and self.spectrum is not None:
+            weights, count = changes.pop("weights"), len(self.wavelengths_A)
+            weights = np.ones(count) if weights is None else numbers("beam.weights", weights, count)
+            displaced["spectrum"] = self.spectrum.replace(weights=weights)
         if "photons" in changes:
             displaced["fluence_per_m2"] = None
         return super().replace(**displaced | changes)
+
+    def _arguments(self) -> dict[str, Any]:
+        lines = {} if self.spectrum is None else {"wavelengths_A": None, "weights": None}
+        return super()._arguments() | lines
+
+    def _native_for(self, method: Method) -> _model.Beam:
+        return self._continuous if method == "continuous" else self._discrete
+
+    @cached_property
+    def _discrete(self) -> _model.Beam:
+        return self._native if self.divergence_mrad is None else self._model_of(*self._sources())
+
+    @cached_property
+    def _continuous(self) -> _model.Beam:
+        refuse_count("beam.divergence_steps", self.divergence_steps)
+        return self._native.with_distributions(
+            np.empty((0, 2)) if self.spectrum is None else self.spectrum._bounds_eV(),
+            (0, 0) if self.divergence_mrad is None else self.divergence_mrad,
+        )
+
+    def _model_of(self, wavelengths_A: Floats, weights: Floats, directions: Floats) -> _model.Beam:
+        polarization = self.kahn_factor, self.polarization_axis
+        return _model.Beam(wavelengths_A, weights, directions, self.fluence_per_m2, *polarization)
 
     @property
     def _mean_wavelength_A(self) -> float:
@@ -127,12 +163,17 @@ class Beam(ExperimentModel):
             raise InputError(f"{user} needs the beam's area: give beam.spot_size_um")
         return float(self.spot_size_um.prod()) * 1e-12
 
-    def _sources(self) -> tuple[Floats, Floats, Floats]:
+    def _lines(self) -> tuple[Floats, Floats, Floats]:
         """Wavelengths, weights (none if equal) and directions (one if shared)."""
         weights = np.empty(0) if self.weights is None else self.weights
+        directions = self.direction if self.directions is None else self.directions
+        return self.wavelengths_A, weights, directions
+
+    def _sources(self) -> tuple[Floats, Floats, Floats]:
+        """Gives the discrete method's sources: the lines, in each direction of the divergence."""
         if self.divergence_mrad is None:
-            directions = self.direction if self.directions is None else self.directions
-            return self.wavelengths_A, weights, directions
+            return self._lines()
+        weights = self._lines()[1]
         fan = _fan(self.direction, self.divergence_mrad, self.divergence_steps or 5)
         channels = len(self.wavelengths_A)
         if len(fan) * channels > _model.MOST_SOURCES:
@@ -184,12 +225,9 @@ def _fan(direction: Floats, divergence_mrad: Floats, steps: int) -> Floats:
     quantiles = np.array([NormalDist().inv_cdf((i + 0.5) / steps) for i in range(steps)])
     quantiles *= 1e-3 / (FWHM_PER_SIGMA * quantiles.std())
     forward = direction / np.linalg.norm(direction)
-    x, y, z = forward
-    level = np.array([-z, 0, x]) if abs(y) < 0.99 else np.array([y, -x, 0])
-    level /= np.linalg.norm(level)
     across, up = (
         np.outer(np.tan(quantiles * width) if width else 0, axis)
-        for width, axis in zip(divergence_mrad, (level, np.cross(level, forward)), strict=True)
+        for width, axis in zip(divergence_mrad, _model.divergence_axes(forward), strict=True)
     )
     fan: Floats = forward + across + up[:, np.newaxis]
     return fan.reshape(-1, 3)

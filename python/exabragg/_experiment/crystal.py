@@ -9,11 +9,13 @@ from numpy.typing import ArrayLike
 
 from exabragg._base.checks import (
     Count,
+    Method,
     checked_seed,
     choice,
     count_or_auto,
     number_within,
     one_or_each,
+    refuse_count,
     refuse_unused,
     the_one_given,
 )
@@ -21,11 +23,17 @@ from exabragg._base.rotations import about_xyz, checked_rotation, random_rotatio
 from exabragg._base.unit_cell import orientation_of, parameters, standard_vectors
 from exabragg._base.values import Floats, Value, instance, integer, number, numbers, warn
 from exabragg._experiment.experiment_model import ExperimentModel
-from exabragg._experiment.mosaic import METHODS, mosaic_rotations
+from exabragg._experiment.mosaic import (
+    METHODS,
+    check_spreads,
+    mosaic_distribution,
+    mosaic_rotations,
+)
 from exabragg._native import _model
 from exabragg._native._model import MOST_ORIENTATIONS, InputError
 
 _IDENTITY = ((1, 0, 0), (0, 1, 0), (0, 0, 1))
+_NO_ROTATION = numbers("crystal.mosaic_rotations", (_IDENTITY,), 1, 3, 3)
 _DOMAINS_UNTIL_RENDERED = 100
 
 
@@ -76,11 +84,14 @@ class Crystal(ExperimentModel):
         domain_axes: Three perpendicular rows, which turn with the crystal; x, y, z by default.
         shape: "gauss", "square", "round" or "tophat".
         illuminated_volume_um3: The volume of crystal in the beam; one domain by default.
+        illuminated_fwhm_um: The full width at half maximum of the Gaussian from which photons
+            scatter, or three along laboratory x, y and z. It needs the continuous method.
         scale: A factor on the crystal's scattering.
         b_factor_A2: Multiplies each amplitude by exp(-B / 4d²).
         mosaic_spread_deg: One angle, or three along `domain_axes`.
         mosaic_domains: How many are drawn; by default "auto", which picks enough for the spots.
-        mosaic_method: "spiral" (the default), "gaussian" or "nanobragg".
+        mosaic_method: "normal", whose spread is the deviation about each axis; or simtbx's
+            "spiral" (the default), "gaussian" or "nanobragg".
         mosaic_rotations: In place of a spread: one rotation matrix for each domain.
         seed: For a random orientation, and for the mosaic.
         diffuse: Halos.
@@ -103,6 +114,7 @@ class Crystal(ExperimentModel):
         domain_axes: ArrayLike | None = None,
         shape: str = "gauss",
         illuminated_volume_um3: float | None = None,
+        illuminated_fwhm_um: ArrayLike | None = None,
         scale: float = 1,
         b_factor_A2: float = 0,
         mosaic_spread_deg: ArrayLike | None = None,
@@ -129,6 +141,7 @@ class Crystal(ExperimentModel):
             if illuminated_volume_um3 is None
             else number_within("crystal.illuminated_volume_um3", illuminated_volume_um3, 0, 1e15)
         )
+        self.illuminated_fwhm_um = _three("illuminated_fwhm_um", illuminated_fwhm_um, 0, math.inf)
         self.scale = number("crystal.scale", scale)
         self.b_factor_A2 = number("crystal.b_factor_A2", b_factor_A2)
         self.mosaic_domains: Count | None = None
@@ -136,15 +149,17 @@ class Crystal(ExperimentModel):
         if self.mosaic_spread_deg is None:
             unused = {"mosaic_domains": mosaic_domains, "mosaic_method": mosaic_method}
             refuse_unused("crystal", "without crystal.mosaic_spread_deg", **unused)
-            self.mosaic_rotations = _listed_mosaic(mosaic_rotations, turn)
+            self._listed_rotations = _listed_mosaic(mosaic_rotations, turn)
         else:
             the_one_given(
                 "crystal", mosaic_spread_deg=mosaic_spread_deg, mosaic_rotations=mosaic_rotations
             )
-            self._draw_mosaic(self.mosaic_spread_deg, mosaic_domains, mosaic_method)
+            self._listed_rotations = _NO_ROTATION
+            self._set_mosaic(self.mosaic_spread_deg, mosaic_domains, mosaic_method)
         self.diffuse = None if diffuse is None else instance("crystal.diffuse", diffuse, Diffuse)
         self._total_scale = self.scale * self._illuminated_domains()
-        self._native = self._model_with(self._total_scale, self.mosaic_rotations)
+        self._native = self._model_with(self._total_scale, self._listed_rotations)
+        """It lacks the mosaic spread, which `_native_for` adds in each method's own way."""
         if np.linalg.det(self._cell) < 0:
             warn("crystal.a_A, b_A and c_A are left-handed; the cell is used as given")
 
@@ -152,6 +167,23 @@ class Crystal(ExperimentModel):
     def unit_cell(self) -> Floats:
         """a, b, c in Å and α, β, γ in degrees."""
         return parameters(self._cell)
+
+    @cached_property
+    def mosaic_rotations(self) -> Floats:
+        """One matrix for each domain: those listed, or those that the discrete method draws."""
+        if self.mosaic_spread_deg is None:
+            return self._listed_rotations
+        assert self.mosaic_method is not None
+        count = self.mosaic_domains
+        drawn = mosaic_rotations(
+            self.mosaic_spread_deg,
+            self._axes,
+            method=self.mosaic_method,
+            count=count if isinstance(count, int) else _DOMAINS_UNTIL_RENDERED,
+            seed=self.seed,
+        )
+        drawn.flags.writeable = False
+        return drawn
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some arguments changed. A new argument displaces its alternatives.
@@ -168,6 +200,26 @@ class Crystal(ExperimentModel):
             implied |= dict.fromkeys(_DISPLACES["mosaic_rotations"])
         return super().replace(**implied | changes)
 
+    def _native_for(self, method: Method) -> _model.Crystal:
+        if self.mosaic_spread_deg is None:
+            return self._native
+        return self._continuous if method == "continuous" else self._discrete
+
+    @cached_property
+    def _discrete(self) -> _model.Crystal:
+        return self._model_with(self._total_scale, self.mosaic_rotations)
+
+    @cached_property
+    def _continuous(self) -> _model.Crystal:
+        refuse_count("crystal.mosaic_domains", self.mosaic_domains)
+        spread_deg, fwhm_um = self.mosaic_spread_deg, self.illuminated_fwhm_um
+        assert spread_deg is not None
+        assert self.mosaic_method is not None
+        return self._native.with_distributions(
+            mosaic_distribution(spread_deg, self._axes, self.mosaic_method),
+            (0, 0, 0) if fwhm_um is None else fwhm_um,
+        )
+
     @cached_property
     def _longest_domain_A(self) -> float:
         """The length that sets the narrowest width of a spot."""
@@ -179,12 +231,16 @@ class Crystal(ExperimentModel):
     def _mosaic_rms(self) -> float:
         """The r.m.s. angle in radians of the domains about their mean, or that asked for."""
         if self.mosaic_spread_deg is not None:
-            return math.radians(self.mosaic_spread_deg.max())
+            axes = 3 if self.mosaic_method == "normal" else 1
+            return math.radians(self.mosaic_spread_deg.max()) * math.sqrt(axes)
         return math.sqrt(self.mosaic_rotations.var(axis=0).sum() / 2)
 
     def _arguments(self) -> dict[str, Any]:
-        drawn = self.mosaic_spread_deg is not None
-        return super()._arguments() | ({"mosaic_rotations": None} if drawn else {})
+        listed = self._listed_rotations if self.mosaic_spread_deg is None else None
+        return {
+            name: listed if name == "mosaic_rotations" else getattr(self, name)
+            for name in self._kept()
+        }
 
     def _turned_axes(self, given: ArrayLike | None, turn: Floats | None) -> Floats | None:
         triples = [t for t in (self.domain_size_A, self.mosaic_spread_deg) if t is not None]
@@ -208,21 +264,14 @@ class Crystal(ExperimentModel):
     def _axes(self) -> Floats:
         return np.eye(3) if self.domain_axes is None else self.domain_axes
 
-    def _draw_mosaic(self, spread_deg: Floats, domains: Count | None, method: str | None) -> None:
-        self.mosaic_domains = count = count_or_auto(
+    def _set_mosaic(self, spread_deg: Floats, domains: Count | None, method: str | None) -> None:
+        self.mosaic_domains = count_or_auto(
             "crystal.mosaic_domains", "auto" if domains is None else domains, MOST_ORIENTATIONS
         )
         self.mosaic_method = choice(
             "crystal.mosaic_method", "spiral" if method is None else method, METHODS
         )
-        self.mosaic_rotations = mosaic_rotations(
-            spread_deg,
-            self._axes,
-            method=self.mosaic_method,
-            count=_DOMAINS_UNTIL_RENDERED if count == "auto" else count,
-            seed=self.seed,
-        )
-        self.mosaic_rotations.flags.writeable = False
+        check_spreads(spread_deg, self.mosaic_method)
 
     def _illuminated_domains(self) -> float:
         if self.illuminated_volume_um3 is None:
@@ -231,8 +280,8 @@ class Crystal(ExperimentModel):
         return self.illuminated_volume_um3 * 1e12 / (cells * abs(float(np.linalg.det(self._cell))))
 
     def _model_with(self, scale: float, rotations: Floats) -> _model.Crystal:
-        size = self.domain_size_A
-        return _model.Crystal(
+        size, fwhm_um = self.domain_size_A, self.illuminated_fwhm_um
+        model = _model.Crystal(
             self._cell,
             self.cells,
             None if size is None else _model.DomainSize(size, self._axes),
@@ -242,6 +291,7 @@ class Crystal(ExperimentModel):
             rotations,
             None if self.diffuse is None else self.diffuse._native,
         )
+        return model if fwhm_um is None else model.with_distributions(None, fwhm_um)
 
 
 _DISPLACES = {
@@ -285,7 +335,7 @@ def _turn(
 
 def _listed_mosaic(given: ArrayLike | None, turn: Floats | None) -> Floats:
     key = "crystal.mosaic_rotations"
-    rotations = numbers(key, (_IDENTITY,) if given is None else given, -1, 3, 3)
-    if turn is None or np.array_equal(rotations, (_IDENTITY,)):
+    rotations = _NO_ROTATION if given is None else numbers(key, given, -1, 3, 3)
+    if turn is None or np.array_equal(rotations, _NO_ROTATION):
         return rotations
     return numbers(key, turn @ rotations @ turn.T, -1, 3, 3)

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Self, Unpack
+from typing import Any, Self, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exabragg._base.checks import Count, count_or_auto
+from exabragg._base.checks import Count, Method, count_or_auto, refuse_count
 from exabragg._base.layout import Layout, boxes_of_mask, has_pixels, unit
 from exabragg._base.sensor import (
     LOW_ENERGY_eV,
@@ -75,6 +75,7 @@ class Detector(Value):
         material: "Si", "CdTe" or "GaAs"; its absorption follows each shot's mean energy.
         attenuation_length_mm: In place of the material's, at every energy.
         layers: The number of depths at which the sensor is sampled; "auto" picks enough.
+            The continuous method takes every depth, and so refuses a number above 1.
         masked: Gaps and bad pixels, as half-open boxes:
             rows of [panel, fast begin, fast end, slow begin, slow end].
         air_absorption: Whether dry air fills the path from the sample to each pixel, and absorbs
@@ -107,7 +108,8 @@ class Detector(Value):
                 f"detector.thickness_mm = {thickness_mm}: "
                 "give material or attenuation_length_mm as well"
             )
-        if count_or_auto("detector.layers", layers, _model.MOST_LAYERS) == "auto":
+        self._picked_layers = count_or_auto("detector.layers", layers, _model.MOST_LAYERS) == "auto"
+        if self._picked_layers:
             self._checked(1)
             layers = self._enough_layers(LOW_ENERGY_eV)
         self.layers = int(layers)
@@ -193,6 +195,25 @@ class Detector(Value):
             )
         return self.replace(masked=np.concatenate([self.masked, *boxes]))
 
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some arguments changed."""
+        copy = super().replace(**changes)
+        if "layers" not in changes:
+            vars(copy)["_picked_layers"] = self._picked_layers
+        return copy
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return *super().__reduce__(), {"_picked_layers": self._picked_layers}
+
+    def _for(self, method: Method) -> Self:
+        """The detector that `method` renders on: the continuous one takes a sensor as one layer."""
+        return self._unlayered if method == "continuous" and self.layers > 1 else self
+
+    @cached_property
+    def _unlayered(self) -> Self:
+        refuse_count("detector.layers", None if self._picked_layers else self.layers)
+        return self.replace(layers=1)
+
     @classmethod
     def _from_plain(cls, plain: PlainDetector, changes: SensorArguments) -> Self:
         try:
@@ -214,7 +235,9 @@ class Detector(Value):
         layers = detector._enough_layers(plain.energy_eV or LOW_ENERGY_eV)
         if layers > 1:
             note(f"detector: {layers} sensor layers; fewer, or thickness_mm = 0, render faster")
-        return detector.replace(layers=layers)
+        detector = detector.replace(layers=layers)
+        vars(detector)["_picked_layers"] = True
+        return detector
 
     def _checked(self, layers: int) -> _model.Detector:
         panels = [panel._native for panel in self.panels]

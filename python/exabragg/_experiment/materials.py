@@ -13,7 +13,7 @@ from exabragg._base.sensor import AIR_DENSITY_G_PER_M3
 from exabragg._base.unit_cell import standard_vectors
 from exabragg._base.values import Floats
 from exabragg._experiment.amplitudes.atoms import form_factor
-from exabragg._experiment.beam import FWHM_PER_SIGMA
+from exabragg._native._model import FWHM_PER_SIGMA
 
 AVOGADRO = 6.02214179e23
 _STOL = np.linspace(0, 2, 401)

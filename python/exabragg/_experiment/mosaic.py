@@ -1,4 +1,4 @@
-"""The rotations of mosaic domains, drawn from a spread in the three ways that simtbx has."""
+"""The rotations of mosaic domains, drawn from a normal spread or in simtbx's three ways."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -10,7 +10,10 @@ from numpy.typing import ArrayLike
 from exabragg._base.layout import unit
 from exabragg._base.rotations import about, random_axes
 from exabragg._base.values import Floats
-from exabragg._native._model import InputError
+from exabragg._native._model import InputError, Mosaic, MosaicLaw
+
+_PLASTIC_NUMBER = 1.324717957244746
+"""The multiples of its inverse and of its inverse square fill a unit square evenly."""
 
 
 def _with_inverses(axes: Floats, angles: Floats, count: int) -> tuple[Floats, Floats]:
@@ -45,11 +48,55 @@ def spiral(order: ArrayLike, count: int) -> tuple[Floats, Floats]:
     return _with_inverses(axes, angles[np.asarray(order)], count)
 
 
+def _normal(generator: np.random.Generator, count: int) -> tuple[Floats, Floats]:
+    """Spreads rotation vectors evenly over a normal distribution, with a variance of exactly 1.
+
+    With the inverses, each component takes each of the distribution's quantiles once.
+    """
+    pairs = count // 2
+    if pairs == 0:
+        return np.eye(1, 3), np.zeros(1)
+    place = np.arange(pairs)
+    square = (generator.random(2) + np.outer(place, _PLASTIC_NUMBER ** -np.array([1, 2]))) % 1
+    half_cube = np.column_stack([place + 1, square - 0.5])
+    quantile = NormalDist().inv_cdf
+    sizes = np.array([quantile((1 + (k + 0.5) / pairs) / 2) for k in range(pairs)])
+    sizes *= np.sqrt(count / (2 * sizes @ sizes))
+    vectors = np.copysign(sizes[np.abs(half_cube).argsort(axis=0).argsort(axis=0)], half_cube)
+    return _with_inverses(unit(vectors), np.linalg.norm(vectors, axis=1), count)
+
+
 METHODS: dict[str, Callable[[np.random.Generator, int], tuple[Floats, Floats]]] = {
     "spiral": _spiral,
     "gaussian": _gaussian,
     "nanobragg": _nanobragg,
+    "normal": _normal,
 }
+_LAWS = {
+    "spiral": MosaicLaw.uniform_axis,
+    "gaussian": MosaicLaw.uniform_axis,
+    "normal": MosaicLaw.normal,
+}
+
+
+def check_spreads(spread_deg: Floats, method: str) -> None:
+    """Refuses spreads that differ, unless `method` can draw them."""
+    least, *_, most = sorted(spread_deg.tolist())
+    if least != most and method != "normal" and (method != "spiral" or least == 0):
+        raise InputError(
+            f"crystal.mosaic_spread_deg = {spread_deg.tolist()}: spreads that differ need "
+            'mosaic_method = "normal"; or they must all be above 0, and need "spiral"'
+        )
+
+
+def mosaic_distribution(spread_deg: Floats, frame: Floats, method: str) -> Mosaic:
+    """The distribution that `method` draws from, which the continuous method integrates over."""
+    if method not in _LAWS:
+        raise InputError(
+            f'the continuous method cannot integrate crystal.mosaic_method = "{method}": '
+            'give "normal", or sampling.method = "discrete"'
+        )
+    return Mosaic(spread_deg, frame, _LAWS[method])
 
 
 @lru_cache(maxsize=8)
@@ -67,11 +114,10 @@ def mosaic_rotations(
     axes, angles = _unit_turns(method, count, seed)
     if np.ptp(spread_deg) == 0:
         return about(axes, angles * np.radians(spread_deg[0]))
-    if method != "spiral" or not spread_deg.all():
-        raise InputError(
-            f"crystal.mosaic_spread_deg = {spread_deg.tolist()}: spreads that differ must all be "
-            'above 0, and need mosaic_method = "spiral"'
-        )
+    if method == "normal":
+        stretched = (axes * np.radians(spread_deg)) @ unit(frame)
+        lengths = np.linalg.norm(stretched, axis=1)
+        return about(unit(np.where(lengths[:, None] > 0, stretched, axes)), angles * lengths)
     return spread_turns(spread_deg, frame, axes, angles)
 
 

@@ -12,7 +12,8 @@ from exabragg._native._model import MOST_ORIENTATIONS
 class Scan(ExperimentModel):
     """A right-handed rotation about `axis`, sampled at the middle of each of `steps`.
 
-    With `steps="auto"` the simulator picks enough for the spots.
+    With `steps="auto"` the simulator picks enough for the spots. The continuous method takes every
+    angle, and so refuses a number of steps above 1.
     """
 
     _TABLE = "scan"

@@ -13,6 +13,8 @@ from exabragg._native._model import MOST_SOURCES, InputError
 
 ENERGIES_EV = (12.4, 1.2e7)
 _KEY = "beam.spectrum"
+_WIDEST = 4
+"""The continuous method integrates a channel that stays within this factor of its energy."""
 
 
 class Spectrum(Value):
@@ -124,14 +126,36 @@ class Spectrum(Value):
             )
         return type(self)(energies_eV=middle + offsets, weights=weights)
 
+    def _bounds_eV(self) -> Floats:
+        """Each channel's lowest and highest energy. A lone energy is a line, and has no row."""
+        centres, channel = np.unique(self.energies_eV, return_inverse=True)
+        if len(centres) < 2:
+            return np.empty((0, 2))
+        bounds: Floats = _edges(centres)[channel[:, np.newaxis] + (0, 1)]
+        energies = self.energies_eV[:, np.newaxis]
+        wide = ((bounds < energies / _WIDEST) | (bounds > energies * _WIDEST)).any(axis=1)
+        for place in np.flatnonzero(wide & (self.weights > 0)):
+            raise InputError(
+                f"{_KEY}: the channel at {self.energies_eV[place]:g} eV would reach from "
+                f"{bounds[place, 0]:g} to {bounds[place, 1]:g} eV: give narrower channels, or list "
+                "separate lines as beam.wavelengths_A and beam.weights"
+            )
+        bounds[wide] = energies[wide]
+        return bounds
+
     def _cumulative(self) -> tuple[Floats, Floats]:
         """The edges of the channels, and the photons below each."""
         centres, channel = np.unique(self.energies_eV, return_inverse=True)
         if len(centres) < 2:
             raise InputError(f"{_KEY} has one energy, so it cannot be rebinned")
-        padded = np.pad(centres, 1, "reflect", reflect_type="odd")
-        below = np.append(0, np.bincount(channel, self.weights).cumsum())
-        return (padded[1:] + padded[:-1]) / 2, below
+        return _edges(centres), np.append(0, np.bincount(channel, self.weights).cumsum())
+
+
+def _edges(centres: Floats) -> Floats:
+    """Channels meet halfway between their rising centres, and the end ones reach as far out."""
+    outer = 2 * centres[[0, -1]] - centres[[1, -2]]
+    padded = np.concatenate([outer[:1], centres, outer[1:]])
+    return (padded[1:] + padded[:-1]) / 2
 
 
 def checked_energy(key: str, energy_eV: float) -> float:

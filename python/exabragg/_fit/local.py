@@ -146,7 +146,9 @@ class RankShots:
         rows = self._rows(parameters, self._cells(parameters))
         flat = rows.view(np.float64).reshape(len(rows), -1)
         return [
-            _crystal_like(start, _render.updated_lattice(start._native, values), row)
+            _crystal_like(
+                start, _render.updated_lattice(start._native_for("discrete"), values), row
+            )
             for start, values, row in zip(self._crystals, flat, rows, strict=True)
         ]
 

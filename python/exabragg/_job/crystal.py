@@ -35,6 +35,7 @@ class CrystalTable(ExperimentModelTable):
     domain_axes: Triple[Vector] | None = None
     shape: str | None = None
     illuminated_volume_um3: float | None = None
+    illuminated_fwhm_um: float | Vector | None = None
     scale: float | None = None
     b_factor_A2: float | None = None
     mosaic_spread_deg: float | Vector | None = None

@@ -41,7 +41,8 @@ class Job:
             except (ValueError, RecursionError) as error:
                 raise InputError(f"this is not valid TOML: {error}") from None
             self.tables, self.input_files = parse(Tables, content, self.path.parent)
-            self.detector = self.tables.detector.build()
+            self.tables.refuse_counts()
+            self.detector = self.tables.detector.build(self.tables.sampling.method)
         self._listed = None
         if self._pixels is not None:
             self._listed = self._read_pixels(self._pixels)

@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
-from exabragg._base.checks import Count, count_or_auto, number_within
+from exabragg._base.checks import Count, Method, count_or_auto, number_within
 from exabragg._job.base import Table
 from exabragg._native._model import D_MIN_RANGE_A, MOST_OVERSAMPLE
 from exabragg._simulation.shot import Shot
 
 
 class SamplingTable(Table):
+    method: Method = "discrete"
     oversample: Count | None = None
     d_min_A: float | None = None
 

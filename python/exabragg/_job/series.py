@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Self
 
-from exabragg._base.checks import Count
+from exabragg._base.checks import Count, Method
 from exabragg._base.values import PathLike, instance
 from exabragg._experiment.background import Background
 from exabragg._experiment.beam import Beam
@@ -29,8 +29,8 @@ class Series(PlanImages):
     Args:
         detector, policy, exact: As for `Simulator`.
         amplitudes: One set, or several that shots choose from.
-        beam, crystal, scan, background, beamstop, oversample, d_min_A: As for `Simulator.render`.
-            With a `scan`, each shot starts where the one before it ended.
+        beam, crystal, scan, background, beamstop, method, oversample, d_min_A: As for
+            `Simulator.render`. With a `scan`, each shot starts where the one before it ended.
         noise: The detector's response, which turns the images into counts.
         parts: Further images, put among the labels: "bragg", "background" and "spot_mask".
         spot_threshold: The expected Bragg photons from which a pixel is in "spot_mask".
@@ -47,6 +47,7 @@ class Series(PlanImages):
         scan: Scan | None = None,
         background: Background | Sequence[Background] | None = None,
         beamstop: Beamstop | None = None,
+        method: Method = "discrete",
         oversample: Count = 1,
         d_min_A: float | None = None,
         noise: Noise | None = None,
@@ -63,6 +64,7 @@ class Series(PlanImages):
             lattices=listed("crystal", crystal, Crystal),
             backgrounds=listed("background", background, Background),
             scan=None if scan is None else instance("scan", scan, Scan),
+            method=method,
             oversample=oversample,
             d_min_A=d_min_A,
             beamstop=beamstop,

@@ -4,6 +4,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from exabragg._base.checks import refuse_count
 from exabragg._job.background import BackgroundTable
 from exabragg._job.base import OneOrMore, Table
 from exabragg._job.beam import BeamstopTable, BeamTable
@@ -42,3 +43,13 @@ class Tables(Table):
         elif self.structure_factors is None:
             raise ValueError("[crystal] needs [structure_factors]: add that table")
         return self
+
+    def refuse_counts(self) -> None:
+        """Refuses each number of samples, also a 1, if the method integrates."""
+        if self.sampling.method == "continuous":
+            refuse_count("sampling.oversample", self.sampling.oversample)
+            refuse_count("detector.layers", self.detector.layers)
+            refuse_count("beam.divergence_steps", self.beam.divergence_steps)
+            refuse_count("scan.steps", None if self.scan is None else self.scan.steps)
+            for crystal in self.crystal or ():
+                refuse_count("crystal.mosaic_domains", crystal.mosaic_domains)

@@ -7,6 +7,7 @@ bandwidth or a mosaic adds is not counted, so the estimates err on the fine side
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -59,8 +60,8 @@ class Sampling:
         self._last_checked: object = None
 
     def settle(self, shot: Shot) -> Shot:
-        """`shot`, with a number for each "auto"."""
-        if shot.sampling_settled:
+        """`shot`, with a number for each "auto" that its method needs one for."""
+        if shot.sampling_settled or shot.method == "continuous":
             return shot
         instance("beam", shot.beam, Beam)
         if shot.scan is not None:
@@ -126,7 +127,8 @@ class Sampling:
             ):
                 if used < least:
                     picked = ', the most that "auto" picks here' if count == "auto" else ""
-                    self._warn(key, f"{used}{picked}", _remedy(key, count, math.ceil(least), most))
+                    remedy = _remedy(key, count, math.ceil(least), most)
+                    self._warn(key, f"{used}{picked}", remedy + _continuous_advice(shot.lattices))
         if reach := max((blur.reach for blur in blurs), default=0):
             angle = _COARSEST_STEP / max(reach, *(blur.wavenumber for blur in blurs))
             for key, used, remedy in coarse_sources(shot.beam, _COARSEST_STEP / reach, angle):
@@ -198,6 +200,21 @@ class Sampling:
         distances = np.linalg.norm(nearest, axis=1).clip(min=1e-6)
         angle = (np.linalg.norm(layout.steps_mm, axis=2).max(axis=1) / distances).max()
         return float(angle), unit(self._corners_mm - point_mm)
+
+
+def _continuous_advice(lattices: Sequence[Crystal]) -> str:
+    """Ends a warning with the continuous method, unless it cannot integrate these lattices."""
+    if any(each.shape != "gauss" or each.diffuse is not None for each in lattices):
+        return ""
+    as_they_are = all(
+        spread is None
+        or each.mosaic_method == "normal"
+        or (each.mosaic_method != "nanobragg" and np.ptp(spread) == 0)
+        for each in lattices
+        for spread in [each.mosaic_spread_deg]
+    )
+    mosaic = "" if as_they_are else ' and crystal.mosaic_method = "normal"'
+    return f'. Better, give sampling.method = "continuous"{mosaic}, with no numbers of samples'
 
 
 def _remedy(key: str, given: object, least: int, most: int) -> str:

@@ -6,7 +6,7 @@ from typing import TypeVar, cast
 
 from numpy.typing import ArrayLike
 
-from exabragg._base.checks import Count
+from exabragg._base.checks import Count, Method, choice
 from exabragg._base.values import instance, integer, numbers, optional_number
 from exabragg._experiment.background import Background
 from exabragg._experiment.beam import Beam
@@ -18,6 +18,7 @@ from exabragg._experiment.scan import Scan
 from exabragg._native import _model
 
 T = TypeVar("T")
+_METHODS = dict(_model.Method.__members__)
 
 
 def listed(key: str, given: T | Sequence[T] | None, kind: type[T]) -> tuple[T, ...]:
@@ -47,16 +48,22 @@ class Shot:
     """Each source's table of amplitudes; by default, the table of its own number."""
     sampling_settled: bool = False
     """Whether each "auto" has been replaced, and any warning given."""
+    method: Method = "discrete"
+    """The continuous method leaves each "auto" as it is, and needs `Detector._for(method)`."""
+
+    def __post_init__(self) -> None:
+        choice("sampling.method", self.method, _METHODS)
 
     def native(self, detector: Detector) -> _model.Shot:
-        beamstop = self.beamstop
-        beam = instance("beam", self.beam, Beam)._native
+        beamstop, method = self.beamstop, self.method
+        beam = instance("beam", self.beam, Beam)._native_for(method)
+        oversample = 1 if method == "continuous" and self.oversample == "auto" else self.oversample
         return _model.Shot(
             beam.with_tables(self.tables) if self.tables else beam,
-            [crystal._native for crystal in self.lattices],
+            [crystal._native_for(method) for crystal in self.lattices],
             [background._native for background in self.backgrounds],
             _model.Scan() if self.scan is None else instance("scan", self.scan, Scan)._native,
-            integer("sampling.oversample", cast(int, self.oversample)),
+            integer("sampling.oversample", cast(int, oversample)),
             optional_number("sampling.d_min_A", self.d_min_A),
             detector._attenuation_length_for(self.beam),
             numbers("detector_shift_mm", self.detector_shift_mm, 3),
@@ -64,4 +71,5 @@ class Shot:
             None if self.noise is None else instance("noise", self.noise, Noise)._native,
             integer("shot", self.number),
             detector._air_attenuation_for(self.beam),
+            _METHODS[method],
         )

@@ -1,12 +1,13 @@
 """Rendering, and results that move between the device and the host on demand."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from exabragg._base.checks import Count
+from exabragg._base.checks import Count, Method
 from exabragg._base.values import instance, integer, numbers
 from exabragg._experiment.background import Background
 from exabragg._experiment.beam import Beam
@@ -87,9 +88,6 @@ class Simulator:
         policy: Whitelist | None = None,
         exact: bool = False,
     ) -> None:
-        # A GPU build needs its driver to import this, so nothing imports it sooner.
-        from exabragg._native import _render
-
         self._detector = instance("detector", detector, Detector)
         if amplitudes is not None:
             instance("amplitudes", amplitudes, StructureFactors)
@@ -97,9 +95,8 @@ class Simulator:
         self._shape = detector.shape if pixels is None else pixels.shape
         self._sampling = Sampling(detector, amplitudes)
         self._plausibility = PlausibilityCheck(amplitudes)
-        self._native = _render.Simulator(
-            detector._native, None if amplitudes is None else amplitudes._native, pixels, exact
-        )
+        self._arguments = None if amplitudes is None else amplitudes._native, pixels, exact
+        self._native = self._native_on(detector)
 
     @property
     def backend(self) -> str:
@@ -121,6 +118,7 @@ class Simulator:
         scan: Scan | None = None,
         background: Background | Sequence[Background] | None = None,
         beamstop: Beamstop | None = None,
+        method: Method = "discrete",
         oversample: Count = 1,
         d_min_A: float | None = None,
         noise: Noise | None = None,
@@ -134,6 +132,8 @@ class Simulator:
             scan: The crystal's rotation during the exposure.
             background: One amorphous scatterer or several.
             beamstop: Casts a shadow.
+            method: "continuous" integrates over the pixel, the sensor's depth, the scan, the mosaic
+                and the beam. "discrete" sums as many samples of each as it is given.
             oversample: Sub-pixels along each axis, or "auto" for enough.
             d_min_A: The crystal scatters to this resolution only.
             noise: The detector's response.
@@ -154,6 +154,7 @@ class Simulator:
                 beamstop,
                 noise=noise,
                 number=shot,
+                method=method,
             )
         )
 
@@ -170,5 +171,17 @@ class Simulator:
         if not shot.sampling_settled:
             self._plausibility.check(shot)
         shot = self._sampling.settle(shot)
-        values, seconds = self._native.render(shot.native(self._detector))
+        detector = self._detector._for(shot.method)
+        native = self._native if detector is self._detector else self._unlayered
+        values, seconds = native.render(shot.native(detector))
         return Result(values, self._shape, seconds)
+
+    @cached_property
+    def _unlayered(self) -> "_render.Simulator":
+        return self._native_on(self._detector._for("continuous"))
+
+    def _native_on(self, detector: Detector) -> "_render.Simulator":
+        # A GPU build needs its driver to import this, so nothing imports it sooner.
+        from exabragg._native import _render
+
+        return _render.Simulator(detector._native, *self._arguments)

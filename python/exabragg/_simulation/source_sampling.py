@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from exabragg._base.values import Floats
-from exabragg._experiment.beam import FWHM_PER_SIGMA, Beam
-from exabragg._native._model import MOST_SOURCES
+from exabragg._experiment.beam import Beam
+from exabragg._native._model import FWHM_PER_SIGMA, MOST_SOURCES
 
 _MOST_STEPS, _DEFAULT_STEPS = 1000, 5
 _FEWEST_UNEVEN_CHANNELS = 8

@@ -77,7 +77,7 @@ class Hdf5Writer(SeriesWriter[Chunk]):
         chunk = self.encode(shot, values)
         with files.atomically(self.request.path) as staged:
             frames = self.create(staged, chunk.type)
-            frames.append(chunk.content, shot.beam._native)
+            frames.append(chunk.content, shot.beam._native_for(shot.method))
             frames.close()
             self._describe(staged)
             add_tables(staged)
@@ -172,7 +172,7 @@ class _Part(SeriesPart[Chunk]):
     def add(self, shot: Shot, frame: Chunk) -> None:
         if self._frames is None:
             self._frames = self._writer.create(self._staged, frame.type)
-        self._frames.append(frame.content, shot.beam._native)
+        self._frames.append(frame.content, shot.beam._native_for(shot.method))
         self._last += 1
         self._cached_bytes += len(frame.content)
         if self._cached_bytes > _WRITEBACK_BYTES:

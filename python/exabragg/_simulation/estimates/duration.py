@@ -73,7 +73,8 @@ class Stopwatch:
         halos = [each.diffuse for each in shot.lattices if each.diffuse is not None]
         most = max(((2 * each.stencil + 1) ** 3 * len(each.operators) for each in halos), default=1)
         scatterers = most * len(shot.lattices) + len(shot.backgrounds)
-        sources = len(shot.beam._sources()[0])
+        beam = shot.beam
+        sources = len((beam._sources() if shot.method == "discrete" else beam._lines())[0])
         samples = Effort.of(shot, self._pixels).samples
         return math.prod([samples, self._detector.layers, sources, scatterers])
 

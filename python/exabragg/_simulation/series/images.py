@@ -71,6 +71,7 @@ def _part(shot: Shot, **scatterers: Any) -> Shot:
     return Shot(
         shot.beam,
         sampling_settled=True,
+        method=shot.method,
         **{name: getattr(shot, name) for name in kept},
         **scatterers,
     )

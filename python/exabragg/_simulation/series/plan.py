@@ -40,7 +40,7 @@ class Plan:
     ) -> None:
         self._template = template
         self.variation = variation
-        self.detector = detector
+        self.detector = detector._for(template.method)
         self.structures: list[StructureFactors | None] = list(structures) or [None]
         self.count = variation.count
         self._cells = [each.unit_cell for each in structures] if len(structures) > 1 else []
@@ -119,14 +119,20 @@ class Plan:
         beam = self._template.beam
         changes: dict[str, Any] = {}
         energies, weights = _model.EV_TIMES_A / beam.wavelengths_A, beam.weights
+        spectrum = beam.spectrum
         if self.variation.spectrum is not None:
             spectrum = self.variation.spectrum(draws.generator("spectrum"), draws.number)
             energies, weights = spectrum.energies_eV, spectrum.weights
         mean = draws.value("energy_eV", record and record.energy_eV)
         if mean is not None:
             energies = energies + (mean - np.average(energies, weights=weights))
-        if self.variation.spectrum is not None or mean is not None:
-            changes |= {"wavelengths_A": _model.EV_TIMES_A / energies, "weights": weights}
+        if mean is None:
+            if self.variation.spectrum is not None:
+                changes["spectrum"] = spectrum
+        elif spectrum is not None:
+            changes["spectrum"] = spectrum.replace(energies_eV=energies)
+        else:
+            changes["wavelengths_A"] = _model.EV_TIMES_A / energies
         if record is not None:
             changes["direction"] = record.direction
         if "intensity" in draws:
