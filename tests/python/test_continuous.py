@@ -259,24 +259,32 @@ def test_what_a_method_cannot_do_is_refused(message):
         Series(arguments.pop("detector", DETECTOR), AMPLITUDES, count=2, **arguments)
 
 
+HALOS = Diffuse(gamma_A=(50,) * 3, sigma_A=(0.4,) * 3, stencil=0)
+
+
 @pytest.mark.parametrize(
-    ("changes", "advice"),
+    ("changes", "advised"),
     [
-        ({}, '"continuous", with'),
-        (
-            {"mosaic_spread_deg": (0.1, 0.2, 0.3)},
-            '"continuous" and crystal.mosaic_method = "normal"',
-        ),
-        ({"shape": "round"}, None),
+        ({}, {}),
+        ({"mosaic_spread_deg": (0.1, 0.2, 0.3)}, {"mosaic_method": "normal"}),
+        ({"mosaic_spread_deg": 0.1, "mosaic_method": "nanobragg"}, {"mosaic_method": "normal"}),
+        ({"shape": "tophat"}, {"shape": "gauss"}),
+        ({"diffuse": HALOS}, None),
+        ({"mosaic_spread_deg": 11, "mosaic_domains": 2}, None),
     ],
 )
-def test_coarse_sampling_recommends_the_method_where_it_would_work(changes, advice):
+def test_coarse_sampling_recommends_the_method_where_it_would_work(changes, advised):
     sharp = CRYSTAL.replace(domain_size_A=2000, **changes)
-    with pytest.warns(InputWarning, match="sampling.oversample") as caught:
-        render(crystal=sharp, method="discrete")
-    assert (
-        advice in str(caught[0].message) if advice else "continuous" not in str(caught[0].message)
-    )
-    if advice:
-        with warnings.catch_warnings(action="error"):
-            render(crystal=sharp.replace(mosaic_method="normal") if changes else sharp, scan=SCAN)
+    beam = BEAM.replace(spectrum=Spectrum(energies_eV=[9400, 9500, 9600], weights=[1, 1, 1]))
+    with pytest.warns(InputWarning) as caught:
+        render(beam, sharp, method="discrete")
+    messages = [str(each.message) for each in caught]
+    for key in ("sampling.oversample", "beam.spectrum.channels"):
+        assert any(key in each for each in messages)
+    if advised is None:
+        assert not any("continuous" in each for each in messages)
+        return
+    keys = "".join(f' and crystal.{key} = "{value}"' for key, value in advised.items())
+    assert all(f'give sampling.method = "continuous"{keys}, with' in each for each in messages)
+    with warnings.catch_warnings(action="error"):
+        assert render(beam, sharp.replace(**advised), scan=SCAN).any()

@@ -75,15 +75,16 @@ def test_check_gives_the_time_of_a_frame_and_of_the_job(capsys, monkeypatch):
     printed = capsys.readouterr()
     # 4.8e6 pixels x 9 x 200,000 ns are 8,640 s.
     assert "about 2.4 h a frame and 10 days for all 100" in printed.out
-    assert 'give [sampling] method = "continuous"' in printed.err
+    assert 'give sampling.method = "continuous"' in printed.err
 
 
 @pytest.mark.usefixtures("spent")
 @pytest.mark.parametrize(
     ("changes", "options", "warning"),
     [
-        ({}, [], 'about 16 min on this machine: give [sampling] method = "continuous"'),
-        ({"cells =": 'shape = "round"\ncells ='}, [], 'give crystal.shape = "gauss", and'),
+        ({}, [], 'about 16 min on this machine: give sampling.method = "continuous"'),
+        ({"cells =": 'shape = "round"\ncells ='}, [], 'and crystal.shape = "gauss", with'),
+        ({"cells =": 'mosaic_method = "nanobragg"\ncells ='}, [], 'mosaic_method = "normal", with'),
         ({}, ["--exact"], "leave out --exact"),
         ({"mosaic_domains = 1000": "mosaic_domains = 50"}, [], None),
     ],

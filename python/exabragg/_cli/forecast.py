@@ -9,6 +9,7 @@ from multiprocessing.connection import Connection
 from exabragg._base.values import warn
 from exabragg._job.loader import Job
 from exabragg._native._model import InputError
+from exabragg._simulation.advice import continuous_keys
 from exabragg._simulation.estimates.duration import SLOW_SECONDS, Stopwatch, in_words
 from exabragg._simulation.estimates.photons import background_photons, strongest_spot
 from exabragg._simulation.plausibility import remedy
@@ -22,7 +23,7 @@ _SHOTS_SEARCHED = 100
 def warn_if_slow(job: Job, exact: bool) -> None:
     shot = _typical_shot(job)
     if (seconds := _stopwatch(job, shot, exact).seconds_if_slow(shot)) is not None:
-        warn(_slowness(shot, seconds, exact))
+        warn(_slowness(job, shot, seconds, exact))
 
 
 def forecast(job: Job, exact: bool) -> Iterator[tuple[str, str]]:
@@ -67,7 +68,7 @@ def _facts(job: Job, exact: bool) -> Iterator[tuple[str, str]]:
         whole = f" and {in_words(count * seconds)} for all {count:,}," if count > 1 else ""
         yield "time", f"about {in_words(seconds)} a frame{whole} to render on this {device}"
         if seconds > SLOW_SECONDS:
-            warn(_slowness(shot, seconds, exact))
+            warn(_slowness(job, shot, seconds, exact))
         yield from _photons(job, shot, is_slow=seconds > _QUICK_SECONDS)
     except (ImportError, RuntimeError, MemoryError, InputError) as error:
         yield "estimates", f"left out, because this machine cannot render the job ({error})"
@@ -107,16 +108,17 @@ def _stopwatch(job: Job, shot: Shot, exact: bool) -> Stopwatch:
     return Stopwatch(job.detector, amplitudes, policy=job.whitelist, exact=exact)
 
 
-def _slowness(shot: Shot, seconds: float, exact: bool) -> str:
-    continuous = '[sampling] method = "continuous" in place of the counts of samples'
+def _slowness(job: Job, shot: Shot, seconds: float, exact: bool) -> str:
+    amplitudes = job.shots.plan.structures[shot.structure]
     if exact:
         advice = "leave out --exact"
     elif shot.method == "continuous":
-        advice = "give fewer channels, lattices or listed mosaic rotations, or a larger d_min_A"
-    elif not shot.lattices or any(each.diffuse for each in shot.lattices):
-        advice = "give fewer sub-pixels, sensor layers, sources, scan steps or mosaic domains"
-    elif all(each.shape == "gauss" for each in shot.lattices):
-        advice = f"give {continuous}"
+        advice = (
+            "give fewer channels, lattices or listed mosaic rotations, a narrower frame, "
+            "or a larger d_min_A"
+        )
+    elif shot.lattices and (keys := continuous_keys(shot, job.detector, amplitudes)):
+        advice = f"give {keys}"
     else:
-        advice = f'give crystal.shape = "gauss", and {continuous}'
+        advice = "give fewer sub-pixels, sensor layers, sources, scan steps or mosaic domains"
     return f"a frame will take about {in_words(seconds)} on this machine: {advice}"

@@ -7,7 +7,6 @@ bandwidth or a mosaic adds is not counted, so the estimates err on the fine side
 
 import math
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -22,6 +21,7 @@ from exabragg._experiment.detector import Detector
 from exabragg._experiment.scan import Scan
 from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._native._model import D_MIN_RANGE_A, GAUSS_WIDTH2, MOST_ORIENTATIONS, MOST_OVERSAMPLE
+from exabragg._simulation.advice import continuous_keys
 from exabragg._simulation.shot import Shot
 from exabragg._simulation.source_sampling import coarse_sources
 
@@ -128,15 +128,17 @@ class Sampling:
                 if used < least:
                     picked = ', the most that "auto" picks here' if count == "auto" else ""
                     remedy = _remedy(key, count, math.ceil(least), most)
-                    self._warn(key, f"{used}{picked}", remedy + _continuous_advice(shot.lattices))
+                    self._warn(shot, key, f"{used}{picked}", remedy)
         if reach := max((blur.reach for blur in blurs), default=0):
             angle = _COARSEST_STEP / max(reach, *(blur.wavenumber for blur in blurs))
             for key, used, remedy in coarse_sources(shot.beam, _COARSEST_STEP / reach, angle):
-                self._warn(key, str(used), remedy)
+                self._warn(shot, key, str(used), remedy)
 
-    def _warn(self, key: str, used: str, remedy: str) -> None:
+    def _warn(self, shot: Shot, key: str, used: str, remedy: str) -> None:
         if key not in self._warned:
             self._warned.add(key)
+            if keys := continuous_keys(shot, self._detector, self._amplitudes):
+                remedy += f". Better, give {keys}"
             warn(
                 f"sampling is too coarse for the spots: {key} has {used}, so single spots may be "
                 f"too bright or too faint; {remedy}"
@@ -200,21 +202,6 @@ class Sampling:
         distances = np.linalg.norm(nearest, axis=1).clip(min=1e-6)
         angle = (np.linalg.norm(layout.steps_mm, axis=2).max(axis=1) / distances).max()
         return float(angle), unit(self._corners_mm - point_mm)
-
-
-def _continuous_advice(lattices: Sequence[Crystal]) -> str:
-    """Ends a warning with the continuous method, unless it cannot integrate these lattices."""
-    if any(each.shape != "gauss" or each.diffuse is not None for each in lattices):
-        return ""
-    as_they_are = all(
-        spread is None
-        or each.mosaic_method == "normal"
-        or (each.mosaic_method != "nanobragg" and np.ptp(spread) == 0)
-        for each in lattices
-        for spread in [each.mosaic_spread_deg]
-    )
-    mosaic = "" if as_they_are else ' and crystal.mosaic_method = "normal"'
-    return f'. Better, give sampling.method = "continuous"{mosaic}, with no numbers of samples'
 
 
 def _remedy(key: str, given: object, least: int, most: int) -> str:

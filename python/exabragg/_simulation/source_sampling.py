@@ -13,7 +13,6 @@ _MOST_STEPS, _DEFAULT_STEPS = 1000, 5
 _FEWEST_UNEVEN_CHANNELS = 8
 _GAP_AT_ONE_SIGMA, _GAP_AT_TWO = (math.sqrt(2 * math.pi) * math.exp(z**2 / 2) for z in (1, 2))
 """n quantiles of a Gaussian lie this over n of its σ apart, at one and two σ from its middle."""
-_CONTINUOUS = '[sampling] method = "continuous", with the Gaussian shape'
 
 
 def coarse_sources(
@@ -57,5 +56,5 @@ def _channel_step(energies: Floats) -> float:
 
 def _within_limit(remedy: str, sources: float) -> str:
     if sources > MOST_SOURCES:
-        return f"enough would be over the limit on sources: give {_CONTINUOUS}"
-    return f"{remedy}, or else {_CONTINUOUS}"
+        return "enough would be over the limit on sources: give smaller domains"
+    return remedy
