@@ -9,6 +9,11 @@ add_library(
   model/limits.cpp
   model/method.cpp
   model/noise.cpp
+  model/prediction/cones.cpp
+  model/prediction/partiality.cpp
+  model/prediction/shell.cpp
+  model/prediction/spots.cpp
+  model/prediction/targets.cpp
   model/shot.cpp
   model/structure_factors.cpp)
 target_link_libraries(exabragg_model PUBLIC exabragg_options)
@@ -18,6 +23,7 @@ add_library(
   exabragg_kernels OBJECT
   device/memory.cpp
   device/runtime.cpp
+  device/sideline.cpp
   fit/adjoint.cpp
   fit/adjoint_continuous.cpp
   fit/boxes.cpp
@@ -43,6 +49,7 @@ add_library(
   fit/observed.cpp
   physics/amorphous.cpp
   physics/line_rule.cpp
+  render/monitor.cpp
   render/plan.cpp
   render/plan_background.cpp
   render/plan_continuous.cpp

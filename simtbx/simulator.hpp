@@ -5,7 +5,7 @@
 #include "policies/whitelist.hpp"
 #include "simtbx/device/runtime.hpp"
 #include "simtbx/model/error.hpp"
-#include "simtbx/render/stage.hpp"
+#include "simtbx/render/monitor.hpp"
 #include "simtbx/response/counter.hpp"
 #include "simtbx/result.hpp"
 
@@ -50,20 +50,31 @@ public:
   }
 
   /// The expected photons in each of the policy's slots or, if the shot has noise, int32 counts.
-  Result render(const Shot& shot) {
-    return device::compute([&] {
+  ///
+  /// While that takes long, `watcher` is called about ten times a second, on this thread. What it
+  /// throws passes on once the kernels have stopped, and leaves the simulator usable. It is not
+  /// called on a CPU whose Kokkos the program started itself.
+  Result render(const Shot& shot, const Watcher& watcher = {}) {
+    render::Monitor monitor(watcher);
+    const auto load = [&] {
+      render::Work work = stage_->load({&shot, 1});
+      work.monitor = &monitor;
+      return work;
+    };
+    const auto rendered = [&] {
       if (shot.noise) {
         prepare(*shot.noise, mode_);
       }
       return timed(shot.noise ? ValueType::int32 : value_type(), [&](const auto& values) {
         if (shot.noise) {
-          fill_counts(stage_->load({&shot, 1}), {*shot.noise, shot.number}, values);
+          fill_counts(load(), {*shot.noise, shot.number}, values);
         } else {
           values.clear(); // A GPU does this while the host plans the shot.
-          add(stage_->load({&shot, 1}), policy_, values);
+          add(load(), policy_, values);
         }
       });
-    });
+    };
+    return device::compute(rendered, watcher ? &monitor : nullptr);
   }
 
   /// The counts of shot `number` for photons of the caller's own, one value for each slot. Point

@@ -1,5 +1,6 @@
 #include "python/bindings/dlpack.hpp"
 
+#include "python/bindings/gil.hpp"
 #include "simtbx/device/runtime.hpp"
 
 #include <dlpack/dlpack.h>
@@ -24,12 +25,17 @@ void end_if_unused(PyObject* capsule) {
 } // namespace
 
 std::pair<int, int> dlpack_device() {
+  const ReleasedGil released;
   return {EXABRAGG_DLPACK_DEVICE, device::is_gpu() ? device::ordinal() : 0};
 }
 
 pybind11::capsule to_dlpack(const Result& result, std::vector<std::int64_t> shape) {
   const auto [type, number] = dlpack_device();
-  void* data = result.on_device<std::byte>().data();
+  void* data = nullptr;
+  {
+    const ReleasedGil released;
+    data = result.on_device<std::byte>().data();
+  }
   auto* loan = new Loan{result, std::move(shape)};
   const DLDataTypeCode code = result.type() == ValueType::int32 ? kDLInt : kDLFloat;
   loan->tensor = {

@@ -1,4 +1,5 @@
-// Releases the GIL for a scope.
+// Releases the GIL for a scope. Whatever may wait for its turn on the device must do so: the thread
+// whose turn it is takes the GIL now and then, to look for signals.
 #pragma once
 
 #include <pybind11/pybind11.h>

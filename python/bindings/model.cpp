@@ -1,6 +1,7 @@
 // exabragg._native._model: the validated host values. It does not link Kokkos, so it imports on a
 // login node that has no GPU driver.
 #include "python/bindings/casters.hpp"
+#include "python/bindings/prediction.hpp"
 #include "python/bindings/text.hpp"
 #include "simtbx/io/description.hpp"
 #include "simtbx/model/error.hpp"
@@ -250,4 +251,5 @@ PYBIND11_MODULE(_model, module) {
   python::bind_structure_factors(module);
   python::bind_noise(module);
   python::bind_shot(module);
+  python::bind_prediction(module);
 }

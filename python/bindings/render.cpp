@@ -7,6 +7,8 @@
 #include "simtbx/mask.hpp"
 #include "simtbx/simulator.hpp"
 
+#include <pybind11/functional.h>
+
 #include <variant>
 
 namespace py = pybind11;
@@ -69,11 +71,11 @@ void bind_rendering(py::module_& module) {
           "The memory of one result, with indices and sort order.")
       .def(
           "render",
-          [](AnySimulator& any, const Shot& shot) {
+          [](AnySimulator& any, const Shot& shot, const Watcher& watcher) {
             return with_seconds(
-                std::visit([&](auto& one) { return one.render(shot); }, any.simulator));
+                std::visit([&](auto& one) { return one.render(shot, watcher); }, any.simulator));
           },
-          "shot"_a, WithoutGil(), "The values, and the seconds that they took.")
+          "shot"_a, "watcher"_a, WithoutGil(), "The values, and the seconds that they took.")
       .def(
           "count",
           [](AnySimulator& any, const Array<double>& photons, const Noise& noise,

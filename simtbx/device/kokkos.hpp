@@ -7,6 +7,7 @@
 
 #include <bit>
 #include <type_traits>
+#include <vector>
 
 namespace exabragg::device {
 
@@ -36,6 +37,15 @@ inline int device_concurrency() {
   return Space().concurrency();
 #else
   return Space::concurrency();
+#endif
+}
+
+/// An instance of the execution space whose work does not wait for that of Space().
+inline Space second_instance() {
+#if KOKKOS_VERSION >= 40000
+  return Kokkos::Experimental::partition_space(Space(), std::vector<int>{1}).front();
+#else
+  return {}; // These versions serve only the CPU, which needs none.
 #endif
 }
 

@@ -139,12 +139,4 @@ std::size_t allocated_bytes() { return device_bytes(); }
 
 double free_bytes() { return vendor::free_bytes(Space(), static_cast<double>(device_bytes())); }
 
-void fence() {
-  run([] { Space().fence(); });
-}
-
-void fence_device() {
-  run([] { Kokkos::fence(); });
-}
-
 } // namespace exabragg::device

@@ -2,6 +2,8 @@
 // These may be created, copied and dropped on any thread.
 #pragma once
 
+#include "simtbx/device/runtime.hpp"
+
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -56,10 +58,5 @@ private:
 std::size_t allocated_bytes();
 /// The bytes that can still be had on the device. Call within run().
 double free_bytes();
-
-/// Waits for the work that exabragg has queued.
-void fence();
-/// Waits for all work on the device, other libraries' too.
-void fence_device();
 
 } // namespace exabragg::device

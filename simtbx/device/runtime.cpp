@@ -1,9 +1,11 @@
 #include "simtbx/device/runtime.hpp"
 
 #include "simtbx/device/kokkos.hpp"
+#include "simtbx/device/sideline.hpp"
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <condition_variable>
 #include <cstdlib>
 #include <cstring>
@@ -12,11 +14,53 @@
 #include <stdexcept>
 #include <thread>
 #include <utility>
+#include <vector>
 
 namespace exabragg::device {
 namespace {
 
+using namespace std::chrono_literals;
+
 thread_local bool inside_run = false;
+thread_local bool inside_poll = false;
+/// This is the watch of a caller who does its work itself, as on a GPU.
+thread_local Watch* own_watch = nullptr; // NOLINT(*-avoid-non-const-global-variables)
+
+/// Gives a variable a value until the end of a scope.
+template <class T> class Override {
+public:
+  Override(T& variable, T value) : variable_(variable), before_(std::exchange(variable, value)) {}
+  ~Override() { variable_ = before_; }
+  Override(const Override&) = delete;
+  Override& operator=(const Override&) = delete;
+
+private:
+  T& variable_;
+  T before_;
+};
+
+/// Polls until ends_within(patience) is true.
+template <class Wait> void poll_until(Watch& watch, const Wait& ends_within) {
+  while (!ends_within(100ms)) {
+    const Override polling(inside_poll, true);
+    watch.poll();
+  }
+}
+
+/// The same for work that has begun, and so must have ended before an exception passes on.
+template <class Wait> void see_through(Watch& watch, const Wait& ends_within) {
+  std::exception_ptr thrown;
+  try {
+    poll_until(watch, ends_within);
+    return;
+  } catch (...) {
+    thrown = std::current_exception();
+  }
+  do {
+    watch.stop();
+  } while (!ends_within(10ms));
+  std::rethrow_exception(thrown);
+}
 
 /// Copies a rank from one environment variable to another that is not set, and says whether it did.
 bool pass_on(const char* from, const char* to) {
@@ -47,7 +91,7 @@ public:
     std::thread([this] { serve(); }).detach();
   }
 
-  void run(const std::function<void()>& work) {
+  void run(const std::function<void()>& work, Watch* watch) {
     std::packaged_task<void()> task(std::cref(work));
     std::future<void> done = task.get_future();
     {
@@ -55,6 +99,11 @@ public:
       task_ = std::move(task);
     }
     posted_.notify_one();
+    if (watch != nullptr) {
+      see_through(*watch, [&](std::chrono::milliseconds patience) {
+        return done.wait_for(patience) == std::future_status::ready;
+      });
+    }
     done.get();
   }
 
@@ -85,22 +134,57 @@ public:
 
   [[nodiscard]] bool forked() const { return getpid() != process_; }
 
-  void run(const std::function<void()>& work) {
-    const std::scoped_lock lock(turn_);
-    if (thread_ != nullptr) {
-      thread_->run(work);
+  void run(const std::function<void()>& work, Watch* watch = nullptr) {
+    std::unique_lock lock(turn_, std::defer_lock);
+    if (watch != nullptr) {
+      poll_until(*watch,
+                 [&](std::chrono::milliseconds patience) { return lock.try_lock_for(patience); });
+    } else {
+      lock.lock();
+    }
+    perform(work, watch);
+    release_pending();
+  }
+
+  /// A thread that waited here might hold what the other caller's watch needs, as Python's GIL is.
+  void release(std::function<void()> release) {
+    if (inside_run && !inside_poll) {
+      if (!exiting_) {
+        release();
+      }
       return;
     }
-    struct Inside {
-      Inside() { inside_run = true; }
-      ~Inside() { inside_run = false; }
-    } const inside;
+    {
+      const std::scoped_lock lock(pending_mutex_);
+      pending_.push_back(std::move(release));
+    }
+    if (const std::unique_lock lock(turn_, std::try_to_lock); lock && !inside_poll) {
+      release_pending();
+    }
+  }
+
+private:
+  void perform(const std::function<void()>& work, Watch* watch) {
+    if (thread_ != nullptr) {
+      thread_->run(work, watch);
+      return;
+    }
+    const Override inside(inside_run, true);
+    const Override watched(own_watch, watch);
     work();
   }
 
-  bool exiting = false;
+  void release_pending() {
+    std::vector<std::function<void()>> releases;
+    {
+      const std::scoped_lock lock(pending_mutex_);
+      releases.swap(pending_);
+    }
+    if (!releases.empty() && !exiting_) {
+      perform([&] { std::ranges::for_each(releases, [](const auto& each) { each(); }); }, nullptr);
+    }
+  }
 
-private:
   Runtime() {
     if (Kokkos::is_initialized()) {
       return;
@@ -117,18 +201,26 @@ private:
       return;
     }
     turn_.lock(); // Waits for the call in progress, and keeps other threads out for good.
-    exiting = true;
+    release_pending();
+    exiting_ = true;
     run([] { Kokkos::finalize(); });
   }
 
   pid_t process_ = getpid();
-  std::recursive_mutex turn_;
+  std::recursive_timed_mutex turn_;
+  bool exiting_ = false;
+  std::mutex pending_mutex_;
+  std::vector<std::function<void()>> pending_;
   KokkosThread* thread_ = nullptr;
 };
 
 } // namespace
 
-void run(const std::function<void()>& work) {
+void run(const std::function<void()>& work, Watch* watch) {
+  if (inside_poll) {
+    throw std::runtime_error("exabragg cannot be used by a signal handler or a watcher while its "
+                             "thread is rendering: do that once the rendering has returned");
+  }
   if (inside_run) {
     work();
     return;
@@ -139,18 +231,28 @@ void run(const std::function<void()>& work) {
         "exabragg cannot render in a process that was forked after its first use: start workers "
         "with the \"spawn\" method, as in multiprocessing.get_context(\"spawn\")");
   }
-  runtime.run(work);
+  runtime.run(work, watch);
 }
 
-void run_release(const std::function<void()>& release) {
+void run_release(std::function<void()> release) {
   Runtime& runtime = Runtime::instance();
   if (!runtime.forked()) {
-    run([&] {
-      if (!runtime.exiting) {
-        release();
-      }
-    });
+    runtime.release(std::move(release));
   }
+}
+
+void fence() {
+  run([] {
+    if (on_gpu && own_watch != nullptr) {
+      queue_mark();
+      see_through(*own_watch, reaches_mark);
+    }
+    Space().fence();
+  });
+}
+
+void fence_device() {
+  run([] { Kokkos::fence(); });
 }
 
 std::string backend() { return Space::name(); }

@@ -9,20 +9,38 @@
 
 namespace exabragg::device {
 
+/// Keeps the caller of run() in touch while it waits. Both members are called on its own thread.
+class Watch {
+public:
+  /// This is called about ten times a second. It may throw, but may not call run().
+  virtual void poll() = 0;
+  /// Once poll() has thrown, this is called until the work has ended. Then run() throws likewise.
+  virtual void stop() = 0;
+
+protected:
+  ~Watch() = default;
+};
+
 /// Calls `work` where it may use Kokkos, one caller at a time, and passes on what it throws.
 /// Calls may nest. Throws in a child that was forked after Kokkos started.
-void run(const std::function<void()>& work);
+void run(const std::function<void()>& work, Watch* watch = nullptr);
 
 /// What `make` gives within run().
-template <class Make> auto compute(const Make& make) {
+template <class Make> auto compute(const Make& make, Watch* watch = nullptr) {
   std::optional<decltype(make())> made;
-  run([&] { made.emplace(make()); });
+  run([&] { made.emplace(make()); }, watch);
   return std::move(*made); // NOLINT(bugprone-unchecked-optional-access): run() calls it, or throws.
 }
 
-/// Calls `release`, which frees a View. In a forked child, and once Kokkos has ended at exit, it
-/// does nothing: the memory goes with the process.
-void run_release(const std::function<void()>& release);
+/// Calls `release`, which frees a View. It never waits for another caller, but leaves `release` to
+/// the end of that one's turn. In a forked child, and once Kokkos has ended at exit, it does
+/// nothing: the memory goes with the process.
+void run_release(std::function<void()> release);
+
+/// Waits for the work that exabragg has queued.
+void fence();
+/// Waits for all work on the device, other libraries' too.
+void fence_device();
 
 /// The name of Kokkos's execution space, such as "OpenMP".
 std::string backend();

@@ -135,6 +135,11 @@ public:
     return team_.from_first(thread() == 0 ? Kokkos::atomic_fetch_add(counter, count) : 0);
   }
 
+  /// Whether the host has set a flag by now. Every thread gets the same answer.
+  [[nodiscard]] EXABRAGG_INLINE bool sees(const volatile std::int64_t* flag) const {
+    return team_.from_first(*flag) != 0;
+  }
+
 private:
   template <class T> friend class Uniform;
 

@@ -40,6 +40,13 @@ struct Beam {
   [[nodiscard]] int table(std::size_t source) const {
     return tables.empty() ? static_cast<int>(source) : tables[source];
   }
+  /// The least and the greatest 1/λ of a source's photons.
+  [[nodiscard]] std::array<double, 2> wavenumbers(std::size_t source) const {
+    if (channels_eV.empty()) {
+      return {1 / wavelengths_A[source], 1 / wavelengths_A[source]};
+    }
+    return {channels_eV[source][0] / eV_times_A, channels_eV[source][1] / eV_times_A};
+  }
 };
 
 /// The horizontal and vertical unit vectors across a beam's direction. Up is y, unless the beam

@@ -25,6 +25,8 @@ inline constexpr int site_groups = 256;
 inline constexpr int miller_index = 32'767;
 /// Entries in the smallest box of Miller indices that holds every listed reflection.
 inline constexpr std::int64_t miller_box = std::int64_t{1} << 30;
+/// Reflections near the Ewald sphere at one angle, in a prediction of spots.
+inline constexpr int predicted_reflections = 100'000'000;
 inline constexpr std::int64_t whitelist_pixels = (std::int64_t{1} << 32) - 1;
 
 /// The values that a quantity may take, with both ends.

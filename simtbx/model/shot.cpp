@@ -14,7 +14,6 @@ using namespace detail;
 namespace {
 
 void validate_lattices(const Shot& shot, const StructureFactors* amplitudes) {
-  require_count("crystal", shot.lattices.size(), 0, limits::lattices);
   if (shot.lattices.empty()) {
     return;
   }
@@ -24,7 +23,6 @@ void validate_lattices(const Shot& shot, const StructureFactors* amplitudes) {
   amplitudes->require_covers(shot.beam);
   std::int64_t domains = 0;
   for (const Crystal& crystal : shot.lattices) {
-    validate(crystal);
     domains += std::ssize(crystal.mosaic_rotations);
   }
   if (domains * shot.scan.steps > limits::orientations) {
@@ -33,23 +31,12 @@ void validate_lattices(const Shot& shot, const StructureFactors* amplitudes) {
   }
 }
 
-void validate_against(const Shot& shot, const Detector& detector) {
-  const Sensor& sensor = detector.sensor();
+void validate_attenuation(const Shot& shot, const Sensor& sensor) {
   if (shot.attenuation_length_mm) {
     require_within("detector.attenuation_length_mm", *shot.attenuation_length_mm, 1e-9, 1e9);
   } else if (sensor.thickness_mm > 0 && !sensor.attenuation_length_mm) {
     refuse("detector.thickness_mm = ", sensor.thickness_mm,
            ": give detector.attenuation_length_mm as well");
-  }
-  if (shot.detector_shift_mm == Vec3{}) {
-    return;
-  }
-  require_within("detector_shift_mm", shot.detector_shift_mm, limits::position_mm);
-  for (const Panel& panel : detector.panels()) {
-    if (dot(panel.origin_mm + shot.detector_shift_mm, panel.normal()) < 1e-6) {
-      refuse("detector_shift_mm = ", shot.detector_shift_mm,
-             " takes a panel through the sample: shift it less");
-    }
   }
 }
 
@@ -129,9 +116,33 @@ void validate(const Beamstop& beamstop) {
   }
 }
 
-void validate(const Shot& shot, const Detector& detector, const StructureFactors* amplitudes) {
+void detail::validate_geometry(const Shot& shot) {
   validate(shot.beam);
   validate(shot.scan);
+  require_count("crystal", shot.lattices.size(), 0, limits::lattices);
+  for (const Crystal& crystal : shot.lattices) {
+    validate(crystal);
+  }
+  if (shot.d_min_A) {
+    require_within("sampling.d_min_A", *shot.d_min_A, limits::d_min_A);
+  }
+}
+
+void detail::validate_shift(const Shot& shot, const Detector& detector) {
+  if (shot.detector_shift_mm == Vec3{}) {
+    return;
+  }
+  require_within("detector_shift_mm", shot.detector_shift_mm, limits::position_mm);
+  for (const Panel& panel : detector.panels()) {
+    if (dot(panel.origin_mm + shot.detector_shift_mm, panel.normal()) < 1e-6) {
+      refuse("detector_shift_mm = ", shot.detector_shift_mm,
+             " takes a panel through the sample: shift it less");
+    }
+  }
+}
+
+void validate(const Shot& shot, const Detector& detector, const StructureFactors* amplitudes) {
+  validate_geometry(shot);
   validate_lattices(shot, amplitudes);
   require_count("background", shot.backgrounds.size(), 0, limits::backgrounds);
   for (const Background& background : shot.backgrounds) {
@@ -139,9 +150,6 @@ void validate(const Shot& shot, const Detector& detector, const StructureFactors
   }
   require_within("sampling.oversample", static_cast<double>(shot.oversample), 1,
                  limits::oversample);
-  if (shot.d_min_A) {
-    require_within("sampling.d_min_A", *shot.d_min_A, limits::d_min_A);
-  }
   if (shot.beamstop) {
     validate(*shot.beamstop);
   }
@@ -151,7 +159,8 @@ void validate(const Shot& shot, const Detector& detector, const StructureFactors
   require_within("air_attenuation_per_mm", shot.air_attenuation_per_mm, 0, 1e9);
   validate_shot_number(shot.number);
   validate_method(shot, detector.sensor());
-  validate_against(shot, detector);
+  validate_attenuation(shot, detector.sensor());
+  validate_shift(shot, detector);
   validate_brightness(shot, detector, amplitudes);
 }
 

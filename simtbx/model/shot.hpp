@@ -58,4 +58,10 @@ void validate(const Beamstop& beamstop);
 /// Checks each part, and that the parts fit together. `amplitudes` is null if there are none.
 void validate(const Shot& shot, const Detector& detector, const StructureFactors* amplitudes);
 
+namespace detail {
+/// These check only what decides where spots fall.
+void validate_geometry(const Shot& shot);
+void validate_shift(const Shot& shot, const Detector& detector);
+} // namespace detail
+
 } // namespace exabragg

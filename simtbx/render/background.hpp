@@ -80,7 +80,7 @@ public:
   EXABRAGG_INLINE void add(const ExposedPanel& exposed, const Packet& packet,
                            PerLane<double>& photons) const {
     const Exposure& exposure = exposed.exposure;
-    for (int sample = 0; sample < exposure.samples(); ++sample) {
+    for (int sample = 0; goes_on(worker_, exposed, sample); ++sample) {
       const Rays rays = trace<Real>(exposed, packet, sample_point(exposure, sample));
       for (int p = exposure.pencils.first; p < exposure.pencils.end(); ++p) {
         const Pencil& pencil = exposed.scene.pencils[p];

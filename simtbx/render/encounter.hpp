@@ -86,7 +86,11 @@ struct Encounter {
           const Vec3f gap = absolute(h - target) - multiply_add(half_span, absolute(h), margin);
           return physics::greater(gap.x, physics::greater(gap.y, gap.z)) <= 0;
         },
-        use);
+        [&](int i) {
+          if (!exposed.scene.stopped_on_cpu()) {
+            use(i);
+          }
+        });
   }
 
   /// The part of `k` in which a ray may meet the reflection in one orientation.

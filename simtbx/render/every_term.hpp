@@ -18,7 +18,7 @@ public:
   EXABRAGG_INLINE void add(const ExposedPanel& exposed, const Packet& packet,
                            PerLane<double>& photons) const {
     const Exposure& exposure = exposed.exposure;
-    for (int sample = 0; sample < exposure.samples(); ++sample) {
+    for (int sample = 0; goes_on(worker_, exposed, sample); ++sample) {
       const Rays rays = trace<double>(exposed, packet, sample_point(exposure, sample));
       for (int l = 0; l < device::lanes_per_thread && worker_.lane(l) < packet.count; ++l) {
         for (int p = exposure.pencils.first; p < exposure.pencils.end(); ++p) {
@@ -41,7 +41,8 @@ private:
       if (lattice.continuous()) {
         continue;
       }
-      for (int o = lattice.orientations.first; o < lattice.orientations.end(); ++o) {
+      for (int o = lattice.orientations.first;
+           o < lattice.orientations.end() && !scene.stopped_on_cpu(); ++o) {
         const Vec3 step = scene.orientations[o] * deflection;
         for (int c = channels.first; c < channels.end() && scene.channels[c].k <= k_limit; ++c) {
           sum += term(scene, lattice, scene.channels[c].k * step, c);

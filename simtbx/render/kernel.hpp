@@ -8,6 +8,7 @@
 #include "simtbx/render/every_term.hpp"
 #include "simtbx/render/halos.hpp"
 #include "simtbx/render/lit_tiles.hpp"
+#include "simtbx/render/monitor.hpp"
 #include "simtbx/render/spots.hpp"
 #include "simtbx/response/kernel.hpp"
 #include "simtbx/simulator.hpp"
@@ -63,6 +64,10 @@ template <TermKind Terms, PixelIndexing Indexing, class Target>
 void launch_terms(const Work& work, const Indexing& indexing, Queue* queue, const Target& target) {
   using Lit = LitTiles<Terms, Indexing>;
   const Lit lit{work.scene, indexing, queue, work.tiles, device::device_concurrency()};
+  if (work.monitor != nullptr) {
+    work.monitor->follow({Terms::label, queue, work.tiles.count, Lit::listed_first, Lit::shares},
+                         work.scene);
+  }
   if constexpr (Lit::listed_first) {
     device::launch_range("exabragg::cull", work.tiles.count, lit);
   }

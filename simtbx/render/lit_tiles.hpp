@@ -16,6 +16,10 @@ EXABRAGG_INLINE ExposedPanel panel_of(const Scene& scene, const Tile& tile) {
 template <TermKind Terms, PixelIndexing Indexing> struct LitTiles {
   /// A GPU tests the tiles beforehand, one to a thread. A CPU's workers test those that they take.
   static constexpr bool listed_first = device::on_gpu && Terms::culled;
+  static constexpr int usual_tile_items = 256;
+  /// A GPU has more workers than an image has lit tiles, so several share a costly tile.
+  static constexpr int shares =
+      device::on_gpu && Terms::costly ? usual_tile_items / device::lanes : 1;
 
   Scene scene;
   Indexing indexing;
@@ -52,11 +56,8 @@ private:
     }
   }
 
-  /// A GPU has more workers than an image has lit tiles, so several share a costly tile.
   template <class Visit>
   EXABRAGG_INLINE void take_shares(Worker& worker, const Visit& visit) const {
-    constexpr int usual_tile_items = 256;
-    constexpr int shares = Terms::costly ? usual_tile_items / device::lanes : 1;
     const std::int64_t count = listed_first ? queue->listed : tiles.count;
     for (std::int64_t taken = 0; (taken = worker.take(&queue->taken)) < count * shares;) {
       const Uniform<Tile> tile(
@@ -77,7 +78,7 @@ private:
       const std::int64_t run = std::clamp((tiles.count - end) / parts, std::int64_t{1}, longest);
       const std::int64_t begin = worker.take(&queue->taken, run);
       end = std::min(begin + run, tiles.count);
-      for (std::int64_t number = begin; number < end; ++number) {
+      for (std::int64_t number = begin; number < end && !scene.stopped_on_cpu(); ++number) {
         if (const Tile tile = indexing.tile(number); may_be_reached(tile)) {
           for (int first = 0; first < tile.items; first += device::lanes) {
             visit(tile, first);

@@ -95,4 +95,12 @@ EXABRAGG_INLINE Rays trace(const ExposedPanel& exposed, const Packet& packet,
   return rays;
 }
 
+/// Whether a packet has a sample point of this number, and is still wanted. A packet of many sample
+/// points may take seconds, so the host's flag is read between them. That is done seldom, because
+/// all of a GPU's workers queue for that one word.
+EXABRAGG_INLINE bool goes_on(const Worker& worker, const ExposedPanel& exposed, int sample) {
+  return sample < exposed.exposure.samples() &&
+         (sample % 16 != 15 || !worker.sees(exposed.scene.stopped));
+}
+
 } // namespace exabragg::render

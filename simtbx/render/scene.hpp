@@ -261,6 +261,17 @@ struct Scene : ShotLists<ConstSpan> {
   std::span<const PanelFrame> panels;
   physics::Amplitudes amplitudes;
   std::span<AngleStep> angle_steps;
+  /// The host sets this flag to call the rendering off. Its values then no longer matter.
+  std::int64_t* stopped;
+
+  /// A CPU can afford to ask this in loops where a GPU cannot.
+  [[nodiscard]] EXABRAGG_INLINE bool stopped_on_cpu() const {
+#ifdef EXABRAGG_GPU_CODE
+    return false;
+#else
+    return *static_cast<const volatile std::int64_t*>(stopped) != 0;
+#endif
+  }
 
   /// A source's weight times |F|².
   [[nodiscard]] EXABRAGG_INLINE double weighted_intensity(int row, int channel) const {

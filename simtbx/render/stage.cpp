@@ -1,6 +1,7 @@
 #include "simtbx/render/stage.hpp"
 
 #include "simtbx/device/runtime.hpp"
+#include "simtbx/device/sideline.hpp"
 #include "simtbx/model/error.hpp"
 
 #include <cstring>
@@ -52,6 +53,7 @@ Stage::Stage(Detector detector, std::shared_ptr<const StructureFactors> amplitud
     : detector_(std::move(detector)), amplitudes_(std::move(amplitudes)),
       panels_(upload_panels(detector_)), tile_room_(tile_count),
       staged_("shots", first_capacity, Memory::Place::staging), shots_("shots", first_capacity) {
+  device::open_sideline();
   if (amplitudes_) {
     const auto share = [&](const auto& values) {
       return Memory::share("amplitudes", std::as_bytes(std::span(values)), amplitudes_);
@@ -68,7 +70,9 @@ Work Stage::load(std::span<const Shot> shots) {
   }
   plan_.assign(shots, detector_, amplitudes_.get());
 
-  constexpr std::size_t queue_bytes = Work::queue_count * sizeof(Queue);
+  // The queues come first, and then the flag, which is kept out of their busy cache lines.
+  constexpr std::size_t flag_offset = Work::queue_count * sizeof(Queue) + 128;
+  constexpr std::size_t queue_bytes = flag_offset + 16;
   std::size_t bytes = queue_bytes;
   plan_.for_each([&](const auto& list) { bytes += aligned(std::span(list).size_bytes()); });
   reserve(staged_, "shots", bytes, Memory::Place::staging);
@@ -88,6 +92,7 @@ Work Stage::load(std::span<const Shot> shots) {
       work.scene);
   shots_.copy_from(staged_, bytes);
 
+  work.scene.stopped = shots_.after(flag_offset).as<std::int64_t>().data();
   work.scene.panels = panels_.as<const PanelFrame>();
   work.scene.angle_steps = angle_steps_.as<AngleStep>();
   if (amplitudes_) {

@@ -7,6 +7,8 @@
 
 namespace exabragg::render {
 
+class Monitor;
+
 /// How one kernel's workers share out its tiles. Both start at 0.
 struct Queue {
   std::int64_t listed, taken;
@@ -39,7 +41,8 @@ struct Work {
   Scene scene;
   std::span<Queue> queues; ///< One for each kernel.
   Tiles tiles;
-  bool warm_up = false; ///< Launch every kernel, though it has nothing to do.
+  bool warm_up = false;       ///< Launch every kernel, though it has nothing to do.
+  Monitor* monitor = nullptr; ///< This is told of each kernel.
 };
 
 class Stage {

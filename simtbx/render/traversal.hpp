@@ -34,14 +34,14 @@ public:
     if (exposed_.exposure.samples() > 1 && !may_be_lit<Terms>(exposed_, *box)) {
       return;
     }
-    for (int number = 0; number < exposed_.exposure.samples(); ++number) {
+    for (int number = 0; goes_on(worker_, exposed_, number); ++number) {
       const Uniform<SamplePoint> sample(worker_, sample_point(exposed_.exposure, number));
       const Uniform<Footprint> directions(worker_, footprint_of(exposed_, *box, *sample));
       traced_ = false;
       any_group<Terms>(exposed_,
                        [&](const Lattice& lattice, const Bundle& bundle, const Cluster& cluster) {
                          visit_group({*sample, lattice, bundle, cluster}, *directions);
-                         return false;
+                         return exposed_.scene.stopped_on_cpu();
                        });
     }
   }

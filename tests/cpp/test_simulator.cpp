@@ -51,3 +51,18 @@ TEST_CASE("threads may share a simulator, and make their own") {
     CHECK(thread.get());
   }
 }
+
+TEMPLATE_LIST_TEST_CASE("a watcher can call a long shot off", "", Variants) {
+  const Experiment experiment = plain_experiment();
+  auto simulator = TestType::simulator(experiment);
+  Shot endless = experiment.shot;
+  endless.oversample = limits::oversample;
+  endless.scan = {.width_deg = 1, .steps = 1000};
+  const auto call_off = [](std::string_view terms, double /*share*/) {
+    if (!terms.empty()) {
+      throw std::domain_error("enough");
+    }
+  };
+  CHECK_THROWS_AS(simulator.render(endless, call_off), std::domain_error);
+  CHECK(values_of(simulator.render(experiment.shot)) == TestType::render(experiment));
+}

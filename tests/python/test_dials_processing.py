@@ -22,6 +22,52 @@ SMALLER_SWEEP = {
     "d_min_A = 1.1": "d_min_A = 1.7",
     "size = 640": "size = 320",
 }
+LYSOZYME = """
+[beam]
+energy_eV = 12400
+photons = {photons}
+spot_size_um = 50
+kahn_factor = 0.998
+divergence_mrad = 1.745
+
+[structure_factors]
+model = "{model}"
+d_min_A = {d_min_A}
+
+[crystal]
+rotation_deg = [20, 35, 50]
+domain_size_A = 10000
+illuminated_volume_um3 = 125000
+illuminated_fwhm_um = 50
+mosaic_spread_deg = 0.1
+mosaic_method = "normal"
+
+[background]
+material = "water"
+thickness_mm = 0.05
+
+[detector]
+name = "square"
+size = {size}
+pixel_size_mm = 0.172
+distance_mm = 120
+
+[scan]
+axis = [1, 0, 0]
+start_deg = 0
+width_deg = {width_deg}
+
+[sampling]
+method = "continuous"
+
+[noise]
+seed = 1
+
+[shots]
+count = {count}
+"""
+FULL_LYSOZYME = {"size": 720, "d_min_A": 1.6, "count": 360, "width_deg": 0.25, "photons": 5e10}
+SMALLER_LYSOZYME = {"size": 300, "d_min_A": 3.3, "count": 90, "width_deg": 1, "photons": 2e11}
 
 
 @pytest.fixture
@@ -63,10 +109,11 @@ def test_noisy_stills_on_many_panels_are_indexed(simulate, dials):
     assert right >= 0.95 * count
 
 
-def index_sweep(dials, images, truth):
+def index_sweep(dials, images, truth, space_group="P212121"):
     dials("dials.import", *images)
     dials("dials.find_spots", "imported.expt", "nproc=1")
-    dials("dials.index", "imported.expt", "strong.refl", "space_group=P212121", "indexing.nproc=1")
+    symmetry = f"space_group={space_group}"
+    dials("dials.index", "imported.expt", "strong.refl", symmetry, "indexing.nproc=1")
     (crystal,) = json.loads(Path("indexed.expt").read_text())["crystal"]
     with exabragg.Truth(truth) as shots:
         edge, angle_deg = misfit(cell_of(crystal), shots[0]["cell_vectors_A"][0])
@@ -75,9 +122,9 @@ def index_sweep(dials, images, truth):
     assert angle_deg < 0.1
 
 
-def process_sweep(dials):
+def process_sweep(dials, space_group="P212121"):
     """By rising resolution: d, then I(+) and I(-) as measured and as they are, and their σ."""
-    index_sweep(dials, ["sweep.h5"], "sweep.h5")
+    index_sweep(dials, ["sweep.h5"], "sweep.h5", space_group)
     dials("dials.refine", "indexed.expt", "indexed.refl")
     dials("dials.integrate", "refined.expt", "refined.refl", "nproc=1")
     options = ["anomalous=True", "merged_mtz=merged.mtz", "output.html=None"]
@@ -109,9 +156,17 @@ def require_true_intensities(d_A, measured, true, sigmas):
         assert found >= 0.99
 
 
-def test_a_noisy_sweep_scales_to_the_true_intensities(simulate, dials):
-    simulate("sweep.toml", "sweep.h5", SMALLER_SWEEP)
-    require_true_intensities(*process_sweep(dials))
+def test_a_noisy_sweep_of_a_real_crystal_has_the_true_intensities_and_mosaic(
+    request, inputs, tmp_path, monkeypatch, dials
+):
+    monkeypatch.chdir(tmp_path)
+    sizes = FULL_LYSOZYME if request.config.option.full else SMALLER_LYSOZYME
+    Path("job.toml").write_text(LYSOZYME.format(model=inputs / "4bs7.pdb", **sizes))
+    assert run("simulate", "job.toml", "-o", "sweep.h5") == 0
+    require_true_intensities(*process_sweep(dials, "P43212"))
+    (profile,) = json.loads(Path("integrated.expt").read_text())["profile"]
+    print(f"σ_m {profile['sigma_m']:.4f}°, σ_b {profile['sigma_b']:.4f}°")
+    assert profile["sigma_m"] == pytest.approx(0.1, rel=0.2)
 
 
 def test_a_sweep_without_noise_has_the_true_anomalous_differences(simulate, dials):

@@ -4,7 +4,18 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from exabragg import Beam, Crystal, Detector, InputWarning, Panel, Scan, Simulator, Whitelist
+from exabragg import (
+    Beam,
+    Crystal,
+    Detector,
+    InputError,
+    InputWarning,
+    Panel,
+    Scan,
+    Simulator,
+    Spectrum,
+    Whitelist,
+)
 from small_jobs import equal_amplitudes
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*too coarse")
@@ -61,6 +72,61 @@ def test_boxes_with_no_margin_hold_the_photons(seed):
     whitelist = Whitelist.from_spots(detector, beam, crystal, margin_px=0, **options)
     assert image[whitelist.pixels].sum() > (1 - 1e-4) * image.sum() > 0
     assert len(whitelist) < 0.7 * detector.pixel_count
+
+
+def random_distributions(random):
+    """Sharp spots, which each distribution widens in about half of the shots."""
+    on = random.random(5) < 0.5
+    spectrum = Spectrum.gaussian(energy_eV=8000, bandwidth_eV=random.uniform(1, 200), channels=2)
+    beam = Beam(
+        fluence_per_m2=1e24,
+        direction=(*random.normal(0, 0.05, 2), -1),
+        **({"spectrum": spectrum} if on[0] else {"energy_eV": 8000}),
+        **({"divergence_mrad": random.uniform(0, 20, 2)} if on[1] else {}),
+    )
+    law = random.choice(["normal", "spiral"])
+    spreads = random.uniform(0, 0.7, 3 if law == "normal" else None)
+    crystal = Crystal(
+        unit_cell=(*random.uniform(10, 18, 3), *random.uniform(75, 110, 3)),
+        orientation="random",
+        seed=random.integers(1000),
+        domain_size_A=10 ** random.uniform(2.5, 4 if on[2] or on[4] else 3, 3),
+        **({"mosaic_spread_deg": spreads, "mosaic_method": law} if on[2] else {}),
+        **({"illuminated_fwhm_um": random.uniform(0, 1000, 3)} if on[3] else {}),
+    )
+    angles = {"start_deg": random.uniform(0, 360), "width_deg": random.uniform(-3, 3)}
+    return beam, crystal, Scan(axis=random.normal(size=3), **angles) if on[4] else None
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_boxes_hold_the_photons_of_the_continuous_method(seed):
+    random = np.random.default_rng(seed)
+    detector = random_detector(random).replace(layers=1)
+    beam, crystal, scan = random_distributions(random)
+    options = {"scan": scan, "method": "continuous", "d_min_A": 0.9 if seed % 2 else None}
+    simulator = Simulator(detector, equal_amplitudes(25))
+    image = np.asarray(simulator.render(beam, crystal, **options), float).ravel()
+    whitelist = Whitelist.from_spots(detector, beam, crystal, margin_px=0, **options)
+    assert image[whitelist.pixels].sum() > (1 - 1e-4) * image.sum() > 0
+
+
+def test_boxes_follow_the_arcs_of_a_mosaic():
+    detector = Detector.named("square", distance_mm=60, size=800, pixel_size_mm=0.1)
+    beam = Beam(wavelength_A=1.5, fluence_per_m2=1e24)
+    mosaic = {"mosaic_spread_deg": 0.3, "mosaic_method": "normal", "orientation": "random"}
+    crystal = Crystal(unit_cell=(20, 25, 30, 90, 90, 90), domain_size_A=3000, **mosaic)
+    image = Simulator(detector, equal_amplitudes(20)).render(beam, crystal, method="continuous")
+    whitelist = Whitelist.from_spots(detector, beam, crystal, method="continuous", margin_px=0)
+    assert len(whitelist) < 7 * np.count_nonzero(image)
+
+
+def test_a_cell_with_too_many_reflections_is_refused():
+    detector = Detector.named("square", distance_mm=60, size=400, pixel_size_mm=0.2)
+    beam = Beam(wavelength_A=1, fluence_per_m2=1e24)
+    crystal = Crystal(unit_cell=(5e4, 5e4, 5e4, 90, 90, 90), cells=(100, 100, 100))
+    with pytest.raises(InputError, match=r"give sampling\.d_min_A"):
+        Whitelist.from_spots(detector, beam, crystal)
+    assert len(Whitelist.from_spots(detector, beam, crystal, d_min_A=1000)) > 0
 
 
 def test_boxes_are_little_larger_than_the_spots():

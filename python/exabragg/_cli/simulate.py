@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import re
+from contextlib import closing
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 from exabragg._base.files import destination
 from exabragg._base.values import note, warn
 from exabragg._cli.forecast import warn_if_slow
+from exabragg._cli.image_progress import ImageProgress
 from exabragg._cli.job_options import add_job_arguments
 from exabragg._cli.messages import exit_status, show_only_errors
 from exabragg._datasets.batch import ranges, signals
@@ -171,7 +173,8 @@ def _simulate_image(
     simulator = _simulator(request)
     warn_if_slow(request.job, request.exact)
     shot = request.job.shot(0)
-    result = simulator._render(shot)
+    with closing(ImageProgress()) as progress:
+        result = simulator._render(shot, progress)
     values = np.asarray(result)
     dark = DarkImages()
     dark.see(shot, values)

@@ -78,5 +78,10 @@ def _shoeboxes(call: argparse.Namespace, detector: Detector) -> Whitelist | None
         raise InputError(f"--shoeboxes {job.path} has no frame {call.frame}: give the file's job")
     shot = job.shot(call.frame)
     return Whitelist.from_spots(
-        job.detector, shot.beam, shot.lattices, scan=shot.scan, d_min_A=shot.d_min_A
+        job.detector,
+        shot.beam,
+        shot.lattices,
+        scan=shot.scan,
+        method=shot.method,
+        d_min_A=shot.d_min_A,
     )

@@ -34,5 +34,11 @@ class WhitelistTable(Table):
             return Whitelist.from_mask(read_array("whitelist.mask", self.mask), detector)
         one = shot()
         return Whitelist.from_spots(
-            detector, one.beam, one.lattices, scan=one.scan, d_min_A=one.d_min_A, **options
+            detector,
+            one.beam,
+            one.lattices,
+            scan=one.scan,
+            method=one.method,
+            d_min_A=one.d_min_A,
+            **options,
         )

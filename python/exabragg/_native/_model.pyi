@@ -2,7 +2,8 @@ import enum
 from collections.abc import Sequence
 from typing import overload
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 EV_TIMES_A: float
 FWHM_PER_SIGMA: float
@@ -189,3 +190,6 @@ class Shot:
         method: Method = ...,
     ) -> None: ...
     def validate(self, detector: Detector, amplitudes: StructureFactors | None) -> None: ...
+
+def predict_spots(shot: Shot, detector: Detector) -> NDArray[np.int32]: ...
+def partialities(shot: Shot, spots: ArrayLike) -> NDArray[np.float64]: ...

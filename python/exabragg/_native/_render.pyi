@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,9 @@ class Simulator:
         exact: bool,
     ) -> None: ...
     def policy_bytes(self) -> int: ...
-    def render(self, shot: _model.Shot) -> tuple[Values, float]: ...
+    def render(
+        self, shot: _model.Shot, watcher: Callable[[str, float], None] | None
+    ) -> tuple[Values, float]: ...
     def count(
         self, photons: ArrayLike, noise: _model.Noise, number: int
     ) -> tuple[Values, float]: ...

@@ -1,6 +1,7 @@
 """Rendering, and results that move between the device and the host on demand."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,13 @@ if TYPE_CHECKING:
     from exabragg._native import _render
 
 _DLPACK_HOST = (1, 0)
+
+Watcher = Callable[[str, float], None]
+"""It is told now and then which terms are being summed, and what share of them has been begun."""
+
+
+def _let_signals_in(terms: str, share: float) -> None:
+    """Python runs its signal handlers on entering any function, and they may raise."""
 
 
 class Result:
@@ -167,13 +175,15 @@ class Simulator:
         )
         return Result(values, self._shape, seconds)
 
-    def _render(self, shot: Shot) -> Result:
+    def _render(self, shot: Shot, watcher: Watcher | None = None) -> Result:
         if not shot.sampling_settled:
             self._plausibility.check(shot)
         shot = self._sampling.settle(shot)
         detector = self._detector._for(shot.method)
         native = self._native if detector is self._detector else self._unlayered
-        values, seconds = native.render(shot.native(detector))
+        if watcher is None and threading.current_thread() is threading.main_thread():
+            watcher = _let_signals_in
+        values, seconds = native.render(shot.native(detector), watcher)
         return Result(values, self._shape, seconds)
 
     @cached_property

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from exabragg._base.checks import integer_within, number_within
+from exabragg._base.checks import Method, integer_within, number_within
 from exabragg._base.layout import Layout, has_pixels
 from exabragg._base.values import Integers, PathLike, instance, integers, warn
 from exabragg._experiment.beam import Beam
@@ -16,7 +16,7 @@ from exabragg._experiment.scan import Scan
 from exabragg._formats.refl import ReflectionTable
 from exabragg._native._model import InputError
 from exabragg._simulation.prediction import predict
-from exabragg._simulation.shot import listed
+from exabragg._simulation.shot import Shot, listed
 
 
 class Whitelist:
@@ -109,6 +109,7 @@ class Whitelist:
         crystal: Crystal | Sequence[Crystal],
         *,
         scan: Scan | None = None,
+        method: Method = "discrete",
         d_min_A: float | None = None,
         margin_px: int = 1,
     ) -> Self:
@@ -130,10 +131,8 @@ class Whitelist:
                 "round and square spots, and diffuse halos, reach beyond any box: "
                 "the predicted whitelist leaves their tails out"
             )
-        spots = [predict(detector, beam, each, scan, d_min_A) for each in lattices]
-        boxes = np.concatenate([each.boxes for each in spots])
-        indices = np.concatenate([each.miller_indices for each in spots])
-        return cls._of_boxes("the spots", boxes, indices, detector, margin_px)
+        spots = predict(Shot(beam, lattices, scan=scan, d_min_A=d_min_A, method=method), detector)
+        return cls._of_boxes("the spots", spots.boxes, spots.miller_indices, detector, margin_px)
 
     def split(self, values: ArrayLike) -> list[NDArray[Any]]:
         """Rendered values box by box, as [slow, fast] arrays in the order of `boxes`."""

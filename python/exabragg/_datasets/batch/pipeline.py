@@ -75,7 +75,7 @@ class Pipeline(Generic[Encoded]):
     def close(self) -> None:
         """Drops the frames that have not been started, and waits a little for the rest.
 
-        A frame may take hours, and nothing can call a kernel back.
+        A frame may take hours, so one that is under way may be left to end with the process.
         """
         for pool in (self._renderer, self._encoders):
             pool.shutdown(wait=False, cancel_futures=True)

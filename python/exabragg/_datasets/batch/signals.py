@@ -32,7 +32,7 @@ def _handled_by(
 
 @contextmanager
 def ending_at_once() -> Iterator[None]:
-    """Lets a signal kill work that leaves nothing behind: Python would wait for a long kernel."""
+    """Lets a signal kill work that leaves nothing behind, whichever library it is in."""
     with _handled_by(signal.SIG_DFL):
         yield
 

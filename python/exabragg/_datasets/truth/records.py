@@ -18,6 +18,10 @@ from exabragg._native._model import InputError
 from exabragg._simulation.shot import Shot
 
 _BLOCK_BYTES = 1 << 18
+_ROWS_TAG = b"rows v2\xff"
+"""This comes before a record that has rows. Read as a shot's number, it would be negative."""
+_UNTAGGED_ROW = np.dtype([(name, ROW[name]) for name in ROW.names or () if name != "partiality"])
+"""The rows of the first release, whose series can still be resumed."""
 
 
 class Block(NamedTuple):
@@ -41,18 +45,21 @@ class Records:
         if self._request.reflections:
             rows = reflections_of(shot, job.detector, job.shots.plan.structures[shot.structure])
         labels = np.array((*job.shots.labels(shot).values(), len(rows)), self._labels)
-        return labels.tobytes() + rows.tobytes()
+        return (_ROWS_TAG if len(rows) else b"") + labels.tobytes() + rows.tobytes()
 
     def decode(self, stream: BinaryIO, numbers: range) -> Iterator[Block]:
         """Reads shots back, and raises ValueError unless the stream begins with these ones."""
         shots, rows = bytearray(), bytearray()
         for number in numbers:
-            (labels,) = np.frombuffer(stream.read(self._labels.itemsize), self._labels)
-            size = int(labels["reflections"]) * ROW.itemsize
+            start = stream.read(len(_ROWS_TAG))
+            start, row = (b"", ROW) if start == _ROWS_TAG else (start, _UNTAGGED_ROW)
+            rest = stream.read(self._labels.itemsize - len(start))
+            (labels,) = np.frombuffer(start + rest, self._labels)
+            size = int(labels["reflections"]) * row.itemsize
             if labels["number"] != number or len(content := stream.read(size)) != size:
                 raise ValueError(f"shot {number} is not where it should be")
             shots += labels.tobytes()
-            rows += content
+            rows += content if row is ROW else _with_unknown_partiality(content)
             if len(shots) + len(rows) > _BLOCK_BYTES or number == numbers[-1]:
                 yield Block(np.frombuffer(shots, self._labels), np.frombuffer(rows, ROW))
                 shots, rows = bytearray(), bytearray()
@@ -93,6 +100,14 @@ class Records:
                 for name, value in first.items()
             ]
         )
+
+
+def _with_unknown_partiality(content: bytes) -> bytes:
+    old = np.frombuffer(content, _UNTAGGED_ROW)
+    rows = np.empty(len(old), ROW)
+    rows[list(_UNTAGGED_ROW.names or ())] = old
+    rows["partiality"] = np.nan
+    return rows.tobytes()
 
 
 class _Part(SeriesPart[bytes]):

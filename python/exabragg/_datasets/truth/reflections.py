@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from exabragg._base.values import Floats, Integers
+from exabragg._base.values import Integers
 from exabragg._experiment.detector import Detector
 from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._simulation.prediction import predict
@@ -27,6 +27,7 @@ ROW = np.dtype(
         ("box_px", "<i4", 4),
         ("centroid_px", "<f8", 2),
         ("photons", "<f8"),
+        ("partiality", "<f8"),
     ]
 )
 _MARGIN_PX = 1
@@ -41,7 +42,7 @@ def reflections_of(
         assert amplitudes is not None
         bragg = crystal if crystal.diffuse is None else crystal.replace(diffuse=None)
         alone = replace(shot, lattices=(bragg,), backgrounds=(), noise=None)
-        tables.append(_of_one_lattice(alone, detector, amplitudes))
+        tables.append(_of_one_lattice(alone, detector._for(shot.method), amplitudes))
         tables[-1]["lattice"] = position
     return np.concatenate(tables)
 
@@ -50,12 +51,11 @@ def _of_one_lattice(
     shot: Shot, detector: Detector, amplitudes: StructureFactors
 ) -> NDArray[np.void]:
     layout = detector._layout
-    moved = _moved(detector, np.asarray(shot.detector_shift_mm))
-    spots = predict(moved, shot.beam, shot.lattices[0], shot.scan, shot.d_min_A)
+    spots = predict(shot, detector)
     rows = amplitudes._rows_of(spots.miller_indices)
-    listed = rows >= 0
-    rows, indices = rows[listed], spots.miller_indices[listed]
-    boxes = layout.clip("the spots", spots.boxes[listed], _MARGIN_PX)
+    rows, spots = rows[rows >= 0], spots[rows >= 0]
+    indices = spots.miller_indices
+    boxes = layout.clip("the spots", spots.boxes, _MARGIN_PX)
 
     pixels = layout.pixels_by_box(boxes)
     owners = np.repeat(np.arange(len(boxes)), (boxes[:, 2::2] - boxes[:, 1::2]).prod(axis=1))
@@ -77,14 +77,11 @@ def _of_one_lattice(
     table["panel"], table["box_px"] = boxes[lit, 0], boxes[lit, 1:]
     table["photons"] = sums[0, lit]
     table["centroid_px"] = (sums[1:, lit] / sums[0, lit]).T
+    # A spot that spans panels divides its partiality among its rows as it does its photons.
+    passages = spots[lit].passages
+    shares = table["photons"] / np.bincount(passages, table["photons"])[passages]
+    table["partiality"] = shares * spots[lit].partialities()
     return table
-
-
-def _moved(detector: Detector, shift_mm: Floats) -> Detector:
-    if not shift_mm.any():
-        return detector
-    panels = [panel.replace(origin_mm=panel.origin_mm + shift_mm) for panel in detector.panels]
-    return detector.replace(panels=panels)
 
 
 def _apart(pixels: Integers, ranks: Integers) -> Iterator[Integers]:

@@ -64,7 +64,7 @@ def _strongest_of(
 ) -> list[Spot]:
     """The candidates are rendered together, and then the best one by one, since spots overlap."""
     (crystal,) = shot.lattices
-    predicted = predict(detector, shot.beam, crystal, shot.scan, shot.d_min_A)
+    predicted = predict(shot, detector)
     rows = amplitudes._rows_of(predicted.miller_indices)
     kept = (rows >= 0) & predicted.miller_indices.any(axis=1)
     if not kept.any():

@@ -2,7 +2,7 @@
 
 from exabragg._simulation.series.plan import Plan
 from exabragg._simulation.shot import Shot
-from exabragg._simulation.simulator import Result, Simulator
+from exabragg._simulation.simulator import Result, Simulator, Watcher
 from exabragg._simulation.whitelist import Whitelist
 
 
@@ -16,7 +16,7 @@ class PlanSimulator(Simulator):
             Simulator(plan.detector, each, policy=policy, exact=exact) for each in others
         ]
 
-    def _render(self, shot: Shot) -> Result:
+    def _render(self, shot: Shot, watcher: Watcher | None = None) -> Result:
         if shot.structure == 0:
-            return super()._render(shot)
-        return self._others[shot.structure - 1]._render(shot)
+            return super()._render(shot, watcher)
+        return self._others[shot.structure - 1]._render(shot, watcher)
