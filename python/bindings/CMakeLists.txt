@@ -6,6 +6,13 @@ if(NOT dlpack_folder)
   message(FATAL_ERROR "dlpack/dlpack.h was not found. Install it (Debian's libdlpack-dev, "
                       "conda-forge's dlpack) and, if it is not the system's, set dlpack_ROOT.")
 endif()
+file(STRINGS ${dlpack_folder}/dlpack/dlpack.h known_device REGEX " ${dlpack_device} =")
+if(NOT known_device)
+  set(old_folder ${dlpack_folder})
+  unset(dlpack_folder CACHE)
+  message(FATAL_ERROR "The dlpack/dlpack.h in ${old_folder} lacks ${dlpack_device}. Install DLPack "
+                      "0.7 or later (conda-forge's dlpack), and set dlpack_ROOT to its prefix.")
+endif()
 
 # NO_EXTRAS: pybind11's link-time optimisation breaks a module that holds a GPU's code.
 function(exabragg_add_module name library)

@@ -58,15 +58,33 @@ EXABRAGG_INLINE int lowest_bit(std::uint64_t bits) {
 #endif
 }
 
+/// Queues a kernel. Without the hint, Kokkos may pass a large body through constant memory, and
+/// wait for the kernel before.
+template <class Policy, class Body>
+void launch_lightly(const std::string& label, const Policy& policy, const Body& body) {
+  using Kokkos::Experimental::WorkItemProperty;
+  Kokkos::parallel_for(
+      label, Kokkos::Experimental::require(policy, WorkItemProperty::HintLightWeight), body);
+}
+
+struct IdleTeam {
+  KOKKOS_FUNCTION void operator()(const Kokkos::TeamPolicy<Space>::member_type& /*team*/) const {}
+};
+
+/// Kokkos calls a GPU's allocator at every launch of teams, until one has asked for global scratch.
+inline void reserve_team_scratch() {
+  if (on_gpu) {
+    Kokkos::parallel_for("exabragg::reserve",
+                         Kokkos::TeamPolicy<Space>(1, 1).set_scratch_size(1, Kokkos::PerTeam(8)),
+                         IdleTeam{});
+  }
+}
+
 /// Queues body(i) for i < count.
 template <class Body>
 void launch_range(const std::string& label, std::int64_t count, const Body& body) {
-  using Policy = Kokkos::RangePolicy<Space, Kokkos::IndexType<std::int64_t>>;
-  Kokkos::parallel_for(
-      label,
-      Kokkos::Experimental::require(Policy(0, count),
-                                    Kokkos::Experimental::WorkItemProperty::HintLightWeight),
-      body);
+  launch_lightly(label, Kokkos::RangePolicy<Space, Kokkos::IndexType<std::int64_t>>(0, count),
+                 body);
 }
 
 } // namespace exabragg::device

@@ -78,6 +78,7 @@ void start_on_own_device() {
   const char* const last = "PMI_LOCAL_RANK";
   const bool guessed = pass_on("PALS_RANKID", last) || pass_on("PMIX_RANK", last);
   start_kokkos();
+  reserve_team_scratch();
   if (guessed) {
     unsetenv(last); // An MPI that starts later must not take it for the truth.
   }
@@ -244,8 +245,7 @@ void run_release(std::function<void()> release) {
 void fence() {
   run([] {
     if (on_gpu && own_watch != nullptr) {
-      queue_mark();
-      see_through(*own_watch, reaches_mark);
+      see_through(*own_watch, falls_idle);
     }
     Space().fence();
   });

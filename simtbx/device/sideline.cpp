@@ -14,15 +14,12 @@ using DeviceWord = Word<Space::memory_space>;
 struct Sideline {
   Space space = second_instance();
   Word<StagingSpace> carried{"exabragg::sideline"};
-  Word<StagingSpace> mark{"exabragg::mark"};
-  DeviceWord one{"exabragg::mark"};
 };
 
 /// Kokkos frees this as it ends.
 Sideline& sideline() {
   static Sideline* const made = [] {
     auto line = std::make_unique<Sideline>();
-    Kokkos::deep_copy(line->one, 1);
     Kokkos::push_finalize_hook([owned = line.get()] { delete owned; });
     return line.release();
   }();
@@ -58,20 +55,12 @@ void poke(std::int64_t* word, std::int64_t value) {
   line.space.fence();
 }
 
-void queue_mark() {
-  const Sideline& line = sideline();
-  line.mark() = 0;
-  Kokkos::deep_copy(Space(), line.mark, line.one);
-}
-
-bool reaches_mark(std::chrono::milliseconds patience) {
-  const Sideline& line = sideline();
-  const volatile std::int64_t* mark = line.mark.data();
+bool falls_idle(std::chrono::milliseconds patience) {
   // This spins, as a fence does.
+  const Space space;
   const auto end = std::chrono::steady_clock::now() + patience;
-  while (*mark == 0) {
+  while (!vendor::is_idle(space)) {
     if (std::chrono::steady_clock::now() > end) {
-      line.space.fence(); // If a kernel has failed, the mark will never come, and this says so.
       return false;
     }
   }

@@ -15,9 +15,7 @@ void open_sideline();
 std::int64_t peek(std::int64_t* word);
 void poke(std::int64_t* word, std::int64_t value);
 
-/// Queues a mark behind all the work that is queued so far.
-void queue_mark();
-/// Says whether the device reaches that mark within `patience`.
-bool reaches_mark(std::chrono::milliseconds patience);
+/// Says whether all the work that is queued ends within `patience`.
+bool falls_idle(std::chrono::milliseconds patience);
 
 } // namespace exabragg::device

@@ -8,27 +8,38 @@
 
 namespace exabragg::device {
 
+using TeamMember = Kokkos::TeamPolicy<Space>::member_type;
+
+/// Teams of this policy have `worker_threads` threads, each with about so many registers.
+template <int registers>
+using TeamsOf =
+    Kokkos::TeamPolicy<Space, Kokkos::LaunchBounds<worker_threads, vendor::least_occupancy(
+                                                                       worker_threads, registers)>>;
+
 /// Every thread of the team must make the same calls, and all get the same results.
 class KokkosTeam {
 public:
-  using Member = Kokkos::TeamPolicy<Space>::member_type;
+  /// Threads show each other a word here. They use the two rows in turn, so one barrier is enough.
+  struct alignas(16) Exchange {
+    std::array<std::array<LaneBits, worker_threads>, 2> rows;
+  };
 
-  EXABRAGG_INLINE explicit KokkosTeam(const Member& member) : member_(member) {}
+  EXABRAGG_INLINE KokkosTeam(const TeamMember& member, Exchange& exchange)
+      : member_(member), exchange_(exchange) {}
 
   [[nodiscard]] EXABRAGG_INLINE int rank() const { return member_.team_rank(); }
   /// Waits for all threads, which then see what each has written to the scratch.
   EXABRAGG_INLINE void barrier() const { member_.team_barrier(); }
 
   [[nodiscard]] EXABRAGG_INLINE int least(int value) const {
-    member_.team_reduce(Kokkos::Min<int>(value));
-    return value;
+    return static_cast<int>(fold(static_cast<LaneBits>(value), [](LaneBits a, LaneBits b) {
+      return static_cast<LaneBits>(std::min(static_cast<int>(a), static_cast<int>(b)));
+    }));
   }
 
   /// Puts the bits of each thread's own lanes side by side.
   [[nodiscard]] EXABRAGG_INLINE LaneBits join_bits(LaneBits own) const {
-    own <<= rank() * lanes_per_thread;
-    member_.team_reduce(Kokkos::BOr<LaneBits>(own));
-    return own;
+    return fold(own << rank() * lanes_per_thread, [](LaneBits a, LaneBits b) { return a | b; });
   }
 
   /// The value that the first thread has.
@@ -56,28 +67,57 @@ public:
   /// Queues body(team, scratch) on at least as many teams as can run at once.
   template <class Scratch, int registers, class Body>
   static void launch(const Space& space, const std::string& label, const Body& body) {
-    using Bounds =
-        Kokkos::LaunchBounds<worker_threads, vendor::least_occupancy(worker_threads, registers)>;
-    Kokkos::TeamPolicy<Space, Bounds> policy(
-        space, std::max(device_concurrency() / worker_threads, 1), worker_threads);
-    policy.set_scratch_size(0, Kokkos::PerTeam(sizeof(Scratch) + alignof(Scratch)));
-    Kokkos::parallel_for(label,
-                         Kokkos::Experimental::require(
-                             policy, Kokkos::Experimental::WorkItemProperty::HintLightWeight),
-                         Start<Scratch, Body>{body});
+    // No GPU runs its greatest number of threads if each has more than 64 registers.
+    const int threads =
+        on_gpu && registers > 64 ? device_concurrency() / registers * 64 : device_concurrency();
+    TeamsOf<registers> policy(space, std::max(threads / worker_threads, 1), worker_threads);
+    policy.set_scratch_size(0, Kokkos::PerTeam(sizeof(Shared<Scratch>) + alignof(Shared<Scratch>)));
+    launch_lightly(label, policy, Start<Scratch, Body>{body});
   }
+
+  template <class Scratch> struct Shared {
+    Exchange exchange;
+    Scratch scratch;
+  };
 
   template <class Scratch, class Body> struct Start {
     Body body;
 
-    __attribute__((flatten)) KOKKOS_FUNCTION void operator()(const Member& member) const {
-      void* scratch = member.team_scratch(0).get_shmem_aligned(sizeof(Scratch), alignof(Scratch));
-      body(KokkosTeam(member), *static_cast<Scratch*>(scratch));
+    __attribute__((flatten)) KOKKOS_FUNCTION void operator()(const TeamMember& member) const {
+      auto* shared = static_cast<Shared<Scratch>*>(member.team_scratch(0).get_shmem_aligned(
+          sizeof(Shared<Scratch>), alignof(Shared<Scratch>)));
+      member.team_barrier(); // The team may just have served another rank of its league.
+      body(KokkosTeam(member, shared->exchange), shared->scratch);
     }
   };
 
 private:
-  const Member& member_;
+  /// Joins all the threads' words. Votes are frequent, and this is quicker than a team's reduction:
+  /// each thread joins one group of the words, and then the groups' results.
+  template <class Join>
+  [[nodiscard]] EXABRAGG_INLINE LaneBits fold(LaneBits word, Join join) const {
+    constexpr int groups = worker_threads < 8 ? worker_threads : 8;
+    constexpr int in_group = worker_threads / groups;
+    const auto joined = [&](int first, int count) {
+      turn_ ^= 1;
+      auto& row = exchange_.rows[turn_];
+      row[rank()] = word;
+      barrier();
+      LaneBits all = row[first];
+      for (int i = 1; i < count; ++i) {
+        all = join(all, row[first + i]);
+      }
+      return all;
+    };
+    if constexpr (in_group > 1) {
+      word = joined((rank() & (groups - 1)) * in_group, in_group);
+    }
+    return joined(0, groups);
+  }
+
+  const TeamMember& member_;
+  Exchange& exchange_;
+  mutable int turn_ = 0;
 };
 
 /// A team of one thread, whose scratch is on its stack.
@@ -111,21 +151,25 @@ private:
 };
 
 #ifdef EXABRAGG_WARP
-/// Kokkos does not launch a warp, so this tells Kokkos's profiling tools of it.
-struct AnnouncedWarp : vendor::Warp {
-  EXABRAGG_INLINE AnnouncedWarp(vendor::Warp /*warp*/) {} // NOLINT(*-explicit-*): it is one.
-
+/// To Kokkos, a warp is a team of one thread with as many vector lanes.
+struct WarpTeam : vendor::Warp {
   template <class Scratch, int registers, class Body>
   static void launch(const Space& space, const std::string& label, const Body& body) {
-    std::uint64_t kernel = 0;
-    Kokkos::Tools::beginParallelFor(label, Kokkos::Tools::Experimental::device_id(space), &kernel);
-    vendor::Warp::launch<Scratch, registers>(space, label, body);
-    Kokkos::Tools::endParallelFor(kernel);
+    launch_lightly(label, TeamsOf<registers>(space, resident(space, registers), 1, size),
+                   Start<Scratch, Body>{body});
   }
+
+  template <class Scratch, class Body> struct Start {
+    Body body;
+
+    EXABRAGG_INLINE void operator()(const TeamMember& /*member*/) const {
+      body(WarpTeam{}, scratch<Scratch>());
+    }
+  };
 };
 
-using Team = std::conditional_t<lanes == vendor::Warp::size && worker_threads == lanes,
-                                AnnouncedWarp, KokkosTeam>;
+using Team = std::conditional_t<lanes == vendor::Warp::size && worker_threads == lanes, WarpTeam,
+                                KokkosTeam>;
 #else
 using Team = std::conditional_t<worker_threads == 1 && !on_gpu, SingleThread, KokkosTeam>;
 #endif

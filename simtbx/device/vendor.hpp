@@ -39,6 +39,8 @@ constexpr unsigned least_occupancy(int /*threads*/, int /*registers*/) { return 
 /// The number by which DLPack knows the device of a Kokkos execution space.
 int ordinal(const auto& /*space*/) { return 0; }
 const char* name(const auto& /*space*/) { return "CPU"; }
+/// Whether all that was queued on the space has ended. It throws if any of it failed.
+bool is_idle(const auto& /*space*/) { return true; }
 /// The bytes that can still be allocated, when exabragg holds `held` of them.
 double free_bytes(const auto& /*space*/, double /*held*/) { return limits::host_memory_bytes(); }
 

@@ -111,7 +111,7 @@ private:
         const auto beyond = static_cast<float>(place - step);
         const float value = steps[step].value;
         const float line = std::fma(beyond, steps[step].rise, value);
-        intensity[l] = pencil.table_share * ((value >= 0) & (beyond <= 1) ? line : -1.0F);
+        intensity[l] = pencil.table_share * (((value >= 0) & (beyond <= 1)) != 0 ? line : -1.0F);
       });
       if (!worker_.any([&](int l) { return intensity[l] < 0; })) {
         return intensity;

@@ -7,25 +7,23 @@ using device::vendor::Warp;
 /// This stands in for Kokkos::Cuda.
 struct Space {
   int cuda_device() const;
-  const cudaDeviceProp& cuda_device_prop() const;
   cudaStream_t cuda_stream() const;
+  const cudaDeviceProp& cuda_device_prop() const;
 };
 
-struct Body {
-  float* values;
-
-  __device__ void operator()(Warp warp, float& scratch) const {
-    using namespace physics;
-    const float x = values[warp.rank()];
-    scratch = lesser(power_of_two(x), greater(reciprocal(x), root(x)));
-    warp.barrier();
-    const auto first = warp.from_first(warp.least(warp.join_bits(x > 0)));
-    warp.sum_each(std::array{scratch, static_cast<float>(warp.sum(inverse_root(first)))},
-                  [&](int i, float sum) { values[i] = sum; });
-  }
-};
+__global__ void use_warp(float* values) {
+  using namespace physics;
+  float& scratch = Warp::scratch<float>();
+  const float x = values[Warp::rank()];
+  scratch = lesser(power_of_two(x), greater(reciprocal(x), root(x)));
+  Warp::barrier();
+  const auto first = Warp::from_first(Warp::least(Warp::join_bits(x > 0)));
+  Warp::sum_each(std::array{scratch, static_cast<float>(Warp::sum(inverse_root(first)))},
+                 [&](int i, float sum) { values[i] = sum; });
+}
 
 double use_all(const Space& space, float* values) {
-  Warp::launch<float, 128>(space, device::vendor::name(space), Body{values});
-  return device::vendor::free_bytes(space, 0);
+  use_warp<<<Warp::resident(space, 128), Warp::size>>>(values);
+  using namespace device::vendor;
+  return is_idle(space) ? free_bytes(space, name(space).size()) : 0;
 }
