@@ -45,7 +45,19 @@ struct Tables {
   std::vector<PixelList::Offset> offsets;
   std::vector<std::uint32_t> slots;
 
+  /// Makes room for a shot's tiles at once, since scattered pixels have a tile each.
+  void reserve_tiles(std::span<const Entry> sorted) {
+    std::size_t most = tiles.size() + sorted.size() / items_per_tile;
+    for (std::size_t i = 0; i < sorted.size(); ++i) {
+      most += i == 0 || sorted[i].cell() != sorted[i - 1].cell() ? 1 : 0;
+    }
+    if (most > tiles.capacity()) {
+      tiles.reserve(std::max(most, 2 * tiles.capacity()));
+    }
+  }
+
   void add_shot(int shot, std::span<const Entry> sorted) {
+    reserve_tiles(sorted);
     while (!sorted.empty()) {
       std::size_t count = 1;
       while (count < std::min(sorted.size(), items_per_tile) &&

@@ -44,6 +44,7 @@ TEMPLATE_TEST_CASE("a whitelist's memory does not grow with the detector", "", L
   const Detector detector({centred_panel(side, 330.0 / static_cast<double>(side), 141.7)});
   const std::vector<std::int64_t> pixels = boxes(side, box);
 
+  TestType::render(plain_experiment()); // A backend may compile its kernels on first use.
   AllocationLog log;
   Simulator<Whitelist> simulator(detector, experiment.amplitudes, TestType::mode, pixels);
   const Result result = simulator.render(experiment.shot);
