@@ -1,6 +1,7 @@
 # The host values need no Kokkos, so jobs can be checked where there is no GPU driver.
 add_library(
   exabragg_model STATIC
+  check/tracer.cpp
   model/background.cpp
   model/beam.cpp
   model/crystal.cpp

@@ -3,6 +3,7 @@
 #include "python/bindings/casters.hpp"
 #include "python/bindings/prediction.hpp"
 #include "python/bindings/text.hpp"
+#include "simtbx/check/tracer.hpp"
 #include "simtbx/io/description.hpp"
 #include "simtbx/model/error.hpp"
 #include "simtbx/model/limits.hpp"
@@ -252,4 +253,11 @@ PYBIND11_MODULE(_model, module) {
   python::bind_noise(module);
   python::bind_shot(module);
   python::bind_prediction(module);
+  module.def(
+      "trace_photons",
+      [](const Detector& detector, const Shot& shot, std::array<int, 3> index, int count) {
+        return detail::trace_photons(detector, shot, {index[0], index[1], index[2]}, count);
+      },
+      "detector"_a, "shot"_a, "index"_a, "count"_a, py::call_guard<py::gil_scoped_release>(),
+      "One reflection's image, photon by photon.");
 }

@@ -3,7 +3,7 @@
 // again in dual numbers, whose lanes stand for what a fit may vary.
 #include "simtbx/fit/adjoint_kernel.hpp"
 #include "simtbx/fit/dual.hpp"
-#include "simtbx/render/continuous/patches.hpp"
+#include "simtbx/render/continuous/landings.hpp"
 
 namespace exabragg::fit {
 namespace {
@@ -29,7 +29,9 @@ public:
   static constexpr bool costly = false;
   static constexpr int registers = 255;
 
-  struct Scratch : PatchScratch<float> {
+  struct Scratch : DivisionScratch {
+    std::array<bool, device::lanes>
+        counts; ///< A row's landing has a patch on a pixel with a slope.
     std::array<float, Square::pixels> slopes;
   };
 
@@ -72,16 +74,10 @@ public:
       sloping |= static_cast<std::uint32_t>(any) << block;
     }
     const ExposedPanel exposed{scene, scene.exposures[held_.shot], scene.panels[held_.panel]};
-    SpotSums spot{};
-    for_each_patch_row<float>(
-        worker_, exposed, held_,
-        [&](const Meeting& meeting, const PatchRow& row) {
-          add_row(exposed, meeting, row, sloping, target.sums, spot);
-        },
-        [&](const Meeting& meeting) {
-          hand_in(scene, meeting, spot, target.sums);
-          spot = {};
-        });
+    for_each_landing_row(worker_, exposed, held_,
+                         [&](const LandingRow& row, const PerLane<Landed>& landed) {
+                           add_row(exposed, row, landed, sloping, target.sums);
+                         });
   }
 
 private:
@@ -107,21 +103,21 @@ private:
   }
 
   [[nodiscard]] EXABRAGG_INLINE physics::Reflection<Dual>
-  varied_reflection(const ExposedPanel& exposed, const Meeting& meeting) const {
-    const Division& division = scratch().division;
-    const Lattice& lattice = exposed.scene.lattices[meeting.lattice];
+  varied_reflection(const ExposedPanel& exposed, const Division& division) const {
+    const Pairing& pairing = scratch().pairing;
+    const Lattice& lattice = exposed.scene.lattices[pairing.lattice];
     const Continuum& continuum = exposed.exposure.continuum;
     // A wider mosaic also turns each listed domain further about its own axis.
-    const int step = (meeting.orientation - lattice.orientations.first) /
+    const int step = (pairing.orientation - lattice.orientations.first) /
                      exposed.scene.blurs[lattice.blur].rotations;
     const double angle = continuum.first_angle + step * continuum.stride;
-    const Vec3 further = turn_of(rotation(continuum.axis, -angle) * division.setting.turn);
+    const Vec3 further = turn_of(rotation(continuum.axis, -angle) * pairing.setting.turn);
     const auto varied_vector = [&](Vec3 v, int first) {
       const Vec3 moved = cross(further, v);
       return Vector<Dual>{varied(v.x, first, moved.x), varied(v.y, first + 1, moved.y),
                           varied(v.z, first + 2, moved.z)};
     };
-    const auto& [g, domain, spread] = division.reflection;
+    const auto [g, domain, spread] = division.reflection(pairing);
     return {varied_vector(g, by_g),
             {varied_vector(domain.x, by_domain), varied_vector(domain.y, by_domain + 3),
              varied_vector(domain.z, by_domain + 6)},
@@ -134,81 +130,102 @@ private:
                                                                std::uint32_t sloping) const {
     const Share share(patch.shape);
     physics::Patch<PerLane<float>> sums{};
-    for (int block = 0; block < Square::blocks; ++block) {
-      if (((patch.blocks & sloping) >> block & 1) == 0) {
-        continue;
-      }
-      PerLane<float> dx;
-      PerLane<float> dy;
-      PerLane<float> weight;
-      each_lane([&](int l) {
-        const float x = Square::block_x(block) + Square::lane_x(worker_.lane(l));
-        const float y = Square::block_y(block) + Square::lane_y(worker_.lane(l));
-        const float slope = slope_at(block, l);
-        dx[l] = x - patch.x;
-        dy[l] = y - patch.y;
-        weight[l] = patch.touches(x, y) ? slope : 0.0F;
+    const float* by_pixel = scratch().slopes.data();
+    const auto each_pixel = [&](const auto& visit) {
+      for_each_pixel(worker_, patch.blocks & sloping, [&](int place, int l, float x, float y) {
+        const float slope = by_pixel[place];
+        visit(l, patch.touches(x, y) ? slope : 0.0F, x - patch.x, y - patch.y);
       });
-      with_formula(share, [&](const auto& share_at) {
-        each_lane([&](int l) { sums.mass[l] += weight[l] * share_at(dx[l], dy[l]); });
+    };
+    with_formula(share, [&](const auto& share_at) {
+      each_pixel([&](int l, float weight, float dx, float dy) {
+        sums.mass[l] += weight * share_at(dx, dy);
       });
-      each_lane([&](int l) {
-        const physics::ShareSlopes slopes = share.slopes(dx[l], dy[l]);
-        sums.x[l] += weight[l] * slopes.x;
-        sums.y[l] += weight[l] * slopes.y;
-        sums.xx[l] += weight[l] * slopes.xx;
-        sums.xy[l] += weight[l] * slopes.xy;
-        sums.yy[l] += weight[l] * slopes.yy;
-      });
-    }
+    });
+    each_pixel([&](int l, float weight, float dx, float dy) {
+      const physics::ShareSlopes slopes = share.slopes(dx, dy);
+      sums.x[l] += weight * slopes.x;
+      sums.y[l] += weight * slopes.y;
+      sums.xx[l] += weight * slopes.xx;
+      sums.xy[l] += weight * slopes.xy;
+      sums.yy[l] += weight * slopes.yy;
+    });
     return {worker_.sum_over_lanes(sums.mass), worker_.sum_over_lanes(sums.x),
             worker_.sum_over_lanes(sums.y),    worker_.sum_over_lanes(sums.xx),
             worker_.sum_over_lanes(sums.xy),   worker_.sum_over_lanes(sums.yy)};
   }
 
-  EXABRAGG_INLINE void add_row(const ExposedPanel& exposed, const Meeting& meeting,
-                               const PatchRow& row, std::uint32_t sloping, const AdjointSums& sums,
-                               SpotSums& spot) const {
+  EXABRAGG_INLINE void add_row(const ExposedPanel& exposed, const LandingRow& row,
+                               const PerLane<Landed>& landed, std::uint32_t sloping,
+                               const AdjointSums& sums) const {
     const Scene& scene = exposed.scene;
-    const Division& division = scratch().division;
-    const auto counts = [&](int i) { return (scratch().patches[i].blocks & sloping) != 0; };
-    if (!worker_.any(
-            [&](int l) { return worker_.lane(l) < row.count && counts(worker_.lane(l)); })) {
-      return;
+    for (int l = 0; l < device::lanes_per_thread; ++l) {
+      bool counts = false;
+      for (int depth = 0; depth < landed[l].depths && !counts; ++depth) {
+        counts = (landed[l].patch<float>(scene, scratch(), depth).blocks & sloping) != 0;
+      }
+      scratch().counts[worker_.lane(l)] = counts;
     }
-    const physics::Reflection<Dual> reflection = varied_reflection(exposed, meeting);
-    PatchNumber last{-1, -1, -1};
-    SpectrumPart spectrum{};
-    physics::Landing<Dual> landing{};
-    worker_.search(row.count, counts, [&](int i) {
+    worker_.barrier();
+    int held = 0;
+    SpotSums spot{};
+    worker_.search(
+        device::lanes, [&](int i) { return scratch().counts[i]; },
+        [&](int i) {
+          const LandingNumber number = row.number(i);
+          if (number.division != held) {
+            hand_in(scene, held, spot, sums);
+            held = number.division;
+            spot = {};
+          }
+          const SpotSums added = landing_sums(exposed, number, sloping, sums);
+          spot.total += added.total;
+          each_lane([&](int l) { spot.slopes[l] += added.slopes[l]; });
+        });
+    hand_in(scene, held, spot, sums);
+    worker_.barrier();
+  }
+
+  [[nodiscard]] EXABRAGG_CALLED SpotSums landing_sums(const ExposedPanel& exposed,
+                                                      const LandingNumber& number,
+                                                      std::uint32_t sloping,
+                                                      const AdjointSums& sums) const {
+    const Scene& scene = exposed.scene;
+    const Pairing& pairing = scratch().pairing;
+    const Division& division = scratch().divisions[number.division];
+    const SpectrumPart spectrum = spectrum_part(scene, division, number.spectrum);
+    const physics::Landing<Dual> landing = landing_of<Dual>(
+        pairing, division, varied_reflection(exposed, division),
+        {varied(spectrum.k.mean, by_k_mean), varied(spectrum.k.variance, by_k_variance)}, spectrum,
+        turn_part(scene, pairing, division, number.turn));
+    SpotSums added{};
+    const bool landed = landing.miss2 < reach_in_deviations * reach_in_deviations;
+    for (int depth = 0; landed && depth < division.depth_rule.count(); ++depth) {
+      const physics::Patch<Dual> patch = patch_of(scene, pairing, division, landing, depth);
+      const physics::Patch<double> value{
+          static_cast<double>(patch.mass), static_cast<double>(patch.x),
+          static_cast<double>(patch.y),    static_cast<double>(patch.xx),
+          static_cast<double>(patch.xy),   static_cast<double>(patch.yy)};
+      const auto staged = stage_patch<float>(value, landing.miss2, division.sharpness);
+      if ((staged.blocks & sloping) == 0) {
+        continue;
+      }
       physics::ShareSlopes by{};
       with_share<float>(division.sharpness, [&](auto share) {
-        by = slopes_of<typename decltype(share)::type>(scratch().patches[i], sloping);
+        by = slopes_of<typename decltype(share)::type>(staged, sloping);
       });
-      const PatchNumber number = row.number(i);
-      if (!number.lands_with(last)) {
-        spectrum = spectrum_part(scene, division, number.spectrum);
-        landing = landing_of<Dual>(
-            division, reflection,
-            {varied(spectrum.k.mean, by_k_mean), varied(spectrum.k.variance, by_k_variance)},
-            spectrum, turn_part(scene, division, number.turn));
-        last = number;
-      }
-      const physics::Patch<Dual> patch = patch_of(scene, division, landing, number.depth);
-      const auto photons = static_cast<double>(patch.mass);
-      SpotSums added{photons * by.mass, {}};
+      added.total += value.mass * by.mass;
       each_lane([&](int l) {
-        added.slopes[l] = by.mass * patch.mass.slope(l) +
-                          photons * (by.x * patch.x.slope(l) + by.y * patch.y.slope(l) +
-                                     by.xx * patch.xx.slope(l) + by.xy * patch.xy.slope(l) +
-                                     by.yy * patch.yy.slope(l));
-        spot.slopes[l] += added.slopes[l];
+        added.slopes[l] += by.mass * patch.mass.slope(l) +
+                           value.mass * (by.x * patch.x.slope(l) + by.y * patch.y.slope(l) +
+                                         by.xx * patch.xx.slope(l) + by.xy * patch.xy.slope(l) +
+                                         by.yy * patch.yy.slope(l));
       });
-      spot.total += added.total;
-      if (!sums.by_channel.empty()) {
-        hand_in_channels(scene, spectrum, added, sums);
-      }
-    });
+    }
+    if (!sums.by_channel.empty()) {
+      hand_in_channels(scene, division.row, spectrum, added, sums);
+    }
+    return added;
   }
 
   [[nodiscard]] EXABRAGG_INLINE double slope_by(const SpotSums& sums, int variable) const {
@@ -220,7 +237,7 @@ private:
   }
 
   /// A channel's intensity moves the mean and the variance of the group that it is merged in.
-  EXABRAGG_INLINE void hand_in_channels(const Scene& scene, const SpectrumPart& spectrum,
+  EXABRAGG_INLINE void hand_in_channels(const Scene& scene, int row, const SpectrumPart& spectrum,
                                         const SpotSums& patch, const AdjointSums& sums) const {
     const bool merged = spectrum.channels.count > 1;
     const double by_mean = merged ? slope_by(patch, by_k_mean) : 0;
@@ -231,15 +248,15 @@ private:
       const double offset = mean - spectrum.k.mean;
       const double moved =
           by_mean * offset + by_variance * (offset * offset + variance - spectrum.k.variance);
-      add_dispersion(scene, sums, scratch().division.row, channel,
-                     (patch.total + moved) / spectrum.intensity);
+      add_dispersion(scene, sums, row, channel, (patch.total + moved) / spectrum.intensity);
     });
   }
 
-  EXABRAGG_INLINE void hand_in(const Scene& scene, const Meeting& meeting, const SpotSums& spot,
+  EXABRAGG_INLINE void hand_in(const Scene& scene, int division, const SpotSums& spot,
                                const AdjointSums& sums) const {
-    BlurSums& sum = sums.by_blur[scene.lattices[meeting.lattice].blur];
-    const Vec3 index = meeting.index.as<double>();
+    const int lattice = scratch().pairing.lattice;
+    const Miller& index = scratch().divisions[division].index;
+    BlurSums& sum = sums.by_blur[scene.lattices[lattice].blur];
     for (int l = 0; l < device::lanes_per_thread; ++l) {
       const int lane = worker_.lane(l);
       const double slope = spot.slopes[l];
@@ -247,7 +264,7 @@ private:
         continue;
       }
       if (lane < by_domain) {
-        atomic_add(sum.by_reciprocal_cell[lane - by_g], slope * index);
+        atomic_add(sum.by_reciprocal_cell[lane - by_g], slope * index.as<double>());
       } else if (lane < by_spreading) {
         Kokkos::atomic_add(&sum.by_domain[lane - by_domain], slope);
       } else if (lane == by_spreading) {
@@ -255,7 +272,7 @@ private:
       }
     }
     if (worker_.thread() == 0 && spot.total != 0) {
-      add_total(scene, sums, meeting.lattice, meeting.index, spot.total);
+      add_total(scene, sums, lattice, index, spot.total);
     }
   }
 

@@ -26,8 +26,8 @@ template <class Real> EXABRAGG_INLINE Real small_power_of_two(Real x) {
 /// first 2 `order` moments.
 template <int order, class Real> class WideShare {
 public:
-  /// The share is within 0.2 % in L2 if no direction has a deviation below this, in pixels.
-  static constexpr double narrowest = order == 1 ? 0.85 : (order == 2 ? 0.35 : 0.23);
+  /// The shares are within 0.3 % in L2 if no direction has a deviation below this, in pixels.
+  static constexpr double narrowest = order == 1 ? 0.85 : (order == 2 ? 0.4 : 0.26);
 
   static EXABRAGG_INLINE ShareShape<Real> shape_of(const Patch<double>& patch) {
     constexpr double own = order == 1 ? 1 / 12. : (order == 2 ? 0.018783610897 : 0.007051887868);

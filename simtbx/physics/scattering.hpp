@@ -220,9 +220,14 @@ EXABRAGG_INLINE Landing<T> land(const Setting& setting, const Reflection<T>& ref
   const Vector<T> moved{pull * prior.k.variance * first.k,
                         pull * T(prior.angle.variance) * first.angle, T(0)};
   // A rotation keeps the length of g, which its linear part alone would raise.
-  const T shortening = T(1) - T(0.5) * mean.wander(prior, first, pulled, first_per_variance) *
-                                  reciprocal(norm2(reflection.g) + T(1e-30));
+  const T wander = mean.wander(prior, first, pulled, first_per_variance);
+  const T shortening = T(1) - T(0.5) * wander * reciprocal(norm2(reflection.g) + T(1e-30));
   const T k = prior.k.mean + moved.x;
+  const T per_k = reciprocal(k);
+  // The sphere curves away from the part of that movement which is across the ray.
+  const T along_ray =
+      dot(first.mosaic, pulled) + T(prior.angle.variance) * first.angle * first.angle;
+  const T sag = T(0.5) * per_k * (wander - along_ray * (T(1) - along_ray * first_per_variance));
   const Photon<T> photon(setting, reflection, k, T(prior.angle.mean) + moved.y,
                          multiply_add(pull, pulled, standard), shortening);
   if (static_cast<double>(photon.cos_incidence) < least_cos_incidence) {
@@ -236,7 +241,7 @@ EXABRAGG_INLINE Landing<T> land(const Setting& setting, const Reflection<T>& ref
   const auto at_mean = [&](T value, const Slopes<T>& slopes) {
     return value - pull * dot(pulled, slopes.mosaic) - moved.x * slopes.k - moved.y * slopes.angle;
   };
-  const T excess = at_mean(photon.excess, by_excess);
+  const T excess = at_mean(photon.excess + sag, by_excess);
   const T per_deviation = inverse_root(covariance(prior, by_excess, by_excess));
   const T miss = excess * per_deviation;
   const T with_x = covariance(prior, by_excess, x.slopes) * per_deviation;
@@ -246,8 +251,8 @@ EXABRAGG_INLINE Landing<T> land(const Setting& setting, const Reflection<T>& ref
   if (setting.air_opacity > 0) {
     kept = kept * transmitted(T(setting.air_opacity), photon.cos_incidence);
   }
-  landing.patch = {T(normal_peak) * per_deviation * decay(T(0.5) * miss * miss) * kept *
-                       reciprocal(k * k),
+  landing.patch = {T(normal_peak) * per_deviation * decay(T(0.5) * miss * miss) * kept * per_k *
+                       per_k,
                    at_mean(x.at, x.slopes) - with_x * miss,
                    at_mean(y.at, y.slopes) - with_y * miss,
                    covariance(prior, x.slopes, x.slopes) - with_x * with_x,

@@ -46,7 +46,7 @@ GaussNode gauss_legendre(int i, int count) {
 /// 0 to 1. The nodes crowd towards 0, down to the spread `finest` that the domains' size hides.
 void mix_uniform_axis(Blur& blur, double finest) {
   const double span = std::asinh(1 / finest);
-  blur.part_count = std::min(static_cast<int>(std::ceil(1.4 + 1.35 * span)), Blur::most_parts);
+  blur.part_count = std::min(static_cast<int>(std::ceil(1.3 + 1.9 * span)), Blur::most_parts);
   double total = 0;
   for (int i = 0; i < blur.part_count; ++i) {
     const auto [place, weight] = gauss_legendre(i, blur.part_count);

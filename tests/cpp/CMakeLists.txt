@@ -14,7 +14,9 @@ add_executable(
   $<TARGET_OBJECTS:exabragg_kernel_tests>
   heap.cpp
   main.cpp
+  random_spots.cpp
   shots.cpp
+  test_continuous.cpp
   test_culling.cpp
   test_fit.cpp
   test_io.cpp
@@ -25,4 +27,5 @@ add_executable(
   test_simulator.cpp
   test_worker.cpp)
 target_link_libraries(exabragg_tests PRIVATE Catch2::Catch2 HDF5::HDF5 exabragg exabragg_io)
+target_compile_definitions(exabragg_tests PRIVATE EXABRAGG_CATCH_MAJOR=${Catch2_VERSION_MAJOR})
 target_compile_options(exabragg_tests PRIVATE -O0) # Quicker to compile than to optimise and run.

@@ -1,6 +1,7 @@
-// A reflection g lies ε = g · i + λ g² / 2 outside the Ewald sphere. The domains' size, the mosaic
-// and the divergence each spread ε in proportion to their own widths, which gives a rocking curve.
-// A still samples that curve at one ε, and a frame of a scan takes the part between its two ends.
+// A reflection g lies about ε = g · i + λ g² / 2 outside the Ewald sphere. The domains' size, the
+// mosaic and the divergence each spread ε in proportion to their own widths, which gives a rocking
+// curve. A still samples that curve at one ε, and a frame of a scan takes the part between its two
+// ends.
 #include "simtbx/model/error.hpp"
 #include "simtbx/model/prediction.hpp"
 #include "simtbx/model/prediction/rocking.hpp"
@@ -166,8 +167,10 @@ private:
             norm2(mosaic_ * cross(g_, beam)), norm2(divergence_ * (turn * g_))};
   }
 
+  /// This is the distance from the sphere, of which g · i + λ g² / 2 is the first order.
   [[nodiscard]] double excess(const Widths& widths, const Line& line) const {
-    return widths.excess_without_wavelength + half_g2_ * line.wavelength;
+    const double first = widths.excess_without_wavelength + half_g2_ * line.wavelength;
+    return 2 * first / (1 + std::sqrt(std::max(1 + 2 * line.wavelength * first, 0.0)));
   }
   [[nodiscard]] RockingCurve curve(const Widths& widths, const Line& line, double spread) const {
     return tophat() ? RockingCurve::parabola(std::sqrt(widths.domain))

@@ -8,12 +8,23 @@
 
 namespace exabragg::render {
 
+/// The covariance of (ε, x, y) has the `diagonal` (εε, xx, yy), and (εx, εy, xy) `across` it.
+struct Covariance {
+  Vec3 diagonal, across;
+
+  /// The covariance once a variable with these slopes and this variance has been added.
+  [[nodiscard]] EXABRAGG_INLINE Covariance with(Vec3 by, double variance) const {
+    return {multiply_add(variance, Vec3{by.x * by.x, by.y * by.y, by.z * by.z}, diagonal),
+            multiply_add(variance, Vec3{by.x * by.y, by.x * by.z, by.y * by.z}, across)};
+  }
+};
+
 /// Measures lengths in (ε, x, y) by the deviations of a Gaussian there. It only decides how a spot
 /// is divided, so float32 serves once the covariance has been factored.
 class Ruler {
 public:
-  /// The covariance has the diagonal (εε, xx, yy), and (εx, εy, xy) `across` it.
-  EXABRAGG_INLINE Ruler(Vec3 diagonal, Vec3 across) {
+  EXABRAGG_INLINE explicit Ruler(const Covariance& covariance) {
+    const auto& [diagonal, across] = covariance;
     using physics::greater, physics::reciprocal;
     constexpr double least = 1e-12;
     const double per_excess = reciprocal(diagonal.x);
@@ -35,6 +46,14 @@ public:
     return determinant_ * physics::reciprocal(0.5F * (xx_ + yy_) + half_gap);
   }
 
+  /// The variance by which a spot that is long and thin smooths its own crossing of a pixel's edge.
+  /// It is 0 if the spot lies along a row or a column, and a longer spot than a pixel adds no more.
+  [[nodiscard]] EXABRAGG_INLINE float slant2() const {
+    const float narrowest = narrowest2();
+    return physics::greater(physics::lesser(xx_, yy_) - narrowest, 0.0F) *
+           physics::lesser(0.16F * physics::reciprocal(xx_ + yy_ - narrowest), 1.0F);
+  }
+
   /// The length of `line`, with the variance `added` in every direction on the panel.
   [[nodiscard]] EXABRAGG_INLINE float length(Vec3 line, float added) const {
     using physics::reciprocal, physics::square;
@@ -51,51 +70,97 @@ private:
   float per_excess2_, xx_, xy_, yy_, determinant_;
 };
 
-/// Works out the Division of one meeting.
+EXABRAGG_INLINE void set_pairing(Pairing& pairing, const ExposedPanel& exposed,
+                                 const Square& square, const Reach::Pair& pair) {
+  const Scene& scene = exposed.scene;
+  const Exposure& exposure = exposed.exposure;
+  const Continuum& continuum = exposure.continuum;
+  const Lattice& lattice = scene.lattices[pair.lattice];
+  const Blur& blur = scene.blurs[lattice.blur];
+  const Pencil& pencil = scene.pencils[scene.bands[pair.band].pencil];
+  const PanelFrame& panel = exposed.panel;
+  // The factor 2 is that of Exposure::layer_mm, whose middle is the mean depth.
+  const double plane_mm = exposure.layer_mm / 2;
+  const Vec3 corner = exposed.point(square.fast, square.slow, plane_mm);
+  const double distance_mm = dot(corner, panel.normal);
+  pairing = {pair.lattice,
+             pair.band,
+             pair.orientation,
+             {inverse(lattice.reciprocal_cell * scene.orientations[pair.orientation]), blur.mosaic,
+              continuum.axis, pencil.direction, pencil.electric, exposure.kahn_factor,
+              continuum.divergence, blur.source_mm, panel.normal, panel.to_fast, panel.to_slow,
+              distance_mm, dot(corner, panel.to_fast), dot(corner, panel.to_slow),
+              exposure.air_attenuation_per_mm * (distance_mm - plane_mm)},
+             blur.domain,
+             continuum.step,
+             plane_mm,
+             continuum.attenuation_per_mm};
+}
+
+/// Works out the Division of one spot.
 class Divider {
 public:
-  EXABRAGG_INLINE Divider(const ExposedPanel& exposed, const Square& square, const Meeting& meeting)
-      : exposed_(exposed), square_(square), meeting_(meeting),
-        lattice_(exposed.scene.lattices[meeting.lattice]),
-        blur_(exposed.scene.blurs[lattice_.blur]), band_(exposed.scene.bands[meeting.band]) {}
+  EXABRAGG_INLINE Divider(const ExposedPanel& exposed, const Pairing& pairing)
+      : exposed_(exposed), pairing_(pairing), lattice_(exposed.scene.lattices[pairing.lattice]),
+        blur_(exposed.scene.blurs[lattice_.blur]), band_(exposed.scene.bands[pairing.band]) {}
 
-  /// Sets `division`, or gives false if the spot has no patches.
-  EXABRAGG_INLINE bool divide(Division& division) const {
-    place(division);
-    const physics::Setting& setting = division.setting;
-    const physics::Reflection<double> rounded{division.reflection.g,
+  /// No k outside `reaching` takes the reflection to the square.
+  EXABRAGG_CALLED void divide(Division& division, Miller index, const Blur::Part& part,
+                              Interval reaching) const {
+    division.index = index;
+    division.row = exposed_.scene.amplitudes.row(index);
+    division.g = lattice_.reciprocal_cell * index.as<double>();
+    division.spread = part.spread;
+    division.photons = exposed_.exposure.photons_per_electron2 * lattice_.spot_factor *
+                       blur_.volume * part.weight * lattice_.debye_waller(index);
+    division.k = reaching;
+    const physics::Setting& setting = pairing_.setting;
+    const physics::Reflection<double> rounded{division.g,
                                               diagonal(blur_.domain_rounding) * blur_.domain,
-                                              blur_.mosaic_rounding * division.reflection.spread};
+                                              blur_.mosaic_rounding * part.spread};
     const Window window = scan_window(division);
-    const double k = 0.5 * (meeting_.k.low + meeting_.k.high);
+    const double k = 0.5 * (reaching.low + reaching.high);
     const physics::Photon<double> photon(setting, rounded, k, window.middle, {}, 1);
     if (window.half < 0 || photon.cos_incidence < physics::least_cos_incidence) {
-      return false;
+      return;
     }
     const double secant = physics::reciprocal(photon.cos_incidence);
     const auto x = photon.place(setting.to_x, 0, secant);
     const auto y = photon.place(setting.to_y, 0, secant);
     const Linear linear{photon.excess_slopes(), x.slopes, y.slopes};
 
-    physics::Prior<double> prior{};
-    const Ruler whole = linear.ruler(prior);
-    const float added = choose_sharpness(division, whole.narrowest2());
-    divide_arc(division, photon, linear, whole, k);
-    prior.arc = division.arc;
-    prior.narrowed = division.arc_narrowed;
-    const Ruler ruler = linear.ruler(prior);
-    divide_depth(division, ruler, {0, x.per_depth_mm, y.per_depth_mm}, secant, added);
+    const Covariance unnarrowed = linear.covariance({});
+    const Ruler whole(unnarrowed);
+    division.sharpness = sharpness_of(whole.narrowest2());
+    // This much of a pixel's variance helps to blur the spot's lines.
+    const float added = physics::lesser(physics::greater(0.5F * whole.narrowest2(), whole.slant2()),
+                                        pixel_variance);
+    const Vec3 by_depth{0, x.per_depth_mm, y.per_depth_mm};
+    const double rate = exposed_.exposure.continuum.attenuation_per_mm * secant;
+    const double thickness_mm = exposed_.exposure.continuum.thickness_mm;
+    // A sensor blurs the arc as well, by more than this deviation in its depth.
+    const double blur_mm = 0.2 * thickness_mm * physics::reciprocal(1 + 0.3 * rate * thickness_mm);
+    divide_arc(division, photon, linear, Ruler(unnarrowed.with(by_depth, blur_mm * blur_mm)), k);
+    const Vec3 by_arc{dot(division.arc, linear.excess.mosaic), dot(division.arc, linear.x.mosaic),
+                      dot(division.arc, linear.y.mosaic)};
+    const Covariance narrowed = unnarrowed.with(by_arc, -division.arc_narrowed);
+    const Ruler ruler(narrowed);
+    divide_depth(division, ruler, by_depth, rate, added);
 
-    const Vec3 by_angle{std::fabs(linear.excess.angle) + window.bending, linear.x.angle,
-                        linear.y.angle};
-    divide_spectrum(division, linear, prior, ruler, added);
+    const Vec3 by_k{linear.excess.k, linear.x.k, linear.y.k};
+    const Vec3 by_angle{linear.excess.angle, linear.x.angle, linear.y.angle};
+    divide_spectrum(division, narrowed, ruler, by_k, by_angle, added);
+    // This is about the least deviation of k that a finely divided channel has.
+    const physics::LineRule& channel = division.channel_rule;
+    const double finest = 0.03 * band_.widest / channel.segments;
+    const double steepest = by_angle.x + (by_angle.x < 0 ? -window.bending : window.bending);
     divide_scan(division,
-                division.channel_rule.order == physics::LineRule::highest_order
-                    ? linear.ruler(prior)
+                channel.order == physics::LineRule::highest_order
+                    ? Ruler(narrowed.with(by_k, finest * finest))
                     : ruler,
-                {linear.excess.angle < 0 ? -by_angle.x : by_angle.x, by_angle.y, by_angle.z},
-                window, added);
-    return division.groups > 0;
+                {steepest, by_angle.y, by_angle.z}, window, added);
+    division.turns = physics::greater(division.scan_segments.count, 0) * division.scan_rule.order *
+                     (2 * division.arc_half + 1);
   }
 
 private:
@@ -105,7 +170,7 @@ private:
   struct Linear {
     physics::Slopes<double> excess, x, y;
 
-    [[nodiscard]] EXABRAGG_INLINE Ruler ruler(const physics::Prior<double>& prior) const {
+    [[nodiscard]] EXABRAGG_INLINE Covariance covariance(const physics::Prior<double>& prior) const {
       using physics::covariance;
       return {
           {covariance(prior, excess, excess), covariance(prior, x, x), covariance(prior, y, y)},
@@ -119,42 +184,6 @@ private:
     double bending; ///< The slope of ε by the angle changes by no more than this within it.
   };
 
-  EXABRAGG_INLINE void place(Division& division) const {
-    const Scene& scene = exposed_.scene;
-    const Exposure& exposure = exposed_.exposure;
-    const Continuum& continuum = exposure.continuum;
-    const Pencil& pencil = scene.pencils[band_.pencil];
-    const PanelFrame& panel = exposed_.panel;
-    const Blur::Part& part = blur_.parts[meeting_.part];
-    // The factor 2 is that of Exposure::layer_mm, whose middle is the mean depth.
-    division.plane_mm = exposure.layer_mm / 2;
-    const Vec3 corner = exposed_.point(square_.fast, square_.slow, division.plane_mm);
-    division.setting = {
-        inverse(lattice_.reciprocal_cell * scene.orientations[meeting_.orientation]),
-        blur_.mosaic,
-        continuum.axis,
-        pencil.direction,
-        pencil.electric,
-        exposure.kahn_factor,
-        continuum.divergence,
-        blur_.source_mm,
-        panel.normal,
-        panel.to_fast,
-        panel.to_slow,
-        dot(corner, panel.normal),
-        dot(corner, panel.to_fast),
-        dot(corner, panel.to_slow),
-        exposure.air_attenuation_per_mm * (dot(corner, panel.normal) - division.plane_mm)};
-    division.reflection = {lattice_.reciprocal_cell * meeting_.index.as<double>(), blur_.domain,
-                           part.spread};
-    division.photons = exposure.photons_per_electron2 * lattice_.spot_factor * blur_.volume *
-                       part.weight * lattice_.debye_waller(meeting_.index);
-    division.row = scene.amplitudes.row(meeting_.index);
-    division.k = meeting_.k;
-    division.scan_step = continuum.step;
-    division.attenuation_per_mm = continuum.attenuation_per_mm;
-  }
-
   /// Ewald's sphere is met where g²/2k + i·g is 0. Over a step that is a parabola in the angle, and
   /// each round bounds it more tightly by a line.
   [[nodiscard]] EXABRAGG_INLINE Window scan_window(const Division& division) const {
@@ -164,19 +193,19 @@ private:
     if (continuum.step == 0) {
       return window;
     }
-    const Vec3 g = division.setting.turn * division.reflection.g;
+    const Vec3 g = pairing_.setting.turn * division.g;
     const Vec3 moving = cross(continuum.axis, g);
-    const double slope = dot(division.setting.beam, moving);
-    const double curvature = dot(division.setting.beam, cross(continuum.axis, moving));
+    const double slope = dot(pairing_.setting.beam, moving);
+    const double curvature = dot(pairing_.setting.beam, cross(continuum.axis, moving));
     const auto length2 = static_cast<float>(norm2(g));
-    const float turned = static_cast<float>(division.reflection.spread) * blur_.widest_mosaic;
+    const float turned = static_cast<float>(division.spread) * blur_.widest_mosaic;
     const float stray =
         reach_in_deviations *
         physics::root(physics::square(blur_.widest_domain) +
                       length2 * (turned * turned + physics::square(continuum.widest_divergence)));
-    const double most = 0.5 * norm2(g) * physics::reciprocal(double{meeting_.k.low});
-    const double least = 0.5 * norm2(g) * physics::reciprocal(double{meeting_.k.high});
-    const double level = dot(division.setting.beam, g) + 0.5 * (most + least);
+    const double most = 0.5 * norm2(g) * physics::reciprocal(double{division.k.low});
+    const double least = 0.5 * norm2(g) * physics::reciprocal(double{division.k.high});
+    const double level = dot(pairing_.setting.beam, g) + 0.5 * (most + least);
     for (int round = 0; round < 2 && window.half > 0; ++round) {
       const double at = window.middle;
       const double value = level + at * (slope + 0.5 * at * curvature);
@@ -192,27 +221,25 @@ private:
     return window;
   }
 
-  /// Gives the variance that the pixel adds to a wide spot, as far as dividing its lines goes.
-  static EXABRAGG_INLINE float choose_sharpness(Division& division, float narrowest2) {
+  static EXABRAGG_INLINE Sharpness sharpness_of(float narrowest2) {
     const auto below = [&]<int order>(std::integral_constant<int, order>) {
       return narrowest2 < physics::square(physics::WideShare<order, float>::narrowest) ? 1 : 0;
     };
-    division.sharpness = static_cast<Sharpness>(below(std::integral_constant<int, 1>{}) +
-                                                below(std::integral_constant<int, 2>{}) +
-                                                below(std::integral_constant<int, 3>{}));
-    return physics::lesser(0.5F * narrowest2, pixel_variance);
+    return static_cast<Sharpness>(below(std::integral_constant<int, 1>{}) +
+                                  below(std::integral_constant<int, 2>{}) +
+                                  below(std::integral_constant<int, 3>{}));
   }
 
   /// The mosaic draws a spot out along its ring, which curves, and which a tilted panel shows in
   /// perspective. Gaussians that are s times as long as the arc leave s⁴ of that error.
-  static EXABRAGG_INLINE void divide_arc(Division& division, const physics::Photon<double>& photon,
-                                         const Linear& linear, const Ruler& ruler, double k) {
+  EXABRAGG_INLINE void divide_arc(Division& division, const physics::Photon<double>& photon,
+                                  const Linear& linear, const Ruler& ruler, double k) const {
     using physics::greater, physics::lesser, physics::reciprocal, physics::root, physics::square;
     constexpr float tolerance = 0.004F;
     division.arc = {};
     division.arc_half = 0;
     division.arc_spacing = division.arc_narrowed = 0;
-    const physics::Setting& setting = division.setting;
+    const physics::Setting& setting = pairing_.setting;
     const Vec3 around = cross(setting.beam, photon.direction);
     const Vec3 tangent = physics::inverse_root(norm2(around) + 1e-30) * around;
     const Vec3 rocking = linear.excess.mosaic;
@@ -220,17 +247,28 @@ private:
     const Vec3 arc =
         multiply_add(-dot(moving, rocking) * reciprocal(norm2(rocking) + 1e-60), rocking, moving);
     const double length2 = norm2(arc);
-    const auto sag = static_cast<float>(0.5 * length2 * reciprocal(norm2(photon.g) + 1e-30)) *
-                     ruler.length(photon.response(photon.g), pixel_variance);
+    const auto bend = static_cast<float>(0.5 * length2 * reciprocal(norm2(photon.g) + 1e-30));
+    const Vec3 inwards = photon.response(photon.g);
+    const float sag = bend * ruler.length(inwards, pixel_variance);
+    // A pixel hides the sag of a thin arc, except where the arc runs along its edge.
+    const float bare_sag = bend * ruler.length(inwards, 1e-4F + ruler.slant2());
+    const float at_edge = root(sag * bare_sag);
     const auto skew = root(static_cast<float>(
         length2 * square(dot(tangent, setting.normal) * reciprocal(k * photon.cos_incidence))));
-    const float error = 0.6F * sag + 0.9F * sag * sag + skew;
+    const float error = greater(0.6F * sag, 0.3F * at_edge) +
+                        greater(0.9F * sag * sag, 0.25F * at_edge * bare_sag) + skew;
     if (error <= tolerance) {
+      return;
+    }
+    division.arc = physics::inverse_root(length2) * arc;
+    if (error <= 2 * tolerance) { // Gauss and Hermite's rule with three nodes serves.
+      division.arc_narrowed = 0.3;
+      division.arc_spacing = 0.9486832980505138; // This is √(3 × 0.3).
+      division.arc_half = 1;
       return;
     }
     const float kept = lesser(greater(root(tolerance * reciprocal(error)), 1e-3F), 0.45F);
     const float spacing = 1.65F * root(kept * (1 - kept));
-    division.arc = physics::inverse_root(length2) * arc;
     division.arc_spacing = spacing;
     division.arc_narrowed = 1 - kept;
     division.arc_half =
@@ -242,14 +280,13 @@ private:
   }
 
   EXABRAGG_INLINE void divide_depth(Division& division, const Ruler& ruler, Vec3 per_mm,
-                                    double secant, float added) const {
+                                    double rate, float added) const {
     constexpr double opaque = 13; // No photon is followed through more attenuation lengths.
     constexpr int most_segments = 16;
     const Continuum& continuum = exposed_.exposure.continuum;
     division.depth_rule = {};
     division.depth_mm = continuum.thickness_mm;
     if (continuum.thickness_mm > 0) {
-      const double rate = continuum.attenuation_per_mm * secant;
       if (rate * division.depth_mm > opaque) {
         division.depth_mm = opaque / rate;
       }
@@ -259,52 +296,50 @@ private:
     }
   }
 
-  /// It sets the variance of k in `prior` to about the least that a divided channel has.
-  EXABRAGG_INLINE void divide_spectrum(Division& division, const Linear& linear,
-                                       physics::Prior<double>& prior, const Ruler& ruler,
+  EXABRAGG_INLINE void divide_spectrum(Division& division, const Covariance& covariance,
+                                       const Ruler& ruler, Vec3 by_k, Vec3 by_angle,
                                        float added) const {
     using physics::greater, physics::lesser;
     constexpr float widest_group = 0.8F; // This is in deviations.
     constexpr int most_segments = 1024;
-    const Vec3 by_k{linear.excess.k, linear.x.k, linear.y.k};
     const float per_k = ruler.length(by_k, added);
     division.channel_rule = {};
     division.merged = 1;
     if (band_.widest * per_k > widest_group) {
       // A frame is a box in the angle, which smooths a channel as a pixel does.
-      physics::Prior<double> boxed = prior;
-      boxed.angle.variance = pixel_variance * physics::square(division.scan_step);
+      const Ruler boxed(
+          covariance.with(by_angle, pixel_variance * physics::square(pairing_.scan_step)));
       physics::LineRule& rule = division.channel_rule;
       rule = physics::LineRule::of(band_.widest * per_k,
-                                   band_.widest * linear.ruler(boxed).length(by_k, pixel_variance));
+                                   band_.widest * boxed.length(by_k, pixel_variance));
       rule.segments = lesser(rule.segments, most_segments);
-      prior.k.variance = physics::square(0.03 * band_.widest / rule.segments);
     } else {
       const float room = widest_group - band_.widest * per_k;
       division.merged += static_cast<int>(
           lesser(room * physics::reciprocal(band_.pitch * per_k + 1e-9F), float{band_channels}));
     }
-    const Slice met = exposed_.scene.channels_in(band_, band_.bin(meeting_.k.low - band_.widest),
-                                                 band_.bin(meeting_.k.high + band_.widest));
+    const Slice met = exposed_.scene.channels_in(band_, band_.bin(division.k.low - band_.widest),
+                                                 band_.bin(division.k.high + band_.widest));
     // The groups start at the band's first channel, so that they stay as the spot moves.
     const int first = met.first / division.merged * division.merged;
-    division.groups = met.count > 0 ? (met.end() - 1 - first) / division.merged + 1 : 0;
+    const int groups = met.count > 0 ? (met.end() - 1 - first) / division.merged + 1 : 0;
+    division.spectra = groups * division.channel_rule.count();
     division.channels = {band_.channels.first + first, band_.channels.count - first};
   }
 
-  static EXABRAGG_INLINE void divide_scan(Division& division, const Ruler& ruler, Vec3 by_angle,
-                                          const Window& window, float added) {
+  EXABRAGG_INLINE void divide_scan(Division& division, const Ruler& ruler, Vec3 by_angle,
+                                   const Window& window, float added) const {
     using physics::greater, physics::lesser;
-    constexpr double most_met = 1000;
+    constexpr double most_met = 256;
     division.scan_rule = {};
     division.scan_segments = {0, 1};
-    if (division.scan_step == 0) {
+    if (pairing_.scan_step == 0) {
       return;
     }
     physics::LineRule& rule = division.scan_rule;
-    rule = rule_for(ruler, division.scan_step * by_angle, added);
+    rule = rule_for(ruler, pairing_.scan_step * by_angle, added);
     if (rule.segments > 1) {
-      const double per_step = physics::reciprocal(division.scan_step);
+      const double per_step = physics::reciprocal(pairing_.scan_step);
       const double half = window.half * per_step;
       if (2 * half * rule.segments > most_met) {
         rule.segments = static_cast<int>(most_met / (2 * half));
@@ -319,8 +354,7 @@ private:
   }
 
   const ExposedPanel& exposed_;
-  const Square& square_;
-  const Meeting& meeting_;
+  const Pairing& pairing_;
   const Lattice& lattice_;
   const Blur& blur_;
   const Band& band_;

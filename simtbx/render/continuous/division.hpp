@@ -12,23 +12,32 @@ namespace exabragg::render {
 /// How the share of a patch in a pixel is found: by physics::WideShare of an order, or SharpShare.
 enum class Sharpness : std::uint8_t { order_1, order_2, order_3, sharp };
 
-/// A spot, as one square sees it. Places on the panel are in pixels from the square's corner.
-struct Division {
+/// What the spots of one lattice, band and orientation have in common, as one square sees them.
+/// Places on the panel are in pixels from the square's corner.
+struct Pairing {
+  int lattice, band, orientation;
   physics::Setting setting;
-  physics::Reflection<double> reflection;
+  Mat3 domain;
+  double scan_step, plane_mm, attenuation_per_mm; ///< The last two are 0 without a sensor.
+};
+
+/// One reflection of a pairing, with one part of the mosaic, and how it is divided.
+struct Division {
+  Miller index;
+  int row; ///< This is the reflection's, in the amplitudes.
+  Vec3 g;
+  double spread;
   double photons; ///< This is the factor from a patch's mass times w F² to its photons.
-  int row;        ///< This is the reflection's, in the amplitudes.
   Sharpness sharpness;
 
   /// Either neighbouring channels are merged in groups, or each channel is divided by a rule.
   Slice channels;
-  int merged, groups;
+  int merged;
   physics::LineRule channel_rule;
   Interval k;
 
   physics::LineRule scan_rule;
   Slice scan_segments; ///< The others miss Ewald's sphere.
-  double scan_step;
 
   /// The arc has 2 `arc_half` + 1 Gaussians, `arc_spacing` deviations apart.
   Vec3 arc;
@@ -36,12 +45,15 @@ struct Division {
   double arc_spacing, arc_narrowed;
 
   physics::LineRule depth_rule;
-  double depth_mm, plane_mm, attenuation_per_mm; ///< All are 0 without a sensor.
+  double depth_mm; ///< This is 0 without a sensor.
 
-  [[nodiscard]] EXABRAGG_INLINE int spectrum_count() const { return groups * channel_rule.count(); }
-  /// This is the number of landings for each Gaussian of the spectrum.
-  [[nodiscard]] EXABRAGG_INLINE int turn_count() const {
-    return scan_segments.count * scan_rule.order * (2 * arc_half + 1);
+  /// There is a landing for each of so many Gaussians of the spectrum and each of so many turns.
+  /// Where both are 0, nothing else is set.
+  int spectra, turns;
+
+  [[nodiscard]] EXABRAGG_INLINE physics::Reflection<double>
+  reflection(const Pairing& pairing) const {
+    return {g, pairing.domain, spread};
   }
 };
 
@@ -52,7 +64,8 @@ template <class Real> struct alignas(16) StagedPatch {
   Real x, y, photons;
   float slope;
   Vec3f reach;
-  std::uint32_t blocks; ///< This has a bit for each block that the outline touches.
+  std::uint16_t blocks; ///< This has a bit for each block that the outline touches.
+  Sharpness sharpness;
 
   /// Whether the outline touches the box that reaches `half_x` and `half_y` from (x, y).
   [[nodiscard]] EXABRAGG_INLINE bool touches(float at_x, float at_y, float half_x = 0,
@@ -69,9 +82,14 @@ template <class Real> struct alignas(16) StagedPatch {
 };
 
 /// What a worker's threads share while they go through a square's patches.
-template <class Real> struct PatchScratch : device::Scratch {
-  Division division;
-  std::array<StagedPatch<Real>, device::lanes> patches;
+struct DivisionScratch : device::Scratch {
+  /// So many spots are divided at once.
+  static constexpr int batch = device::lanes < 32 ? device::lanes : 32;
+  static_assert(batch >= Blur::most_parts);
+
+  Pairing pairing;
+  std::array<int, batch> candidates;
+  std::array<Division, batch> divisions;
 };
 
 } // namespace exabragg::render

@@ -6,7 +6,8 @@
 
 namespace exabragg::render {
 
-template <class Real> struct SquareScratch : PatchScratch<Real> {
+template <class Real> struct SquareScratch : DivisionScratch {
+  std::array<StagedPatch<Real>, device::lanes> patches;
   std::array<Real, Square::pixels> sums; ///< They are in the order of Square::place_of().
 };
 
@@ -22,7 +23,7 @@ public:
   static constexpr const char* label = "exabragg::integrated spots";
   static constexpr bool culled = true;
   static constexpr bool costly = false; // Workers that shared a tile would each sum its square.
-  static constexpr int registers = 128;
+  static constexpr int registers = 168;
 
   using Scratch = SquareScratch<Real>;
 

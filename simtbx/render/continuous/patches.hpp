@@ -1,19 +1,11 @@
-// Makes the patches of a square's spots, a row of lanes at a time, and hands each row to a sink:
-// the image's sum or, for fitting, its adjoint.
+// Makes the patches of a divided spot, and readies them for the pixels.
 #pragma once
 
-#include "simtbx/render/continuous/divider.hpp"
+#include "simtbx/physics/pixel_share.hpp"
+#include "simtbx/render/continuous/division.hpp"
+#include "simtbx/render/continuous/reach.hpp"
 
 namespace exabragg::render {
-
-/// Which of a division's Gaussians a patch has.
-struct PatchNumber {
-  int spectrum, turn, depth;
-
-  [[nodiscard]] EXABRAGG_INLINE bool lands_with(const PatchNumber& other) const {
-    return spectrum == other.spectrum && turn == other.turn;
-  }
-};
 
 /// One Gaussian of the spectrum.
 struct SpectrumPart {
@@ -74,7 +66,8 @@ struct TurnPart {
   double along_arc;
 };
 
-EXABRAGG_INLINE TurnPart turn_part(const Scene& scene, const Division& division, int number) {
+EXABRAGG_INLINE TurnPart turn_part(const Scene& scene, const Pairing& pairing,
+                                   const Division& division, int number) {
   const int arcs = 2 * division.arc_half + 1;
   const int scan = number / arcs;
   const physics::LineRule& rule = division.scan_rule;
@@ -83,9 +76,11 @@ EXABRAGG_INLINE TurnPart turn_part(const Scene& scene, const Division& division,
   TurnPart part{
       node.weight,
       0,
-      {division.scan_step * node.mean, physics::square(division.scan_step * node.deviation)},
+      {pairing.scan_step * node.mean, physics::square(pairing.scan_step * node.deviation)},
       division.arc_spacing * (number - scan * arcs - division.arc_half)};
-  if (arcs > 1) {
+  if (arcs == 3) {
+    part.share *= part.along_arc == 0 ? 2 / 3. : 1 / 6.;
+  } else if (arcs > 3) {
     const auto per_deviation =
         physics::reciprocal(physics::root(static_cast<float>(division.arc_narrowed)));
     const float miss2 = physics::square(static_cast<float>(part.along_arc) * per_deviation);
@@ -98,12 +93,13 @@ EXABRAGG_INLINE TurnPart turn_part(const Scene& scene, const Division& division,
 
 /// Where the photons of one Gaussian of the spectrum and one turn land. The mass is in photons.
 template <class T>
-EXABRAGG_INLINE physics::Landing<T>
-landing_of(const Division& division, const physics::Reflection<T>& reflection,
-           const physics::Normal<T>& k, const SpectrumPart& spectrum, const TurnPart& turn) {
+EXABRAGG_CALLED physics::Landing<T> landing_of(const Pairing& pairing, const Division& division,
+                                               const physics::Reflection<T>& reflection,
+                                               const physics::Normal<T>& k,
+                                               const SpectrumPart& spectrum, const TurnPart& turn) {
   const physics::Prior<T> prior{k, turn.angle, division.arc, turn.along_arc, division.arc_narrowed};
   const double most_miss2 = reach_in_deviations * reach_in_deviations - turn.miss2;
-  physics::Landing<T> landing = physics::land(division.setting, reflection, prior, most_miss2);
+  physics::Landing<T> landing = physics::land(pairing.setting, reflection, prior, most_miss2);
   landing.patch.mass =
       T(division.photons * spectrum.intensity * spectrum.share * turn.share) * landing.patch.mass;
   landing.miss2 += turn.miss2;
@@ -112,7 +108,8 @@ landing_of(const Division& division, const physics::Reflection<T>& reflection,
 
 /// The part of a landing that Gaussian `number` of the sensor's depth absorbs.
 template <class T>
-EXABRAGG_INLINE physics::Patch<T> patch_of(const Scene& scene, const Division& division,
+EXABRAGG_INLINE physics::Patch<T> patch_of(const Scene& scene, const Pairing& pairing,
+                                           const Division& division,
                                            const physics::Landing<T>& landing, int number) {
   if (division.depth_mm == 0) {
     return landing.patch;
@@ -122,7 +119,7 @@ EXABRAGG_INLINE physics::Patch<T> patch_of(const Scene& scene, const Division& d
       rule.node(scene.line_nodes, number / rule.order, number % rule.order);
   const physics::Layer layer{division.depth_mm * node.weight, division.depth_mm * (node.mean + 0.5),
                              physics::square(division.depth_mm * node.deviation)};
-  return physics::absorbed(landing, layer, division.plane_mm, division.attenuation_per_mm);
+  return physics::absorbed(landing, layer, pairing.plane_mm, pairing.attenuation_per_mm);
 }
 
 /// Calls use(share), with the type that finds a patch's share of a pixel as its argument's `type`.
@@ -153,9 +150,10 @@ EXABRAGG_INLINE void with_formula(const physics::SharpShare<Real>& share, Use us
   }
 }
 
+/// If the patch touches no block, its shape is not set.
 template <class Real>
-EXABRAGG_INLINE void stage_patch(StagedPatch<Real>& staged, physics::Patch<double> patch,
-                                 double miss2, Sharpness sharpness) {
+EXABRAGG_INLINE StagedPatch<Real> stage_patch(physics::Patch<double> patch, double miss2,
+                                              Sharpness sharpness) {
   using physics::greater, physics::root;
   constexpr double least_variance = 1e-8; // float32 could not place a narrower patch.
   patch.xx += least_variance;
@@ -165,99 +163,43 @@ EXABRAGG_INLINE void stage_patch(StagedPatch<Real>& staged, physics::Patch<doubl
   const auto reach_of = [&](double variance) {
     return root(reach2 * static_cast<float>(greater(variance, 0.0))) + 0.5F;
   };
-  StagedPatch<Real> made;
+  StagedPatch<Real> made{};
+  made.sharpness = sharpness;
   made.x = static_cast<Real>(patch.x);
   made.y = static_cast<Real>(patch.y);
   made.photons = static_cast<Real>(patch.mass);
   made.slope = static_cast<float>(slope);
   made.reach = {reach_of(patch.xx), reach_of(patch.yy),
                 reach_of(patch.yy - slope * patch.xy) + 0.5F * std::fabs(made.slope)};
-  made.blocks = 0;
+  if (!made.touches(0.5F * Square::side, 0.5F * Square::side, 0.5F * (Square::side - 1),
+                    0.5F * (Square::side - 1))) {
+    return made;
+  }
+  std::uint32_t blocks = 0;
   for (int block = 0; block < Square::blocks; ++block) {
     const bool touched =
         made.touches(Square::block_x(block), Square::block_y(block),
                      0.5F * (Square::block_width - 1), 0.5F * (Square::block_height - 1));
-    made.blocks |= static_cast<std::uint32_t>(touched) << block;
+    blocks |= static_cast<std::uint32_t>(touched) << block;
   }
-  if (made.blocks != 0) {
-    with_share<Real>(sharpness,
-                     [&](auto share) { made.shape = decltype(share)::type::shape_of(patch); });
-    staged = made;
-  }
+  made.blocks = static_cast<std::uint16_t>(blocks);
+  with_share<Real>(sharpness,
+                   [&](auto share) { made.shape = decltype(share)::type::shape_of(patch); });
+  return made;
 }
 
-/// A row of staged patches, which are numbered consecutively.
-struct PatchRow {
-  int first_spectrum, first, count;
-  int turns, depths;
-
-  [[nodiscard]] EXABRAGG_INLINE PatchNumber number(int i) const {
-    const auto landing = static_cast<unsigned>(first + i) / static_cast<unsigned>(depths);
-    const auto spectrum = landing / static_cast<unsigned>(turns);
-    return {first_spectrum + static_cast<int>(spectrum),
-            static_cast<int>(landing - spectrum * turns),
-            first + i - static_cast<int>(landing) * depths};
-  }
-};
-
-/// Stages the patches of one row.
-template <class Real>
-EXABRAGG_INLINE void stage_row(const Worker& worker, const Scene& scene, const PatchRow& row) {
-  auto& scratch = worker.scratch<PatchScratch<Real>>();
-  const Division& division = scratch.division;
-  // A CPU's thread makes many patches in turn, and neighbours share their landing.
-  PatchNumber last{-1, -1, -1};
-  physics::Landing<double> landing{};
-  worker.share(row.count, [&](int i) {
-    const PatchNumber number = row.number(i);
-    if (device::lanes_per_thread == 1 || !number.lands_with(last)) {
-      landing.miss2 = HUGE_VAL;
-      if (const SpectrumPart spectrum = spectrum_part(scene, division, number.spectrum);
-          spectrum.intensity > 0) {
-        landing = landing_of(division, division.reflection, spectrum.k, spectrum,
-                             turn_part(scene, division, number.turn));
-      }
-      last = number;
-    }
-    scratch.patches[i].blocks = 0;
-    if (landing.miss2 < reach_in_deviations * reach_in_deviations) {
-      stage_patch(scratch.patches[i], patch_of(scene, division, landing, number.depth),
-                  landing.miss2, division.sharpness);
-    }
-  });
-}
-
-/// For each spot that reaches a square, calls use(meeting, row) for each row of its patches once
-/// they are staged, and then finish(meeting). Patches come in an order that depends on the shot
-/// alone.
-template <class Real, class Use, class Finish>
-EXABRAGG_INLINE void for_each_patch_row(const Worker& worker, const ExposedPanel& exposed,
-                                        const Square& square, const Use& use,
-                                        const Finish& finish) {
-  Division& division = worker.scratch<PatchScratch<Real>>().division;
-  for_each_meeting(worker, exposed, square, [&](const Meeting& meeting) {
-    worker.share(1, [&](int /*only*/) {
-      if (!Divider(exposed, square, meeting).divide(division)) {
-        division.groups = 0;
-      }
+/// Calls visit(place, l, x, y) for each lane of each of the `blocks`, with its pixel's place in the
+/// square and centre.
+template <class Visit>
+EXABRAGG_INLINE void for_each_pixel(const Worker& worker, std::uint32_t blocks, Visit visit) {
+  for (; blocks != 0; blocks &= blocks - 1) {
+    const int block = device::lowest_bit(blocks);
+    each_lane([&](int l) {
+      visit(block * device::lanes + worker.lane(l), l,
+            Square::block_x(block) + Square::lane_x(worker.lane(l)),
+            Square::block_y(block) + Square::lane_y(worker.lane(l)));
     });
-    if (division.groups == 0) {
-      return;
-    }
-    PatchRow row{0, 0, 0, division.turn_count(), division.depth_rule.count()};
-    // Patches are numbered in runs of the spectrum, so that no number overflows.
-    const int run = physics::greater((1 << 24) / (row.turns * row.depths), 1);
-    for (; row.first_spectrum < division.spectrum_count(); row.first_spectrum += run) {
-      const int count = physics::lesser(run, division.spectrum_count() - row.first_spectrum) *
-                        row.turns * row.depths;
-      for (row.first = 0; row.first < count; row.first += device::lanes) {
-        row.count = physics::lesser(count - row.first, device::lanes);
-        stage_row<Real>(worker, exposed.scene, row);
-        use(meeting, row);
-      }
-    }
-    finish(meeting);
-  });
+  }
 }
 
 } // namespace exabragg::render

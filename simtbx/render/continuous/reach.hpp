@@ -9,13 +9,6 @@ namespace exabragg::render {
 /// A Gaussian is followed out to this many deviations, where it has fallen to 4e-6.
 inline constexpr float reach_in_deviations = 5;
 
-/// One reflection of one orientation, in one band of sources and one part of the mosaic.
-struct Meeting {
-  int lattice, band, orientation, part;
-  Miller index;
-  Interval k; ///< No other k takes it to the square.
-};
-
 /// The reflections that one square can see of one lattice.
 class Reach {
 public:
@@ -59,6 +52,7 @@ public:
 
   /// What the test of a reflection needs to know of one band and one orientation.
   struct Pair {
+    int lattice, band, orientation;
     Mat3f reciprocal_cell; ///< It is turned to the orientation.
     Footprint deflections;
     Vec3f beam;
@@ -74,6 +68,9 @@ public:
     const float sideways2 = norm2(deflections.along_fast) + norm2(deflections.along_slow) +
                             2 * std::fabs(dot(deflections.along_fast, deflections.along_slow));
     return {
+        static_cast<int>(&lattice_ - scene.lattices.data()),
+        band_number,
+        orientation,
         inverse(scene.orientations[orientation].as<float>()),
         deflections,
         beam,
@@ -127,9 +124,9 @@ private:
   Footprint directions_;
 };
 
-/// Calls visit(reach, candidates, pair, meeting) for each lattice, band and orientation whose
-/// reflections may reach a square, until it gives true. The meeting has only those three set.
-/// any(count, test) says whether test(i) holds for any i below count.
+/// Calls visit(reach, candidates, pair) for each lattice, band and orientation whose reflections
+/// may reach a square, until it gives true. any(count, test) says whether test(i) holds for any i
+/// below count.
 template <class Any, class Visit>
 EXABRAGG_INLINE bool any_pair(const ExposedPanel& exposed, const Square& square, const Any& any,
                               const Visit& visit) {
@@ -149,7 +146,7 @@ EXABRAGG_INLINE bool any_pair(const ExposedPanel& exposed, const Square& square,
       }
       for (int b = bundle.bands.first; b < bundle.bands.end(); ++b) {
         for (int o = cluster.orientations.first; o < cluster.orientations.end(); ++o) {
-          if (visit(reach, candidates, reach.pair_of(b, o), Meeting{l, b, o, 0, {}, {}})) {
+          if (visit(reach, candidates, reach.pair_of(b, o))) {
             return true;
           }
         }
@@ -168,38 +165,8 @@ EXABRAGG_INLINE bool reaches(const Reach& reach, const Reach::Pair& pair, Miller
   return !reach.wavenumbers(pair, index, 1).empty() && reach.is_wanted(index);
 }
 
-/// Calls visit(meeting) for all that reaches a square. All of a worker's threads call it together.
-template <class Visit>
-EXABRAGG_INLINE void for_each_meeting(const Worker& worker, const ExposedPanel& exposed,
-                                      const Square& square, const Visit& visit) {
-  const auto any = [&](int count, const auto& test) {
-    bool found = false;
-    worker.search(count, test, [&](int /*candidate*/) { found = true; });
-    return found;
-  };
-  any_pair(exposed, square, any,
-           [&](const Reach& reach, const Candidates& candidates, const Reach::Pair& pair,
-               Meeting meeting) {
-             const Blur& blur = exposed.scene.blurs[exposed.scene.lattices[meeting.lattice].blur];
-             const auto visit_parts = [&](int i) {
-               meeting.index = candidates.index(i);
-               for (meeting.part = 0; meeting.part < blur.part_count; ++meeting.part) {
-                 const auto spread = static_cast<float>(blur.parts[meeting.part].spread);
-                 meeting.k = reach.wavenumbers(pair, meeting.index, spread);
-                 if (!meeting.k.empty()) {
-                   visit(meeting);
-                 }
-               }
-             };
-             worker.search(
-                 candidates.count(),
-                 [&](int i) { return reaches(reach, pair, candidates.index(i)); }, visit_parts);
-             return false;
-           });
-}
-
-/// False only if for_each_meeting() finds nothing in any square that a box has pixels in.
-EXABRAGG_INLINE bool any_meeting(const ExposedPanel& exposed, const PixelBox& box) {
+/// False only if no reflection reaches any square that a box has pixels in.
+EXABRAGG_INLINE bool is_reached(const ExposedPanel& exposed, const PixelBox& box) {
   constexpr int widest = 4 * Square::side; // A larger box is not worth testing.
   if (box.fast_end - box.fast_begin > widest || box.slow_end - box.slow_begin > widest) {
     return true;
@@ -211,14 +178,14 @@ EXABRAGG_INLINE bool any_meeting(const ExposedPanel& exposed, const PixelBox& bo
     }
     return found;
   };
-  const auto has_meeting = [&](const Reach& reach, const Candidates& candidates,
-                               const Reach::Pair& pair, const Meeting& /*meeting*/) {
+  const auto any_reaches = [&](const Reach& reach, const Candidates& candidates,
+                               const Reach::Pair& pair) {
     return any(candidates.count(),
                [&](int i) { return reaches(reach, pair, candidates.index(i)); });
   };
   for (int slow = box.slow_begin & -Square::side; slow < box.slow_end; slow += Square::side) {
     for (int fast = box.fast_begin & -Square::side; fast < box.fast_end; fast += Square::side) {
-      if (any_pair(exposed, Square{0, 0, fast, slow}, any, has_meeting)) {
+      if (any_pair(exposed, Square{0, 0, fast, slow}, any, any_reaches)) {
         return true;
       }
     }

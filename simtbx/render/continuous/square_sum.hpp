@@ -1,39 +1,21 @@
-// Sums the patches of a square, block by block.
+// Sums the patches of a square.
 #pragma once
 
 #include "simtbx/render/continuous/integrated_spots.hpp"
-#include "simtbx/render/continuous/patches.hpp"
+#include "simtbx/render/continuous/landings.hpp"
 
 namespace exabragg::render {
 
-template <class Share, class Real>
-EXABRAGG_INLINE void add_patch(const Worker& worker, const StagedPatch<Real> patch, int block,
-                               PerLane<Real>& sum) {
-  with_formula(Share(patch.shape), [&](const auto& share_at) {
-    each_lane([&](int l) {
-      const float x = Square::block_x(block) + Square::lane_x(worker.lane(l));
-      const float y = Square::block_y(block) + Square::lane_y(worker.lane(l));
-      const Real added = std::fma(patch.photons, share_at(x - patch.x, y - patch.y), sum[l]);
-      sum[l] = patch.touches(x, y) ? added : sum[l];
+template <class Real>
+EXABRAGG_INLINE void add_patch(const Worker& worker, const StagedPatch<Real> patch, Real* sums) {
+  with_share<Real>(patch.sharpness, [&](auto share) {
+    with_formula(typename decltype(share)::type(patch.shape), [&](const auto& share_at) {
+      for_each_pixel(worker, patch.blocks, [&](int place, int /*l*/, float x, float y) {
+        const Real sum = sums[place];
+        const Real added = std::fma(patch.photons, share_at(x - patch.x, y - patch.y), sum);
+        sums[place] = patch.touches(x, y) ? added : sum;
+      });
     });
-  });
-}
-
-template <class Share, class Real>
-EXABRAGG_INLINE void add_patches(const Worker& worker, SquareScratch<Real>& scratch, int count) {
-  device::repeat<1>(0, Square::blocks, [&](int block, bool /*counts*/) {
-    PerLane<Real> sum{};
-    bool met = false;
-    worker.search(
-        count, [&](int i) { return (scratch.patches[i].blocks >> block & 1) != 0; },
-        [&](int i) {
-          add_patch<Share>(worker, scratch.patches[i], block, sum);
-          met = true;
-        });
-    if (met) {
-      Real* sums = &scratch.sums[block * device::lanes];
-      each_lane([&](int l) { sums[worker.lane(l)] += sum[l]; });
-    }
   });
 }
 
@@ -42,20 +24,30 @@ EXABRAGG_CALLED void sum_square(const Worker& worker, const ExposedPanel& expose
                                 const Square& square) {
   auto& scratch = worker.scratch<SquareScratch<Real>>();
   worker.share(Square::pixels, [&](int i) { scratch.sums[i] = 0; });
-  for_each_patch_row<Real>(
-      worker, exposed, square,
-      [&](const Meeting& /*meeting*/, const PatchRow& row) {
-        with_share<Real>(scratch.division.sharpness, [&](auto share) {
-          add_patches<typename decltype(share)::type>(worker, scratch, row.count);
-        });
-      },
-      [](const Meeting& /*meeting*/) {});
+  const auto add_row = [&](const LandingRow& /*row*/, const PerLane<Landed>& landed) {
+    const int depths = worker.greatest([&](int l) { return landed[l].depths; });
+    for (int depth = 0; depth < depths; ++depth) {
+      for (int l = 0; l < device::lanes_per_thread; ++l) {
+        StagedPatch<Real>& staged = scratch.patches[worker.lane(l)];
+        staged.blocks = 0;
+        if (depth < landed[l].depths) {
+          staged = landed[l].template patch<Real>(exposed.scene, scratch, depth);
+        }
+      }
+      worker.barrier();
+      worker.search(
+          device::lanes, [&](int i) { return scratch.patches[i].blocks != 0; },
+          [&](int i) { add_patch(worker, scratch.patches[i], scratch.sums.data()); });
+      worker.barrier();
+    }
+  };
+  for_each_landing_row(worker, exposed, square, add_row);
   worker.barrier();
 }
 
 // NOLINTNEXTLINE(misc-definitions-in-headers): only one file includes this where it is not inline.
 EXABRAGG_CALLED bool may_have_spots(const ExposedPanel& exposed, const PixelBox& box) {
-  return any_meeting(exposed, box);
+  return is_reached(exposed, box);
 }
 
 } // namespace exabragg::render
