@@ -68,6 +68,7 @@ def test_parameters_mean_what_crystals_and_amplitudes_do(shots):
     np.testing.assert_allclose(fit.crystals(values)[0]._cell, by_hand._cell, atol=1e-11)
 
 
+@pytest.mark.filterwarnings("ignore:the crystal's cell")
 def test_dispersion_is_replaced_on_the_grid_and_amplitudes_keep_their_symmetry(shots):
     def model(f_prime, f_double_prime):
         sites = exabragg.Sites(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from exabragg._base.checks import Count, choice, integer_within, number_within
+from exabragg._base.checks import Count, Method, choice, integer_within, number_within
 from exabragg._base.symmetry import Indices
 from exabragg._base.values import Floats, instance, numbers, one_or_many, optional_number
 from exabragg._experiment.crystal import Crystal
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 
 class Fit:
-    """The shoeboxes of many stills, kept on the device, with a likelihood and its gradients.
+    """The shoeboxes of many images, kept on the device, with a likelihood and its gradients.
 
     Parameters are a dictionary of arrays like `start`; any that is left out has its starting
     value. There may also be `planes`, three numbers a box. If not, a loss solves for them.
@@ -44,7 +44,7 @@ class Fit:
         planes: Whether each box has a background plane.
         sites: The selections of the `Sites` whose f' and f" are parameters.
         energies_eV: The grid of those parameters.
-        oversample, d_min_A, exact: As for a `Simulator`.
+        method, oversample, d_min_A, exact: As for a `Simulator`.
         communicator: From mpi4py. Every rank makes the same calls, with the parameters of all.
 
     Attributes:
@@ -61,6 +61,7 @@ class Fit:
         planes: bool = True,
         sites: Sequence[str] = (),
         energies_eV: ArrayLike | None = None,
+        method: Method = "discrete",
         oversample: Count = 1,
         d_min_A: float | None = None,
         exact: bool = False,
@@ -71,7 +72,7 @@ class Fit:
             instance("amplitudes", amplitudes, StructureFactors), sites, energies_eV
         )
         noise = optional_number("read_noise_photons", read_noise_photons)
-        settings = FitSettings(noise, bool(planes), oversample, d_min_A, bool(exact))
+        settings = FitSettings(noise, bool(planes), method, oversample, d_min_A, bool(exact))
 
         def load() -> Parameters:
             self._observations = _listed(observations)

@@ -1,5 +1,6 @@
 """One rank's shots on its device, and the translation of named parameters for them."""
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from exabragg._base.checks import Count
+from exabragg._base.checks import Count, Method
 from exabragg._base.unit_cell import orientation_of
 from exabragg._base.values import Floats
 from exabragg._experiment.crystal import Crystal
@@ -32,6 +33,7 @@ _NONE = np.empty(0)
 class FitSettings:
     read_noise_photons: float | None
     planes: bool
+    method: Method
     oversample: Count
     d_min_A: float | None
     exact: bool
@@ -51,21 +53,24 @@ class RankShots:
         # A GPU build needs its driver to import this, so nothing imports it sooner.
         from exabragg._native import _render
 
-        totals = np.sum([_extent(each) for each in observations], axis=0, dtype=float).tolist()
-        _render.Fit.require_room(totals, amplitudes._native, settings.exact)
-        count, self.pixel_count, self._box_count = map(int, totals[:3])
-        sampling = Sampling(detector, amplitudes)
+        self._method = settings.method
         shots = [
-            sampling.settle(
-                Shot(
-                    each.beam,
-                    (each.crystal,),
-                    oversample=settings.oversample,
-                    d_min_A=settings.d_min_A,
-                )
+            Shot(
+                each.beam,
+                (each.crystal,),
+                scan=each.scan,
+                oversample=settings.oversample,
+                d_min_A=settings.d_min_A,
+                method=self._method,
             )
             for each in observations
         ]
+        extents = [_extent(each, self._method) for each in observations]
+        totals = np.sum(extents, axis=0, dtype=float).tolist()
+        _render.Fit.require_room(totals, amplitudes._native, settings.exact)
+        count, self.pixel_count, self._box_count = map(int, totals[:3])
+        shots = list(map(Sampling(detector, amplitudes).settle, shots))
+        detector = detector._for(self._method)
         self.native = _render.Fit(
             detector._native,
             amplitudes._native,
@@ -147,7 +152,7 @@ class RankShots:
         flat = rows.view(np.float64).reshape(len(rows), -1)
         return [
             _crystal_like(
-                start, _render.updated_lattice(start._native_for("discrete"), values), row
+                start, _render.updated_lattice(start._native_for(self._method), values), row
             )
             for start, values, row in zip(self._crystals, flat, rows, strict=True)
         ]
@@ -176,9 +181,16 @@ class RankShots:
         ]
 
 
-def _extent(observation: Observation) -> tuple[int, ...]:
-    sources, domains = observation.beam.wavelengths_A, observation.crystal.mosaic_rotations
-    return 1, len(observation.pixels), observation._box_count, len(sources), len(domains)
+def _extent(observation: Observation, method: Method) -> tuple[int, ...]:
+    """Gives the shots, pixels, boxes, sources and orientations that it adds to a fit."""
+    crystal, scan = observation.crystal, observation.scan
+    if method == "discrete":
+        orientations = len(crystal.mosaic_rotations)
+    else:
+        degrees = 0 if scan is None else math.ceil(abs(scan.width_deg))
+        orientations = len(crystal._listed_rotations) * max(degrees, 1)
+    sources = len(observation.beam.wavelengths_A)
+    return 1, len(observation.pixels), observation._box_count, sources, orientations
 
 
 def _crystal_like(start: Crystal, fitted: _model.Crystal, row: np.void) -> Crystal:

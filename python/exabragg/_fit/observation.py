@@ -1,4 +1,4 @@
-"""What one still contributes to a fit."""
+"""What one image contributes to a fit."""
 
 import reprlib
 
@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from exabragg._base.values import Value, _read_only, instance, integers, numbers
 from exabragg._experiment.beam import Beam
 from exabragg._experiment.crystal import Crystal
+from exabragg._experiment.scan import Scan
 from exabragg._native._model import InputError
 
 
@@ -20,7 +21,7 @@ def flags_of(key: str, given: ArrayLike, count: int) -> NDArray[np.bool_]:
 
 
 class Observation(Value):
-    """The observed pixels of one still, and the lattice that is to explain them.
+    """The observed pixels of one still or frame, and the lattice that is to explain them.
 
     Args:
         beam: The shot's own spectrum and fluence.
@@ -29,6 +30,7 @@ class Observation(Value):
         photons: Observed in each pixel, with gain and pedestal taken off.
         mask: True where a pixel counts; all do by default.
         boxes: Each pixel's shoebox, numbered from 0; one box by default.
+        scan: The rotation during a frame, which needs a fit by the continuous method.
     """
 
     def __init__(
@@ -40,9 +42,11 @@ class Observation(Value):
         photons: ArrayLike,
         mask: ArrayLike | None = None,
         boxes: ArrayLike | None = None,
+        scan: Scan | None = None,
     ) -> None:
         self.beam = instance("observation.beam", beam, Beam)
         self.crystal = instance("observation.crystal", crystal, Crystal)
+        self.scan = None if scan is None else instance("observation.scan", scan, Scan)
         self.pixels = integers("observation.pixels", pixels, -1)
         count = len(self.pixels)
         with np.errstate(over="ignore"):
