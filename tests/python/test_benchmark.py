@@ -39,12 +39,21 @@ def amplitudes():
     return WORKLOADS["ls49-30"].amplitudes(None)
 
 
-@pytest.mark.parametrize("name", WORKLOADS)
-def test_every_workload_is_within_the_error_bound(name, amplitudes):
+@pytest.mark.parametrize("name", [name for name, each in WORKLOADS.items() if not each.traced])
+def test_every_sampled_workload_is_within_the_error_bound(name, amplitudes):
     measured = measure(small(name), amplitudes, shots=2, budget_seconds=np.inf)
     assert len(measured.seconds) == 2
     assert 0 < measured.error.share_of_bound < 1
     assert measured.device_bytes >= measured.policy_bytes > 0
+
+
+@pytest.mark.parametrize("name", ["ls49-continuous", "sweep-spiral", "sweep-sampled"])
+def test_traced_photons_pass_the_continuous_method_and_fail_coarse_sampling(name, monkeypatch):
+    monkeypatch.setattr("exabragg._cli.benchmark.tracing._PHOTONS", 1 << 17)
+    workload = replace(WORKLOADS[name], d_min_A=4)
+    error = measure(workload, None, shots=1, budget_seconds=np.inf).error
+    assert error.relative > 0
+    assert error.share_of_bound < 1 if workload.method == "continuous" else error.relative > 0.1
 
 
 def test_the_resident_workloads_have_a_spot_in_each_box(amplitudes, capsys):

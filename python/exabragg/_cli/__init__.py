@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from exabragg._cli import check, info, simulate, view
-from exabragg._cli.benchmark import command as benchmark
+from exabragg._cli.benchmark import command as benchmark_command
 from exabragg._cli.messages import exit_status, showing_messages
 from exabragg._datasets.batch.signals import Stopped, ending_at_once, leave_if_busy
 
@@ -13,7 +13,7 @@ _COMMANDS = {
     "simulate": simulate,
     "check": check,
     "view": view,
-    "benchmark": benchmark,
+    "benchmark": benchmark_command,
     "info": info,
 }
 

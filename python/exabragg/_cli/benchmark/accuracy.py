@@ -20,7 +20,7 @@ _CANDIDATES = 1_000_000
 
 @dataclass(frozen=True)
 class Error:
-    """An error in L2. Its bound is 1e-5 of the exact image, plus 1e-7 of the image with L = N."""
+    """An error in L2, and how much it takes of what the method allows."""
 
     relative: float
     share_of_bound: float
@@ -34,7 +34,10 @@ def error_of(
     detector: Detector,
     amplitudes: StructureFactors,
 ) -> Error:
-    """Estimates the error of `values`, which were rendered for `shot` under `policy`."""
+    """Estimates the error of `values`, which were rendered for `shot` under `policy`.
+
+    The bound is 1e-5 of the exact image, plus 1e-7 of the image with L = N.
+    """
     flat = np.ravel(values)
     places, weights = _sample(flat, _TERMS // _terms_in_pixel(shot, detector))
     sample = Whitelist(places if policy is None else policy.pixels[places])

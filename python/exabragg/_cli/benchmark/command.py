@@ -1,21 +1,21 @@
-"""Time the standard workloads, and check them against the exact mode."""
+"""Time the standard workloads, and give the error of each."""
 
 import argparse
 import json
 import math
 from dataclasses import asdict
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
 from exabragg._base.checks import choice, integer_within, number_within
-from exabragg._cli.benchmark.amplitudes import D_MIN_A
 from exabragg._cli.benchmark.resident import RESIDENT, Resident
 from exabragg._cli.benchmark.timing import Measurement, measure
 from exabragg._cli.benchmark.workloads import WORKLOADS
 from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._native._model import InputError
 
-_ROW = "{:<17}{:>11}{:>8}{:>7}{:>11}{:>11}{:>10}{:>10}  {}"
+_ROW = "{:<19}{:>11}{:>8}{:>7}{:>11}{:>11}{:>10}{:>10}  {}"
 _HEADINGS = (
     "workload",
     "median ms",
@@ -28,6 +28,7 @@ _HEADINGS = (
 )
 _DEFAULT_SHOTS, _DEFAULT_SECONDS = 25, 3
 _MOST_SHOTS = 10_000
+_LS49 = WORKLOADS["ls49-30"]
 _NAMES = (*WORKLOADS, *RESIDENT)
 _GPU_LATTICES, _CPU_LATTICES, _MOST_LATTICES = 3000, 30, 100_000
 
@@ -64,7 +65,12 @@ def run(call: argparse.Namespace) -> None:
     shots, seconds = _limits(call.shots, call.seconds)
     if call.json and (call.json.is_dir() or not call.json.parent.is_dir()):
         raise InputError(f"--json {call.json}: give a file in a folder that exists")
-    model = call.model and StructureFactors.from_model(call.model, d_min_A=D_MIN_A)
+
+    @cache
+    def model_to(d_min_A: float) -> StructureFactors | None:
+        return StructureFactors.from_model(call.model, d_min_A=d_min_A) if call.model else None
+
+    models = {name: model_to(WORKLOADS.get(name, _LS49).d_min_A) for name in names}
     from exabragg._native import _render
 
     facts = {
@@ -78,12 +84,12 @@ def run(call: argparse.Namespace) -> None:
     print(_ROW.format(*_HEADINGS, "").rstrip(), flush=True)
     results = {}
     lattices = call.lattices or (_CPU_LATTICES if facts["device"] == "CPU" else _GPU_LATTICES)
-    resident = Resident(lattices, model)
+    resident = Resident(lattices, model_to(_LS49.d_min_A))
     for name in names:
         if name in RESIDENT:
             measured = resident.measure(name, repeats=shots, budget_seconds=seconds)
         else:
-            measured = measure(WORKLOADS[name], model, shots=shots, budget_seconds=seconds)
+            measured = measure(WORKLOADS[name], models[name], shots=shots, budget_seconds=seconds)
         print(_row(name, measured), flush=True)
         results[name] = asdict(measured)
         if call.json:

@@ -10,7 +10,7 @@ from exabragg._base.unit_cell import standard_vectors
 from exabragg._base.values import Floats, Integers
 from exabragg._cli.benchmark.accuracy import error_of
 from exabragg._cli.benchmark.timing import Measurement
-from exabragg._cli.benchmark.workloads import Workload
+from exabragg._cli.benchmark.workload import Workload
 from exabragg._experiment.crystal import Crystal
 from exabragg._experiment.detector import Detector
 from exabragg._experiment.structure_factors import StructureFactors

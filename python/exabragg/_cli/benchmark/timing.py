@@ -8,7 +8,8 @@ from typing import Self
 import numpy as np
 
 from exabragg._cli.benchmark.accuracy import Error, error_of
-from exabragg._cli.benchmark.workloads import Workload
+from exabragg._cli.benchmark.tracing import traced_error
+from exabragg._cli.benchmark.workload import Workload
 from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._simulation.shot import Shot
 from exabragg._simulation.simulator import Result, Simulator
@@ -61,7 +62,10 @@ def measure(
         if number == 1:
             device_bytes = allocated_bytes() - held_by_others
             start = time.perf_counter()
-            error = error_of(np.asarray(result), policy, shot, detector, amplitudes)
+            if workload.traced:
+                error = traced_error(np.asarray(result), shot, detector)
+            else:
+                error = error_of(np.asarray(result), policy, shot, detector, amplitudes)
             end += time.perf_counter() - start
         del result  # The next shot reuses its memory.
         if time.perf_counter() > end:
