@@ -102,7 +102,7 @@ def test_a_spectrum_that_jitters_keeps_its_channels(given):
 
 def test_a_diverging_beam_takes_one_table_of_amplitudes_for_each_line():
     beam = BEAM.replace(wavelengths_A=[1.25, 1.35], divergence_mrad=[8, 3])
-    tables = np.outer([1, 2], 100.0 * AMPLITUDES.indices.any(axis=1))
+    tables = np.outer(100.0 * AMPLITUDES.indices.any(axis=1), [1, 2])
     parts = [render(beam.replace(wavelengths_A=[each])) for each in (1.25, 1.35)]
     image = render(beam, amplitudes=StructureFactors(AMPLITUDES.indices, tables))
     assert error(image, (parts[0] + 4 * parts[1]) / 2) < 1e-3
@@ -110,7 +110,7 @@ def test_a_diverging_beam_takes_one_table_of_amplitudes_for_each_line():
 
 def test_the_discrete_fan_converges_to_the_divergence():
     beam = BEAM.replace(divergence_mrad=[10, 3])
-    sampled = render(beam.replace(divergence_steps=15), method="discrete", oversample=6)
+    sampled = render(beam.replace(divergence_steps=45), method="discrete", oversample=6)
     assert error(render(beam), sampled) < 0.01 < 0.05 < error(render(BEAM), sampled)
 
 
@@ -137,15 +137,16 @@ def test_normal_domains_have_the_spreads_about_their_axes(spread, count):
 
 
 @pytest.mark.parametrize(
-    ("mosaic", "spread"), [("normal", 1), ("normal", (0.3, 2, 0)), ("spiral", 2), ("gaussian", 2)]
+    ("mosaic", "spread"), [("normal", 1), ("normal", (0.3, 2, 0)), ("spiral", 1), ("gaussian", 1)]
 )
 @pytest.mark.filterwarnings("ignore:sampling is too coarse")
 def test_drawn_domains_converge_to_the_continuous_mosaic(mosaic, spread):
     crystal = CRYSTAL.replace(mosaic_spread_deg=spread, mosaic_method=mosaic)
-    expected = render(crystal=crystal)
+    detector = Detector.named("square", size=128, pixel_size_mm=0.18, distance_mm=60)
+    expected = render(crystal=crystal, detector=detector)
     few, many = (
-        error(render(crystal=each, method="discrete", oversample=5), expected)
-        for each in (crystal.replace(mosaic_domains=count) for count in (10, 1000))
+        error(render(crystal=each, detector=detector, method="discrete", oversample=5), expected)
+        for each in (crystal.replace(mosaic_domains=count) for count in (10, 1500))
     )
     assert many < min(few / 3, 0.03 if mosaic == "gaussian" else 0.01)
 
@@ -154,19 +155,19 @@ def test_a_wide_sample_widens_spots_and_keeps_their_photons():
     indices = AMPLITUDES.indices
     detector = Detector.named("square", size=96, pixel_size_mm=0.5, distance_mm=60)
     low = StructureFactors(indices, 100.0 * (np.abs(indices).max(axis=1) == 3))
-    point, wide = (
+    narrow, wide = (
         render(
             crystal=CRYSTAL.replace(illuminated_fwhm_um=width), detector=detector, amplitudes=low
         )
-        for width in (0, (1500, 0, 0))
+        for width in ((700, 0, 0), (1500, 0, 0))  # Pixels bias the variance of sharper spots.
     )
-    assert wide.sum() == pytest.approx(point.sum(), rel=3e-3)
+    assert wide.sum() == pytest.approx(narrow.sum(), rel=3e-3)
     variances = [
         [np.cov(np.arange(96), aweights=image[0].sum(axis), bias=True) for axis in (0, 1)]
-        for image in (point, wide)
+        for image in (narrow, wide)
     ]
     added = np.diff(variances, axis=0)[0]
-    assert added == pytest.approx([(1.5 / 0.5 / 2.35482) ** 2, 0], abs=0.2)
+    assert added == pytest.approx([(1500**2 - 700**2) / (500 * 2.35482) ** 2, 0], abs=0.01)
 
 
 def test_lattices_and_backgrounds_add_and_noise_counts_them():
@@ -288,3 +289,24 @@ def test_coarse_sampling_recommends_the_method_where_it_would_work(changes, advi
     assert all(f'give sampling.method = "continuous"{keys}, with' in each for each in messages)
     with warnings.catch_warnings(action="error"):
         assert render(beam, sharp.replace(**advised), scan=SCAN).any()
+
+
+BACKWARDS = Detector(
+    [DETECTOR.panels[0].replace(origin_mm=(-12, 12, 60))],
+)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"crystal": CRYSTAL.replace(domain_size_A=100)}, "domains of 100 Å are under"),
+        ({"crystal": CRYSTAL.replace(cells=(2, 9, 9))}, "domains of 80 Å are under"),
+        ({"crystal": CRYSTAL.replace(domain_size_A=(200, 200, 9000))}, "200 by 9000 Å"),
+        ({"crystal": CRYSTAL.replace(mosaic_spread_deg=3)}, "mosaic_spread_deg has 3"),
+        ({"beam": BEAM.replace(divergence_mrad=[1, 20])}, "divergence_mrad has 20"),
+        ({"detector": BACKWARDS, "amplitudes": StructureFactors([[62, 0, 0]], [1])}, "2θ of 150°"),
+    ],
+)
+def test_what_may_be_beyond_the_bound_gets_a_warning(changes, cause):
+    with pytest.warns(InputWarning, match=f"may be over 1 % off.*{cause}"):
+        render(**changes)

@@ -8,7 +8,7 @@ from exabragg._datasets.truth.reflections import reflections_of
 from exabragg._simulation.shot import Shot
 from small_jobs import equal_amplitudes
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*too coarse")
+pytestmark = pytest.mark.filterwarnings("ignore:.*too coarse", "ignore:.*divergence_mrad has 12")
 
 AMPLITUDES = equal_amplitudes(12)
 PIXEL_MM, DISTANCE_MM, SIZE = 0.25, 40, 200

@@ -221,11 +221,12 @@ class Crystal(ExperimentModel):
         )
 
     @cached_property
-    def _longest_domain_A(self) -> float:
-        """The length that sets the narrowest width of a spot."""
-        if self.domain_size_A is not None:
-            return float(self.domain_size_A.max())
-        return float(np.linalg.norm(np.array(self._native.spot_metric()) @ self._cell, 2))
+    def _domain_extremes_A(self) -> tuple[float, float]:
+        """A domain's shortest and longest sizes, which set a spot's greatest and least widths."""
+        sizes = self.domain_size_A
+        if sizes is None:
+            sizes = np.linalg.svdvals(np.array(self._native.spot_metric()) @ self._cell)
+        return float(sizes.min()), float(sizes.max())
 
     @cached_property
     def _mosaic_rms(self) -> float:

@@ -22,6 +22,7 @@ from exabragg._experiment.scan import Scan
 from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._native._model import D_MIN_RANGE_A, GAUSS_WIDTH2, MOST_ORIENTATIONS, MOST_OVERSAMPLE
 from exabragg._simulation.advice import continuous_keys
+from exabragg._simulation.linearity import beyond_the_bound
 from exabragg._simulation.shot import Shot
 from exabragg._simulation.source_sampling import coarse_sources
 
@@ -51,7 +52,7 @@ class _Blur:
 
 
 class Sampling:
-    """Settles "auto", and warns once of each kind of sampling that is too coarse."""
+    """Settles "auto", and warns once of each way in which a method is too coarse for a shot."""
 
     def __init__(self, detector: Detector, amplitudes: StructureFactors | None) -> None:
         self._detector = detector
@@ -61,11 +62,14 @@ class Sampling:
 
     def settle(self, shot: Shot) -> Shot:
         """`shot`, with a number for each "auto" that its method needs one for."""
-        if shot.sampling_settled or shot.method == "continuous":
+        if shot.sampling_settled:
             return shot
         instance("beam", shot.beam, Beam)
         if shot.scan is not None:
             instance("scan", shot.scan, Scan)
+        if shot.method == "continuous":
+            self._warn_if_beyond_the_bound(shot)
+            return shot
         counts = [shot.oversample, 1 if shot.scan is None else shot.scan.steps]
         counts += [crystal.mosaic_domains or 1 for crystal in shot.lattices]
         given = shot
@@ -77,6 +81,26 @@ class Sampling:
             self._warn_if_coarse(shot, given)
             self._last_checked = settings
         return shot
+
+    def _warn_if_beyond_the_bound(self, shot: Shot) -> None:
+        settings = _settings(shot)
+        if settings == self._last_checked:
+            return
+        self._last_checked = settings
+        lit = [blur for blur in self._blurs(shot) if blur.reach]
+        if not lit or self._amplitudes is None:
+            return
+        sin_theta = max(blur.reach / (2 * blur.wavenumber) for blur in lit)
+        for kind, cause in beyond_the_bound(shot, sin_theta):
+            if kind not in self._warned:
+                # What is refused needs no warning.
+                detector = self._detector._for(shot.method)
+                shot.native(detector).validate(detector._native, self._amplitudes._native)
+                self._warned.add(kind)
+                warn(
+                    f"the continuous method may be over 1 % off, because {cause}; compare a few "
+                    'spots with sampling.method = "discrete", finely sampled'
+                )
 
     def _with_enough(self, shot: Shot) -> Shot:
         blurs, scan = self._blurs(shot), shot.scan
@@ -159,7 +183,7 @@ class Sampling:
         turn = 0 if shot.scan is None else math.radians(abs(shot.scan.width_deg))
         blurs = []
         for crystal in shot.lattices:
-            sigma = _SIGMA_RHO / crystal._longest_domain_A
+            sigma = _SIGMA_RHO / crystal._domain_extremes_A[1]
             if crystal.shape == "tophat":  # Its hard edge converges more slowly.
                 sigma /= 3
             outermost = min(reach, self._listed_reach(crystal)) / sigma
@@ -224,7 +248,8 @@ def _steps(shot: Shot) -> int:
 def _settings(shot: Shot) -> list[object]:
     """What the check depends on, apart from the cell and the spectrum's detail."""
     scan = shot.scan
-    settings: list[object] = [shot.oversample, shot.d_min_A, scan and (scan.steps, scan.width_deg)]
+    settings: list[object] = [shot.method, shot.oversample, shot.d_min_A]
+    settings.append(scan and (scan.steps, scan.width_deg))
     beam, wavelengths_A = shot.beam, shot.beam.wavelengths_A
     band = abs(wavelengths_A.item(-1) / wavelengths_A.item(0) - 1)
     settings += [
@@ -237,5 +262,6 @@ def _settings(shot: Shot) -> list[object]:
     for crystal in shot.lattices:
         for triple in (crystal.cells, crystal.domain_size_A, crystal.mosaic_spread_deg):
             settings.append(None if triple is None else triple.tolist())
-        settings.append(len(crystal.mosaic_rotations))
+        if shot.method == "discrete":
+            settings.append(len(crystal.mosaic_rotations))
     return settings

@@ -26,6 +26,7 @@ from exabragg._simulation.whitelist import Whitelist
 
 if TYPE_CHECKING:
     from exabragg._native import _render
+    from exabragg._native._render import Simulator as NativeSimulator
 
 _DLPACK_HOST = (1, 0)
 
@@ -108,7 +109,7 @@ class Simulator:
 
     @property
     def backend(self) -> str:
-        """The Kokkos backend: "OpenMP", "Cuda" or "Serial"."""
+        """The Kokkos backend: "OpenMP", "Serial", "Cuda", "HIP" or "SYCL"."""
         from exabragg._native import _render
 
         return _render.backend()
@@ -187,10 +188,10 @@ class Simulator:
         return Result(values, self._shape, seconds)
 
     @cached_property
-    def _unlayered(self) -> "_render.Simulator":
+    def _unlayered(self) -> "NativeSimulator":
         return self._native_on(self._detector._for("continuous"))
 
-    def _native_on(self, detector: Detector) -> "_render.Simulator":
+    def _native_on(self, detector: Detector) -> "NativeSimulator":
         # A GPU build needs its driver to import this, so nothing imports it sooner.
         from exabragg._native import _render
 
