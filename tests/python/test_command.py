@@ -25,6 +25,7 @@ CASES = """
     oversampled_thick polychromatic round_triclinic scan scan_mosaic square thick_sensor
     tilted_polarized tophat_dmin
 """.split()  # noqa: SIM905
+BACKENDS = ("OpenMP", "Serial", "Cuda", "HIP", "SYCL")
 
 
 @pytest.fixture
@@ -70,7 +71,7 @@ def test_every_output_holds_the_same_image(folder):
     with Image.open("a.png") as picture:
         assert np.ptp(picture.convert("L")) > 200
     report = json.loads((folder / "r.json").read_text())
-    assert report["backend"] in ("OpenMP", "Cuda", "Serial")
+    assert report["backend"] in BACKENDS
     assert report["policy_bytes"] == image.nbytes
     assert report["render_seconds"] > 0
     assert not list(folder.glob(".*"))
@@ -233,7 +234,7 @@ def test_info_and_version(capsys):
     assert run("info") == 0
     facts = dict(line.split(maxsplit=1) for line in capsys.readouterr().out.splitlines())
     assert facts["version"] == version("exabragg")
-    assert facts["backend"] in ("OpenMP", "Cuda", "Serial")
+    assert facts["backend"] in BACKENDS
     assert facts["device"]
     assert int(facts["threads"]) >= 1
     assert run("--version") == 0

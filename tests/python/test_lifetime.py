@@ -145,7 +145,7 @@ def test_rendering_releases_the_gil(scene):
         go.set()
         for _ in range(100):
             if not seen:
-                native.render(shot)
+                native.render(shot, None)
         rendering = False
     finally:
         sys.setswitchinterval(interval)
@@ -186,7 +186,7 @@ def test_torch_takes_a_result_where_it_lies(scene, exact):
     result = simulator.render(beam, crystal)
     expected = np.array(result)
     tensor = torch.from_dlpack(result)
-    assert tensor.is_cuda == (simulator.backend == "Cuda")
+    assert tensor.is_cuda == (simulator.backend in ("Cuda", "HIP"))
     assert tensor.data_ptr() == torch.from_dlpack(result).data_ptr()
     tensor *= 2
     np.testing.assert_array_equal(np.asarray(result), 2 * expected)
