@@ -23,10 +23,10 @@ def make_series() -> exabragg.Series:
         exabragg.StructureFactors(indices, amplitudes),
         beam=beam,
         crystal=exabragg.Crystal(
-            unit_cell=(40, 45, 50, 90, 90, 90), domain_size_A=150, illuminated_volume_um3=2
+            unit_cell=(40, 45, 50, 90, 90, 90), domain_size_A=200, illuminated_volume_um3=2
         ),
         background=exabragg.Background.from_material("water", thickness_mm=0.0005, beam=beam),
-        oversample="auto",
+        method="continuous",
         count=BATCH * STEPS + HELD_OUT,
         orientation="random",
         lattices={"choice": [0, 1, 2], "weights": [1, 6, 3]},

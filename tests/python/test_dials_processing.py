@@ -18,7 +18,7 @@ from lattices import cell_of, misfit
 DATA = Path(__file__).parents[2] / "data"
 SMALLER_SWEEP = {
     "count = 180": "count = 60",
-    "width_deg = 0.5\nsteps = 6": "width_deg = 1\nsteps = 8",
+    "width_deg = 0.5": "width_deg = 1",
     "d_min_A = 1.1": "d_min_A = 1.7",
     "size = 640": "size = 320",
 }
