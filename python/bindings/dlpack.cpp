@@ -11,7 +11,8 @@ namespace {
 struct Loan {
   Result result;
   std::vector<std::int64_t> shape;
-  DLManagedTensor tensor{};
+  DLManagedTensor
+      tensor{}; // NOLINT(bugprone-invalid-enum-default-initialization): it is set later.
 };
 
 /// A consumer renames the capsule, and calls the deleter itself.

@@ -65,7 +65,7 @@ template <class Wait> void see_through(Watch& watch, const Wait& ends_within) {
 /// Copies a rank from one environment variable to another that is not set, and says whether it did.
 bool pass_on(const char* from, const char* to) {
   const char* rank = std::getenv(from);
-  return rank != nullptr && *rank != '\0' && rank[std::strspn(rank, "0123456789")] == '\0' &&
+  return rank != nullptr && *rank != '\0' && std::strspn(rank, "0123456789") == std::strlen(rank) &&
          std::getenv(to) == nullptr && setenv(to, rank, 0) == 0;
 }
 

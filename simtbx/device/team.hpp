@@ -56,9 +56,9 @@ public:
   /// Has one thread call use(i, sum of values[i]) for each i, and then waits as barrier() does.
   template <std::size_t count, class Use>
   EXABRAGG_INLINE void sum_each(std::array<float, count> values, Use use) const {
-    for (int i = 0; i < static_cast<int>(count); ++i) {
+    for (std::size_t i = 0; i < count; ++i) {
       if (const float total = sum(values[i]); rank() == 0) {
-        use(i, total);
+        use(static_cast<int>(i), total);
       }
     }
     barrier();
@@ -131,8 +131,8 @@ struct SingleThread {
 
   template <std::size_t count, class Use>
   static void sum_each(std::array<float, count> values, Use use) {
-    for (int i = 0; i < static_cast<int>(count); ++i) {
-      use(i, values[i]);
+    for (std::size_t i = 0; i < count; ++i) {
+      use(static_cast<int>(i), values[i]);
     }
   }
 

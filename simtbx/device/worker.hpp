@@ -24,6 +24,7 @@ struct Scratch {
 
 template <class T> class Uniform;
 
+// NOLINTBEGIN(readability-static-accessed-through-instance): only some teams have no state.
 class Worker {
 public:
   EXABRAGG_INLINE Worker(Team team, Scratch& scratch) : team_(team), scratch_(scratch) {}
@@ -212,6 +213,7 @@ private:
   std::size_t offset_;
   Held held_;
 };
+// NOLINTEND(readability-static-accessed-through-instance)
 
 /// Calls body(i, true) for i from `first` to `end`. To hide their latency, a GPU overlaps `batch`
 /// calls at a time, and fills the last batch with calls of body(end - 1, false).

@@ -15,9 +15,9 @@ enum Variable : std::uint8_t {
   by_g = 0,      ///< It has three lanes.
   by_domain = 3, ///< It has nine lanes, row by row.
   by_spreading = 12,
-  by_k_mean,
-  by_k_variance,
-  variables
+  by_k_mean = 13,
+  by_k_variance = 14,
+  variables = 15
 };
 static_assert(variables <= device::lanes);
 

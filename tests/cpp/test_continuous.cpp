@@ -83,7 +83,7 @@ TEST_CASE("each rule has the mass, the variance and the blurred profile of its l
 }
 
 TEST_CASE("a pixel's share of a Gaussian is its integral") {
-  std::mt19937 engine(1);
+  std::mt19937 engine(GENERATE(1, 2));
   const auto between = [&](double low, double high) {
     return std::uniform_real_distribution(low, high)(engine);
   };
@@ -196,6 +196,7 @@ TEST_CASE("the continuous method has the same bits under every policy, and two m
     std::ranges::shuffle(pixels, std::mt19937(seed));
     pixels.resize(pixels.size() / 3);
     std::vector<double> expected;
+    expected.reserve(pixels.size());
     for (const std::int64_t pixel : pixels) {
       expected.push_back(full[static_cast<std::size_t>(pixel)]);
     }

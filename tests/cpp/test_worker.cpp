@@ -8,9 +8,9 @@ using namespace exabragg::test;
 
 TEST_CASE("a worker's reductions and searches take in every lane") {
   const Findings found = probe_worker();
-  std::vector<int> values;
+  std::vector<int> values(found.lanes);
   for (int lane = 0; lane < found.lanes; ++lane) {
-    values.push_back((37 * lane + 11) % 101);
+    values[lane] = (37 * lane + 11) % 101;
   }
   const auto sum = static_cast<float>(std::reduce(values.begin(), values.end()));
   CHECK(found.least == std::ranges::min(values));

@@ -100,14 +100,15 @@ void merge(std::vector<PredictedSpot>& spots) {
   };
   std::ranges::sort(spots, {}, key);
   // A reflection that turns round has one passage, wherever else it was seen.
-  for (auto last = spots.rbegin(); last != spots.rend();) {
-    const auto first = std::find_if(
-        last, spots.rend(), [&](const PredictedSpot& spot) { return spot.index != last->index; });
-    if (last->passage == Passage::either) {
-      std::for_each(last, first, [](PredictedSpot& spot) { spot.passage = Passage::either; });
-      std::ranges::sort(first.base(), last.base(), {}, key);
+  for (auto latest = spots.rbegin(); latest != spots.rend();) {
+    const auto beyond = std::find_if(latest, spots.rend(), [&](const PredictedSpot& spot) {
+      return spot.index != latest->index;
+    });
+    if (latest->passage == Passage::either) {
+      std::for_each(latest, beyond, [](PredictedSpot& spot) { spot.passage = Passage::either; });
+      std::ranges::sort(beyond.base(), latest.base(), {}, key);
     }
-    last = first;
+    latest = beyond;
   }
   std::size_t kept = 0;
   for (const PredictedSpot& spot : spots) {
