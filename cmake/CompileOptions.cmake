@@ -9,10 +9,9 @@ endif()
 add_library(exabragg_options INTERFACE)
 target_compile_features(exabragg_options INTERFACE cxx_std_20)
 target_include_directories(exabragg_options INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
-# Without contraction, two instantiations of the kernel round alike. The other three let loops
+# Without contraction, two instantiations of the kernel round alike. The other two let loops
 # over lanes vectorise, and change no value.
-target_compile_options(
-  exabragg_options INTERFACE -ffp-contract=off -fno-math-errno -fno-trapping-math -fopenmp-simd)
+target_compile_options(exabragg_options INTERFACE -ffp-contract=off -fno-math-errno -fno-trapping-math)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   if(EXABRAGG_NATIVE)
     target_compile_options(exabragg_options INTERFACE -march=native -mprefer-vector-width=512)
@@ -24,8 +23,9 @@ endif()
 # What a file needs that compiles the kernel, as one with a policy of its own does.
 add_library(exabragg_kernel_options INTERFACE)
 target_link_libraries(exabragg_kernel_options INTERFACE exabragg_options Kokkos::kokkos)
+# These are a CPU's options, and a vendor's file replaces them: -fopenmp-simd breaks clang's HIP.
 # Tuning for some CPUs, g++ would run half of a loop's 16 lanes one by one, to align the rest.
-set(kernel_options $<$<CXX_COMPILER_ID:GNU>:--param=vect-max-peeling-for-alignment=0>)
+set(kernel_options -fopenmp-simd $<$<CXX_COMPILER_ID:GNU>:--param=vect-max-peeling-for-alignment=0>)
 set(dlpack_device kDLCPU)
 foreach(backend IN LISTS Kokkos_DEVICES)
   include(${CMAKE_CURRENT_LIST_DIR}/vendors/${backend}.cmake OPTIONAL RESULT_VARIABLE vendor_file)
