@@ -341,7 +341,8 @@ def test_memory_is_flat_from_1000_to_10000_frames():
     peaks_kB = []
     for count in (1000, 10_000):
         write_series(count, size="[24, 20]")
-        peaks_kB.append(int(launch(sys.executable, "-c", script, *SIMULATE, "--overwrite").stdout))
+        call = "simulate", "job.toml", "-o", f"{count}.h5"  # Replacing a series takes 7 MB more.
+        peaks_kB.append(int(launch(sys.executable, "-c", script, *call).stdout))
     # Keeping the further frames' pixels alone would take 17,000 kB.
     assert peaks_kB[1] - peaks_kB[0] < 5000
 
