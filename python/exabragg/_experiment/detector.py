@@ -234,7 +234,10 @@ class Detector(Value):
             return detector
         layers = detector._enough_layers(plain.energy_eV or LOW_ENERGY_eV)
         if layers > 1:
-            note(f"detector: {layers} sensor layers; fewer, or thickness_mm = 0, render faster")
+            note(
+                f"detector: {layers} sensor layers; the discrete method is faster with fewer, "
+                "or with thickness_mm = 0"
+            )
         detector = detector.replace(layers=layers)
         vars(detector)["_picked_layers"] = True
         return detector
