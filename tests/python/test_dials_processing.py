@@ -66,7 +66,7 @@ seed = 1
 [shots]
 count = {count}
 """
-FULL_LYSOZYME = {"size": 720, "d_min_A": 1.6, "count": 360, "width_deg": 0.25, "photons": 5e10}
+FULL_LYSOZYME = {"size": 720, "d_min_A": 1.6, "count": 360, "width_deg": 0.25, "photons": 2e11}
 SMALLER_LYSOZYME = {"size": 300, "d_min_A": 3.3, "count": 90, "width_deg": 1, "photons": 2e11}
 
 
