@@ -36,7 +36,10 @@ def call_off(terms, share):
         raise CalledOffError(terms, share)
 
 
-def test_ctrl_c_raises_in_python_and_leaves_the_simulator_as_it_was():
+def test_ctrl_c_raises_in_python_and_leaves_the_simulator_as_it_was(request):
+    # A shell's background job starts with this signal ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     simulator = Simulator(SMALL, AMPLITUDES)
     before = np.array(simulator.render(BEAM, CRYSTAL))
     assert before.any()
