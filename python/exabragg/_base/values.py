@@ -72,6 +72,8 @@ def integers(key: str, value: ArrayLike, *shape: int, bits: int = 64) -> Integer
     if array.dtype.kind == "f":
         wrong = (np.abs(array) >= np.float64(limit)) | (array != np.floor(array))
     else:
+        # NumPy 2.1 crashes if it compares a strided array with a number beyond its type.
+        array = array.astype(array.dtype, order="C", copy=False)
         wrong = (array >= limit) | (array < -limit)
     if wrong.any():
         raise InputError(f"{key} = {array[wrong].flat[0]}: give a whole number below {limit}")
