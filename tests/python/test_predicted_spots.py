@@ -99,6 +99,7 @@ def random_distributions(random):
 
 
 @pytest.mark.parametrize("seed", range(24))
+@pytest.mark.filterwarnings("ignore:.*may be over 1 % off")
 def test_boxes_hold_the_photons_of_the_continuous_method(seed):
     random = np.random.default_rng(seed)
     detector = random_detector(random).replace(layers=1)
