@@ -51,7 +51,7 @@ template <class Body> EXABRAGG_INLINE void each_lane(Body body) {
   }
 }
 #else
-template <class Body> __attribute__((flatten)) void each_lane(Body body) {
+template <class Body> EXABRAGG_FLAT void each_lane(Body body) {
 #pragma omp simd
   for (int l = 0; l < lanes_per_thread; ++l) {
     body(l);

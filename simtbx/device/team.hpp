@@ -83,7 +83,7 @@ public:
   template <class Scratch, class Body> struct Start {
     Body body;
 
-    __attribute__((flatten)) KOKKOS_FUNCTION void operator()(const TeamMember& member) const {
+    EXABRAGG_FLAT KOKKOS_FUNCTION void operator()(const TeamMember& member) const {
       auto* shared = static_cast<Shared<Scratch>*>(member.team_scratch(0).get_shmem_aligned(
           sizeof(Shared<Scratch>), alignof(Shared<Scratch>)));
       member.team_barrier(); // The team may just have served another rank of its league.
@@ -144,7 +144,7 @@ struct SingleThread {
 
 private:
   template <class Scratch, class Body>
-  __attribute__((flatten, noinline)) static void start(const Body& body) {
+  EXABRAGG_FLAT __attribute__((noinline)) static void start(const Body& body) {
     Scratch scratch;
     body(SingleThread{}, scratch);
   }

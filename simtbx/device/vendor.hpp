@@ -14,8 +14,18 @@
 #include "simtbx/device/vendors/nvidia.hpp"
 #include "simtbx/model/limits.hpp"
 
+// EXABRAGG_FLAT inlines all that a function calls. Nothing is forced inline under the sanitizers,
+// whose checks would make a kernel take minutes to compile.
+#ifdef __SANITIZE_ADDRESS__
+#define EXABRAGG_FLAT
+#define EXABRAGG_FORCED
+#else
+#define EXABRAGG_FLAT __attribute__((flatten))
+#define EXABRAGG_FORCED __attribute__((always_inline))
+#endif
+
 #ifndef EXABRAGG_INLINE
-#define EXABRAGG_INLINE inline __attribute__((always_inline))
+#define EXABRAGG_INLINE inline EXABRAGG_FORCED
 #endif
 
 // This marks a long function that a CPU's kernels call, so that it is compiled once. A GPU's
@@ -23,7 +33,7 @@
 #ifdef EXABRAGG_HAS_VENDOR
 #define EXABRAGG_CALLED EXABRAGG_INLINE
 #else
-#define EXABRAGG_CALLED __attribute__((flatten, noinline))
+#define EXABRAGG_CALLED EXABRAGG_FLAT __attribute__((noinline))
 #endif
 
 #ifndef EXABRAGG_HAS_VENDOR

@@ -30,7 +30,7 @@ template <PixelIndexing Indexing, class Body> struct OverPixels {
   Launches<Indexing> over;
   Body body;
 
-  __attribute__((flatten)) KOKKOS_FUNCTION void operator()(std::int64_t thread) const {
+  EXABRAGG_FLAT KOKKOS_FUNCTION void operator()(std::int64_t thread) const {
     const Tile tile = over.indexing.tile(thread / threads_per_row);
     const PanelPixels panel = over.panels[tile.box.panel];
     for (int first = first_lane(thread); first < tile.items; first += device::lanes) {

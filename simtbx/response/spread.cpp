@@ -15,7 +15,7 @@ template <class Real> struct SpreadPatches {
 
   using Sums = std::array<PerLane<Real>, patch_height>;
 
-  __attribute__((flatten)) KOKKOS_FUNCTION void operator()(std::int64_t thread) const {
+  EXABRAGG_FLAT KOKKOS_FUNCTION void operator()(std::int64_t thread) const {
     const PixelBox patch = plan.patches[thread / threads_per_row];
     const auto column = first_lane(thread);
     const PanelPixels panel = plan.panels[patch.panel];
