@@ -30,6 +30,7 @@ add_library(
   fit/boxes.cpp
   fit/dispersion.cpp
   mask.cpp
+  refine/kernels.cpp
   render/instances/full_detector_culled.cpp
   render/instances/full_detector_exact.cpp
   render/instances/pixel_list_culled.cpp
@@ -50,6 +51,7 @@ add_library(
   fit/observed.cpp
   physics/amorphous.cpp
   physics/line_rule.cpp
+  refine/spot_set.cpp
   render/monitor.cpp
   render/plan.cpp
   render/plan_background.cpp

@@ -3,6 +3,7 @@
 
 #include "python/bindings/casters.hpp"
 #include "python/bindings/gil.hpp"
+#include "python/bindings/record_types.hpp"
 #include "python/bindings/rendering.hpp"
 #include "simtbx/fit/fit.hpp"
 
@@ -48,25 +49,6 @@ make_fit(const Detector& detector, const std::shared_ptr<StructureFactors>& ampl
       detector, amplitudes, observations,
       fit::Settings{
           read_noise_photons, planes, {std::move(groups), std::move(energies_eV)}, mode_of(exact)});
-}
-
-struct Field {
-  const char* name;
-  const char* format;
-  std::size_t offset;
-};
-
-/// Describes a struct to NumPy, so that Python reaches its members by name.
-template <class Struct> py::dtype dtype_of(std::initializer_list<Field> fields) {
-  py::list names;
-  py::list formats;
-  py::list offsets;
-  for (const Field& field : fields) {
-    names.append(field.name);
-    formats.append(field.format);
-    offsets.append(field.offset);
-  }
-  return {names, formats, offsets, sizeof(Struct)};
 }
 
 py::dtype shot_parameters_dtype() {

@@ -24,6 +24,7 @@ template <class Value> Value validated(Value value) {
 
 void bind_constants(py::module_& module) {
   module.attr("EV_TIMES_A") = eV_times_A;
+  module.attr("ELECTRON_RADIUS_SQUARED_M2") = electron_radius_squared_m2;
   module.attr("FWHM_PER_SIGMA") = fwhm_per_sigma;
   module.attr("GAUSS_WIDTH2") = gauss_width2;
   module.attr("TOPHAT_RIM") = tophat_rim;

@@ -3,6 +3,7 @@
 #include "python/bindings/dlpack.hpp"
 #include "python/bindings/fit.hpp"
 #include "python/bindings/gil.hpp"
+#include "python/bindings/refine.hpp"
 #include "python/bindings/rendering.hpp"
 #include "simtbx/mask.hpp"
 #include "simtbx/simulator.hpp"
@@ -96,9 +97,11 @@ PYBIND11_MODULE(_render, module) {
   module.doc() = "The simulators of exabragg.";
   py::module_::import("exabragg._native._model");
   module.def("backend", device::backend, "The Kokkos backend's name.");
+  module.def("is_gpu", device::is_gpu, "Whether kernels run on a GPU.");
   module.def("device_name", device::name, python::WithoutGil(), "The GPU's name, or CPU.");
   module.def("concurrency", device::concurrency, python::WithoutGil(), "Threads that run at once.");
   module.def("allocated_bytes", device::allocated_bytes, "The memory held on the device.");
   python::bind_rendering(module);
   python::bind_fitting(module);
+  python::bind_refinement(module);
 }

@@ -110,6 +110,12 @@ Memory Memory::after(std::size_t bytes) const {
   return rest;
 }
 
+Memory Memory::first(std::size_t bytes) const {
+  Memory part = *this;
+  part.bytes_ = bytes_.first(bytes);
+  return part;
+}
+
 void Memory::copy_from(const Memory& staged, std::size_t bytes) const {
   run([&] {
     Kokkos::deep_copy(Space(), unowned<DeviceSpace>(bytes_, bytes),

@@ -39,6 +39,8 @@ public:
   }
   /// The same memory, less its first `bytes`.
   [[nodiscard]] Memory after(std::size_t bytes) const;
+  /// The same memory, as far as its first `bytes`.
+  [[nodiscard]] Memory first(std::size_t bytes) const;
 
   /// Queues a copy of the first `bytes` of `staged`, which must not change before the next fence.
   void copy_from(const Memory& staged, std::size_t bytes) const;

@@ -3,6 +3,7 @@
 // again in dual numbers, whose lanes stand for what a fit may vary.
 #include "simtbx/fit/adjoint_kernel.hpp"
 #include "simtbx/fit/dual.hpp"
+#include "simtbx/fit/patch_slopes.hpp"
 #include "simtbx/render/continuous/landings.hpp"
 
 namespace exabragg::fit {
@@ -129,7 +130,7 @@ private:
   [[nodiscard]] EXABRAGG_INLINE physics::ShareSlopes slopes_of(const StagedPatch<float> patch,
                                                                std::uint32_t sloping) const {
     const Share share(patch.shape);
-    physics::Patch<PerLane<float>> sums{};
+    LaneSlopes sums{};
     const float* by_pixel = scratch().slopes.data();
     const auto each_pixel = [&](const auto& visit) {
       for_each_pixel(worker_, patch.blocks & sloping, [&](int place, int l, float x, float y) {
@@ -143,16 +144,9 @@ private:
       });
     });
     each_pixel([&](int l, float weight, float dx, float dy) {
-      const physics::ShareSlopes slopes = share.slopes(dx, dy);
-      sums.x[l] += weight * slopes.x;
-      sums.y[l] += weight * slopes.y;
-      sums.xx[l] += weight * slopes.xx;
-      sums.xy[l] += weight * slopes.xy;
-      sums.yy[l] += weight * slopes.yy;
+      add_slopes(sums, l, weight, share.slopes(dx, dy));
     });
-    return {worker_.sum_over_lanes(sums.mass), worker_.sum_over_lanes(sums.x),
-            worker_.sum_over_lanes(sums.y),    worker_.sum_over_lanes(sums.xx),
-            worker_.sum_over_lanes(sums.xy),   worker_.sum_over_lanes(sums.yy)};
+    return sum_over_lanes(worker_, sums);
   }
 
   EXABRAGG_INLINE void add_row(const ExposedPanel& exposed, const LandingRow& row,
@@ -202,10 +196,7 @@ private:
     const bool landed = landing.miss2 < reach_in_deviations * reach_in_deviations;
     for (int depth = 0; landed && depth < division.depth_rule.count(); ++depth) {
       const physics::Patch<Dual> patch = patch_of(scene, pairing, division, landing, depth);
-      const physics::Patch<double> value{
-          static_cast<double>(patch.mass), static_cast<double>(patch.x),
-          static_cast<double>(patch.y),    static_cast<double>(patch.xx),
-          static_cast<double>(patch.xy),   static_cast<double>(patch.yy)};
+      const physics::Patch<double> value = value_of(patch);
       const auto staged = stage_patch<float>(value, landing.miss2, division.sharpness);
       if ((staged.blocks & sloping) == 0) {
         continue;
@@ -215,12 +206,7 @@ private:
         by = slopes_of<typename decltype(share)::type>(staged, sloping);
       });
       added.total += value.mass * by.mass;
-      each_lane([&](int l) {
-        added.slopes[l] += by.mass * patch.mass.slope(l) +
-                           value.mass * (by.x * patch.x.slope(l) + by.y * patch.y.slope(l) +
-                                         by.xx * patch.xx.slope(l) + by.xy * patch.xy.slope(l) +
-                                         by.yy * patch.yy.slope(l));
-      });
+      each_lane([&](int l) { added.slopes[l] += chained(by, patch, value.mass, l); });
     }
     if (!sums.by_channel.empty()) {
       hand_in_channels(scene, division.row, spectrum, added, sums);

@@ -84,11 +84,7 @@ private:
     Mat3 curvature;
 
     [[nodiscard]] EXABRAGG_INLINE Vec3 step() const {
-      // The ridge serves boxes of one row, one column or one pixel.
-      const double ridge = 1e-9 * (curvature.x.x + curvature.y.y + curvature.z.z);
-      const Mat3 firm{curvature.x + Vec3{ridge, 0, 0}, curvature.y + Vec3{0, ridge, 0},
-                      curvature.z + Vec3{0, 0, ridge}};
-      return -1.0 * (inverse(firm) * slope);
+      return -1.0 * (firm_inverse(curvature) * slope);
     }
   };
 

@@ -46,4 +46,11 @@ EXABRAGG_INLINE Misfit gaussian_misfit(double model, double observed, double rea
   return misfit;
 }
 
+/// The inverse of a loss's curvature by a plane. A ridge serves boxes of one row, column or pixel.
+EXABRAGG_INLINE Mat3 firm_inverse(const Mat3& curvature) {
+  const double ridge = 1e-9 * (curvature.x.x + curvature.y.y + curvature.z.z) + 1e-60;
+  return inverse(Mat3{curvature.x + Vec3{ridge, 0, 0}, curvature.y + Vec3{0, ridge, 0},
+                      curvature.z + Vec3{0, 0, ridge}});
+}
+
 } // namespace exabragg::fit

@@ -13,21 +13,23 @@
 
 namespace exabragg::physics {
 
-/// What the photons of one spot have in common. Vectors are in the laboratory frame.
-struct Setting {
-  Mat3 turn;   ///< This takes the unrotated cell to the middle of the scan's step.
-  Mat3 mosaic; ///< Its rows are independent rotation vectors of the unrotated cell.
+/// What the photons of one spot have in common. Vectors are in the laboratory frame. A refinement
+/// varies the members of type S.
+template <class S> struct SettingOf {
+  Mat3 turn;        ///< This takes the unrotated cell to the middle of the scan's step.
+  Matrix<S> mosaic; ///< Its rows are independent rotation vectors of the unrotated cell.
   Vec3 axis, beam, electric;
   double kahn_factor;
-  std::array<Vec3, 2> divergence; ///< These are independent offsets of the beam's direction.
-  Vec3 source_mm;                 ///< These are the deviations of where photons scatter.
+  std::array<Vector<S>, 2> divergence; ///< These are independent offsets of the beam's direction.
+  Vector<S> source_mm;                 ///< These are the deviations of where photons scatter.
 
   /// A point p of the plane at `distance_mm` along `normal` lies at x = p · to_x - origin_x, in
   /// pixels, and y likewise.
-  Vec3 normal, to_x, to_y;
-  double distance_mm, origin_x, origin_y;
+  Vector<S> normal, to_x, to_y;
+  S distance_mm, origin_x, origin_y;
   double air_opacity; ///< This is as transmitted() takes it.
 };
+using Setting = SettingOf<double>;
 
 /// What a fit may vary.
 template <class T> struct Reflection {
@@ -82,20 +84,21 @@ template <class T> struct Slopes {
 };
 
 /// The photon that scatters at one wavenumber, scan angle and mosaic rotation.
-template <class T> class Photon {
+template <class T, class S = double> class Photon {
 public:
   /// `standard` has the mosaic's variables, and `shortening` is a factor on g.
-  EXABRAGG_INLINE Photon(const Setting& setting, const Reflection<T>& reflection, T k, T angle,
+  EXABRAGG_INLINE Photon(const SettingOf<S>& setting, const Reflection<T>& reflection, T k, T angle,
                          Vector<T> standard, T shortening)
       : setting_(setting), reflection_(reflection), k_(k),
-        domain_turn_(reflection.spread * (standard * setting.mosaic.as<T>())),
-        scan_turn_(angle * setting.axis.as<T>()), in_crystal_(domain_turn_.apply(reflection.g)),
-        g(scan_turn_.apply(setting.turn.as<T>() * in_crystal_)) {
-    const Vector<T> wave = multiply_add(k, setting.beam.as<T>(), shortening * g);
+        domain_turn_(reflection.spread * (standard * setting.mosaic.template as<T>())),
+        scan_turn_(angle * setting.axis.template as<T>()),
+        in_crystal_(domain_turn_.apply(reflection.g)),
+        g(scan_turn_.apply(setting.turn.template as<T>() * in_crystal_)) {
+    const Vector<T> wave = multiply_add(k, setting.beam.template as<T>(), shortening * g);
     inverse_length_ = inverse_root(norm2(wave));
     direction = inverse_length_ * wave;
     excess = dot(direction, wave) - k;
-    cos_incidence = dot(direction, setting.normal.as<T>());
+    cos_incidence = dot(direction, setting.normal.template as<T>());
   }
 
   [[nodiscard]] EXABRAGG_INLINE Slopes<T> excess_slopes() const {
@@ -110,9 +113,9 @@ public:
     Slopes<T> slopes;
   };
   /// `to` and `origin` are the setting's, for x or y. `secant` is 1 / cos_incidence.
-  [[nodiscard]] EXABRAGG_INLINE Place place(Vec3 to, double origin, T secant) const {
-    const T per_depth = secant * dot(direction, to.as<T>());
-    const Vector<T> by_source = to.as<T>() - per_depth * setting_.normal.as<T>();
+  [[nodiscard]] EXABRAGG_INLINE Place place(Vector<S> to, S origin, T secant) const {
+    const T per_depth = secant * dot(direction, to.template as<T>());
+    const Vector<T> by_source = to.template as<T>() - per_depth * setting_.normal.template as<T>();
     Slopes<T> slopes = slopes_of((T(setting_.distance_mm) * secant * inverse_length_) * by_source);
     slopes.source = {T(setting_.source_mm.x) * by_source.x, T(setting_.source_mm.y) * by_source.y,
                      T(setting_.source_mm.z) * by_source.z};
@@ -124,42 +127,44 @@ public:
   /// variance.
   [[nodiscard]] EXABRAGG_INLINE T wander(const Prior<T>& prior, const Slopes<T>& excess,
                                          Vector<T> pulled, T per_variance) const {
-    const Matrix<T> mosaic = setting_.mosaic.as<T>();
+    const Matrix<T> mosaic = setting_.mosaic.template as<T>();
     const Vector<T> arm = reflection_.spread * in_crystal_;
-    const Vector<T> by_angle = cross(setting_.axis.as<T>(), g);
+    const Vector<T> by_angle = cross(setting_.axis.template as<T>(), g);
     const T all = norm2(cross(mosaic.x, arm)) + norm2(cross(mosaic.y, arm)) +
                   norm2(cross(mosaic.z, arm)) -
                   T(prior.narrowed) * norm2(cross(prior.arc.template as<T>() * mosaic, arm)) +
                   T(prior.angle.variance) * norm2(by_angle);
-    const Vector<T> with_excess = multiply_add(T(prior.angle.variance) * excess.angle, by_angle,
-                                               setting_.turn.as<T>() * cross(pulled * mosaic, arm));
+    const Vector<T> with_excess =
+        multiply_add(T(prior.angle.variance) * excess.angle, by_angle,
+                     setting_.turn.template as<T>() * cross(pulled * mosaic, arm));
     return all - per_variance * norm2(with_excess);
   }
 
   /// How far (ε, x, y) move when K moves by `shift`.
   [[nodiscard]] EXABRAGG_INLINE Vector<T> response(Vector<T> shift) const {
     const T secant = reciprocal(cos_incidence);
-    const Vector<T> in_plane = (T(setting_.distance_mm) * secant * inverse_length_) *
-                               (shift - (secant * dot(shift, setting_.normal.as<T>())) * direction);
-    return {dot(direction, shift), dot(in_plane, setting_.to_x.as<T>()),
-            dot(in_plane, setting_.to_y.as<T>())};
+    const Vector<T> in_plane =
+        (T(setting_.distance_mm) * secant * inverse_length_) *
+        (shift - (secant * dot(shift, setting_.normal.template as<T>())) * direction);
+    return {dot(direction, shift), dot(in_plane, setting_.to_x.template as<T>()),
+            dot(in_plane, setting_.to_y.template as<T>())};
   }
 
   /// The slopes of a quantity whose gradient by K is `by_wave`.
   [[nodiscard]] EXABRAGG_INLINE Slopes<T> slopes_of(Vector<T> by_wave) const {
-    const Vector<T> by_g = scan_turn_.undo(by_wave) * setting_.turn.as<T>();
+    const Vector<T> by_g = scan_turn_.undo(by_wave) * setting_.turn.template as<T>();
     const Vector<T> by_turn = domain_turn_.pull(cross(in_crystal_, by_g));
     return {reflection_.domain * domain_turn_.undo(by_g),
-            reflection_.spread * (setting_.mosaic.as<T>() * by_turn),
+            reflection_.spread * (setting_.mosaic.template as<T>() * by_turn),
             {},
-            k_ * dot(by_wave, setting_.divergence[0].as<T>()),
-            k_ * dot(by_wave, setting_.divergence[1].as<T>()),
-            dot(by_wave, setting_.beam.as<T>()),
-            dot(setting_.axis.as<T>(), cross(g, by_wave))};
+            k_ * dot(by_wave, setting_.divergence[0].template as<T>()),
+            k_ * dot(by_wave, setting_.divergence[1].template as<T>()),
+            dot(by_wave, setting_.beam.template as<T>()),
+            dot(setting_.axis.template as<T>(), cross(g, by_wave))};
   }
 
 private:
-  const Setting& setting_;
+  const SettingOf<S>& setting_;
   const Reflection<T>& reflection_;
   T k_;
   SmallTurn<T> domain_turn_, scan_turn_;
@@ -201,14 +206,14 @@ inline constexpr double least_cos_incidence = 1e-3;
 
 /// The prior is linearised twice: at its mean, and again where that says that ε is 0. A prior that
 /// misses by more than √`most_miss2` deviations is dropped.
-template <class T>
-EXABRAGG_INLINE Landing<T> land(const Setting& setting, const Reflection<T>& reflection,
+template <class T, class S>
+EXABRAGG_INLINE Landing<T> land(const SettingOf<S>& setting, const Reflection<T>& reflection,
                                 const Prior<T>& prior, double most_miss2) {
   Landing<T> landing{};
   landing.miss2 = HUGE_VAL;
   const Vector<T> arc = prior.arc.template as<T>();
   const Vector<T> standard = T(prior.along_arc) * arc;
-  const Photon<T> mean(setting, reflection, prior.k.mean, T(prior.angle.mean), standard, T(1));
+  const Photon<T, S> mean(setting, reflection, prior.k.mean, T(prior.angle.mean), standard, T(1));
   const Slopes<T> first = mean.excess_slopes();
   const T first_per_variance = reciprocal(covariance(prior, first, first));
   const T pull = T(-1) * mean.excess * first_per_variance;
@@ -228,8 +233,8 @@ EXABRAGG_INLINE Landing<T> land(const Setting& setting, const Reflection<T>& ref
   const T along_ray =
       dot(first.mosaic, pulled) + T(prior.angle.variance) * first.angle * first.angle;
   const T sag = T(0.5) * per_k * (wander - along_ray * (T(1) - along_ray * first_per_variance));
-  const Photon<T> photon(setting, reflection, k, T(prior.angle.mean) + moved.y,
-                         multiply_add(pull, pulled, standard), shortening);
+  const Photon<T, S> photon(setting, reflection, k, T(prior.angle.mean) + moved.y,
+                            multiply_add(pull, pulled, standard), shortening);
   if (static_cast<double>(photon.cos_incidence) < least_cos_incidence) {
     return landing;
   }
@@ -246,8 +251,8 @@ EXABRAGG_INLINE Landing<T> land(const Setting& setting, const Reflection<T>& ref
   const T miss = excess * per_deviation;
   const T with_x = covariance(prior, by_excess, x.slopes) * per_deviation;
   const T with_y = covariance(prior, by_excess, y.slopes) * per_deviation;
-  T kept = polarization(photon.direction, setting.beam.as<T>(), setting.electric.as<T>(),
-                        setting.kahn_factor);
+  T kept = polarization(photon.direction, setting.beam.template as<T>(),
+                        setting.electric.template as<T>(), setting.kahn_factor);
   if (setting.air_opacity > 0) {
     kept = kept * transmitted(T(setting.air_opacity), photon.cos_incidence);
   }

@@ -15,18 +15,6 @@ using device::Memory;
 /// Enough for the usual shot, so that not even the first allocates.
 constexpr std::size_t first_capacity = std::size_t{64} << 10;
 
-Memory upload_panels(const Detector& detector) {
-  std::vector<PanelFrame> frames;
-  for (const Panel& panel : detector.panels()) {
-    const auto [fast_mm, slow_mm] = panel.pixel_size_mm;
-    const Mat3 steps{fast_mm * panel.fast_axis, slow_mm * panel.slow_axis, panel.normal()};
-    const Mat3 duals = transpose(inverse(steps));
-    frames.push_back(
-        {panel.origin_mm, steps.x, steps.y, steps.z, fast_mm * slow_mm, duals.x, duals.y});
-  }
-  return Memory::upload<PanelFrame>("panels", frames);
-}
-
 /// Makes `memory` hold at least `bytes`, with room for shots that are a little larger.
 void reserve(Memory& memory, const std::string& label, std::size_t bytes,
              Memory::Place place = Memory::Place::device) {
@@ -39,6 +27,18 @@ void reserve(Memory& memory, const std::string& label, std::size_t bytes,
 std::size_t aligned(std::size_t bytes) { return (bytes + 15) / 16 * 16; }
 
 } // namespace
+
+Memory upload_panels(const Detector& detector) {
+  std::vector<PanelFrame> frames;
+  for (const Panel& panel : detector.panels()) {
+    const auto [fast_mm, slow_mm] = panel.pixel_size_mm;
+    const Mat3 steps{fast_mm * panel.fast_axis, slow_mm * panel.slow_axis, panel.normal()};
+    const Mat3 duals = transpose(inverse(steps));
+    frames.push_back(
+        {panel.origin_mm, steps.x, steps.y, steps.z, fast_mm * slow_mm, duals.x, duals.y});
+  }
+  return Memory::upload<PanelFrame>("panels", frames);
+}
 
 TileRoom::TileRoom(std::int64_t count) : count_(count) {
   detail::require_count("the list of tiles", static_cast<std::size_t>(count), 0,

@@ -45,6 +45,9 @@ struct Work {
   Monitor* monitor = nullptr; ///< This is told of each kernel.
 };
 
+/// A PanelFrame for each panel. Call within device::run().
+device::Memory upload_panels(const Detector& detector);
+
 class Stage {
 public:
   /// `amplitudes` may be null.

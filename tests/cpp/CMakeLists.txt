@@ -24,6 +24,7 @@ add_executable(
   test_noise.cpp
   test_physics.cpp
   test_policies.cpp
+  test_refine.cpp
   test_simulator.cpp
   test_worker.cpp)
 target_link_libraries(exabragg_tests PRIVATE Catch2::Catch2 HDF5::HDF5 exabragg exabragg_io)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 EV_TIMES_A: float
+ELECTRON_RADIUS_SQUARED_M2: float
 FWHM_PER_SIGMA: float
 GAUSS_WIDTH2: float
 TOPHAT_RIM: float

@@ -97,6 +97,16 @@ EXABRAGG_INLINE void set_pairing(Pairing& pairing, const ExposedPanel& exposed,
              continuum.attenuation_per_mm};
 }
 
+/// `narrowest2` is a patch's least variance in any direction.
+EXABRAGG_INLINE Sharpness sharpness_of(float narrowest2) {
+  const auto below = [&]<int order>(std::integral_constant<int, order>) {
+    return narrowest2 < physics::square(physics::WideShare<order, float>::narrowest) ? 1 : 0;
+  };
+  return static_cast<Sharpness>(below(std::integral_constant<int, 1>{}) +
+                                below(std::integral_constant<int, 2>{}) +
+                                below(std::integral_constant<int, 3>{}));
+}
+
 /// Works out the Division of one spot.
 class Divider {
 public:
@@ -219,15 +229,6 @@ private:
     }
     window.bending = 0.5 * std::fabs(curvature) * continuum.step;
     return window;
-  }
-
-  static EXABRAGG_INLINE Sharpness sharpness_of(float narrowest2) {
-    const auto below = [&]<int order>(std::integral_constant<int, order>) {
-      return narrowest2 < physics::square(physics::WideShare<order, float>::narrowest) ? 1 : 0;
-    };
-    return static_cast<Sharpness>(below(std::integral_constant<int, 1>{}) +
-                                  below(std::integral_constant<int, 2>{}) +
-                                  below(std::integral_constant<int, 3>{}));
   }
 
   /// The mosaic draws a spot out along its ring, which curves, and which a tilted panel shows in

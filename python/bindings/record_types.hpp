@@ -1,0 +1,26 @@
+// Describes structs to NumPy, so that Python reaches their members by name.
+#pragma once
+
+#include <pybind11/numpy.h>
+
+namespace exabragg::python {
+
+struct Field {
+  const char* name;
+  const char* format;
+  std::size_t offset;
+};
+
+template <class Struct> pybind11::dtype dtype_of(std::initializer_list<Field> fields) {
+  pybind11::list names;
+  pybind11::list formats;
+  pybind11::list offsets;
+  for (const Field& field : fields) {
+    names.append(field.name);
+    formats.append(field.format);
+    offsets.append(field.offset);
+  }
+  return {names, formats, offsets, sizeof(Struct)};
+}
+
+} // namespace exabragg::python

@@ -1,0 +1,220 @@
+#include "simtbx/refine/spot_set.hpp"
+
+#include "simtbx/model/error.hpp"
+
+#include <limits>
+#include <numeric>
+#include <utility>
+
+namespace exabragg::refine {
+namespace {
+
+using detail::refuse;
+using detail::require_count;
+using detail::require_within;
+using device::Memory;
+
+constexpr auto most_records = static_cast<std::size_t>(std::numeric_limits<std::int32_t>::max());
+
+/// Profiles are made for F = 1, whatever their index.
+std::shared_ptr<const StructureFactors> unit_amplitude() {
+  return std::make_shared<StructureFactors>(std::array{Miller{}}, std::array{1.0});
+}
+
+void validate_still(const Shot& still) {
+  if (still.method != Method::continuous || still.lattices.size() != 1 ||
+      !still.lattices[0].domain_size || !still.lattices[0].mosaic ||
+      still.lattices[0].mosaic_rotations.size() != 1 || still.beam.directions.size() != 1 ||
+      still.scan.width_deg != 0 || still.scan.start_deg != 0 || still.air_attenuation_per_mm > 0) {
+    refuse("a refinement takes stills of the continuous method, without air: give each one beam ",
+           "and one lattice, with a domain size and a mosaic");
+  }
+}
+
+int pixels_in(const Detector& detector, const PixelBox& box) {
+  require_within("a spot's panel", box.panel, 0, static_cast<double>(detector.panels().size()) - 1);
+  const auto [width, height] = detector.panels()[box.panel].size;
+  if (box.fast_begin < 0 || box.slow_begin < 0 || box.fast_end > width || box.slow_end > height ||
+      box.fast_end <= box.fast_begin || box.slow_end <= box.slow_begin) {
+    refuse("a spot's box is empty, or is not on panel ", box.panel, ": cut it to the panel");
+  }
+  const auto count = std::int64_t{box.fast_end - box.fast_begin} * (box.slow_end - box.slow_begin);
+  require_within("the pixels of a box", static_cast<double>(count), 1, most_box_pixels);
+  return static_cast<int>(count);
+}
+
+Vec3 exp_of(Vec3 logs) { return {std::exp(logs.x), std::exp(logs.y), std::exp(logs.z)}; }
+
+/// The kernel applies the scale, B and the bandwidth itself.
+void apply(Shot& still, const Variables& variables) {
+  Crystal& crystal = still.lattices[0];
+  const Mat3 cell = inverse(variables.reciprocal_cell);
+  crystal.a_A = cell.x;
+  crystal.b_A = cell.y;
+  crystal.c_A = cell.z;
+  // NOLINTBEGIN(bugprone-unchecked-optional-access): validate_still() requires both.
+  crystal.domain_size->lengths_A = exp_of(variables.log_domain_size_A);
+  crystal.mosaic->spread_deg = exp_of(variables.log_mosaic_spread_deg);
+  // NOLINTEND(bugprone-unchecked-optional-access)
+  crystal.illuminated_fwhm_um = exp_of(variables.log_illuminated_fwhm_um);
+  const double factor = std::exp(variables.log_energy_factor);
+  for (double& wavelength_A : still.beam.wavelengths_A) {
+    wavelength_A /= factor;
+  }
+  for (auto& [low, high] : still.beam.channels_eV) {
+    low *= factor;
+    high *= factor;
+  }
+  still.beam.divergence_mrad = {std::exp(variables.log_divergence_mrad[0]),
+                                std::exp(variables.log_divergence_mrad[1])};
+  still.detector_shift_mm = variables.shift_mm;
+}
+
+} // namespace
+
+SpotSet::SpotSet(const Detector& detector, std::vector<Shot> stills, std::span<const Spot> spots,
+                 std::span<const float> photons, std::optional<double> read_noise_photons)
+    : stills_(std::move(stills)), spots_(spots.begin(), spots.end()),
+      read_variance_(read_noise_photons ? physics::square(*read_noise_photons) : -1),
+      stage_(detector, unit_amplitude(), 0) {
+  std::ranges::for_each(stills_, validate_still);
+  if (read_noise_photons) {
+    require_within("read_noise_photons", *read_noise_photons, 1e-3, 1e6);
+  }
+  require_count("the spots", spots.size(), 0, most_records);
+  for (const Spot& spot : spots) {
+    require_within("a spot's lattice", spot.lattice, 0, static_cast<double>(stills_.size()) - 1);
+    first_pixels_.push_back(first_pixels_.back() + pixels_in(detector, spot.box));
+  }
+  const auto pixels = static_cast<std::size_t>(first_pixels_.back());
+  require_count("the photons", photons.size(), pixels, pixels);
+  device::run([&] {
+    panels_ = render::upload_panels(detector);
+    spots_memory_ = Memory::upload("spots", spots);
+    first_pixels_memory_ = Memory::upload<std::int64_t>("spots", first_pixels_);
+    photons_ = Memory::upload("photons", photons);
+    for (Memory* each : {&models_, &others_}) {
+      *each = Memory("models", photons.size_bytes());
+      each->clear();
+    }
+    find_neighbours();
+    device::fence();
+  });
+}
+
+void SpotSet::find_neighbours() {
+  std::vector<std::int32_t> order(spots_.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto key = [&](std::int32_t i, int slow) {
+    return std::tuple(spots_[i].image, spots_[i].box.panel, slow);
+  };
+  std::ranges::stable_sort(order, {}, [&](auto i) { return key(i, spots_[i].box.slow_begin); });
+  std::vector<std::pair<std::int32_t, std::int32_t>> pairs;
+  for (auto one = order.begin(); one != order.end(); ++one) {
+    const PixelBox& box = spots_[*one].box;
+    for (auto other = one + 1; other != order.end() &&
+                               key(*other, spots_[*other].box.slow_begin) < key(*one, box.slow_end);
+         ++other) {
+      const PixelBox& near = spots_[*other].box;
+      if (near.fast_begin < box.fast_end && box.fast_begin < near.fast_end) {
+        pairs.emplace_back(*one, *other);
+        pairs.emplace_back(*other, *one);
+      }
+    }
+    require_count("the overlaps of boxes", pairs.size(), 0, most_records);
+  }
+  std::ranges::sort(pairs);
+  std::vector<std::int32_t> firsts(spots_.size() + 1);
+  std::vector<std::int32_t> neighbours;
+  for (const auto& [spot, neighbour] : pairs) {
+    ++firsts[spot + 1];
+    neighbours.push_back(neighbour);
+  }
+  std::partial_sum(firsts.begin(), firsts.end(), firsts.begin());
+  first_neighbours_ = Memory::upload<std::int32_t>("neighbours", firsts);
+  neighbours_ = Memory::upload<std::int32_t>("neighbours", neighbours);
+}
+
+void SpotSet::move_panels(const Detector& moved) {
+  const std::size_t count = stage_.detector().panels().size();
+  require_count("the moved panels", moved.panels().size(), count, count);
+  device::run([&] { panels_ = render::upload_panels(moved); });
+}
+
+Boxes SpotSet::boxes() const {
+  return {spots_memory_.as<const Spot>(),
+          first_pixels_memory_.as<const std::int64_t>(),
+          photons_.as<const float>(),
+          first_neighbours_.as<const std::int32_t>(),
+          neighbours_.as<const std::int32_t>(),
+          models_.as<float>(),
+          others_.as<float>()};
+}
+
+void SpotSet::validate(const Request& request) const {
+  const auto require_index = [](std::string_view key, std::int64_t index, std::size_t size) {
+    if (index < 0 || std::cmp_greater_equal(index, size)) {
+      refuse(key, " = ", index, ": give a number below ", size);
+    }
+  };
+  require_count("variables", request.variables.size(), request.lattices.size(),
+                request.lattices.size());
+  for (const std::int32_t lattice : request.lattices) {
+    require_index("a lattice", lattice, stills_.size());
+  }
+  for (const Run& run : request.runs) {
+    require_index("a run's lattice", run.lattice, request.lattices.size());
+    require_index("a run's first trial", run.first, request.trials.size() + 1);
+    require_index("a run's count", run.count, request.trials.size() + 1 - run.first);
+  }
+  for (const Trial& trial : request.trials) {
+    require_index("a trial's spot", trial.spot, spots_.size());
+    if (!(trial.intensity > 0) || !(trial.deviation > 0) || !(trial.weight > 0)) {
+      refuse("the trial of spot ", trial.spot, ": give an intensity, deviation and weight over 0");
+    }
+  }
+}
+
+void SpotSet::evaluate(const Request& request, std::span<Sums> sums, std::span<Finding> findings) {
+  validate(request);
+  require_count("the sums", sums.size(), request.runs.size(), request.runs.size());
+  if (!findings.empty()) {
+    require_count("the findings", findings.size(), request.trials.size(), request.trials.size());
+  }
+  device::run([&] {
+    now_.resize(request.lattices.size());
+    for (std::size_t i = 0; i < now_.size(); ++i) {
+      now_[i] = stills_[request.lattices[i]];
+      apply(now_[i], request.variables[i]);
+    }
+    render::Scene scene = stage_.load(now_).scene;
+    scene.panels = panels_.as<const render::PanelFrame>();
+    refine::evaluate(boxes(),
+                     {scene, variables_.send(request.variables), trials_.send(request.trials),
+                      runs_.send(request.runs), read_variance_, request.blend, request.with_slopes,
+                      sums_.zeros<Sums>(sums.size()), findings_.zeros<Finding>(findings.size()),
+                      taken_.zeros<std::int64_t>(1).data()});
+    if (request.blend > 0) {
+      share_models(boxes());
+    }
+    std::ranges::copy(sums_.fetch<Sums>(sums.size()), sums.begin());
+    std::ranges::copy(findings_.fetch<Finding>(findings.size()), findings.begin());
+    device::fence();
+  });
+}
+
+std::vector<float> SpotSet::modelled(int spot) {
+  require_within("spot", spot, 0, static_cast<double>(spots_.size()) - 1);
+  const auto first = static_cast<std::size_t>(first_pixels_[spot]);
+  std::vector<float> sum(first_pixels_[spot + 1] - first);
+  device::run([&] {
+    const Memory staged("models", std::span(sum).size_bytes(), Memory::Place::staging);
+    for (const Memory* each : {&models_, &others_}) {
+      each->after(first * sizeof(float)).first(staged.size()).copy_to(staged);
+      std::ranges::transform(sum, staged.as<float>(), sum.begin(), std::plus());
+    }
+  });
+  return sum;
+}
+
+} // namespace exabragg::refine
