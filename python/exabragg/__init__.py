@@ -20,6 +20,7 @@ from exabragg._fit.observation import Observation
 from exabragg._job.series import Series
 from exabragg._native._model import InputError
 from exabragg._old_pickles import register_old_modules as _register_old_modules
+from exabragg._refine.refinement import Refinement, refine, save_pixels
 from exabragg._simulation.simulator import Result, Simulator
 from exabragg._simulation.view import view
 from exabragg._simulation.whitelist import Whitelist
@@ -37,6 +38,7 @@ __all__ = [
     "Noise",
     "Observation",
     "Panel",
+    "Refinement",
     "Result",
     "Scan",
     "Series",
@@ -48,6 +50,8 @@ __all__ = [
     "StructureFactors",
     "Truth",
     "Whitelist",
+    "refine",
+    "save_pixels",
     "view",
 ]
 

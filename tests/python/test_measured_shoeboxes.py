@@ -325,7 +325,7 @@ def test_what_is_not_applied_gets_a_warning():
         ({}, {"margin_px": 2}, "margin_px has no use without images"),
         ({}, {"images": "b.h5"}, r"cannot read b\.h5"),
         ({}, {"images": ["a.h5"]}, "give the path of a file"),
-        ({}, {"images": "a.refl"}, "cannot read it as HDF5"),
+        ({}, {"images": "a.refl"}, "a.refl is not NXmx"),
         ({}, {"images": "plain.h5"}, r"plain\.h5 is not NXmx"),
         ({}, {"images": True, "beam": [1.3]}, "give a dictionary of arguments for Beam"),
         ({}, {"images": True, "beam": {"energy": 9e3}}, "a key of beam.*energy_eV"),

@@ -11,12 +11,23 @@ _CROSS = np.cross(np.eye(3), np.eye(3)[:, np.newaxis]).reshape(3, 9)
 """Takes a vector v to the matrix of v × ·, flattened."""
 
 
+def cross_matrices(vectors: Floats) -> Floats:
+    """Gives the matrix of v × · for each row v."""
+    return (vectors @ _CROSS).reshape(-1, 3, 3)
+
+
 def about(axes: Floats, angles: Floats) -> Floats:
     """Gives right-handed turns by `angles` in radians about unit `axes` (Rodrigues' formula)."""
-    cross = (axes @ _CROSS).reshape(-1, 3, 3)
+    cross = cross_matrices(axes)
     turns = angles[:, np.newaxis, np.newaxis]
     rotations: Floats = np.eye(3) + np.sin(turns) * cross + (1 - np.cos(turns)) * (cross @ cross)
     return rotations
+
+
+def by_vectors(turns: Floats) -> Floats:
+    """Gives the turn about each row, by its length in radians."""
+    angles = np.linalg.norm(turns, axis=1)
+    return about(turns / np.where(angles > 0, angles, 1)[:, np.newaxis], angles)
 
 
 def about_xyz(angles_deg: Floats) -> Floats:

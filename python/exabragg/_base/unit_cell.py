@@ -30,10 +30,11 @@ def standard_vectors(key: str, unit_cell: ArrayLike) -> Floats:
 
 
 def parameters(vectors: Floats) -> Floats:
-    """Gives a cell's a, b, c in Å and its α, β, γ in degrees."""
-    lengths = np.linalg.norm(vectors, axis=1)
-    cosines = (vectors @ vectors.T / np.outer(lengths, lengths))[(1, 0, 0), (2, 2, 1)]
-    return np.append(lengths, np.degrees(np.arccos(cosines)))
+    """Gives each cell's a, b, c in Å and its α, β, γ in degrees."""
+    lengths = np.linalg.norm(vectors, axis=-1)
+    products = lengths[..., np.newaxis] * lengths[..., np.newaxis, :]
+    cosines = (vectors @ vectors.mT / products)[..., (1, 0, 0), (2, 2, 1)]
+    return np.concatenate([lengths, np.degrees(np.arccos(cosines))], axis=-1)
 
 
 def orientation_of(vectors: Floats) -> Floats:

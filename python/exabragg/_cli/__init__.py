@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from exabragg._cli import check, info, simulate, view
+from exabragg._cli import check, info, integrate, merge, refine, simulate, view
 from exabragg._cli.benchmark import command as benchmark_command
 from exabragg._cli.messages import exit_status, showing_messages
 from exabragg._datasets.batch.signals import Stopped, ending_at_once, leave_if_busy
@@ -13,6 +13,9 @@ _COMMANDS = {
     "simulate": simulate,
     "check": check,
     "view": view,
+    "refine": refine,
+    "integrate": integrate,
+    "merge": merge,
     "benchmark": benchmark_command,
     "info": info,
 }
@@ -21,7 +24,7 @@ _COMMANDS = {
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="exabragg",
-        description="Simulate X-ray diffraction images.",
+        description="Simulate X-ray diffraction images, and refine measured stills.",
         epilog="Exit status: 0; 2 for a wrong job or call; 1 for any other failure.",
         allow_abbrev=False,
     )

@@ -18,12 +18,12 @@ from exabragg._base.values import note, warn
 from exabragg._cli.forecast import warn_if_slow
 from exabragg._cli.image_progress import ImageProgress
 from exabragg._cli.job_options import add_job_arguments
-from exabragg._cli.messages import exit_status, show_only_errors
+from exabragg._cli.teams import add_no_mpi, joined
 from exabragg._datasets.batch import ranges, signals
 from exabragg._datasets.batch.claim import Claim, claiming
 from exabragg._datasets.batch.manifest import manifest_path, owner
 from exabragg._datasets.batch.series import SeriesRun
-from exabragg._datasets.batch.team import Team, join
+from exabragg._datasets.batch.team import Team
 from exabragg._datasets.output.codecs import CODECS
 from exabragg._datasets.output.formats import format_of
 from exabragg._datasets.output.writer import ImageWriter, Request, SeriesWriter
@@ -71,19 +71,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     existing.add_argument("--resume", action="store_true", help="make only the missing frames")
     existing.add_argument("--overwrite", action="store_true", help="replace an existing series")
     series.add_argument("--shard", type=_shard, metavar="I/N", help="make share I of N, from 0")
-    series.add_argument("--no-mpi", action="store_true", help="work alone, even under a launcher")
+    add_no_mpi(series)
 
 
 def run(call: argparse.Namespace) -> None:
-    team = Team() if call.no_mpi else join((Path.cwd(), vars(call)))
-    if team.rank > 0:
-        show_only_errors()
-    try:
+    with joined(call, may_be_stranded=True) as team:
         _simulate(call, team)
-    except BaseException as error:
-        if team.size > 1:
-            team.abort(exit_status(error, f"exabragg, rank {team.rank}"))
-        raise
 
 
 @dataclass(frozen=True)

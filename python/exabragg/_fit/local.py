@@ -61,6 +61,7 @@ class RankShots:
                 scan=each.scan,
                 oversample=settings.oversample,
                 d_min_A=settings.d_min_A,
+                detector_shift_mm=each.detector_shift_mm,
                 method=self._method,
             )
             for each in observations

@@ -31,6 +31,7 @@ class Observation(Value):
         mask: True where a pixel counts; all do by default.
         boxes: Each pixel's shoebox, numbered from 0; one box by default.
         scan: The rotation during a frame, which needs a fit by the continuous method.
+        detector_shift_mm: Moves every panel for this shot.
     """
 
     def __init__(
@@ -43,10 +44,12 @@ class Observation(Value):
         mask: ArrayLike | None = None,
         boxes: ArrayLike | None = None,
         scan: Scan | None = None,
+        detector_shift_mm: ArrayLike = (0, 0, 0),
     ) -> None:
         self.beam = instance("observation.beam", beam, Beam)
         self.crystal = instance("observation.crystal", crystal, Crystal)
         self.scan = None if scan is None else instance("observation.scan", scan, Scan)
+        self.detector_shift_mm = numbers("observation.detector_shift_mm", detector_shift_mm, 3)
         self.pixels = integers("observation.pixels", pixels, -1)
         count = len(self.pixels)
         with np.errstate(over="ignore"):

@@ -26,6 +26,7 @@ class Ranks:
             )
         self._communicator = communicator
         self.rank = 0 if communicator is None else communicator.rank
+        self.size = 1 if communicator is None else communicator.size
 
     def gather(self, work: Callable[[], T]) -> list[T]:
         """What `work` gives on each rank."""

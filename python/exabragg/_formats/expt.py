@@ -7,13 +7,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import gemmi
 import numpy as np
 import pydantic
 
 from exabragg._base.layout import unit
 from exabragg._base.rotations import about
 from exabragg._base.sensor import SensorArguments, attenuation_length, known_material
-from exabragg._base.values import Floats, PathLike, integer, note, warn
+from exabragg._base.values import Floats, Integers, PathLike, integer, note, warn
 from exabragg._formats import expt_schema as schema
 from exabragg._formats.plain_detector import PlainDetector
 from exabragg._formats.tables import existing_file
@@ -65,6 +66,16 @@ class Experiment:
             cell = cell @ self._goniometer(image)[1].T
         return dict(zip(("a_A", "b_A", "c_A"), cell, strict=True))
 
+    def space_group(self) -> gemmi.GroupOps:
+        symbol = self._checked(schema.Crystal).space_group_hall_symbol
+        try:
+            return gemmi.symops_from_hall(symbol.strip())
+        except (RuntimeError, ValueError) as error:
+            raise InputError(
+                f"{self.source}: the space group {symbol!r} is not a Hall symbol ({error}): "
+                "give the file as DIALS wrote it"
+            ) from None
+
     def mosaic_estimates(self) -> tuple[float, float]:
         """Gives DIALS's domain size in Å and half mosaicity in degrees, or 0 where it has none."""
         crystal = self._checked(schema.Crystal)
@@ -108,7 +119,7 @@ class Experiment:
         parents = dict(placed)
         panels, masked = [], []
         for index, panel in enumerate(detector.panels):
-            fast, slow, _, origin = (parents[index] @ _matrix(panel))[:3].T
+            fast, slow, _, origin = (parents[index] @ frame_matrix(panel))[:3].T
             panels.append(
                 {"origin_mm": origin, "fast_axis": fast, "slow_axis": slow}
                 | {"pixel_size_mm": panel.pixel_size, "size": panel.image_size}
@@ -119,6 +130,21 @@ class Experiment:
         sensor = self._sensor(detector.panels, energy_eV)
         self._warn_of_distortion(detector.panels)
         return PlainDetector(self.source, panels, masked, sensor, energy_eV)
+
+    def panel_groups(self) -> Integers:
+        """Numbers each panel's group, as [level, panel], from the whole detector to its panels."""
+        detector = self._checked(schema.Detector)
+        count = len(detector.panels)
+        paths: dict[int, tuple[int, ...]] = {index: (index,) for index in range(count)}
+        if detector.hierarchy is not None:
+            paths = dict(_paths(detector.hierarchy))
+        levels = []
+        for depth in range(max(map(len, paths.values())) + 1):
+            numbers: dict[tuple[int, ...], int] = {}
+            levels.append(
+                [numbers.setdefault(paths[i][:depth], len(numbers)) for i in range(count)]
+            )
+        return np.array(levels)
 
     def readout(self) -> Floats:
         """Gives each panel a row of its least and greatest trusted value, gain and pedestal."""
@@ -234,7 +260,7 @@ class Experiment:
             ) from None
 
 
-def _matrix(frame: schema.CoordinateFrame) -> Floats:
+def frame_matrix(frame: schema.CoordinateFrame) -> Floats:
     """Gives the 4 x 4 matrix that takes a point of the frame to its parent's frame."""
     fast, slow = unit(np.array([frame.fast_axis, frame.slow_axis]))
     columns = np.column_stack([fast, slow, np.cross(fast, slow), frame.origin])
@@ -245,7 +271,7 @@ def _placed_panels(detector: schema.Detector) -> Iterator[tuple[int, Floats]]:
     """Each panel's number, and the matrix from its parent's frame to the laboratory."""
 
     def walk(group: schema.Group, parent: Floats) -> Iterator[tuple[int, Floats]]:
-        matrix = parent @ _matrix(group)
+        matrix = parent @ frame_matrix(group)
         for child in group.children:
             if isinstance(child, schema.Leaf):
                 yield child.panel, matrix
@@ -255,6 +281,13 @@ def _placed_panels(detector: schema.Detector) -> Iterator[tuple[int, Floats]]:
     if detector.hierarchy is None:
         return ((index, np.eye(4)) for index in range(len(detector.panels)))
     return walk(detector.hierarchy, np.eye(4))
+
+
+def _paths(group: schema.Group) -> Iterator[tuple[int, tuple[int, ...]]]:
+    """Each panel's number, and which child leads to it at each level."""
+    for number, child in enumerate(group.children):
+        below = [(child.panel, ())] if isinstance(child, schema.Leaf) else _paths(child)
+        yield from ((panel, (number, *path)) for panel, path in below)
 
 
 def _parallax(panel: schema.Panel) -> tuple[float, float]:
@@ -275,15 +308,23 @@ def _in_turn(rotations: Floats) -> Floats:
 
 def read_experiments(key: str, path: PathLike) -> list[Experiment]:
     """Every experiment of a file, in its order; there is at least one."""
+    return experiments_of(f"{key}: {path}", read_document(key, path))
+
+
+def read_document(key: str, path: PathLike) -> Any:
+    """The JSON of a file, as it stands."""
     file = existing_file(key, path)
     source = f"{key}: {path}"
     _model.require_memory(source, _MEMORY_PER_BYTE * file.stat().st_size)
     try:
-        content = json.loads(file.read_bytes())
+        return json.loads(file.read_bytes())
     except (ValueError, RecursionError) as error:
         raise InputError(
             f"{source} is cut short, or is not a DIALS .expt file: it is not JSON ({error})"
         ) from None
+
+
+def experiments_of(source: str, content: Any) -> list[Experiment]:
     entries = content.get("experiment") if isinstance(content, dict) else None
     if not (isinstance(entries, list) and entries and all(isinstance(e, dict) for e in entries)):
         raise InputError(f"{source} lists no experiments: give a DIALS .expt file")

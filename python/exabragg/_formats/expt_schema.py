@@ -43,6 +43,7 @@ class Crystal(Model):
     real_space_a: Vector
     real_space_b: Vector
     real_space_c: Vector
+    space_group_hall_symbol: str = "P 1"
     A_at_scan_points: list[Matrix] = []
     ML_half_mosaicity_deg: float = 0
     ML_domain_size_ang: float = 0

@@ -1,7 +1,7 @@
 """DIALS reflection tables, in the MessagePack form that DIALS writes."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -135,6 +135,19 @@ class ReflectionTable:
 
     def _damaged(self, part: str) -> InputError:
         return InputError(f"{self.source} is cut short or damaged in {part}: copy it again")
+
+
+def table_content(columns: Mapping[str, NDArray[Any]], identifiers: Mapping[int, str]) -> bytes:
+    """A file of equally long columns, each of a type that `ReflectionTable.column` gives."""
+    import msgpack
+
+    kinds = {dtype: kind for kind, dtype in _COLUMN_TYPES.items()}
+    data = {
+        name: [kinds[np.dtype((values.dtype, values.shape[1:]))], [len(values), values.tobytes()]]
+        for name, values in columns.items()
+    }
+    table = {"identifiers": dict(identifiers), "nrows": len(columns["id"]), "data": data}
+    return bytes(msgpack.packb([_SIGNATURE, 1, table]))
 
 
 def _shoebox_at(packed: bytes, at: int) -> tuple[Shoebox | None, int]:

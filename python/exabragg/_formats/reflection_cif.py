@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from exabragg._base.symmetry import Indices, Symmetry, keys
 from exabragg._formats.cif import cif_document, texts
-from exabragg._formats.reflection_columns import Column, ColumnKind, unmerged
+from exabragg._formats.reflection_columns import Column, ColumnKind, ModelGivenError, unmerged
 from exabragg._formats.reflection_lists import without_placeholders
 from exabragg._formats.stated_symmetry import statement_of
 from exabragg._native._model import InputError
@@ -42,7 +42,8 @@ def cif_columns(source: str, text: str, *, overridden: bool) -> list[Column]:
         raise unmerged(source, "it has only _diffrn_refln")
     if not merged:
         remedy = "give it as structure_factors.model" if model else "give an SF-mmCIF file"
-        raise InputError(f"{source} has no merged reflections (_refln.index_h): {remedy}")
+        kind = ModelGivenError if model else InputError
+        raise kind(f"{source} has no merged reflections (_refln.index_h): {remedy}")
     stated = [
         statement_of(block.block, block.cell).symmetry(source, overridden=overridden)
         for block in merged

@@ -19,6 +19,10 @@ _CALCULATED = re.compile(r"calc|model|(^|/)[FI]C(\b|_)", re.I)
 _MAP_COEFFICIENT = re.compile(r"FWT|FOFC|(^|/)(DEL|DANO|ANOM$|FAN$)", re.I)
 
 
+class ModelGivenError(InputError):
+    """A file of atoms was given where reflections are read."""
+
+
 class ColumnKind(Enum):
     AMPLITUDE = "amplitudes"
     INTENSITY = "intensities"

@@ -10,7 +10,7 @@ from exabragg._base.values import PathLike
 from exabragg._formats.cif import CIF_BLOCK, reading
 from exabragg._formats.compressed import as_text, content_of
 from exabragg._formats.reflection_cif import cif_columns
-from exabragg._formats.reflection_columns import choose, reflections
+from exabragg._formats.reflection_columns import ModelGivenError, choose, reflections
 from exabragg._formats.reflection_lists import AmplitudeList
 from exabragg._formats.reflection_mtz import mtz_columns
 from exabragg._formats.reflection_text import text_reflections
@@ -35,7 +35,7 @@ def read_reflections(
         elif CIF_BLOCK.search(head):
             columns = cif_columns(source, as_text(content), overridden=space_group is not None)
         elif re.search(r"^(CRYST1|ATOM  |HETATM|HEADER    )", head, re.M):
-            raise InputError(f"{source} is a model: give it as structure_factors.model")
+            raise ModelGivenError(f"{source} is a model: give it as structure_factors.model")
         else:
             symmetry = Symmetry().overridden(unit_cell, space_group)
             return text_reflections(source, as_text(content), column, symmetry)

@@ -1,6 +1,5 @@
 """Reads a job file, and makes the objects that render it."""
 
-import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -12,11 +11,10 @@ from exabragg._job.arrays import read_array
 from exabragg._job.base import parse
 from exabragg._job.shots import Shots
 from exabragg._job.tables import Tables
+from exabragg._job.toml import read_toml
 from exabragg._native._model import InputError, require_memory
 from exabragg._simulation.shot import Shot
 from exabragg._simulation.whitelist import Whitelist
-
-_MOST_BYTES = 64 << 20
 
 
 class Job:
@@ -35,11 +33,7 @@ class Job:
         self.path = Path(path)
         self._pixels = None if pixels is None else Path(pixels)
         with _naming(self.path):
-            self.text = _read_text(self.path)
-            try:
-                content = tomllib.loads(self.text, parse_float=_number)
-            except (ValueError, RecursionError) as error:
-                raise InputError(f"this is not valid TOML: {error}") from None
+            self.text, content = read_toml(self.path, "job file")
             self.tables, self.input_files = parse(Tables, content, self.path.parent)
             self.tables.refuse_counts()
             self.detector = self.tables.detector.build(self.tables.sampling.method)
@@ -123,22 +117,3 @@ def _naming(path: Path) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from None
-
-
-def _number(text: str) -> float:
-    """Reads a number, so that a whole one may also be written as 2.0 or 1e5."""
-    value = float(text)
-    return int(value) if value.is_integer() and abs(value) < 2**53 else value
-
-
-def _read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            content = file.read(_MOST_BYTES + 1)
-        if len(content) > _MOST_BYTES:
-            raise InputError(f"a job file has at most {_MOST_BYTES >> 20} MB: give a TOML file")
-        return content.decode("utf-8-sig")
-    except OSError as error:
-        raise InputError(f"cannot read the job file ({error.strerror})") from None
-    except UnicodeDecodeError:
-        raise InputError("this is not UTF-8 text: give a TOML file, saved as UTF-8") from None

@@ -34,6 +34,7 @@ class Team:
 
     def __init__(self, stranded: str | None = None) -> None:
         self.stranded = stranded
+        self.communicator: Intracomm | None = None
         self.rank = 0
         self.size = 1
         self.cores = len(os.sched_getaffinity(0))
@@ -72,6 +73,7 @@ class _MpiTeam(Team):
         self._team = (
             world if all(other == call for other in world.allgather(call)) else MPI.COMM_SELF
         )
+        self.communicator = self._team
         self.rank = self._team.rank
         self.size = self._team.size
 

@@ -25,6 +25,11 @@ from exabragg._formats.refl import ReflectionTable
 from exabragg._native._model import InputError
 
 _SAME_PLACE_PX = 0.1
+_REMEDIES = {
+    "mask": "give its array to detector.with_bad_pixels",
+    "gain": "give its array to gain",
+    "pedestal": "give its array to pedestal",
+}
 
 
 @dataclass(frozen=True)
@@ -64,7 +69,7 @@ class Loader:
         table = ReflectionTable("refl", refl)
         self._table_source = table.source
         self._boxes = self._layout.clip(table.source, table.boxes, margin)
-        self._rows = _rows_by_experiment(table, self._experiments, has_pixels(self._boxes))
+        self._rows = rows_by_experiment(table, self._experiments, has_pixels(self._boxes))
         self._masked = self._layout.pixels_once(self._layout.clip("masked", detector.masked))
         self._lattices_of_image = defaultdict(list)
         for position, experiment in enumerate(self._experiments):
@@ -94,7 +99,7 @@ class Loader:
     def _images(self, given: PathLike | Literal[True]) -> ImageSource:
         chosen = [self._still(position) for position in self._positions]
         named = {image[0] for image in self._lattices_of_image if isinstance(image, tuple)}
-        return ImageSource(given, self._expt, chosen, named, self._layout)
+        return ImageSource(given, self._expt, chosen, named, self._layout, _REMEDIES)
 
     def _still(self, position: int) -> Experiment:
         if not (experiment := self._experiments[position]).is_still:
@@ -128,8 +133,8 @@ class Loader:
         photons = self._calibration.photons(
             pixels, values, self._readout, raw=isinstance(self._source, ImageSource)
         )
-        mask = np.isfinite(photons) & ~_among(pixels, self._masked)
-        mask &= ~_among(pixels, self._pixels_of_other_lattices(position))
+        mask = np.isfinite(photons) & ~among(pixels, self._masked)
+        mask &= ~among(pixels, self._pixels_of_other_lattices(position))
         kept = _each_once(pixels, mask)
         kept = kept[np.isin(owners[kept], owners[kept][mask[kept]])]
         if not len(kept):
@@ -173,7 +178,7 @@ class Loader:
         return self._layout.pixels_once(self._boxes[rows])
 
 
-def _rows_by_experiment(
+def rows_by_experiment(
     table: ReflectionTable, experiments: list[Experiment], usable: NDArray[np.bool_]
 ) -> list[Integers]:
     """Groups the indexed rows: by identifiers if both files have them, and else by position."""
@@ -197,7 +202,7 @@ def _rows_by_experiment(
     return [by_id.get(id_, rows[:0]) for id_ in wanted]
 
 
-def _among(pixels: Integers, rising: Integers) -> NDArray[np.bool_]:
+def among(pixels: Integers, rising: Integers) -> NDArray[np.bool_]:
     return np.asarray(np.searchsorted(rising, pixels) < np.searchsorted(rising, pixels, "right"))
 
 

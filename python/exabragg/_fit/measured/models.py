@@ -15,7 +15,7 @@ from exabragg._experiment.spectrum import Spectrum
 from exabragg._formats.expt import Experiment
 from exabragg._native._model import InputError
 
-_FLUENCE_PER_M2 = 1e24
+FLUENCE_PER_M2 = 1e24
 """DIALS knows no fluence, and a fit's scales take up whatever is given."""
 
 
@@ -36,7 +36,7 @@ def beam_of(
 ) -> Beam:
     given = dict(arguments)
     if "photons" not in given:
-        given.setdefault("fluence_per_m2", _FLUENCE_PER_M2)
+        given.setdefault("fluence_per_m2", FLUENCE_PER_M2)
     own = given.keys() & {"energy_eV", "wavelength_A", "wavelengths_A", "spectrum"}
     if own or spectrum is None or np.ptp(spectrum.energies_eV) == 0:
         reason = f"for {experiment.source}, which takes no spectrum from its image"

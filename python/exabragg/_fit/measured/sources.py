@@ -1,6 +1,7 @@
 """Where the pixels of a shot come from: DIALS's shoeboxes, or the images that DIALS read."""
 
 import os
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -11,7 +12,7 @@ from exabragg._base.layout import Layout
 from exabragg._base.values import Floats, Integers, PathLike, note, warn
 from exabragg._experiment.spectrum import Spectrum
 from exabragg._formats.expt import Experiment
-from exabragg._formats.nxmx import NxmxFrames, open_frames
+from exabragg._formats.images import Frames, open_images
 from exabragg._formats.refl import ReflectionTable
 from exabragg._formats.tables import existing_file
 from exabragg._native import _model
@@ -59,9 +60,10 @@ class ShoeboxSource:
 
 
 class ImageSource(ExitStack):
-    """The raw counts of NXmx files. One file is open at a time.
+    """The raw counts of image files. One file is open at a time.
 
-    Only the files of `experiments` are needed; `named` has all the files of `expt`.
+    Only the files of `experiments` are needed; `named` has all the files of `expt`. `remedies`
+    says what to do in place of DIALS's "mask", "gain" and "pedestal" files.
     """
 
     def __init__(
@@ -71,41 +73,47 @@ class ImageSource(ExitStack):
         experiments: list[Experiment],
         named: set[str],
         layout: Layout,
+        remedies: Mapping[str, str],
     ) -> None:
         super().__init__()
         self._layout = layout
-        self._open: tuple[Path, NxmxFrames] | None = None
+        self._open: tuple[Path, Frames] | None = None
         self._noted = False
         names = {self._image(each)[0] for each in experiments}
         if given is True:
-            self._files = {name: Path(expt).parent / name for name in names}
+            self.files = {name: Path(expt).parent / name for name in names}
         elif isinstance(given, str | os.PathLike) and Path(given).is_dir():
-            self._files = {name: Path(given) / Path(name).name for name in names}
+            self.files = {name: Path(given) / Path(name).name for name in names}
         else:
-            self._files = dict.fromkeys(names, existing_file("images", given))
+            self.files = dict.fromkeys(names, existing_file("images", given))
             own, every = ({Path(name).name for name in each} for each in (names, named))
             if own and Path(given).name in every - own:
                 raise InputError(
                     f"images = {given} is the file of other experiments in {expt}: "
                     f"give {min(own)}, or the folder that holds it"
                 )
-        if len(set(self._files.values())) < len(names):
+        if len(set(self.files.values())) < len(names):
             raise InputError(
                 f"images = {given}: {expt} names {len(names)} files for these experiments, which "
                 "this does not tell apart; give a folder that holds them under different names, "
                 "or images=True"
             )
-        for kind in ("mask", "gain", "pedestal"):
+        for name, file in self.files.items():
+            if not file.is_file():
+                raise InputError(
+                    f"{expt} names the image {name}, but there is no file {file}: "
+                    "give images, the folder that holds them"
+                )
+        for kind, remedy in remedies.items():
             if lookups := {getattr(each.imageset(), kind) for each in experiments} - {""}:
-                remedy = "detector.with_bad_pixels" if kind == "mask" else kind
-                warn(f"DIALS's {kind} file {min(lookups)} is not read: give its array to {remedy}")
+                warn(f"DIALS's {kind} file {min(lookups)} is not read: {remedy}")
 
     def read(self, experiment: Experiment, pixels: Integers) -> ShotPixels:
         name, frame = self._image(experiment)
-        file = self._files[name]
+        file = self.files[name]
         if self._open is None or self._open[0] != file:
             self.close()
-            opened = open_frames(existing_file("images", file), self._layout)
+            opened = open_images(existing_file("images", file), self._layout)
             self._open = file, self.enter_context(opened)
         frames = self._open[1]
         values = frames.counts(frame, pixels)

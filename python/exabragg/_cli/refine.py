@@ -1,0 +1,51 @@
+"""Refine DIALS's stills against their pixels."""
+
+import argparse
+from pathlib import Path
+
+from exabragg._base.checks import refuse_unused
+from exabragg._cli.messages import print_facts
+from exabragg._cli.teams import add_no_mpi, joined
+from exabragg._native._model import InputError
+from exabragg._refine.refinement import refine, save_pixels
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("expt", type=Path, help="DIALS's .expt file, or a pixels.h5 that was saved before")
+    add("refl", type=Path, nargs="?", help="its indexed spots")
+    add(
+        "-o", "--output", type=Path, required=True, metavar="DIR", help="the folder for the results"
+    )
+    add("--amplitudes", type=Path, metavar="MTZ_OR_MODEL", help="by default, each spot's is free")
+    add("--gain", type=float, metavar="G", help="counts for a photon; by default, the .expt's")
+    add("--settings", type=Path, metavar="TOML", help="what to free, hold and restrain")
+    add("--images", type=Path, metavar="FOLDER", help="where the images are, if they have moved")
+    add("--pixels-only", action="store_true", help="only save DIR/pixels.h5, which needs no GPU")
+    add("--overwrite", action="store_true", help="replace the results of other inputs")
+    add_no_mpi(parser)
+
+
+def run(call: argparse.Namespace) -> None:
+    with joined(call) as team:
+        common = {name: getattr(call, name) for name in ("settings", "images", "overwrite")}
+        common |= {"progress": True, "communicator": team.communicator}
+        if call.pixels_only:
+            refuse_unused(
+                "refine", "with --pixels-only", amplitudes=call.amplitudes, gain=call.gain
+            )
+            if call.refl is None:
+                raise InputError("--pixels-only needs DIALS's files: give the .expt and the .refl")
+            save_pixels(call.expt, call.refl, call.output / "pixels.h5", **common)
+            facts = [("saved", str(call.output / "pixels.h5"))]
+        else:
+            from exabragg._refine.writing.report import summary
+
+            given = {"amplitudes": call.amplitudes, "gain": call.gain}
+            found = refine(call.expt, call.refl, output=call.output, **given, **common)
+            facts = summary(found._state, found.shots)
+            facts.append(("report", str(call.output / "report.html")))
+        if team.rank == 0:
+            print_facts(facts)
+    if not call.pixels_only and not found._state.converged.any():
+        raise RuntimeError(f"no lattice converged: {call.output / 'shots.csv'} has the reasons")

@@ -1,0 +1,1 @@
+"""Refinement of measured stills, from DIALS's files to merged amplitudes."""

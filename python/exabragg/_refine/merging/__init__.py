@@ -1,0 +1,1 @@
+"""Amplitudes from the pixels of all shots."""

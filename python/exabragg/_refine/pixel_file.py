@@ -1,0 +1,206 @@
+"""The one compact file that has all that a refinement needs of experiments, spots and images."""
+
+import json
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exabragg._base.files import atomically
+from exabragg._base.values import Floats, Integers
+from exabragg._experiment.detector import Detector
+from exabragg._formats.expt import Experiment, experiments_of
+from exabragg._formats.expt_editing import Json
+from exabragg._formats.hdf5 import open_hdf5, read_whole
+from exabragg._native import _model
+from exabragg._native._model import InputError
+
+if TYPE_CHECKING:
+    import h5py
+
+Records: TypeAlias = NDArray[np.void]
+
+FORMAT_VERSION = 1
+IMAGES_IN_A_PART = 32
+"""Work is shared out and saved in parts of so many images."""
+
+LATTICE = np.dtype(
+    [
+        ("experiment", "i8"),
+        ("image", "i8"),
+        ("cell_A", "f8", (3, 3)),
+        ("shift_mm", "f8", 3),
+        ("energy_eV", "f8"),
+        ("rocking", "f8"),  # See `Settled`, for this and the next.
+        ("distance_px", "f8"),
+        ("boxes", "i8"),  # It has so many entries in this list and the next two.
+        ("counts", "i8"),
+        ("spectra", "i8"),
+    ]
+)
+BOX = np.dtype([("index", "i4", 3), ("box", "i4", 5), ("row", "i8"), ("centroid_px", "f8", 2)])
+"""A spot that DIALS did not index has the row -1 and no centroid."""
+_LISTS = ("boxes", "counts", "spectra")
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """The lists of some lattices. Those of one image follow each other."""
+
+    lattices: Records
+    boxes: Records
+    counts: NDArray[np.float32]
+    """These are each box's values less the pedestal, row by row, with NaN for a bad pixel."""
+    spectra: Floats
+    """Each row has the energy in eV and the weight of a channel."""
+
+    @classmethod
+    def joined(cls, several: Iterable["Pixels"]) -> "Pixels":
+        lists = ((each.lattices, each.boxes, each.counts, each.spectra) for each in several)
+        return cls(*map(np.concatenate, zip(*lists, strict=True)))
+
+    @cached_property
+    def sizes(self) -> Integers:
+        """The width and height of each box."""
+        box = self.boxes["box"]
+        return np.asarray(box[:, 2::2] - box[:, 1::2], np.int64)
+
+
+@contextmanager
+def opened(path: Path, kind: str, remedy: str) -> Iterator["h5py.File"]:
+    """Opens one of a refinement's own files, and words what is wrong with it."""
+    if not path.is_file():
+        raise InputError(f"there is no file {path}: {remedy}")
+    with open_hdf5(path) as file:
+        if file.attrs.get("format") != f"exabragg {kind}":
+            raise InputError(f"{path} is not a file of exabragg's {kind}: {remedy}")
+        if (version := file.attrs.get("format_version")) != FORMAT_VERSION:
+            raise InputError(f"{path} has the format version {version}: upgrade exabragg")
+        try:
+            yield file
+        except (KeyError, OSError, zlib.error) as error:
+            raise InputError(f"{path} is damaged ({error}): copy it again") from None
+
+
+def fingerprint_in(path: Path, kind: str) -> str:
+    """That of the inputs which made the file, or none if it is not of this kind."""
+    with suppress(InputError), opened(path, kind, "") as file:
+        return str(file.attrs["fingerprint"])
+    return ""
+
+
+@contextmanager
+def created(path: Path, kind: str, **attributes: object) -> Iterator["h5py.File"]:
+    import h5py
+
+    with atomically(path) as staged, h5py.File(staged, "w", locking=False) as file:
+        file.attrs.update(format=f"exabragg {kind}", format_version=FORMAT_VERSION, **attributes)
+        yield file
+
+
+def write_pixels(
+    path: Path,
+    fingerprint: str,
+    d_min_A: float,
+    document: Json,
+    table: Mapping[str, NDArray[Any]],
+    parts: Iterable[Pixels],
+) -> None:
+    import hdf5plugin
+
+    with created(path, "pixels", fingerprint=fingerprint, d_min_A=d_min_A) as file:
+        file["experiments"] = np.frombuffer(zlib.compress(json.dumps(document).encode()), np.uint8)
+        for name, column in table.items():
+            file[f"table/{name}"] = column
+        for part in parts:
+            for name in ("lattices", *_LISTS):
+                values = getattr(part, name)
+                if name not in file:
+                    shape = values.shape[1:]
+                    rows = (1 << 20) // (values.itemsize * int(np.prod(shape)))
+                    file.create_dataset(
+                        name,
+                        (0, *shape),
+                        values.dtype,
+                        maxshape=(None, *shape),
+                        chunks=(rows, *shape),
+                        compression=hdf5plugin.Bitshuffle(),
+                    )
+                file[name].resize(len(file[name]) + len(values), axis=0)
+                file[name][len(file[name]) - len(values) :] = values
+
+
+class PixelFile:
+    """An open file of pixels.
+
+    Attributes:
+        lattices: There is one for each experiment, in the order of the images.
+        firsts: For each list, every lattice's first entry and then the number of entries.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._opened() as file:
+            self.fingerprint = str(file.attrs["fingerprint"])
+            self.d_min_A = float(file.attrs["d_min_A"])
+            self.lattices: Records = read_whole(file["lattices"])
+            self.document: Json = json.loads(zlib.decompress(read_whole(file["experiments"]).data))
+        self.experiments: list[Experiment] = experiments_of(str(path), self.document)
+        self.firsts = {name: np.append(0, self.lattices[name].cumsum()) for name in _LISTS}
+
+    @cached_property
+    def detector(self) -> Detector:
+        """The first experiment's. The others' differ from it by their lattices' shifts."""
+        return Detector._from_plain(self.experiments[0].detector(), {"layers": 1})
+
+    @property
+    def cells_A(self) -> Floats:
+        return self.lattices["cell_A"]
+
+    @property
+    def energies_eV(self) -> Floats:
+        return self.lattices["energy_eV"]
+
+    @property
+    def energy_eV(self) -> float:
+        return float(self.energies_eV.mean())
+
+    def lattices_of(self, first_image: int, images: int = 1) -> range:
+        ends = np.searchsorted(self.lattices["image"], [first_image, first_image + images])
+        return range(*ends)
+
+    @cached_property
+    def parts(self) -> list[range]:
+        firsts = range(0, self.lattices["image"][-1] + 1, IMAGES_IN_A_PART)
+        return [self.lattices_of(first, IMAGES_IN_A_PART) for first in firsts]
+
+    def span(self, name: str, lattices: range) -> slice:
+        return slice(*self.firsts[name][[lattices.start, lattices.stop]].tolist())
+
+    def read(self, ranges: Iterable[range]) -> Pixels:
+        with self._opened() as file:
+            lists = {name: file[name] for name in _LISTS}
+            return Pixels.joined(self._read(lists, each) for each in ranges)
+
+    def _read(self, lists: Mapping[str, "h5py.Dataset"], lattices: range) -> Pixels:
+        own = self.lattices[lattices.start : lattices.stop]
+        _model.require_memory(str(self.path), 16.0 * own["counts"].sum())
+        return Pixels(own, *(lists[name][self.span(name, lattices)] for name in _LISTS))
+
+    def boxes(self) -> Records:
+        with self._opened() as file:
+            return read_whole(file["boxes"])
+
+    def table(self) -> dict[str, NDArray[Any]]:
+        """DIALS's columns that say what was observed."""
+        with self._opened() as file:
+            return {name: read_whole(column) for name, column in file["table"].items()}
+
+    def _opened(self) -> Any:
+        return opened(self.path, "pixels", "give the pixels.h5 that exabragg refine saved")

@@ -1,0 +1,1 @@
+"""From experiments, spots and images to the one file of pixels that a refinement reads."""

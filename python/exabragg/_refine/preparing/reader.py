@@ -1,0 +1,238 @@
+"""Cuts the boxes of DIALS's stills out of their images."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exabragg._base.layout import unit
+from exabragg._base.symmetry import LARGEST_INDEX, Symmetry
+from exabragg._base.values import Floats, PathLike, warn
+from exabragg._experiment.detector import Detector
+from exabragg._fit.measured.calibration import Calibration
+from exabragg._fit.measured.loader import among, rows_by_experiment
+from exabragg._fit.measured.models import beam_of
+from exabragg._fit.measured.sources import ImageSource
+from exabragg._formats.expt import Experiment, experiments_of, read_document
+from exabragg._formats.expt_editing import Json, with_absolute_paths, with_models
+from exabragg._formats.refl import ReflectionTable
+from exabragg._job.arrays import read_array
+from exabragg._native._model import EV_TIMES_A, InputError
+from exabragg._refine import settings
+from exabragg._refine.pixel_file import BOX, IMAGES_IN_A_PART, LATTICE, Pixels, Records
+from exabragg._refine.preparing import boxes as boxing
+from exabragg._refine.preparing.centroids import Geometry, Settled, settle, usual_depth_mm
+from exabragg._refine.strain import symmetrised
+
+FEWEST_SPOTS = 8
+FARTHEST_PX = 3
+"""A lattice is misindexed if half of its spots lie further than this from their predictions."""
+
+_OBSERVED = (
+    *("miller_index", "panel", "bbox", "n_signal", "intensity.sum.value", "intensity.sum.variance"),
+    *(f"xyzobs.{unit}.{what}" for unit in ("px", "mm") for what in ("value", "variance")),
+)
+_REMEDIES = {
+    "mask": "save its bad pixels with numpy.save, and name that file as pixels.bad_pixels",
+    "gain": "give gain, if one number serves",
+    "pedestal": "set pixels.pedestal, if one number serves",
+}
+_SAME_PLACE_PX = 0.5
+
+
+def digest_of(files: Sequence[PathLike | None], *values: object) -> str:
+    """Stands for the content of the files and for the values."""
+    digest = hashlib.sha256(repr(values).encode())
+    for file in filter(None, files):
+        with Path(file).open("rb") as content:
+            digest.update(hashlib.file_digest(content, "sha256").digest())
+    return digest.hexdigest()[:24]
+
+
+class Reader:
+    """Checks all that can be checked without reading an image."""
+
+    def __init__(self, expt: PathLike, refl: PathLike, options: settings.Pixels) -> None:
+        self._expt, self._options = expt, options
+        self._document = read_document("expt", expt)
+        self._experiments = experiments_of(f"expt: {expt}", self._document)
+        self._table = table = ReflectionTable("refl", refl)
+        self.fingerprint = digest_of(
+            [expt, refl, options.bad_pixels], options.model_dump(exclude={"bad_pixels"})
+        )
+        images = defaultdict(list)
+        for position, experiment in enumerate(self._experiments):
+            if not experiment.is_still:
+                raise InputError(f"{experiment.source} is a rotation: only stills can be refined")
+            images[experiment.image() or position].append(position)
+        self._images = list(images.values())
+        self.image_count = len(images)
+        self.part_count = -(-len(images) // IMAGES_IN_A_PART)
+        self._detector = Detector._from_plain(self._experiments[0].detector(), {"layers": 1})
+        if options.bad_pixels is not None:
+            bad = read_array("pixels.bad_pixels", options.bad_pixels)
+            self._detector = self._detector.with_bad_pixels(bad)
+        self._layout = layout = self._detector._layout
+        self._masked = layout.pixels_once(layout.clip("masked", self._detector.masked))
+        self._calibration = Calibration(layout, 1, options.pedestal)
+        self._last_detector: tuple[object, Floats, Floats] | None = None
+
+        self._indices, self._centroids = table.miller_indices, table.centroids_px[:, :2]
+        boxes = table.boxes
+        self._panels, self._extents = boxes[:, 0], (boxes[:, 2::2] - boxes[:, 1::2]).max(axis=1)
+        within = np.hstack([np.abs(self._centroids) < 1e6, np.abs(self._indices) <= LARGEST_INDEX])
+        usable = np.asarray(within.all(axis=1))
+        self._rows = rows_by_experiment(table, self._experiments, usable)
+        rows = np.concatenate(self._rows)
+        layout.clip(table.source, boxes[rows])
+        self._require_one_run()
+        self._side_px = options.box_px or boxing.usual_side_px(self._extents[rows])
+        self.d_min_A = options.d_min_A or self._usual_d_min_A()
+
+    @property
+    def cells_A(self) -> Floats:
+        return np.array([list(each.crystal().values()) for each in self._experiments])
+
+    @property
+    def energy_eV(self) -> float:
+        return beam_of(self._experiments[0], {}, None, None).mean_energy_eV
+
+    def images(self, given: PathLike | None) -> ImageSource:
+        named = {image[0] for each in self._experiments if (image := each.image())}
+        return ImageSource(
+            given or True, self._expt, self._experiments, named, self._layout, _REMEDIES
+        )
+
+    def document(self, source: ImageSource) -> Json:
+        detectors: list[Any] = [each.models["detector"] for each in self._experiments]
+        document = with_models(self._document, {"detector": detectors})
+        return with_absolute_paths(document, Path(self._expt).parent, source.files)
+
+    def observed_columns(self) -> dict[str, NDArray[Any]]:
+        return {name: self._table.column(name) for name in _OBSERVED if name in self._table}
+
+    def part(self, number: int, source: ImageSource, advance: Callable[[int], None]) -> Pixels:
+        read = []
+        for image in range(self.image_count)[number * IMAGES_IN_A_PART :][:IMAGES_IN_A_PART]:
+            read.append(self._image(image, source))
+            advance(1)
+        return Pixels.joined(read)
+
+    def _require_one_run(self) -> None:
+        tried = [i for i, rows in enumerate(self._rows) if len(rows) >= FEWEST_SPOTS]
+        remedy = "give two files of one run of DIALS, such as refined.expt and indexed.refl"
+        if not tried:
+            raise InputError(
+                f"{self._table.source} does not belong to {self._expt}: it has fewer than "
+                f"{FEWEST_SPOTS} indexed spots for each of those experiments; {remedy}"
+            )
+        distances = [self._settled(i)[1].distance_px for i in tried[:: -(-len(tried) // 20)]]
+        if min(distances) > FARTHEST_PX:
+            raise InputError(
+                f"{self._table.source} does not belong to {self._expt}: its spots lie "
+                f"{np.median(distances):.3g} pixels from where the lattices put them; {remedy}"
+            )
+
+    def _usual_d_min_A(self) -> float:
+        """Goes a fifth beyond the resolution of nearly all indexed spots."""
+        lengths = [
+            np.linalg.norm(self._indices[rows] @ np.linalg.pinv(cell).T, axis=1)
+            for rows, cell in zip(self._rows, self.cells_A, strict=True)
+        ]
+        return float(1 / (1.2 * np.quantile(np.concatenate(lengths), 0.995)))
+
+    def _placement(self, experiment: Experiment) -> tuple[Floats, Floats]:
+        """Gives the shift of its detector from the first one, and its readout."""
+        model = experiment.models.get("detector")
+        if self._last_detector is None or self._last_detector[0] != model:
+            theirs = Detector._from_plain(experiment.detector(), {"layers": 1})._layout
+            if not np.array_equal(theirs.sizes, self._layout.sizes):
+                raise InputError(
+                    f"{experiment.source} has other panels than the first experiment: "
+                    "refine the stills of each detector apart"
+                )
+            apart_mm = theirs.grid_mm() - self._layout.grid_mm()
+            shift_mm = apart_mm.mean(axis=(0, 1, 2))
+            pixel_mm = np.linalg.norm(theirs.steps_mm, axis=-1).min()
+            if np.abs(apart_mm - shift_mm).max() > _SAME_PLACE_PX * pixel_mm:
+                warn(
+                    f"{self._expt} has detectors that differ by more than a shift, and the first "
+                    "one's panels serve every shot: index the stills with one detector"
+                )
+            self._last_detector = model, shift_mm, experiment.readout()
+        return self._last_detector[1:]
+
+    def _settled(self, position: int) -> tuple[Geometry, Settled]:
+        experiment, rows = self._experiments[position], self._rows[position]
+        beam = beam_of(experiment, {}, None, None)
+        geometry = Geometry(
+            self._layout,
+            self._placement(experiment)[0],
+            usual_depth_mm(self._detector, beam.mean_energy_eV),
+            unit(beam.direction),
+            beam._mean_wavelength_A,
+        )
+        cell_A = np.array(list(experiment.crystal().values()))
+        rotations = Symmetry(operations=experiment.space_group()).rotations
+        if not abs(np.linalg.det(cell_A)) > 1:
+            raise InputError(
+                f"{experiment.source} has a flat cell: give the file as DIALS wrote it"
+            )
+        cell_A = symmetrised(cell_A, rotations)
+        if len(rows) < FEWEST_SPOTS:
+            return geometry, Settled(cell_A, 1e-3, np.nan)
+        spots = self._indices[rows], self._panels[rows], self._centroids[rows]
+        return geometry, settle(geometry, cell_A, rotations, *spots)
+
+    def _boxes(self, position: int, geometry: Geometry, settled: Settled) -> Records:
+        if not settled.distance_px <= FARTHEST_PX:
+            return np.zeros(0, BOX)
+        rows, group = self._rows[position], self._experiments[position].space_group()
+        lengths = np.linalg.norm(self._indices[rows] @ np.linalg.inv(settled.cell_A).T, axis=1)
+        rows = rows[lengths * (self._options.d_min_A or 0) <= 1]
+        sides = boxing.indexed_sides_px(self._extents[rows], self._side_px)
+        if self._options.box_px:
+            sides[:] = self._side_px
+        indexed = boxing.records(
+            self._indices[rows], self._panels[rows], self._centroids[rows], sides
+        )
+        indexed["row"], indexed["centroid_px"] = rows, self._centroids[rows]
+        predicted = boxing.predicted_boxes(
+            self._detector, geometry, settled, group, self.d_min_A, self._side_px
+        )
+        return boxing.each_once(np.concatenate([indexed, predicted]), self._detector)
+
+    def _image(self, image: int, source: ImageSource) -> Pixels:
+        positions = self._images[image]
+        starts = [self._settled(position) for position in positions]
+        boxes = [self._boxes(i, *start) for i, start in zip(positions, starts, strict=True)]
+        pixels = [self._layout.pixels_by_box(each["box"].astype(np.int64)) for each in boxes]
+        experiment, listed = self._experiments[positions[0]], np.concatenate(pixels)
+        values, spectrum = source.read(experiment, listed)
+        counts = self._calibration.photons(listed, values, self._placement(experiment)[1], raw=True)
+        counts[among(listed, self._masked) | ~np.isfinite(counts)] = np.nan
+        beam = beam_of(experiment, {}, spectrum, self._options.channel_width_eV)
+        channels = np.empty((0, 2))
+        if beam.spectrum is not None:
+            channels = np.column_stack([beam.spectrum.energies_eV, beam.spectrum.weights])
+        lattices = np.zeros(len(positions), LATTICE)
+        for i, (geometry, settled) in enumerate(starts):
+            # The spots stay in their places if the cell follows the spectrum's mean wavelength.
+            energy_eV = beam.mean_energy_eV if len(channels) else EV_TIMES_A / geometry.wavelength_A
+            cell_A = EV_TIMES_A / energy_eV / geometry.wavelength_A * settled.cell_A
+            lattices[i] = (
+                *(positions[i], image, cell_A, geometry.shift_mm, energy_eV),
+                *(
+                    settled.rocking,
+                    settled.distance_px,
+                    len(boxes[i]),
+                    len(pixels[i]),
+                    len(channels),
+                ),
+            )
+        spectra = np.tile(channels, (len(positions), 1))
+        return Pixels(lattices, np.concatenate(boxes), counts.astype(np.float32), spectra)

@@ -1,0 +1,154 @@
+"""The public face of refinement. Its stages are slow to import, so each is imported on use."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exabragg._base.checks import integer_within, number_within
+from exabragg._base.values import PathLike, integers
+from exabragg._experiment.detector import Detector
+from exabragg._experiment.structure_factors import StructureFactors
+from exabragg._fit.observation import Observation
+from exabragg._native._model import InputError
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+
+def save_pixels(
+    expt: PathLike,
+    refl: PathLike,
+    output: PathLike,
+    *,
+    images: PathLike | None = None,
+    settings: PathLike | Mapping[str, Any] | None = None,
+    overwrite: bool = False,
+    progress: bool = False,
+    communicator: "Intracomm | None" = None,
+) -> None:
+    """Saves all that `refine` needs of DIALS's files and the images in the one file `output`.
+
+    It needs no GPU. Of the settings, it takes those of `[pixels]`.
+    """
+    from exabragg._refine.crew import Crew
+    from exabragg._refine.preparing.saving import save_alone
+
+    crew = Crew(communicator, progress)
+    save_alone((expt, refl), images, settings, Path(output), crew, overwrite=overwrite)
+
+
+def refine(
+    expt: PathLike,
+    refl: PathLike | None = None,
+    *,
+    output: PathLike,
+    amplitudes: PathLike | StructureFactors | None = None,
+    gain: float | None = None,
+    settings: PathLike | Mapping[str, Any] | None = None,
+    images: PathLike | None = None,
+    overwrite: bool = False,
+    progress: bool = False,
+    communicator: "Intracomm | None" = None,
+) -> "Refinement":
+    """Refines DIALS's stills against their pixels. A call that was interrupted resumes.
+
+    Args:
+        expt, refl: The experiments and their indexed spots, or the one file of `save_pixels`.
+        output: The folder for the results.
+        amplitudes: A reflection file or a model. Without it, each spot has a free intensity.
+        gain: Counts for a photon; by default, the panels' in `expt`.
+        settings: A TOML file, or a dictionary with its keys.
+        images: The folder that holds the images, where `expt` names other paths.
+        overwrite: Replaces the results of other inputs, and reads the images again.
+        progress: Shows a bar on a terminal.
+        communicator: From mpi4py. Every rank makes the same call.
+    """
+    from exabragg._refine.commands import Inputs, refine_into
+    from exabragg._refine.crew import Crew
+
+    checked_gain = None if gain is None else number_within("gain", gain, 1e-6, 1e9)
+    inputs = Inputs(expt, refl, amplitudes, checked_gain, settings, images)
+    refine_into(Path(output), inputs, Crew(communicator, progress), overwrite=overwrite)
+    return Refinement(output, progress=progress, communicator=communicator)
+
+
+class Refinement:
+    """The folder of a finished `refine`. `progress` and `communicator` are as they are there."""
+
+    def __init__(
+        self, folder: PathLike, *, progress: bool = False, communicator: "Intracomm | None" = None
+    ) -> None:
+        from exabragg._refine.crew import Crew
+        from exabragg._refine.state import load_state
+
+        self._folder, self._crew = Path(folder), Crew(communicator, progress)
+        self._state = load_state(self._folder)
+
+    @cached_property
+    def shots(self) -> dict[str, NDArray[Any]]:
+        """The columns of `shots.csv`, with a row for each experiment."""
+        from exabragg._refine.writing.shots import shot_columns
+
+        return shot_columns(self._state)
+
+    @property
+    def detector(self) -> Detector:
+        """The refined panels. Each observation has its own shift of them."""
+        return self._state.setup.detector
+
+    @property
+    def read_noise_photons(self) -> float | None:
+        """The read noise for a `Fit`, which is None for a detector that counts."""
+        return self._state.setup.readout.read_noise_photons
+
+    def observations(self, experiments: slice | Sequence[int] = slice(None)) -> list[Observation]:
+        """The pixels and refined models, for a `Fit`, of these experiments that converged."""
+        from exabragg._refine.observations import observations_of
+
+        lattices = np.argsort(self._state.setup.file.lattices["experiment"])
+        if not isinstance(experiments, slice):
+            listed = integers("experiments", experiments, -1)
+            if ((listed < 0) | (listed >= len(lattices))).any():
+                raise InputError(f"experiments: give numbers from 0 to {len(lattices) - 1}")
+        chosen = lattices[experiments if isinstance(experiments, slice) else listed]
+        return list(observations_of(self._state, chosen[self._state.converged[chosen]]))
+
+    def integrate(self) -> int:
+        """Writes `integrated.expt` and `integrated.refl`, and gives the number of spots."""
+        from exabragg._refine.commands import integrate_in
+
+        return integrate_in(self._folder, self._state, self._crew)
+
+    def merge(
+        self, output: PathLike, *, anomalous: bool = True, cycles: int = 8, overwrite: bool = False
+    ) -> dict[str, NDArray[Any]]:
+        """Refines the amplitudes against the pixels of all shots, and writes them as an MTZ file.
+
+        Args:
+            anomalous: Keeps Friedel mates apart.
+            cycles: The lattices are refined against the amplitudes at most so many times.
+            overwrite: Replaces `output` even if it is not an earlier merge.
+
+        Returns:
+            Columns of statistics, with a row for each shell and a last one for all.
+        """
+        from exabragg._refine.commands import merge_to
+
+        cycles = integer_within("cycles", cycles, 0, 1000)
+        return merge_to(
+            Path(output),
+            self._folder,
+            self._state,
+            self._crew,
+            anomalous,
+            cycles,
+            overwrite=overwrite,
+        )
+
+    def __repr__(self) -> str:
+        converged = self._state.converged
+        return f"<Refinement in {self._folder}: {converged.sum()} of {len(converged)} converged>"

@@ -1,0 +1,1 @@
+"""The parameters of a refinement, and the steps that find their values."""

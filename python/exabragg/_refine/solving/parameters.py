@@ -1,0 +1,176 @@
+"""A lattice's own parameters, and how they give the variables that the kernel knows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from exabragg._base.rotations import by_vectors, cross_matrices
+from exabragg._base.unit_cell import parameters
+from exabragg._base.values import Floats, Integers
+from exabragg._native import _render
+from exabragg._refine.pixel_file import Records
+from exabragg._refine.preparing.boxes import domain_size_for
+from exabragg._refine.settings import Name, Settings
+from exabragg._refine.solving.steps import Domain
+from exabragg._refine.strain import strain_between
+
+TURN, STRAIN = slice(0, 3), slice(3, 9)
+DOMAINS, MOSAICS = slice(9, 12), slice(12, 15)
+"""Each has the mean of the logarithms along the three axes, and then two differences."""
+DOMAIN, MOSAIC, SCALE, B_FACTOR, ENERGY, DISTANCE, COUNT = 9, 12, 15, 16, 17, 18, 19
+
+SHAPES = np.array([[1, 1, 1], [1, -1, 1], [1, 0, -2]], float)
+"""This takes the three parameters of a domain or a mosaic to its logarithms along the axes."""
+
+_LOOSE = 1e3
+_TABLE: dict[Name, tuple[slice | int, float, float, float, float]] = {
+    # These are the columns, the restraint's deviation, the longest step and the bounds.
+    "orientation": (TURN, 0.02, 0.004, -0.035, 0.035),
+    "cell": (STRAIN, 0, 0.01, -0.08, 0.08),
+    "domain_size": (DOMAIN, 2, 1, np.log(50), np.log(1e5)),
+    "domain_shape": (slice(10, 12), 0.5, 0.3, -1, 1),
+    "mosaic": (MOSAIC, 2, 1, np.log(1e-4), np.log(1.3)),
+    "mosaic_shape": (slice(13, 15), 0.5, 0.3, -1, 1),
+    "scale": (SCALE, _LOOSE, 2, -70, 70),
+    "b_factor": (B_FACTOR, 0, 20, -40, 40),  # Its bounds are about its restraint's centre.
+    "energy": (ENERGY, 0, 0.003, -0.02, 0.02),
+    "distance": (DISTANCE, 0, 1, -5, 5),
+}
+NAMES = {name: row[0] for name, row in _TABLE.items()}
+
+
+def columns_of(name: str) -> slice:
+    """Where a member of `_render.VARIABLES` lies in a gradient."""
+    assert _render.VARIABLES.fields is not None
+    kind, offset = _render.VARIABLES.fields[name][:2]
+    return slice(offset // 8, (offset + kind.itemsize) // 8)
+
+
+WIDTHS = slice(columns_of("log_bandwidth").start, columns_of("log_illuminated_fwhm_um").stop)
+MOTION = slice(columns_of("shift_mm").start, columns_of("turn").stop)
+
+
+@dataclass(frozen=True)
+class Lattices:
+    """What stays fixed of some lattices while their parameters change."""
+
+    records: Records
+    strains: Floats
+    directions: Floats
+    """These are the beams'."""
+
+    def __getitem__(self, chosen: Integers) -> "Lattices":
+        return Lattices(self.records[chosen], self.strains[chosen], self.directions[chosen])
+
+    def start(self, settings: Settings) -> Floats:
+        """Where none is set, the widths are those of the spots' spread about Ewald's sphere."""
+        given, rocking = settings.start, self.records["rocking"]
+        values = np.zeros((len(rocking), COUNT))
+        spread_deg = (
+            np.degrees(rocking) if given.mosaic_spread_deg is None else given.mosaic_spread_deg
+        )
+        for (column, _, _, low, high), value in (
+            (_TABLE["domain_size"], given.domain_size_A or domain_size_for(rocking)),
+            (_TABLE["mosaic"], spread_deg),
+        ):
+            values[:, column] = np.log(np.maximum(value, 1e-9)).clip(low, high)
+        return values
+
+    def domain(
+        self, settings: Settings, metric: Floats | None, b_factor_A2: float | None
+    ) -> Domain:
+        """Restrains the cells to `metric` or else to their own, and B to any given centre."""
+        deviations, strides, lows, highs, powers = np.zeros((5, COUNT))
+        for name, (columns, deviation, stride, low, high) in _TABLE.items():
+            deviations[columns], lows[columns], highs[columns] = deviation, low, high
+            strides[columns] = stride if settings.frees(name) else 0
+        powers[[DOMAIN, MOSAIC]] = -2, 2
+        given = settings.restraints
+        deviations[STRAIN], deviations[ENERGY] = (
+            given.cell_percent / 100,
+            given.energy_percent / 100,
+        )
+        deviations[DISTANCE], deviations[B_FACTOR] = given.distance_mm, given.b_factor_A2
+        centres = self.start(settings)
+        if b_factor_A2 is None:
+            deviations[B_FACTOR], lows[B_FACTOR], highs[B_FACTOR] = 30, -50, 300
+        else:
+            for each in (centres.T, lows, highs):
+                each[B_FACTOR] += b_factor_A2
+        if metric is not None:
+            centres[:, STRAIN] = self.strain_to(metric)
+        strides = np.tile(strides, (len(centres), 1))
+        return Domain(centres, deviations, lows, highs, strides, powers, np.zeros(COUNT))
+
+    def first_values(self, settings: Settings, domain: Domain) -> Floats:
+        """A cell that is held is the one that is given, and a free energy makes up for that."""
+        values = self.start(settings)
+        if settings.frees("b_factor"):
+            values[:, B_FACTOR] = domain.centres[:, B_FACTOR]
+        if settings.restraints.unit_cell and not settings.frees("cell"):
+            values[:, STRAIN] = domain.centres[:, STRAIN]
+            if settings.frees("energy"):
+                values[:, ENERGY] = -np.log(np.linalg.det(self._stretches(values))) / 3
+        return values
+
+    def strain_to(self, metric: Floats) -> Floats:
+        wanted = strain_between(self.records["cell_A"], metric)
+        return np.asarray(np.einsum("lij,lsij->ls", wanted, self.strains))
+
+    def cells_A(self, values: Floats) -> Floats:
+        return np.asarray(
+            self.records["cell_A"] @ self._stretches(values) @ by_vectors(values[:, TURN]).mT
+        )
+
+    def shifts_mm(self, values: Floats) -> Floats:
+        return np.asarray(self.records["shift_mm"] + values[:, [DISTANCE]] * self.directions)
+
+    def variables(self, values: Floats, log_widths: Floats) -> Records:
+        variables = np.zeros(len(values), _render.VARIABLES)
+        variables["reciprocal_cell"] = np.linalg.inv(self.cells_A(values))
+        variables["log_domain_size_A"] = values[:, DOMAINS] @ SHAPES.T
+        variables["log_mosaic_spread_deg"] = values[:, MOSAICS] @ SHAPES.T
+        variables["log_scale"], variables["b_factor_A2"] = values[:, SCALE], values[:, B_FACTOR]
+        variables["log_energy_factor"] = values[:, ENERGY]
+        variables["shift_mm"] = self.shifts_mm(values)
+        variables.view(np.float64).reshape(len(values), -1)[:, WIDTHS] = log_widths
+        return variables
+
+    def slopes(self, values: Floats) -> Floats:
+        """The slopes of the variables, as [lattice, variable, parameter]."""
+        count, turns = len(values), values[:, TURN]
+        reciprocal = np.linalg.inv(self.cells_A(values))[:, np.newaxis]
+        halved = cross_matrices(turns) / 2
+        axes = (np.eye(3) + halved + 2 / 3 * halved @ halved).mT  # This is a turn's Jacobian.
+        by_turn = cross_matrices(axes.reshape(-1, 3)).reshape(count, 3, 3, 3) @ reciprocal
+        rotation = by_vectors(turns)[:, np.newaxis]
+        shrink = np.linalg.inv(self._stretches(values))[:, np.newaxis]
+        by_strain = -rotation @ shrink @ self.strains @ rotation.mT @ reciprocal
+        slopes = np.zeros((count, MOTION.stop, COUNT))
+        by_cell = np.concatenate([by_turn, by_strain], axis=1).reshape(count, 9, 9)
+        slopes[:, columns_of("reciprocal_cell"), : STRAIN.stop] = by_cell.mT
+        slopes[:, columns_of("log_domain_size_A"), DOMAINS] = SHAPES
+        slopes[:, columns_of("log_mosaic_spread_deg"), MOSAICS] = SHAPES
+        slopes[:, columns_of("log_scale"), SCALE] = 1
+        slopes[:, columns_of("b_factor_A2"), B_FACTOR] = 1
+        slopes[:, columns_of("log_energy_factor"), ENERGY] = 1
+        slopes[:, columns_of("shift_mm"), DISTANCE] = self.directions
+        return slopes
+
+    def unit_cells(self, values: Floats, covariances: Floats) -> tuple[Floats, Floats]:
+        """The six parameters of each cell, and their errors."""
+        step = 1e-6
+        cells, *strained = (
+            parameters(self.cells_A(values + step * probe))
+            for probe in (np.zeros(COUNT), *np.eye(COUNT)[STRAIN])
+        )
+        slopes = (np.array(strained) - cells) / step
+        variances = np.einsum("slp,lst,tlp->lp", slopes, covariances[:, STRAIN, STRAIN], slopes)
+        return cells, np.sqrt(variances.clip(0))
+
+    def _stretches(self, values: Floats) -> Floats:
+        return np.asarray(np.eye(3) + np.einsum("ls,lsij->lij", values[:, STRAIN], self.strains))
+
+
+def part_of(domain: Domain, chosen: Integers) -> Domain:
+    return replace(domain, centres=domain.centres[chosen], strides=domain.strides[chosen])

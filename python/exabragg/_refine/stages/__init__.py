@@ -1,0 +1,1 @@
+"""The stages of a refinement: its start, what all shots share, and then every lattice."""

@@ -1,0 +1,96 @@
+"""Refines a batch of lattices from their start, and judges each."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exabragg._base.values import Floats, Integers
+from exabragg._native._model import EV_TIMES_A
+from exabragg._refine.preparing.centroids import Geometry, usual_depth_mm
+from exabragg._refine.solving import trust, verdicts
+from exabragg._refine.solving.batch import Flags
+from exabragg._refine.solving.descent import Descent
+from exabragg._refine.solving.parameters import ENERGY
+from exabragg._refine.solving.reindexing import best_indexing
+from exabragg._refine.state import OUTCOME, SPOT, Setup
+
+_MOST_ROUNDS = 12
+_DARK = 0.01
+"""This is the partiality of a spot that lies three deviations from Ewald's sphere."""
+
+
+@dataclass(frozen=True)
+class Refined:
+    descent: Descent
+    reasons: NDArray[np.bytes_]
+    """This has why each lattice failed, or nothing."""
+    reindexings: Integers
+    iced: Flags
+
+
+def refine_lattices(setup: Setup, ranges: list[range]) -> Refined:
+    descent = setup.descent(ranges)
+    batch, allowed, count = descent.batch, descent.candidates, len(descent.values)
+    descent.take_rough_scales(np.arange(count))
+    reasons = verdicts.judge_start(batch)
+    lattices, ways = np.flatnonzero(reasons == b""), np.zeros(count, np.int64)
+    # The spots that are known to be there come first, since the others mislead a poor model.
+    descent.candidates = allowed & batch.indexed
+    descent.converge(lattices, 2)
+    batch.look(lattices, descent.values[lattices], np.ones_like(allowed))
+    if setup.choices is not None and len(setup.choices) > 1:
+        choices = setup.choices[:, setup.boxes_in(ranges)]
+        ways = best_indexing(batch, descent.candidates & batch.spots_of(lattices), choices)
+        batch.intensities = choices[ways[batch.owners], np.arange(len(allowed))]
+    iced = trust.under_ice(batch, batch.spots_of(lattices))
+    descent.candidates = allowed & ~iced
+    moving = descent.converge(lattices, _MOST_ROUNDS)
+    batch.look(lattices, descent.values[lattices], np.ones_like(allowed))
+    with_amplitudes = setup.choices is not None
+    reasons[lattices] = verdicts.judge(descent, lattices, moving, with_amplitudes=with_amplitudes)
+    return Refined(descent, reasons, ways, iced)
+
+
+def _centroids_px(setup: Setup, descent: Descent) -> Floats:
+    """Where the model leaves a spot dark, its tails say nothing of the spot's centroid.
+
+    Such a spot is put down to a block beyond the mosaic, which is turned onto Ewald's sphere.
+    """
+    batch, values, findings = descent.batch, descent.values, descent.batch.findings
+    centroids = np.column_stack([findings["fast"], findings["slow"]])
+    dark = np.flatnonzero(findings["partiality"] < _DARK)
+    lattices, owners = batch.lattices, batch.owners[dark]
+    energies_eV = lattices.records["energy_eV"] * np.exp(values[:, ENERGY])
+    geometry = Geometry(
+        setup.detector._layout,
+        lattices.shifts_mm(values)[owners],
+        usual_depth_mm(setup.detector, float(energies_eV.mean())),
+        lattices.directions[owners],
+        EV_TIMES_A / energies_eV[owners],
+    )
+    reciprocal = np.linalg.inv(lattices.cells_A(values))[owners]
+    g = np.vecdot(reciprocal, batch.boxes["index"][dark, np.newaxis])
+    centroids[dark] = geometry.places(g, batch.boxes["box"][dark, 0])[0]
+    return centroids
+
+
+def refine_batch(setup: Setup, ranges: list[range]) -> tuple[NDArray[np.void], NDArray[np.void]]:
+    found = refine_lattices(setup, ranges)
+    descent, batch = found.descent, found.descent.batch
+    outcomes, spots = np.zeros(len(descent.values), OUTCOME), np.zeros(len(batch.boxes), SPOT)
+    outcomes["reason"], outcomes["reindexing"] = found.reasons, found.reindexings
+    covariances, spots["iced"] = (
+        descent.join_shots(np.flatnonzero(found.reasons == b"")),
+        found.iced,
+    )
+    outcomes["values"], outcomes["deviation"] = descent.values, batch.deviations
+    outcomes["errors"] = np.sqrt(np.diagonal(covariances, axis1=1, axis2=2).clip(0))
+    outcomes["unit_cell"], outcomes["unit_cell_errors"] = batch.lattices.unit_cells(
+        descent.values, covariances
+    )
+    findings = batch.findings
+    spots["used"], spots["centroid_px"] = batch.used, _centroids_px(setup, descent)
+    for name in ("unit_photons", "photons"):
+        spots[name] = np.where(trust.is_measured(batch), findings[name], np.nan)
+    return outcomes, spots

@@ -1,0 +1,95 @@
+"""Refines what all shots share, from a sample of the images."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from exabragg._base.values import Floats, Integers, note
+from exabragg._refine.crew import Checkpoints, Crew
+from exabragg._refine.solving import joint, trust, verdicts
+from exabragg._refine.solving.descent import Descent
+from exabragg._refine.solving.parameters import B_FACTOR
+from exabragg._refine.stages.lattices import refine_lattices
+from exabragg._refine.stages.start import sample_of, shared_shots
+from exabragg._refine.state import Setup
+
+_IMAGES_FOR_THE_MOSAIC = 6
+_CLEARLY_BETTER = 10
+_FOUND = "shared", "b_factor_A2", "mosaic_method"
+
+
+def _refine_instrument(setup: Setup, crew: Crew) -> tuple[Setup, Floats]:
+    """Gives the setup with the instrument's values and the usual B, and those values' errors."""
+    mine = crew.share_of(sample_of(setup.file, shared_shots(setup.file, setup.settings)))
+    descent: Descent | None = None
+    lattices: Integers = np.zeros(0, np.int64)
+
+    def start() -> Floats:
+        nonlocal descent, lattices
+        if not mine:
+            return np.zeros(0)
+        found = refine_lattices(setup, mine)
+        # Until the widths are known, a good lattice may well not converge.
+        descent, lattices = found.descent, np.flatnonzero(verdicts.may_improve(found.reasons))
+        return np.asarray(descent.values[lattices, B_FACTOR])
+
+    with crew.showing("beam and detector", 1 + joint.MOST_STEPS, "steps") as advance:
+        factors = np.concatenate(crew.gather(start))
+        advance(1)
+        # A few shots say little, and amplitudes that are given are meant to be about right.
+        doubt = 0 if setup.choices is None else 2
+        b_factor_A2 = (
+            float(np.median(factors) * len(factors) / (len(factors) + doubt)) if len(factors) else 0
+        )
+        if descent is not None:
+            descent.domain = descent.batch.lattices.domain(
+                setup.settings, setup.metric, b_factor_A2
+            )
+        instrument = setup.instrument
+        domain = instrument.domain(setup.settings)
+        values, errors = joint.refine_jointly(
+            descent, lattices, instrument, domain, setup.shared, crew, lambda: advance(1)
+        )
+    return replace(setup, shared=values, b_factor_A2=b_factor_A2), errors
+
+
+def _spiral_fits_better(setup: Setup, crew: Crew) -> bool:
+    """Refines a few images with each kind of mosaic, and compares their losses at equal weights."""
+
+    def gain() -> float:
+        if not (mine := crew.share_of(sample_of(setup.file, _IMAGES_FOR_THE_MOSAIC))):
+            return 0
+        one, other = (
+            refine_lattices(replace(setup, mosaic_method=method), mine)
+            for method in ("normal", "spiral")
+        )
+        sound = verdicts.may_improve(one.reasons) & verdicts.may_improve(other.reasons)
+        if not len(lattices := np.flatnonzero(sound)):
+            return 0
+        trust.make_equal(one.descent.batch, other.descent.batch)
+        normal, spiral = (
+            each.slopes(lattices, each.values[lattices])[0] for each in (one.descent, other.descent)
+        )
+        return float((normal - spiral).sum())
+
+    return sum(crew.gather(gain)) > _CLEARLY_BETTER
+
+
+def refine_shared(first: Setup, saved: Checkpoints, crew: Crew) -> tuple[Setup, Floats]:
+    """Gives the setup for all lattices, and the errors of the instrument's values."""
+    if crew.on_first(lambda: "shared" in saved):
+        note("resuming an unfinished refinement")
+    else:
+        setup, errors = _refine_instrument(first, crew)
+        is_open = first.settings.mosaic_method == "auto" and not first.settings.frees(
+            "mosaic_shape"
+        )
+        if is_open and _spiral_fits_better(setup, crew):
+            setup, errors = _refine_instrument(
+                replace(setup, mosaic_method="spiral", b_factor_A2=None), crew
+            )
+        found = {"errors": errors, **{name: getattr(setup, name) for name in _FOUND}}
+        crew.on_first(lambda: saved.save("shared", found))
+    kept: dict[str, Any] = crew.on_first(lambda: saved["shared"])
+    return replace(first, **{name: kept[name][()] for name in _FOUND}), kept["errors"]

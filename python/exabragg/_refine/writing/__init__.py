@@ -1,0 +1,1 @@
+"""The files that a refinement leaves for its user."""

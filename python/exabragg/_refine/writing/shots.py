@@ -1,0 +1,141 @@
+"""The table of shots: a row for each experiment, with its parameters and their errors."""
+
+import csv
+import io
+from typing import Any, TypeAlias
+
+import gemmi
+import numpy as np
+from numpy.typing import NDArray
+
+from exabragg._base.values import Floats, Integers
+from exabragg._fit.measured.models import FLUENCE_PER_M2
+from exabragg._native import _model
+from exabragg._refine.pixel_file import FORMAT_VERSION
+from exabragg._refine.solving import parameters as own
+from exabragg._refine.state import State
+
+Columns: TypeAlias = dict[str, NDArray[Any]]
+
+_CELL_NAMES = "a_A", "b_A", "c_A", "alpha_deg", "beta_deg", "gamma_deg"
+
+
+def volumes_um3(state: State) -> Floats:
+    """The illuminated volume that gives each lattice's photons at the beams' fluence."""
+    values = state.outcomes["values"]
+    cells_A3 = np.linalg.det(state.lattices.cells_A(values))
+    # A domain of the volume v has ∫L² = this × v / V², where V is the cell's.
+    integral = (np.pi * _model.GAUSS_WIDTH2 / 2) ** 1.5
+    per_um3 = 1e12 * _model.ELECTRON_RADIUS_SQUARED_M2 * FLUENCE_PER_M2 * integral / cells_A3**2
+    return np.asarray(np.exp(values[:, own.SCALE]) / per_um3)
+
+
+def residuals_px(state: State) -> Floats:
+    """For each box, DIALS's observed centroid less the modelled one, or NaN."""
+    return np.asarray(state.boxes["centroid_px"] - state.spots["centroid_px"])
+
+
+def _spelled(matrix: Integers) -> str:
+    """Such as "k,h,-l", or nothing for the identity."""
+    operation = gemmi.Op()
+    operation.rot = (operation.DEN * matrix.T).tolist()
+    return (
+        ""
+        if operation == gemmi.Op()
+        else operation.triplet().translate(str.maketrans("xyz", "hkl"))
+    )
+
+
+def _spot_columns(state: State) -> Columns:
+    def total(values: NDArray[Any]) -> Floats:
+        return np.bincount(state.owners, np.nan_to_num(values), len(state.outcomes)).astype(float)
+
+    squares = (residuals_px(state) ** 2).sum(axis=1)
+    compared = total(np.isfinite(squares))
+    return {
+        "flags": np.where(total(state.spots["iced"]) > 0, "ice", ""),
+        "reindexed": np.array([*map(_spelled, state.setup.reindexings)])[
+            state.outcomes["reindexing"]
+        ],
+        "indexed_spots": total(state.boxes["row"] >= 0).astype(int),
+        "used_spots": total(state.spots["used"]).astype(int) * state.converged,
+        "rmsd_px": np.sqrt(total(squares) / np.where(state.converged, compared, np.nan)),
+    }
+
+
+def _parameters(state: State) -> dict[str, tuple[Floats, Floats]]:
+    outcomes, file = state.outcomes, state.setup.file
+    values, errors = outcomes["values"], outcomes["errors"]
+    found = {}
+
+    def add_factor(name: str, value: Floats, column: int) -> None:
+        found[name] = value, value * errors[:, column]
+
+    add_factor("scale_um3", volumes_um3(state), own.SCALE)
+    found["b_factor_A2"] = values[:, own.B_FACTOR], errors[:, own.B_FACTOR]
+    for i, axis in enumerate("xyz"):
+        found[f"rotation_{axis}_deg"] = np.degrees(_turns(state)[:, i]), np.degrees(errors[:, i])
+    for i, name in enumerate(_CELL_NAMES):
+        found[name] = outcomes["unit_cell"][:, i], outcomes["unit_cell_errors"][:, i]
+    for stem, unit, columns, shape in (
+        ("domain_size", "A", own.DOMAINS, state.setup.settings.frees("domain_shape")),
+        ("mosaic_spread", "deg", own.MOSAICS, state.setup.settings.frees("mosaic_shape")),
+    ):
+        add_factor(f"{stem}_{unit}", np.exp(values[:, columns.start]), columns.start)
+        along = np.exp(values[:, columns] @ own.SHAPES.T)
+        relative = np.sqrt(errors[:, columns] ** 2 @ own.SHAPES.T**2)
+        for i in range(3 * shape):
+            found[f"{stem}_{i + 1}_{unit}"] = along[:, i], along[:, i] * relative[:, i]
+    add_factor("energy_eV", file.energies_eV * np.exp(values[:, own.ENERGY]), own.ENERGY)
+    layout = state.setup.detector._layout
+    normal = np.average(layout.normals, axis=0)
+    distances_mm = layout.distances_mm.mean() + state.lattices.shifts_mm(values) @ normal
+    found["distance_mm"] = distances_mm, errors[:, own.DISTANCE]
+    return found
+
+
+def _turns(state: State) -> Floats:
+    """The rotation vector that takes each of DIALS's lattices to the refined one."""
+    file = state.setup.file
+    given = [list(file.experiments[i].crystal().values()) for i in file.lattices["experiment"]]
+    change = np.linalg.solve(given, state.lattices.cells_A(state.outcomes["values"]))
+    return np.asarray((change - change.mT)[:, (1, 2, 0), (2, 0, 1)] / 2)
+
+
+def shot_columns(state: State) -> Columns:
+    """A lattice that failed has NaN for its parameters."""
+    file, failed = state.setup.file, np.where(state.converged, 0, np.nan)
+    experiments = [file.experiments[position] for position in file.lattices["experiment"]]
+    images = [each.image() or ("", 0) for each in experiments]
+    columns: Columns = {
+        "experiment": file.lattices["experiment"],
+        "identifier": np.array([each.identifier for each in experiments]),
+        "image": np.array([name for name, _ in images]),
+        "frame": np.array([frame for _, frame in images]),
+        "status": np.where(state.converged, "converged", "failed"),
+        "reason": np.char.decode(state.outcomes["reason"]),
+        **_spot_columns(state),
+        "mosaic_method": np.full(len(failed), state.setup.mosaic_method),
+        "model_error": state.outcomes["deviation"] + failed,
+    }
+    if state.intensities is None:
+        columns["model_error"][:] = np.nan
+    for name, (value, error) in _parameters(state).items():
+        columns |= {name: value + failed, f"{name}_error": error + failed}
+    order = np.argsort(file.lattices["experiment"])
+    return {name: column[order] for name, column in columns.items()}
+
+
+def csv_text(columns: Columns) -> str:
+    def cell(value: object) -> object:
+        if isinstance(value, float):
+            return "" if np.isnan(value) else f"{value:.8g}"
+        # A spreadsheet would take such a text for a formula.
+        return f"'{value}" if isinstance(value, str) and value[:1] in tuple("=+-@") else value
+
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow([*columns, "format_version"])
+    for row in zip(*(column.tolist() for column in columns.values()), strict=True):
+        writer.writerow([*map(cell, row), FORMAT_VERSION])
+    return text.getvalue()

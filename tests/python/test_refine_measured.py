@@ -1,0 +1,107 @@
+"""Measured stills, with no option but the gain and the amplitudes. -s prints the figures."""
+
+import csv
+import sys
+import sysconfig
+
+import numpy as np
+import pytest
+
+import exabragg
+from commands import run
+from exabragg._formats.refl import ReflectionTable
+from stills import NORMAL
+
+# Our packages come after DIALS's own, whose environment is not changed.
+UNDER_DIALS = """
+import site, sys
+site.addsitedir(sys.argv[1])
+from exabragg._cli import main
+sys.exit(main(sys.argv[2:]))
+"""
+GAIN = 25
+
+
+def residuals_px(refl):
+    table = ReflectionTable("refl", refl)
+    squares = ((table.column("xyzobs.px.value") - table.column("xyzcal.px"))[:, :2] ** 2).sum(
+        axis=1
+    )
+    return np.sqrt(np.bincount(table.column("id"), squares) / np.bincount(table.column("id")))
+
+
+def assert_beats_dials(folder, refl, gamma_deg):
+    with (folder / "shots.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    names = "rmsd_px", "a_A", "b_A", "alpha_deg", "beta_deg", "gamma_deg", "b_factor_A2"
+    rmsd, a, b, *angles, b_factors = np.array(
+        [[row[name] for row in rows] for name in names], float
+    )
+    print(f"\nresiduals {rmsd}, and DIALS's {residuals_px(refl)}; {rows[0]['mosaic_method']}")
+    assert (rmsd < residuals_px(refl)).all()
+    assert len(ReflectionTable("refl", folder / "refined.refl")) == len(
+        ReflectionTable("refl", refl)
+    )
+    np.testing.assert_allclose(residuals_px(folder / "refined.refl"), rmsd, rtol=1e-4)
+    np.testing.assert_array_equal(a, b)
+    assert (np.transpose(angles) == [90, 90, gamma_deg]).all()
+    assert (b_factors > 0).all()
+
+
+@pytest.fixture(scope="module")
+def thermolysin(inputs, dials, tmp_path_factory):
+    """The file of pixels, which needs dxtbx."""
+    theirs = dials("python", "-c", "import sys; print(sys.implementation.cache_tag)").strip()
+    if theirs != sys.implementation.cache_tag:
+        pytest.skip(f"DIALS's Python is {theirs}, which cannot load this build")
+    folder, stem = tmp_path_factory.mktemp("pixels"), inputs / "measured/thermolysin"
+    command = "refine", f"{stem}.expt", f"{stem}.refl", "--pixels-only", "-o", folder
+    dials("python", "-c", UNDER_DIALS, sysconfig.get_path("platlib"), *command)
+    return folder / "pixels.h5"
+
+
+def test_thermolysin(thermolysin, inputs, tmp_path):
+    options = "--gain", GAIN, "--amplitudes", inputs / "measured/4tnl.pdb"
+    assert run("refine", thermolysin, *options, "-o", tmp_path) == 0
+    assert_beats_dials(tmp_path, inputs / "measured/thermolysin.refl", 120)
+
+
+def test_spots_that_were_held_out_are_predicted(thermolysin, inputs, tmp_path):
+    model, settings = inputs / "measured/4tnl.pdb", NORMAL | {"held_out": 0.3}
+    with pytest.warns(exabragg.InputWarning, match="variance"):
+        found = exabragg.refine(
+            thermolysin, output=tmp_path, gain=GAIN, amplitudes=model, settings=settings
+        )
+    state = found._state
+    assert not (state.spots["used"] & state.setup.held_out).any()
+    modelled, rows = state.spots["unit_photons"] * state.intensities, state.boxes["row"]
+    summed = ReflectionTable("refl", inputs / "measured/thermolysin.refl").column(
+        "intensity.sum.value"
+    )
+    by_dials = np.where(rows >= 0, summed[rows] / GAIN, np.nan)
+    for observed in (state.spots["photons"], by_dials):
+        pairs = np.array([modelled, observed])[
+            :, state.setup.held_out & np.isfinite(modelled + observed)
+        ]
+        correlation, ratio = np.corrcoef(pairs)[0, 1], np.divide(*pairs.sum(axis=1))
+        print(f"\n{pairs.shape[1]} spots: correlation {correlation:.3f}, ratio of sums {ratio:.3f}")
+        assert correlation > 0.7
+        assert 0.7 < ratio < 1.3
+
+
+def test_a_gain_that_the_experiments_lack_is_asked_for(thermolysin, tmp_path):
+    with pytest.raises(exabragg.InputError, match=r"with a gain of 1, .* give a gain of about"):
+        exabragg.refine(thermolysin, output=tmp_path)
+
+
+def test_without_dxtbx_its_formats_are_refused(inputs, tmp_path):
+    stem = inputs / "measured/thermolysin"
+    with pytest.raises(exabragg.InputError, match=r"idx-\d+\.cbf .* need dxtbx"):
+        exabragg.save_pixels(f"{stem}.expt", f"{stem}.refl", tmp_path / "pixels.h5")
+
+
+def test_thaumatin(inputs, tmp_path, request):
+    stem = inputs / "measured/thaumatin"
+    settings = None if request.config.option.full else NORMAL  # The spiral takes minutes.
+    exabragg.refine(f"{stem}.expt", f"{stem}.refl", output=tmp_path, settings=settings)
+    assert_beats_dials(tmp_path, f"{stem}.refl", 90)
