@@ -6,6 +6,8 @@ A test that needs one skips where it is absent, except in CI, where it fails.
 import importlib.util
 import os
 import subprocess
+import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -80,3 +82,15 @@ def dials():
         return done.stdout
 
     return run
+
+
+@pytest.fixture(scope="session")
+def under_dials(dials):
+    """Runs code in DIALS's Python. Our packages come after its own, which are not changed."""
+    theirs = dials("python", "-c", "import sys; print(sys.implementation.cache_tag)").strip()
+    if theirs != sys.implementation.cache_tag:
+        pytest.skip(f"DIALS's Python is {theirs}, which cannot load this build")
+    head = f"import site, sys\nsite.addsitedir({sysconfig.get_path('platlib')!r})\n"
+    return lambda code, *arguments, cwd=None: dials(
+        "python", "-c", head + code, *arguments, cwd=cwd
+    )

@@ -1,8 +1,6 @@
 """Measured stills, with no option but the gain and the amplitudes. -s prints the figures."""
 
 import csv
-import sys
-import sysconfig
 
 import numpy as np
 import pytest
@@ -12,13 +10,7 @@ from commands import run
 from exabragg._formats.refl import ReflectionTable
 from stills import NORMAL
 
-# Our packages come after DIALS's own, whose environment is not changed.
-UNDER_DIALS = """
-import site, sys
-site.addsitedir(sys.argv[1])
-from exabragg._cli import main
-sys.exit(main(sys.argv[2:]))
-"""
+MAIN = "from exabragg._cli import main; sys.exit(main(sys.argv[1:]))"
 GAIN = 25
 
 
@@ -49,14 +41,11 @@ def assert_beats_dials(folder, refl, gamma_deg):
 
 
 @pytest.fixture(scope="module")
-def thermolysin(inputs, dials, tmp_path_factory):
+def thermolysin(inputs, under_dials, tmp_path_factory):
     """The file of pixels, which needs dxtbx."""
-    theirs = dials("python", "-c", "import sys; print(sys.implementation.cache_tag)").strip()
-    if theirs != sys.implementation.cache_tag:
-        pytest.skip(f"DIALS's Python is {theirs}, which cannot load this build")
     folder, stem = tmp_path_factory.mktemp("pixels"), inputs / "measured/thermolysin"
     command = "refine", f"{stem}.expt", f"{stem}.refl", "--pixels-only", "-o", folder
-    dials("python", "-c", UNDER_DIALS, sysconfig.get_path("platlib"), *command)
+    under_dials(MAIN, *command)
     return folder / "pixels.h5"
 
 
