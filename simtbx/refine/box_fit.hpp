@@ -126,7 +126,6 @@ public:
         moments.x > 1e-6 && curvature > 1e-30) {
       finding.photons = static_cast<float>(solution.photons - slope / curvature);
       finding.variance = static_cast<float>(1 / curvature);
-      finding.fitted_photons = static_cast<float>(solution.photons);
       finding.share = static_cast<float>(moments.x);
       finding.fast = static_cast<float>(moments.y / moments.x + 0.5 * grid_.width);
       finding.slow = static_cast<float>(moments.z / moments.x + 0.5 * grid_.height);

@@ -59,7 +59,6 @@ struct Sums {
 /// `excess` and `excess_deviation` are set.
 struct Finding {
   float photons, variance; ///< They are of the whole spot, by profile fitting without the prior.
-  float fitted_photons;    ///< This is the model's, with its factor.
   float unit_photons;      ///< This is the model's for F² = 1 and a factor of 1.
   float share;             ///< So much of the spot lies on the box's valid pixels.
   float fast, slow;        ///< This is the centroid of that share.

@@ -171,6 +171,11 @@ class PixelFile:
     def energy_eV(self) -> float:
         return float(self.energies_eV.mean())
 
+    @cached_property
+    def by_experiment(self) -> Integers:
+        """This has the lattice of each experiment."""
+        return np.argsort(self.lattices["experiment"])
+
     def lattices_of(self, first_image: int, images: int = 1) -> range:
         ends = np.searchsorted(self.lattices["image"], [first_image, first_image + images])
         return range(*ends)
@@ -193,6 +198,7 @@ class PixelFile:
         _model.require_memory(str(self.path), 16.0 * own["counts"].sum())
         return Pixels(own, *(lists[name][self.span(name, lattices)] for name in _LISTS))
 
+    @cached_property
     def boxes(self) -> Records:
         with self._opened() as file:
             return read_whole(file["boxes"])

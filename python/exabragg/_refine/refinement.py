@@ -5,7 +5,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from exabragg._base.checks import integer_within, number_within
@@ -109,7 +108,7 @@ class Refinement:
         """The pixels and refined models, for a `Fit`, of these experiments that converged."""
         from exabragg._refine.observations import observations_of
 
-        lattices = np.argsort(self._state.setup.file.lattices["experiment"])
+        lattices = self._state.setup.file.by_experiment
         if not isinstance(experiments, slice):
             listed = integers("experiments", experiments, -1)
             if ((listed < 0) | (listed >= len(lattices))).any():

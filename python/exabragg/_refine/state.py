@@ -176,9 +176,9 @@ class State:
     def lattices(self) -> Lattices:
         return lattices_of(self.setup.file, self.setup.file.lattices)
 
-    @cached_property
+    @property
     def boxes(self) -> Records:
-        return self.setup.file.boxes()
+        return self.setup.file.boxes
 
     @cached_property
     def owners(self) -> Integers:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from exabragg._base.values import Floats, Integers
+from exabragg._refine.pixel_file import Records
 from exabragg._refine.solving import trust
 from exabragg._refine.solving.batch import Batch, Flags
 from exabragg._refine.solving.parameters import COUNT, DISTANCE, ENERGY, SCALE, part_of
@@ -115,9 +116,14 @@ class Descent:
     def slopes(self, lattices: Integers, values: Floats) -> tuple[Floats, Floats, Floats]:
         """The loss of each lattice, with its gradient and curvature."""
         sums, places = self.batch.sums(lattices, values, self._one_group)
+        return self.by_lattice(lattices, values, sums, places[:, 0])
+
+    def by_lattice(
+        self, lattices: Integers, values: Floats, sums: Records, owners: Integers
+    ) -> tuple[Floats, Floats, Floats]:
+        """Takes the sums of runs to their lattices' parameters, and adds the restraints."""
         losses, gradients, curvatures = (
-            totals(sums[name], places[:, 0], len(lattices))
-            for name in ("loss", "gradient", "curvature")
+            _totals(sums[name], owners, len(lattices)) for name in ("loss", "gradient", "curvature")
         )
         slopes, domain = (
             self.batch.lattices[lattices].slopes(values),
@@ -128,7 +134,7 @@ class Descent:
         )
 
 
-def totals(values: Floats, rising: Integers, count: int) -> Floats:
+def _totals(values: Floats, rising: Integers, count: int) -> Floats:
     """Adds up the rows of `values` that have the same number, from 0 to `count`."""
     added = np.zeros((count, *values.shape[1:]))
     if len(firsts := np.flatnonzero(np.diff(rising, prepend=-1))):

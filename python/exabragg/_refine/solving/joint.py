@@ -5,13 +5,14 @@ step allows for how they will follow it.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from exabragg._base.values import Floats, Integers
 from exabragg._fit.ranks import Ranks
 from exabragg._refine.pixel_file import Records
-from exabragg._refine.solving.descent import Descent, totals
+from exabragg._refine.solving.descent import Descent
 from exabragg._refine.solving.instrument import WIDTH_COUNT, Instrument
 from exabragg._refine.solving.parameters import COUNT, MOTION, WIDTHS, part_of
 from exabragg._refine.solving.steps import Domain, gain_of, limited_step, solve_free
@@ -48,14 +49,9 @@ class _Parabola:
         coupled = sums["curvature"][:, _SHARED] @ slopes[owners]
         np.add.at(self._coupling, (owners[:, np.newaxis], _columns(groups)), coupled)
 
-        domain = part_of(descent.domain, lattices)
-        self.loss = sums["loss"].sum() + domain.loss(values).sum()
-        self._own = domain.restrained(
-            values,
-            (totals(sums["gradient"], owners, count)[:, np.newaxis] @ slopes)[:, 0],
-            slopes.mT @ totals(sums["curvature"], owners, count) @ slopes,
-        )
-        self._limits = domain.limits(values)
+        losses, gradients, curvatures = descent.by_lattice(lattices, values, sums, owners)
+        self.loss, self._own = losses.sum(), (gradients, curvatures)
+        self._limits = part_of(descent.domain, lattices).limits(values)
         step, fixed = limited_step(*self._own, *self._limits)
         following = solve_free(self._own[1], self._coupling.mT, fixed)
         self.gradient += np.einsum("lsp,lp->s", self._coupling, step)
@@ -66,82 +62,69 @@ class _Parabola:
         return limited_step(gradient + shared_step @ self._coupling, curvature, *self._limits)[0]
 
 
-def refine_jointly(
-    descent: Descent | None,
-    lattices: Integers,
-    instrument: Instrument,
-    domain: Domain,
-    start: Floats,
-    ranks: Ranks,
-    advance: Callable[[], object],
-) -> tuple[Floats, Floats]:
-    """Gives the instrument's values and their errors. A rank without lattices has no `descent`."""
-    joint = _Joint(descent if len(lattices) else None, lattices, instrument, domain, start, ranks)
-    length, errors = 1.0, np.zeros_like(joint.values)
-    for _ in range(MOST_STEPS):
-        loss, gradient, curvature = joint.slopes()
-        low, high = domain.limits(joint.values)
-        step = length * limited_step(gradient[None], curvature[None], low[None], high[None])[0][0]
-        errors = np.sqrt(
-            np.diag(solve_free(curvature, np.eye(len(step)), domain.strides == 0)).clip(0)
-        )
-        if gain_of(step, gradient, curvature) < 1 + 0.05 * np.count_nonzero(domain.strides):
-            break
-        length = min(2 * length, 1) if joint.tries(step, loss) else 0.3 * length
-        advance()
-    return joint.values, errors
+@dataclass
+class Joint:
+    """The instrument's `values`, with this rank's lattices. A rank without any has no `descent`."""
 
+    descent: Descent | None
+    lattices: Integers
+    instrument: Instrument
+    domain: Domain
+    values: Floats
+    ranks: Ranks
 
-class _Joint:
-    def __init__(
-        self,
-        descent: Descent | None,
-        lattices: Integers,
-        instrument: Instrument,
-        domain: Domain,
-        start: Floats,
-        ranks: Ranks,
-    ) -> None:
-        self._descent, self._lattices, self._ranks = descent, lattices, ranks
-        self._instrument, self._domain = instrument, domain
-        self.values = start
+    def refine(self, advance: Callable[[], object]) -> Floats:
+        """Moves the values to their minimum, and gives their errors."""
+        domain, length, errors = self.domain, 1.0, np.zeros_like(self.values)
+        for _step in range(MOST_STEPS):
+            loss, gradient, curvature = self._slopes()
+            low, high = domain.limits(self.values)
+            steps, _ = limited_step(gradient[None], curvature[None], low[None], high[None])
+            step = length * steps[0]
+            covariance = solve_free(curvature, np.eye(len(step)), domain.strides == 0)
+            errors = np.sqrt(np.diag(covariance).clip(0))
+            if gain_of(step, gradient, curvature) < 1 + 0.05 * np.count_nonzero(domain.strides):
+                break
+            length = min(2 * length, 1) if self._tries(step, loss) else 0.3 * length
+            advance()
+        return errors
 
-    def slopes(self) -> tuple[float, Floats, Floats]:
+    def _slopes(self) -> tuple[float, Floats, Floats]:
         """Weighs the spots anew, and gives all ranks' loss, gradient and curvature."""
-        slopes = self._instrument.slopes(self.values)
+        slopes = self.instrument.slopes(self.values)
         size = len(slopes)
 
         def fill(sums: Floats) -> None:
-            if self._descent is not None:
-                self._descent.reweigh(self._lattices)
-                self._parabola = own = _Parabola(self._descent, self._lattices, self._instrument)
+            if self.descent is not None:
+                self.descent.reweigh(self.lattices)
+                self._parabola = own = _Parabola(self.descent, self.lattices, self.instrument)
                 sums[:] = np.concatenate([own.loss, own.gradient, own.curvature], axis=None)
 
         loss, gradient, curvature = np.split(
-            self._ranks.sum(1 + size + size**2, fill), [1, 1 + size]
+            self.ranks.sum(1 + size + size**2, fill), [1, 1 + size]
         )
-        return float(loss[0] + self._domain.loss(self.values)), *self._domain.restrained(
+        return float(loss[0] + self.domain.loss(self.values)), *self.domain.restrained(
             self.values, gradient @ slopes, slopes.T @ curvature.reshape(size, size) @ slopes
         )
 
-    def tries(self, step: Floats, loss: float) -> bool:
+    def _tries(self, step: Floats, loss: float) -> bool:
         """Takes the step if the loss then falls below `loss`, once the lattices have followed."""
-        descent, lattices = self._descent, self._lattices
-        tried = self._domain.moved(self.values, step)
+        descent, lattices = self.descent, self.lattices
+        tried = self.domain.moved(self.values, step)
         before = None if descent is None else descent.values.copy()
 
         def fill(sums: Floats) -> None:
             if descent is not None:
-                own = self._parabola.lattice_steps(self._instrument.slopes(self.values) @ step)
+                own = self._parabola.lattice_steps(self.instrument.slopes(self.values) @ step)
                 descent.values[lattices] = descent.domain.moved(descent.values[lattices], own)
-                descent.batch.place(self._instrument.moved(tried), tried)
+                descent.batch.place(self.instrument.moved(tried), tried)
                 descent.descend(lattices, steps=2)
                 sums[0] = descent.losses[lattices].sum()
 
-        if self._ranks.sum(1, fill)[0] + self._domain.loss(tried) < loss:
+        if self.ranks.sum(1, fill)[0] + self.domain.loss(tried) < loss:
             self.values = tried
             return True
         if descent is not None and before is not None:
             descent.values = before
-            descent.batch.place(self._instrument.moved(self.values), self.values)
+            descent.batch.place(self.instrument.moved(self.values), self.values)
         return False

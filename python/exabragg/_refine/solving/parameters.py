@@ -122,6 +122,9 @@ class Lattices:
             self.records["cell_A"] @ self._stretches(values) @ by_vectors(values[:, TURN]).mT
         )
 
+    def energies_eV(self, values: Floats) -> Floats:
+        return np.asarray(self.records["energy_eV"] * np.exp(values[:, ENERGY]))
+
     def shifts_mm(self, values: Floats) -> Floats:
         return np.asarray(self.records["shift_mm"] + values[:, [DISTANCE]] * self.directions)
 

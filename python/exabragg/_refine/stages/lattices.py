@@ -11,7 +11,6 @@ from exabragg._refine.preparing.centroids import Geometry, usual_depth_mm
 from exabragg._refine.solving import trust, verdicts
 from exabragg._refine.solving.batch import Flags
 from exabragg._refine.solving.descent import Descent
-from exabragg._refine.solving.parameters import ENERGY
 from exabragg._refine.solving.reindexing import best_indexing
 from exabragg._refine.state import OUTCOME, SPOT, Setup
 
@@ -61,7 +60,7 @@ def _centroids_px(setup: Setup, descent: Descent) -> Floats:
     centroids = np.column_stack([findings["fast"], findings["slow"]])
     dark = np.flatnonzero(findings["partiality"] < _DARK)
     lattices, owners = batch.lattices, batch.owners[dark]
-    energies_eV = lattices.records["energy_eV"] * np.exp(values[:, ENERGY])
+    energies_eV = lattices.energies_eV(values)
     geometry = Geometry(
         setup.detector._layout,
         lattices.shifts_mm(values)[owners],
@@ -80,10 +79,8 @@ def refine_batch(setup: Setup, ranges: list[range]) -> tuple[NDArray[np.void], N
     descent, batch = found.descent, found.descent.batch
     outcomes, spots = np.zeros(len(descent.values), OUTCOME), np.zeros(len(batch.boxes), SPOT)
     outcomes["reason"], outcomes["reindexing"] = found.reasons, found.reindexings
-    covariances, spots["iced"] = (
-        descent.join_shots(np.flatnonzero(found.reasons == b"")),
-        found.iced,
-    )
+    spots["iced"] = found.iced
+    covariances = descent.join_shots(np.flatnonzero(found.reasons == b""))
     outcomes["values"], outcomes["deviation"] = descent.values, batch.deviations
     outcomes["errors"] = np.sqrt(np.diagonal(covariances, axis1=1, axis2=2).clip(0))
     outcomes["unit_cell"], outcomes["unit_cell_errors"] = batch.lattices.unit_cells(

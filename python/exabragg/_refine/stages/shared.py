@@ -46,12 +46,11 @@ def _refine_instrument(setup: Setup, crew: Crew) -> tuple[Setup, Floats]:
             descent.domain = descent.batch.lattices.domain(
                 setup.settings, setup.metric, b_factor_A2
             )
-        instrument = setup.instrument
-        domain = instrument.domain(setup.settings)
-        values, errors = joint.refine_jointly(
-            descent, lattices, instrument, domain, setup.shared, crew, lambda: advance(1)
-        )
-    return replace(setup, shared=values, b_factor_A2=b_factor_A2), errors
+        domain = setup.instrument.domain(setup.settings)
+        own = descent if len(lattices) else None
+        together = joint.Joint(own, lattices, setup.instrument, domain, setup.shared, crew)
+        errors = together.refine(lambda: advance(1))
+    return replace(setup, shared=together.values, b_factor_A2=b_factor_A2), errors
 
 
 def _spiral_fits_better(setup: Setup, crew: Crew) -> bool:

@@ -32,14 +32,14 @@ def sample_of(file: PixelFile, most: int) -> list[range]:
 def shared_shots(file: PixelFile, settings: Settings) -> int:
     """How many images refine the instrument. By default they have enough spots for every panel."""
     wanted = _SPOTS_FOR_THE_BEAM + _SPOTS_FOR_A_PANEL * len(file.detector.panels)
-    in_an_image = np.count_nonzero(file.boxes()["row"] >= 0) / (file.lattices["image"][-1] + 1)
+    in_an_image = np.count_nonzero(file.boxes["row"] >= 0) / (file.lattices["image"][-1] + 1)
     return settings.shared_shots or int(np.clip(wanted / max(in_an_image, 1), *_SHARED_SHOTS))
 
 
 def first_setup(
     file: PixelFile, settings: Settings, amplitudes: StructureFactors | None, gain: float | None
 ) -> Setup:
-    first, boxes = file.experiments[0], file.boxes()
+    first, boxes = file.experiments[0], file.boxes
     gains = first.readout()[:, 2]
     gains = np.where(gains > 0, gains, 1) if gain is None else np.full(len(gains), gain)
     pixels = file.read(sample_of(file, _IMAGES_FOR_THE_GAIN))

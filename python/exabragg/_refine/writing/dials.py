@@ -12,7 +12,7 @@ from exabragg._native._model import EV_TIMES_A
 from exabragg._refine.pixel_file import Records
 from exabragg._refine.preparing.centroids import usual_depth_mm
 from exabragg._refine.solving.batch import Flags
-from exabragg._refine.solving.parameters import DOMAIN, ENERGY, MOSAIC
+from exabragg._refine.solving.parameters import DOMAIN, MOSAIC
 from exabragg._refine.state import State
 from exabragg._refine.writing.shots import Columns
 
@@ -28,7 +28,7 @@ def experiments_content(state: State, *, only_converged: bool) -> bytes:
     detector = moved_detector(first, *state.setup.instrument.motions(state.setup.shared))
     cells_A, wavelengths_A = state.cells_A, _wavelengths_A(state)
     shifts_mm = state.lattices.shifts_mm(values * state.converged[:, np.newaxis])
-    order = np.argsort(file.lattices["experiment"])
+    order = file.by_experiment
     models: dict[str, list[Json]] = {"beam": [], "crystal": [], "detector": []}
     entries = []
     for experiment, entry, i in zip(
@@ -67,8 +67,7 @@ def _identifier(given: str, lattice: int) -> str:
 
 
 def _wavelengths_A(state: State) -> Floats:
-    factors = np.exp(state.outcomes["values"][:, ENERGY])
-    return np.asarray(EV_TIMES_A / (state.setup.file.energies_eV * factors))
+    return EV_TIMES_A / state.lattices.energies_eV(state.outcomes["values"])
 
 
 def _calculated(state: State, boxes: Integers, places_px: Floats) -> Columns:
@@ -107,8 +106,7 @@ def _calculated(state: State, boxes: Integers, places_px: Floats) -> Columns:
 def _content(state: State, boxes: Integers, columns: Columns, listed: Flags) -> bytes:
     """`listed` says which lattices the experiments' file has."""
     file = state.setup.file
-    order = np.argsort(file.lattices["experiment"])
-    order = order[listed[order]]
+    order = file.by_experiment[listed[file.by_experiment]]
     ids = np.zeros(len(listed), np.int32)
     ids[order] = np.arange(len(order))
     experiments = (file.experiments[position] for position in file.lattices["experiment"][order])

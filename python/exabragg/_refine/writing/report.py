@@ -131,7 +131,7 @@ def _pictures(state: State, shots: Columns) -> Iterator[str]:
     yield "<p>Each modelled spot has its own fitted factor, so these compare shapes and places.</p>"
     converged = np.flatnonzero(shots["status"] == "converged")
     ranked = converged[np.argsort(shots["rmsd_px"][converged])]
-    lattices = np.argsort(state.setup.file.lattices["experiment"])
+    lattices = state.setup.file.by_experiment
     chosen = {ranked[-1]: "greatest", ranked[0]: "least", ranked[len(ranked) // 2]: "median"}
     for position, rank in reversed(chosen.items()):
         name, residual = escape(shots["image"][position]), shots["rmsd_px"][position]

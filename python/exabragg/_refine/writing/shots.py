@@ -64,7 +64,7 @@ def _spot_columns(state: State) -> Columns:
 
 
 def _parameters(state: State) -> dict[str, tuple[Floats, Floats]]:
-    outcomes, file = state.outcomes, state.setup.file
+    outcomes = state.outcomes
     values, errors = outcomes["values"], outcomes["errors"]
     found = {}
 
@@ -86,7 +86,7 @@ def _parameters(state: State) -> dict[str, tuple[Floats, Floats]]:
         relative = np.sqrt(errors[:, columns] ** 2 @ own.SHAPES.T**2)
         for i in range(3 * shape):
             found[f"{stem}_{i + 1}_{unit}"] = along[:, i], along[:, i] * relative[:, i]
-    add_factor("energy_eV", file.energies_eV * np.exp(values[:, own.ENERGY]), own.ENERGY)
+    add_factor("energy_eV", state.lattices.energies_eV(values), own.ENERGY)
     layout = state.setup.detector._layout
     normal = np.average(layout.normals, axis=0)
     distances_mm = layout.distances_mm.mean() + state.lattices.shifts_mm(values) @ normal
@@ -122,7 +122,7 @@ def shot_columns(state: State) -> Columns:
         columns["model_error"][:] = np.nan
     for name, (value, error) in _parameters(state).items():
         columns |= {name: value + failed, f"{name}_error": error + failed}
-    order = np.argsort(file.lattices["experiment"])
+    order = file.by_experiment
     return {name: column[order] for name, column in columns.items()}
 
 
