@@ -15,6 +15,7 @@ add_library(
   model/prediction/shell.cpp
   model/prediction/spots.cpp
   model/prediction/targets.cpp
+  model/seeds.cpp
   model/shot.cpp
   model/structure_factors.cpp)
 target_link_libraries(exabragg_model PUBLIC exabragg_options)
@@ -24,12 +25,13 @@ add_library(
   exabragg_kernels OBJECT
   device/memory.cpp
   device/runtime.cpp
-  device/sideline.cpp
+  device/stream.cpp
+  finish/compressor.cpp
+  finish/images.cpp
   fit/adjoint.cpp
   fit/adjoint_continuous.cpp
   fit/boxes.cpp
   fit/dispersion.cpp
-  mask.cpp
   refine/kernels.cpp
   render/instances/full_detector_culled.cpp
   render/instances/full_detector_exact.cpp
@@ -46,12 +48,14 @@ add_library(
   $<TARGET_OBJECTS:exabragg_kernels>
   ../policies/full_detector.cpp
   ../policies/pixel_list.cpp
+  device/errand.cpp
   fit/fit.cpp
   fit/lattices.cpp
   fit/observed.cpp
   physics/amorphous.cpp
   physics/line_rule.cpp
   refine/spot_set.cpp
+  render/legs.cpp
   render/monitor.cpp
   render/plan.cpp
   render/plan_background.cpp
@@ -59,6 +63,7 @@ add_library(
   render/plan_lattice.cpp
   render/plan_sources.cpp
   render/stage.cpp
+  render/workshop.cpp
   response/margin.cpp
   response/pixel_set.cpp
   response/shares.cpp

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "simtbx/device/memory.hpp"
+#include "simtbx/render/monitor.hpp"
 
 #include <chrono>
 #include <vector>
@@ -12,41 +13,60 @@ enum class ValueType : std::uint8_t { float32, float64, int32 };
 
 inline std::size_t size_of(ValueType type) { return type == ValueType::float64 ? 8 : 4; }
 
-/// One value for each slot of a policy. Copies of a Result share the values, which stay valid as
-/// long as any copy lives, whatever becomes of the simulator.
+namespace render {
+class Workshop;
+}
+
+/// One value for each slot of a policy, in a row for each shot. Copies of a Result share the
+/// values, which stay valid as long as any copy lives, whatever becomes of the simulator.
 class Result {
 public:
   [[nodiscard]] ValueType type() const { return type_; }
-  [[nodiscard]] std::size_t size() const { return storage_->values.size() / size_of(type_); }
+  [[nodiscard]] std::size_t size() const { return rows_ * storage_->row_bytes / size_of(type_); }
+  [[nodiscard]] std::size_t row_count() const { return rows_; }
+  /// Some of the rows, without a copy. Throws std::out_of_range.
+  [[nodiscard]] Result rows(std::size_t first, std::size_t count) const;
 
   /// The values on the host. On a GPU the first call copies them; T must match type().
   template <class T> [[nodiscard]] std::span<T> on_host() const { return host_memory().as<T>(); }
   /// The values where they were rendered. No work on them is pending.
   template <class T> [[nodiscard]] std::span<T> on_device() const { return lend().as<T>(); }
 
-  /// The time of the shot's set-up and kernels.
+  /// Returns once the values are rendered, as the two calls above do, and gives the time of the
+  /// set-up and kernels. Rows share that time equally. It throws if the rendering failed or was
+  /// called off. If `watcher` throws, all that this thread has queued is called off.
+  double wait(const Watcher& watcher = {}) const; // NOLINT(modernize-use-nodiscard)
+  [[nodiscard]] bool called_off() const { return rendering_ && rendering_->called_off(); }
+
+  /// What wait() gives. A result that was only queued has 0 here.
   double render_seconds = 0;
 
 private:
   friend class ResultPool;
+  friend class render::Workshop;
 
   struct Storage {
     device::Memory values, host_copy;
-    bool copied = false;
-    bool lent = false; ///< Another library may have queued work on the values.
+    std::size_t row_bytes = 0;
+    std::vector<bool> copied; ///< For each row.
+    bool lent = false;        ///< Another library may have queued work on the values.
+    std::mutex copying;
   };
 
   Result(std::shared_ptr<Storage> storage, ValueType type)
-      : storage_(std::move(storage)), type_(type) {}
-  [[nodiscard]] const device::Memory& host_memory() const;
-  [[nodiscard]] const device::Memory& lend() const;
+      : storage_(std::move(storage)), type_(type), rows_(storage_->copied.size()) {}
+  [[nodiscard]] device::Memory own_part(const device::Memory& whole) const;
+  [[nodiscard]] device::Memory host_memory() const;
+  [[nodiscard]] device::Memory lend() const;
 
   std::shared_ptr<Storage> storage_;
   ValueType type_;
+  std::size_t first_row_ = 0, rows_;
+  std::shared_ptr<render::Rendering> rendering_;
 };
 
 /// Hands out results, and reuses the memory of those that nobody holds any more. Call within
-/// device::run().
+/// device::run(), and fill them all on one stream.
 class ResultPool {
 public:
   struct Blank {
@@ -54,7 +74,7 @@ public:
     device::Memory values; ///< The result's, to be written.
   };
 
-  Blank take(std::int64_t slots, ValueType type);
+  Blank take(std::int64_t slots, ValueType type, std::size_t rows = 1);
 
   /// The result that queue(values) fills, once that work is done, with the time that it took.
   template <class Queue> Result filled(std::int64_t slots, ValueType type, const Queue& queue) {
@@ -68,7 +88,13 @@ public:
   }
 
 private:
-  std::vector<std::shared_ptr<Result::Storage>> recent_;
+  struct Kept {
+    std::shared_ptr<Result::Storage> storage;
+    std::size_t last_taken;
+  };
+
+  std::vector<Kept> kept_;
+  std::size_t taken_ = 0;
 };
 
 } // namespace exabragg

@@ -5,7 +5,8 @@
 #include "policies/whitelist.hpp"
 #include "simtbx/device/runtime.hpp"
 #include "simtbx/model/error.hpp"
-#include "simtbx/render/monitor.hpp"
+#include "simtbx/render/legs.hpp"
+#include "simtbx/render/workshop.hpp"
 #include "simtbx/response/counter.hpp"
 #include "simtbx/result.hpp"
 
@@ -41,12 +42,13 @@ public:
   template <class... Arguments>
   Simulator(const Detector& detector, std::shared_ptr<const StructureFactors> amplitudes, Mode mode,
             const Arguments&... policy_arguments)
-      : mode_(mode), policy_(detector, policy_arguments...) {
-    device::run([&] {
-      stage_ =
-          std::make_unique<render::Stage>(detector, std::move(amplitudes), policy_.tile_count());
-      timed(value_type(), [&](const auto& values) { fill(stage_->warm_up(), policy_, values); });
-    });
+      : mode_(mode), policy_(detector, policy_arguments...),
+        stage_(std::make_unique<render::Stage>(detector, std::move(amplitudes),
+                                               policy_.tile_count())) {
+    const auto warm_up = [&](const Bench& bench) {
+      fill(stage_->warm_up(bench.cargo), policy_, bench.values);
+    };
+    workshop_.queue({policy_.slot_count(), value_type()}, {}, warm_up).wait();
   }
 
   /// The expected photons in each of the policy's slots or, if the shot has noise, int32 counts.
@@ -55,26 +57,41 @@ public:
   /// throws passes on once the kernels have stopped, and leaves the simulator usable. It is not
   /// called on a CPU whose Kokkos the program started itself.
   Result render(const Shot& shot, const Watcher& watcher = {}) {
-    render::Monitor monitor(watcher);
-    const auto load = [&] {
-      render::Work work = stage_->load({&shot, 1});
-      work.monitor = &monitor;
-      return work;
-    };
-    const auto rendered = [&] {
-      if (shot.noise) {
-        prepare(*shot.noise, mode_);
+    return awaited(queue({&shot, 1}, watcher), watcher);
+  }
+
+  /// A row for each shot, with the bits that render() gives it. Either all shots have noise, or
+  /// none.
+  ///
+  /// On a GPU this returns at once, unless four results are still to be rendered. Wrong input
+  /// throws here, and a failure of the device when the result is read.
+  Result queue(std::span<const Shot> shots, const Watcher& watcher = {}) {
+    return queue(shots, {}, watcher);
+  }
+
+  /// The same where each shot has its own amplitudes.
+  Result queue(std::span<const Shot> shots, render::AmplitudesByShot amplitudes,
+               const Watcher& watcher) {
+    const std::vector<render::Leg> legs =
+        render::legs_of(shots, amplitudes, *stage_, policy_.tile_count(), mode_ == Mode::exact);
+    const std::optional<Noise>& noise = shots.front().noise;
+    const ValueType type = noise ? ValueType::int32 : value_type();
+    const auto fill_all = [&](const Bench& bench) {
+      device::Memory rest = bench.values;
+      for (const render::Leg& leg : legs) {
+        const std::size_t bytes = leg.shots.size() * policy_.slot_count() * size_of(type);
+        fill_leg(leg, {rest.first(bytes), bench.cargo, bench.monitor});
+        rest = rest.after(bytes);
       }
-      return timed(shot.noise ? ValueType::int32 : value_type(), [&](const auto& values) {
-        if (shot.noise) {
-          fill_counts(load(), {*shot.noise, shot.number}, values);
-        } else {
-          values.clear(); // A GPU does this while the host plans the shot.
-          add(load(), policy_, values);
-        }
-      });
     };
-    return device::compute(rendered, watcher ? &monitor : nullptr);
+    return workshop_.queue(
+        {policy_.slot_count(), type, shots.size()}, watcher, fill_all, [&](render::Cargo& cargo) {
+          // A GPU then loads the kernels for this noise, which no shot should wait for.
+          if (noise && prepare(*noise, mode_) && device::is_gpu()) {
+            const device::Memory counts("warm-up", policy_.slot_count() * size_of(type));
+            fill_counts(stage_->warm_up(cargo), {*noise, 0}, counts);
+          }
+        });
   }
 
   /// The counts of shot `number` for photons of the caller's own, one value for each slot. Point
@@ -86,16 +103,17 @@ public:
       detail::refuse("noise.point_spread needs the photons around the listed pixels as well: give "
                      "those of the whole detector");
     }
-    return device::compute([&] {
-      prepare(noise, Mode::exact);
-      const device::Memory staged("photons", photons.size_bytes(), device::Memory::Place::staging);
-      std::ranges::copy(photons, staged.as<double>().begin());
-      return timed(ValueType::int32, [&](const auto& counts) {
-        counter_->count({noise, number}, counts, [&](const auto& values, const response::Margin*) {
-          values.copy_from(staged, staged.size());
-        });
-      });
-    });
+    const device::Memory staged("photons", photons.size_bytes(), device::Memory::Place::staging);
+    std::ranges::copy(photons, staged.as<double>().begin());
+    const auto fill_counts = [&](const Bench& bench) {
+      counter_->count({noise, number}, bench.values,
+                      [&](const auto& values, const response::Margin*) {
+                        values.copy_from(staged, staged.size());
+                      });
+    };
+    return awaited(workshop_.queue({policy_.slot_count(), ValueType::int32}, {}, fill_counts,
+                                   [&](render::Cargo&) { prepare(noise, Mode::exact); }),
+                   {});
   }
 
   /// The memory of one result, with the policy's indices and sort order.
@@ -104,11 +122,36 @@ public:
            policy_.index_bytes();
   }
 
+  /// Results that are made from this simulator's own are queued here.
+  render::Workshop& workshop() { return workshop_; }
+
 private:
+  using Bench = render::Workshop::Bench;
+
   [[nodiscard]] ValueType value_type() const { return value_type_of(mode_); }
 
-  template <class Queue> Result timed(ValueType type, const Queue& queue) {
-    return results_.filled(policy_.slot_count(), type, queue);
+  static Result awaited(Result result, const Watcher& watcher) {
+    result.render_seconds = result.wait(watcher);
+    return result;
+  }
+
+  void fill_leg(const render::Leg& leg, const Bench& bench) {
+    const std::optional<Noise>& noise = leg.shots.front().noise;
+    if (noise) {
+      prepare(*noise, mode_);
+    } else {
+      bench.values.clear(); // A GPU does this while the host plans the shots.
+    }
+    render::Work work = stage_->load(leg.shots, *leg.amplitudes, bench.cargo);
+    work.monitor = &bench.monitor;
+    if (leg.shots.size() > 1) {
+      stage_->repeat(work, policy_.slot_count());
+    }
+    if (noise) {
+      fill_counts(work, {*noise, leg.shots.front().number, work.scene.numbers}, bench.values);
+    } else {
+      add(work, policy_, bench.values);
+    }
   }
 
   void fill(const render::Work& work, const MemoryPolicy auto& policy,
@@ -139,21 +182,18 @@ private:
     });
   }
 
-  /// Does what later shots with such noise need not repeat, such as loading a GPU's kernels.
-  void prepare(const Noise& noise, Mode mode) {
+  /// Does what later shots with such noise need not repeat. Gives false if that was done.
+  bool prepare(const Noise& noise, Mode mode) {
     validate(noise);
     if (!counter_) {
       counter_ = std::make_unique<response::Counter<Policy>>(stage_->detector(), policy_);
     }
-    if (counter_->prepare(noise, mode == Mode::exact) && mode == mode_ && device::is_gpu()) {
-      timed(ValueType::int32,
-            [&](const auto& counts) { fill_counts(stage_->warm_up(), {noise, 0}, counts); });
-    }
+    return counter_->prepare(noise, mode == Mode::exact);
   }
 
   Mode mode_;
   Policy policy_;
-  ResultPool results_;
+  render::Workshop workshop_;
   std::unique_ptr<render::Stage> stage_;
   std::unique_ptr<response::Counter<Policy>> counter_;
 };

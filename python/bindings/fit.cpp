@@ -98,7 +98,7 @@ void bind_fitting(py::module_& module) {
       .def(
           "images",
           [](Fit& fit, const Arrays& parameters) {
-            return with_seconds(fit.images(lists_of<fit::Parameters>(parameters)));
+            return fit.images(lists_of<fit::Parameters>(parameters));
           },
           "parameters"_a, WithoutGil(), "The values, and the seconds that they took.")
       .def(

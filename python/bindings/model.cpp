@@ -7,6 +7,7 @@
 #include "simtbx/io/description.hpp"
 #include "simtbx/model/error.hpp"
 #include "simtbx/model/limits.hpp"
+#include "simtbx/model/seeds.hpp"
 #include "simtbx/model/shot.hpp"
 
 #include <pybind11/native_enum.h>
@@ -29,6 +30,7 @@ void bind_constants(py::module_& module) {
   module.attr("GAUSS_WIDTH2") = gauss_width2;
   module.attr("TOPHAT_RIM") = tophat_rim;
   module.attr("HDF5_FORMAT_VERSION") = io::format_version;
+  module.attr("MOST_IN_BATCH") = limits::batch;
   module.attr("MOST_LATTICES") = limits::lattices;
   module.attr("MOST_LAYERS") = limits::layers;
   module.attr("MOST_ORIENTATIONS") = limits::orientations;
@@ -112,6 +114,19 @@ void bind_crystal(py::module_& module) {
             return validated(std::move(crystal));
           },
           "mosaic"_a, "illuminated_fwhm_um"_a, "A copy for the continuous method.")
+      .def(
+          "turned_to",
+          [](Crystal crystal, const Array<double>& cell) {
+            const std::vector<Vec3> edges = copy_records<Vec3>(cell);
+            crystal.a_A = edges.at(0);
+            crystal.b_A = edges.at(1);
+            crystal.c_A = edges.at(2);
+            return crystal;
+          },
+          "cell_A"_a, "A copy whose cell is this rotation of its own.")
+      .def(
+          "signed_volume_A3", [](const Crystal& crystal) { return determinant(crystal.cell()); },
+          "The cell's volume, which is negative if it is left-handed.")
       .def("spot_metric", &Crystal::spot_metric, "T in rho = |T delta|, by rows.")
       .def("cell_count", &Crystal::cell_count, "The number of cells in a domain.");
 }
@@ -172,6 +187,16 @@ void bind_shot(py::module_& module) {
            }),
            "wavelengths_A"_a, "weights"_a, "directions"_a, "fluence_per_m2"_a, "kahn_factor"_a,
            "polarization_axis"_a)
+      .def(
+          "with_lines",
+          [](Beam beam, const Array<double>& wavelengths, const Array<double>& weights,
+             double fluence) {
+            beam.wavelengths_A = copy_records<double>(wavelengths);
+            beam.weights = copy_records<double>(weights);
+            beam.fluence_per_m2 = fluence;
+            return validated(std::move(beam));
+          },
+          "wavelengths_A"_a, "weights"_a, "fluence_per_m2"_a, "A copy with other sources.")
       .def(
           "with_tables",
           [](Beam beam, std::vector<int> tables) {
@@ -247,6 +272,13 @@ PYBIND11_MODULE(_model, module) {
         limits::require_memory(python::encoded(what), bytes, limits::host_memory_bytes());
       },
       "what"_a, "size_bytes"_a, "Refuse a size beyond the host's memory.");
+  module.def(
+      "seed_state",
+      [](const std::vector<std::uint64_t>& entropy, const std::vector<std::uint64_t>& key) {
+        const auto state = detail::seed_state(entropy, key);
+        return python::Array<std::uint64_t>(std::ssize(state), state.data());
+      },
+      "entropy"_a, "key"_a, "The four words with which NumPy's SeedSequence would seed PCG64.");
   python::bind_constants(module);
   python::bind_detector(module);
   python::bind_crystal(module);

@@ -5,7 +5,8 @@
 #include "python/bindings/gil.hpp"
 #include "python/bindings/refine.hpp"
 #include "python/bindings/rendering.hpp"
-#include "simtbx/mask.hpp"
+#include "simtbx/finish/compressor.hpp"
+#include "simtbx/finish/images.hpp"
 #include "simtbx/simulator.hpp"
 
 #include <pybind11/functional.h>
@@ -20,6 +21,11 @@ namespace {
 
 struct AnySimulator {
   std::variant<Simulator<FullDetector>, Simulator<Whitelist>> simulator;
+  finish::Compressor compressor{};
+
+  render::Workshop& workshop() {
+    return std::visit([](auto& one) -> render::Workshop& { return one.workshop(); }, simulator);
+  }
 };
 
 AnySimulator make_simulator(const Detector& detector,
@@ -54,14 +60,32 @@ py::array on_host(const py::object& owner) {
   return {dtype_of(result.type()), {result.size()}, {size_of(result.type())}, data, owner};
 }
 
+py::array chunk_on_host(const py::object& owner) {
+  const auto& compressed = owner.cast<const Result&>();
+  std::span<std::byte> chunk;
+  {
+    const ReleasedGil released;
+    chunk = finish::chunk_of(compressed);
+  }
+  return {py::dtype::of<std::uint8_t>(), {chunk.size()}, {sizeof(std::byte)}, chunk.data(), owner};
+}
+
 void bind_rendering(py::module_& module) {
   py::class_<Result>(module, "Values", "Rendered values, on the device or the host.")
       .def("on_host", on_host, "A flat array that shares the host's copy and keeps it alive.")
+      .def("chunk", chunk_on_host, "Likewise for the bytes that Simulator.compress made.")
+      .def("wait", &Result::wait, "watcher"_a, WithoutGil(),
+           "The seconds that they took, once rendered.")
+      .def("called_off", &Result::called_off, "Whether their rendering was stopped.")
+      .def("rows", &Result::rows, "first"_a, "count"_a, "Those of some of a batch's shots.")
       .def("dlpack", to_dlpack, "shape"_a, "A DLPack capsule of the device's copy.")
       .def_static("dlpack_device", dlpack_device, "DLPack's device type and number.");
-  py::class_<Masker>(module, "Masker", "Marks the values that reach a threshold.")
-      .def(py::init<double>(), "threshold"_a)
-      .def("mask", &Masker::mask, "values"_a, WithoutGil(), "1 or 0 for each value, as int32.");
+  py::class_<render::UploadedAmplitudes>(module, "Amplitudes", "Structure factors on the device.")
+      .def(py::init([](const std::shared_ptr<StructureFactors>& amplitudes) {
+             const ReleasedGil released;
+             return render::UploadedAmplitudes(amplitudes);
+           }),
+           "amplitudes"_a);
   py::class_<AnySimulator>(module, "Simulator", "Renders the whole detector or a list of pixels.")
       .def(py::init(&make_simulator), "detector"_a, "amplitudes"_a, "pixels"_a, "exact"_a)
       .def(
@@ -71,22 +95,46 @@ void bind_rendering(py::module_& module) {
           },
           "The memory of one result, with indices and sort order.")
       .def(
-          "render",
-          [](AnySimulator& any, const Shot& shot, const Watcher& watcher) {
-            return with_seconds(
-                std::visit([&](auto& one) { return one.render(shot, watcher); }, any.simulator));
+          "queue",
+          [](AnySimulator& any, const std::vector<Shot>& shots,
+             const std::vector<const render::UploadedAmplitudes*>& amplitudes,
+             const Watcher& watcher) {
+            return std::visit([&](auto& one) { return one.queue(shots, amplitudes, watcher); },
+                              any.simulator);
           },
-          "shot"_a, "watcher"_a, WithoutGil(), "The values, and the seconds that they took.")
+          "shots"_a, "amplitudes"_a, "watcher"_a, WithoutGil(), "The values of each shot in turn.")
+      .def(
+          "mask",
+          [](AnySimulator& any, const Result& values, double threshold) {
+            return finish::masked(any.workshop(), values, threshold);
+          },
+          "values"_a, "threshold"_a, WithoutGil(), "1 or 0 for each of its own values, as int32.")
+      .def(
+          "pool",
+          [](AnySimulator& any, const Result& values, std::array<int, 2> panel,
+             std::array<int, 2> begin, std::array<int, 2> squares, int side, bool greatest) {
+            return finish::pooled(
+                any.workshop(), values,
+                {panel[0], panel[1], begin[0], begin[1], squares[0], squares[1], side, greatest});
+          },
+          "values"_a, "panel"_a, "begin"_a, "squares"_a, "side"_a, "greatest"_a, WithoutGil(),
+          "A window of its own images, pooled. Pairs are fast, then slow.")
+      .def(
+          "compress",
+          [](AnySimulator& any, const Result& frame) {
+            return any.compressor.compress(any.workshop(), frame);
+          },
+          "frame"_a, WithoutGil(), "One of its own frames as a chunk of bitshuffle and LZ4.")
       .def(
           "count",
           [](AnySimulator& any, const Array<double>& photons, const Noise& noise,
              std::int64_t number) {
             const auto values = records<double>(photons);
             const ReleasedGil released;
-            return with_seconds(std::visit(
-                [&](auto& one) { return one.count(values, noise, number); }, any.simulator));
+            return std::visit([&](auto& one) { return one.count(values, noise, number); },
+                              any.simulator);
           },
-          "photons"_a, "noise"_a, "number"_a, "Like render, for given photons.");
+          "photons"_a, "noise"_a, "number"_a, "The counts for given photons.");
 }
 
 } // namespace

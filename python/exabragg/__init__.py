@@ -21,7 +21,8 @@ from exabragg._job.series import Series
 from exabragg._native._model import InputError
 from exabragg._old_pickles import register_old_modules as _register_old_modules
 from exabragg._refine.refinement import Refinement, refine, save_pixels
-from exabragg._simulation.simulator import Result, Simulator
+from exabragg._simulation.result import Result
+from exabragg._simulation.simulator import Simulator
 from exabragg._simulation.view import view
 from exabragg._simulation.whitelist import Whitelist
 

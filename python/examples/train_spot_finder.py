@@ -1,10 +1,13 @@
 """Trains a small network to find Bragg spots, on stills that are rendered as it goes.
 
-Images and masks reach PyTorch where they were rendered, so on a GPU none crosses the bus.
+Each batch of images and masks reaches PyTorch where it was rendered, so on a GPU none crosses the
+bus.
 It needs PyTorch, and exits with 0 if the network finds the spots of shots that it has not seen.
 """
 
 import sys
+from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
@@ -27,6 +30,7 @@ def make_series() -> exabragg.Series:
         ),
         background=exabragg.Background.from_material("water", thickness_mm=0.0005, beam=beam),
         method="continuous",
+        noise=exabragg.Noise(seed=0),
         count=BATCH * STEPS + HELD_OUT,
         orientation="random",
         lattices={"choice": [0, 1, 2], "weights": [1, 6, 3]},
@@ -37,26 +41,24 @@ def make_series() -> exabragg.Series:
     )
 
 
-def batch(series: exabragg.Series, first: int, size: int) -> tuple[torch.Tensor, torch.Tensor]:
+def tensors(images: exabragg.Result, labels: dict[str, Any]) -> tuple[torch.Tensor, torch.Tensor]:
     """Inputs and targets, as [shot, panel, slow, fast]."""
-    shots = [series[number] for number in range(first, first + size)]
-    photons = torch.stack([torch.from_dlpack(image) for image, _ in shots])
-    masks = torch.stack([torch.from_dlpack(labels["spot_mask"]) for _, labels in shots])
-    return torch.log1p(torch.poisson(photons)) - 3, masks.float()
+    counts, masks = torch.from_dlpack(images), torch.from_dlpack(labels["spot_mask"])
+    return torch.log1p(counts) - 3, masks.float()
 
 
 def main() -> int:
     torch.manual_seed(0)
     series = make_series()
-    unseen, truth = batch(series, BATCH * STEPS, HELD_OUT)
+    unseen, truth = tensors(*series.batch(range(BATCH * STEPS, len(series))))
     network = torch.nn.Sequential(
         torch.nn.Conv2d(1, 8, 5, padding="same", padding_mode="replicate"),
         torch.nn.ReLU(),
         torch.nn.Conv2d(8, 1, 1),
     ).to(unseen.device)
     optimizer = torch.optim.Adam(network.parameters(), lr=0.03)
-    for step in range(STEPS):
-        inputs, targets = batch(series, BATCH * step, BATCH)
+    for images, labels in islice(series.batches(BATCH), STEPS):
+        inputs, targets = tensors(images, labels)
         loss = torch.nn.functional.binary_cross_entropy_with_logits(network(inputs), targets)
         optimizer.zero_grad()
         loss.backward()

@@ -40,21 +40,33 @@ inline int device_concurrency() {
 #endif
 }
 
-/// An instance of the execution space whose work does not wait for that of Space().
-inline Space second_instance() {
+/// An instance of the execution space whose work waits for no other's. A CPU needs none.
+inline Space new_instance() {
 #if KOKKOS_VERSION >= 40000
-  return Kokkos::Experimental::partition_space(Space(), std::vector<int>{1}).front();
-#else
-  return {}; // These versions serve only the CPU, which needs none.
+  if (on_gpu) {
+    return Kokkos::Experimental::partition_space(Space(), std::vector<int>{1}).front();
+  }
 #endif
+  return {};
 }
 
+/// The instance on which work is queued: that of the Stream in use, or else the default one.
+Space current_space();
+
 /// The place of the lowest bit that is set; there must be one.
-EXABRAGG_INLINE int lowest_bit(std::uint64_t bits) {
+template <class Bits> EXABRAGG_INLINE int lowest_bit(Bits bits) {
 #if KOKKOS_VERSION >= 40100
   return Kokkos::Experimental::countr_zero_builtin(bits);
 #else
   return std::countr_zero(bits);
+#endif
+}
+
+template <class Bits> EXABRAGG_INLINE int bit_count(Bits bits) {
+#if KOKKOS_VERSION >= 40100
+  return Kokkos::Experimental::popcount_builtin(bits);
+#else
+  return std::popcount(bits);
 #endif
 }
 
@@ -72,19 +84,20 @@ struct IdleTeam {
 };
 
 /// Kokkos calls a GPU's allocator at every launch of teams, until one has asked for global scratch.
-inline void reserve_team_scratch() {
+inline void reserve_team_scratch(const Space& space) {
   if (on_gpu) {
-    Kokkos::parallel_for("exabragg::reserve",
-                         Kokkos::TeamPolicy<Space>(1, 1).set_scratch_size(1, Kokkos::PerTeam(8)),
-                         IdleTeam{});
+    Kokkos::parallel_for(
+        "exabragg::reserve",
+        Kokkos::TeamPolicy<Space>(space, 1, 1).set_scratch_size(1, Kokkos::PerTeam(8)), IdleTeam{});
   }
 }
 
 /// Queues body(i) for i < count.
 template <class Body>
 void launch_range(const std::string& label, std::int64_t count, const Body& body) {
-  launch_lightly(label, Kokkos::RangePolicy<Space, Kokkos::IndexType<std::int64_t>>(0, count),
-                 body);
+  launch_lightly(
+      label, Kokkos::RangePolicy<Space, Kokkos::IndexType<std::int64_t>>(current_space(), 0, count),
+      body);
 }
 
 } // namespace exabragg::device

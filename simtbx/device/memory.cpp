@@ -61,8 +61,13 @@ void clear_on_host(std::span<std::byte> bytes) {
 Memory::Memory(const std::string& label, std::size_t bytes, Place place) {
   run([&] {
     const bool staging = place == Place::staging;
-    limits::require_memory("the " + label, static_cast<double>(bytes),
-                           staging ? limits::host_memory_bytes() : free_bytes());
+    const auto room = [&] { return staging ? limits::host_memory_bytes() : free_bytes(); };
+    double free = room();
+    if (static_cast<double>(bytes) > free / 2) {
+      release_now();
+      free = room();
+    }
+    limits::require_memory("the " + label, static_cast<double>(bytes), free);
     bytes_ = staging ? allocate<StagingSpace>(label, bytes, 0, owner_)
                      : allocate<DeviceSpace>(label, bytes, bytes, owner_);
   });
@@ -71,8 +76,9 @@ Memory::Memory(const std::string& label, std::size_t bytes, Place place) {
 Memory Memory::upload_bytes(const std::string& label, std::span<const std::byte> values) {
   Memory memory(label, values.size());
   run([&] {
-    Kokkos::deep_copy(unowned<DeviceSpace>(memory.bytes_, values.size()),
+    Kokkos::deep_copy(current_space(), unowned<DeviceSpace>(memory.bytes_, values.size()),
                       unowned<Kokkos::HostSpace>(values, values.size()));
+    fence();
   });
   return memory;
 }
@@ -118,23 +124,29 @@ Memory Memory::first(std::size_t bytes) const {
 
 void Memory::copy_from(const Memory& staged, std::size_t bytes) const {
   run([&] {
-    Kokkos::deep_copy(Space(), unowned<DeviceSpace>(bytes_, bytes),
+    Kokkos::deep_copy(current_space(), unowned<DeviceSpace>(bytes_, bytes),
                       unowned<StagingSpace>(staged.bytes_, bytes));
   });
 }
 
 void Memory::copy_to(const Memory& staged) const {
   run([&] {
-    Kokkos::deep_copy(Space(), unowned<StagingSpace>(staged.bytes_, size()),
-                      unowned<DeviceSpace>(bytes_, size()));
+    queue_copy_to(staged);
     fence();
+  });
+}
+
+void Memory::queue_copy_to(const Memory& staged) const {
+  run([&] {
+    Kokkos::deep_copy(current_space(), unowned<StagingSpace>(staged.bytes_, size()),
+                      unowned<DeviceSpace>(bytes_, size()));
   });
 }
 
 void Memory::clear() const {
   run([bytes = bytes_] {
     if (on_gpu) {
-      Kokkos::deep_copy(Space(), unowned<DeviceSpace>(bytes, bytes.size()), char{0});
+      Kokkos::deep_copy(current_space(), unowned<DeviceSpace>(bytes, bytes.size()), char{0});
     } else {
       clear_on_host(bytes);
     }

@@ -46,6 +46,8 @@ public:
   void copy_from(const Memory& staged, std::size_t bytes) const;
   /// Copies to `staged` once all queued work is done, and returns when the host may read it.
   void copy_to(const Memory& staged) const;
+  /// Queues that copy, and returns at once.
+  void queue_copy_to(const Memory& staged) const;
   /// Queues setting every byte to 0.
   void clear() const;
 

@@ -1,7 +1,8 @@
 #include "simtbx/device/runtime.hpp"
 
+#include "simtbx/device/errand.hpp"
 #include "simtbx/device/kokkos.hpp"
-#include "simtbx/device/sideline.hpp"
+#include "simtbx/device/override.hpp"
 
 #include <unistd.h>
 
@@ -23,21 +24,6 @@ using namespace std::chrono_literals;
 
 thread_local bool inside_run = false;
 thread_local bool inside_poll = false;
-/// This is the watch of a caller who does its work itself, as on a GPU.
-thread_local Watch* own_watch = nullptr; // NOLINT(*-avoid-non-const-global-variables)
-
-/// Gives a variable a value until the end of a scope.
-template <class T> class Override {
-public:
-  Override(T& variable, T value) : variable_(variable), before_(std::exchange(variable, value)) {}
-  ~Override() { variable_ = before_; }
-  Override(const Override&) = delete;
-  Override& operator=(const Override&) = delete;
-
-private:
-  T& variable_;
-  T before_;
-};
 
 /// Polls until ends_within(patience) is true.
 template <class Wait> void poll_until(Watch& watch, const Wait& ends_within) {
@@ -78,7 +64,7 @@ void start_on_own_device() {
   const char* const last = "PMI_LOCAL_RANK";
   const bool guessed = pass_on("PALS_RANKID", last) || pass_on("PMIX_RANK", last);
   start_kokkos();
-  reserve_team_scratch();
+  reserve_team_scratch(Space());
   if (guessed) {
     unsetenv(last); // An MPI that starts later must not take it for the truth.
   }
@@ -144,14 +130,14 @@ public:
       lock.lock();
     }
     perform(work, watch);
-    release_pending();
+    release_pending(false);
   }
 
   /// A thread that waited here might hold what the other caller's watch needs, as Python's GIL is.
   void release(std::function<void()> release) {
-    if (inside_run && !inside_poll) {
-      if (!exiting_) {
-        release();
+    if (inside_run && !inside_poll && !Errand::any_pending()) {
+      if (!ended_) {
+        free({std::move(release)});
       }
       return;
     }
@@ -159,8 +145,36 @@ public:
       const std::scoped_lock lock(pending_mutex_);
       pending_.push_back(std::move(release));
     }
-    if (const std::unique_lock lock(turn_, std::try_to_lock); lock && !inside_poll) {
-      release_pending();
+    if (inside_run || inside_poll) {
+      return;
+    }
+    if (const std::unique_lock lock(turn_, std::try_to_lock); lock) {
+      release_pending(false);
+    }
+  }
+
+  /// To free a GPU's memory waits for all of its work. So unless it is `urgent`, that is put off
+  /// while there are errands, and not too much has been put off.
+  void release_pending(bool urgent) {
+    constexpr std::size_t most_put_off = 256;
+    std::unique_lock lock(pending_mutex_);
+    if (pending_.empty() || ended_) {
+      return;
+    }
+    urgent = urgent || pending_.size() > most_put_off;
+    lock.unlock();
+    const auto work = [&] {
+      if (urgent || !Errand::any_pending()) {
+        std::unique_lock taking(pending_mutex_);
+        const auto releases = std::exchange(pending_, {});
+        taking.unlock();
+        free(releases);
+      }
+    };
+    if (inside_run) {
+      work();
+    } else {
+      perform(work, nullptr);
     }
   }
 
@@ -171,19 +185,14 @@ private:
       return;
     }
     const Override inside(inside_run, true);
-    const Override watched(own_watch, watch);
     work();
   }
 
-  void release_pending() {
-    std::vector<std::function<void()>> releases;
-    {
-      const std::scoped_lock lock(pending_mutex_);
-      releases.swap(pending_);
+  static void free(const std::vector<std::function<void()>>& releases) {
+    if (on_gpu) {
+      Kokkos::fence();
     }
-    if (!releases.empty() && !exiting_) {
-      perform([&] { std::ranges::for_each(releases, [](const auto& each) { each(); }); }, nullptr);
-    }
+    std::ranges::for_each(releases, [](const auto& each) { each(); });
   }
 
   Runtime() {
@@ -202,14 +211,19 @@ private:
       return;
     }
     turn_.lock(); // Waits for the call in progress, and keeps other threads out for good.
-    release_pending();
-    exiting_ = true;
-    run([] { Kokkos::finalize(); });
+    perform(
+        [this] {
+          Errand::call_off({});
+          release_pending(true);
+          Kokkos::finalize();
+          ended_ = true;
+        },
+        nullptr);
   }
 
   pid_t process_ = getpid();
   std::recursive_timed_mutex turn_;
-  bool exiting_ = false;
+  bool ended_ = false;
   std::mutex pending_mutex_;
   std::vector<std::function<void()>> pending_;
   KokkosThread* thread_ = nullptr;
@@ -242,13 +256,12 @@ void run_release(std::function<void()> release) {
   }
 }
 
+void release_now() {
+  run([] { Runtime::instance().release_pending(true); });
+}
+
 void fence() {
-  run([] {
-    if (on_gpu && own_watch != nullptr) {
-      see_through(*own_watch, falls_idle);
-    }
-    Space().fence();
-  });
+  run([] { current_space().fence(); });
 }
 
 void fence_device() {

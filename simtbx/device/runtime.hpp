@@ -9,7 +9,8 @@
 
 namespace exabragg::device {
 
-/// Keeps the caller of run() in touch while it waits. Both members are called on its own thread.
+/// Keeps the caller of run() in touch while it waits for its turn, or for a CPU's kernels. Both
+/// members are called on its own thread.
 class Watch {
 public:
   /// This is called about ten times a second. It may throw, but may not call run().
@@ -32,12 +33,14 @@ template <class Make> auto compute(const Make& make, Watch* watch = nullptr) {
   return std::move(*made); // NOLINT(bugprone-unchecked-optional-access): run() calls it, or throws.
 }
 
-/// Calls `release`, which frees a View. It never waits for another caller, but leaves `release` to
-/// the end of that one's turn. In a forked child, and once Kokkos has ended at exit, it does
-/// nothing: the memory goes with the process.
+/// Calls `release`, which frees a View. It waits neither for another caller nor for an Errand, but
+/// leaves `release` until they are done. In a forked child, and once Kokkos has ended at exit, it
+/// does nothing: the memory goes with the process.
 void run_release(std::function<void()> release);
+/// Waits for the device, and calls what run_release() has put off.
+void release_now();
 
-/// Waits for the work that exabragg has queued.
+/// Waits for the work on the Stream in use.
 void fence();
 /// Waits for all work on the device, other libraries' too.
 void fence_device();

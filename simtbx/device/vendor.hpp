@@ -14,6 +14,8 @@
 #include "simtbx/device/vendors/nvidia.hpp"
 #include "simtbx/model/limits.hpp"
 
+#include <chrono>
+
 // EXABRAGG_FLAT inlines all that a function calls. Nothing is forced inline under the sanitizers,
 // whose checks would make a kernel take minutes to compile.
 #ifdef __SANITIZE_ADDRESS__
@@ -49,8 +51,23 @@ constexpr unsigned least_occupancy(int /*threads*/, int /*registers*/) { return 
 /// The number by which DLPack knows the device of a Kokkos execution space.
 int ordinal(const auto& /*space*/) { return 0; }
 const char* name(const auto& /*space*/) { return "CPU"; }
-/// Whether all that was queued on the space has ended. It throws if any of it failed.
-bool is_idle(const auto& /*space*/) { return true; }
+
+/// The point that the work queued on a space has come to. Any thread may ask of it.
+class Event {
+public:
+  explicit Event(const auto& /*space*/) {}
+
+  /// Whether all of that work has ended. It throws if any of it failed.
+  static bool reached() { return true; }
+  /// The device's time between two events that it has reached.
+  [[nodiscard]] double seconds_since(const Event& earlier) const {
+    return std::chrono::duration<double>(made_ - earlier.made_).count();
+  }
+
+private:
+  std::chrono::steady_clock::time_point made_ = std::chrono::steady_clock::now();
+};
+
 /// The bytes that can still be allocated, when exabragg holds `held` of them.
 double free_bytes(const auto& /*space*/, double /*held*/) { return limits::host_memory_bytes(); }
 

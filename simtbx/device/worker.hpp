@@ -54,6 +54,19 @@ public:
     return least([&](int l) { return test(l) ? 0 : 1; }) == 0;
   }
 
+  /// Gives a bit for each lane for which test(l) holds.
+  template <class Test> [[nodiscard]] EXABRAGG_INLINE LaneBits vote(Test test) const {
+    return team_.join_bits(bits_in_thread(test));
+  }
+  /// Calls use(l, rank) for this thread's lanes that have a bit, with the number of bits before it.
+  template <class Use> EXABRAGG_INLINE void rank_among(LaneBits bits, Use use) const {
+    for (int l = 0; l < lanes_per_thread; ++l) {
+      if (const LaneBits own = LaneBits{1} << lane(l); (bits & own) != 0) {
+        use(l, bit_count(bits & (own - 1)));
+      }
+    }
+  }
+
   /// Every thread gets the sum of what each of them holds.
   template <class Real> [[nodiscard]] EXABRAGG_INLINE Real sum_over_threads(Real value) const {
     return team_.sum(value);
@@ -100,7 +113,7 @@ public:
       }
     } else {
       for (int first = 0; first < count; first += lanes) {
-        const auto passes = [&](int lane) { return first + lane < count && test(first + lane); };
+        const auto passes = [&](int l) { return first + lane(l) < count && test(first + lane(l)); };
         for_each_bit(vote(passes), first, use);
       }
     }
@@ -114,7 +127,7 @@ public:
     constexpr int stride = lanes < 64 ? 2 * lanes : lanes;
     for (int first = begin / lanes * lanes; first < end; first += stride) {
       const auto row = [&](int from) -> std::uint64_t {
-        return vote([&](int lane) { return test(from, lane); });
+        return vote([&](int l) { return test(from, lane(l)); });
       };
       std::uint64_t found = row(first);
       if constexpr (stride > lanes) {
@@ -143,11 +156,6 @@ public:
 
 private:
   template <class T> friend class Uniform;
-
-  /// Gives a bit for each lane that passes(lane).
-  template <class Test> [[nodiscard]] EXABRAGG_INLINE LaneBits vote(Test passes) const {
-    return team_.join_bits(bits_in_thread([&](int l) { return passes(lane(l)); }));
-  }
 
   template <class Use>
   static EXABRAGG_INLINE void for_each_bit(std::uint64_t bits, int first, Use use) {
@@ -252,7 +260,7 @@ template <class Body> struct WorkerStart {
 /// GPU gives each thread about so many `registers`: with fewer, it runs more workers at once.
 template <int registers, class Shared = Scratch, class Body>
 void launch_workers(const std::string& label, const Body& body) {
-  Team::launch<Shared, registers>(Space(), label, WorkerStart<Body>{body});
+  Team::launch<Shared, registers>(current_space(), label, WorkerStart<Body>{body});
 }
 
 } // namespace exabragg::device

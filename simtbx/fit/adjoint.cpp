@@ -42,6 +42,8 @@ public:
   static constexpr bool costly = true;
   static constexpr int registers = 128;
 
+  using Scratch = Image::Scratch;
+
   static EXABRAGG_INLINE bool apply_to(const Lattice& lattice) { return Image::apply_to(lattice); }
   static EXABRAGG_INLINE Demand demand(const Lattice& lattice) { return Image::demand(lattice); }
 
@@ -53,8 +55,8 @@ public:
       const PerLane<float> weights = weights_of(encounter, slopes);
       LaneSums lanes{};
       bool met = false;
-      for_each_run<Shape::gauss>(encounter, staged_, [&](const auto& run, int orientation) {
-        add_run(encounter, run, orientation, weights, sums, lanes);
+      for_each_run<Shape::gauss>(encounter, staged_, [&](const auto& run, const auto& pairs) {
+        add_run(encounter, run, pairs, pairs.of_rays(weights), sums, lanes);
         met = true;
       });
       if (met) {
@@ -79,26 +81,24 @@ private:
   }
 
   /// Along a run r = nearest + dk step, so three moments give every sum.
-  template <class Run>
-  EXABRAGG_INLINE void add_run(const Encounter& encounter, const Run& run, int orientation,
+  template <class Run, class Pairs>
+  EXABRAGG_INLINE void add_run(const Encounter& encounter, const Run& run, const Pairs& pairs,
                                const PerLane<float>& weights, const AdjointSums& sums,
                                LaneSums& lanes) const {
-    const Mat3 metric = encounter.lattice.metric;
-    const Mat3 to_indices = encounter.exposed.scene.orientations[orientation];
-    const Vec3 target = metric * encounter.index.as<double>();
-    const VectorPerLane<double> deflections = encounter.deflections();
+    const Vec3 target = encounter.lattice.metric * encounter.index.as<double>();
+    const VectorPerLane<double> in_rho = pairs.steps();
     PerLane<float> centre;
     VectorPerLane<float> steps;
     VectorPerLane<float> nearest;
     each_lane([&](int l) {
-      const Vec3 step = metric * (to_indices * deflections[l]);
-      centre[l] = physics::GaussianLine::through(step, target).centre;
+      const Vec3 step = in_rho[l];
+      centre[l] = static_cast<float>(physics::Closest::on(step, target).k);
       steps.set(l, step.as<float>());
       nearest.set(l, multiply_add(double{centre[l]}, step, -1.0 * target).as<float>());
     });
-    const Moments moments = moments_of(run, centre, weights, !sums.by_channel.empty());
-    const Mat3f spreading = sums.room[orientation];
+    const Moments moments = moments_of(encounter, run, centre, weights, !sums.by_channel.empty());
     each_lane([&](int l) {
+      const Mat3f spreading = sums.room[pairs.orientation(l)];
       const Vec3f step = steps[l];
       const Vec3f offset = multiply_add(moments.zeroth[l], nearest[l], moments.first[l] * step);
       const Vec3f by_dk = multiply_add(moments.first[l], nearest[l], moments.second[l] * step);
@@ -114,7 +114,8 @@ private:
 
   /// With `by_channel`, it also adds each channel's Σ T / (w F²) to the worker's table.
   template <class Run>
-  [[nodiscard]] EXABRAGG_INLINE Moments moments_of(const Run& run, const PerLane<float>& centre,
+  [[nodiscard]] EXABRAGG_INLINE Moments moments_of(const Encounter& /*encounter*/, const Run& run,
+                                                   const PerLane<float>& centre,
                                                    const PerLane<float>& weights,
                                                    bool by_channel) const {
     constexpr int together = device::on_gpu ? Run::batch : 1;
@@ -142,6 +143,49 @@ private:
             channel_sum(first + j) += sum;
           }
         });
+      }
+    }
+    return moments;
+  }
+
+  [[nodiscard]] EXABRAGG_INLINE Moments moments_of(const Encounter& encounter, const EvenRun& run,
+                                                   const PerLane<float>& centre,
+                                                   const PerLane<float>& weights,
+                                                   bool by_channel) const {
+    Moments moments{};
+    const Slice groups = run.groups(worker_);
+    if (groups.count <= 0) {
+      return moments;
+    }
+    EvenRun::Bends factors = run.bends();
+    for (PerLane<float>& factor : factors) {
+      each_lane([&](int l) { factor[l] *= weights[l]; });
+    }
+    const float spacing = encounter.band.spacing;
+    for (int g = groups.first; g < groups.end(); ++g) {
+      const ChannelScratch::Group group = staged_.group(g);
+      EvenRun::Rows parts;
+      Moments in_group{}; // These count channels from the group's middle.
+      run.for_each_in_series<true>(g, [&](int j, int l, float in_series) {
+        parts[j][l] = factors[j < group_channels / 2 ? j : group_channels - 1 - j][l] * in_series;
+        const float term = group.weights[j] * parts[j][l];
+        in_group.zeroth[l] += term;
+        in_group.first[l] = std::fma(EvenRun::offset(j), term, in_group.first[l]);
+        in_group.second[l] =
+            std::fma(physics::square(EvenRun::offset(j)), term, in_group.second[l]);
+      });
+      const Vec3f start = staged_[g * group_channels].at;
+      each_lane([&](int l) {
+        const float dk = std::fma(-EvenRun::offset(0), spacing, (start.x - centre[l]) + start.y);
+        const float first = spacing * in_group.first[l];
+        const float moved = std::fma(dk, in_group.zeroth[l], first);
+        moments.zeroth[l] += in_group.zeroth[l];
+        moments.first[l] += moved;
+        moments.second[l] += std::fma(dk, moved + first, spacing * spacing * in_group.second[l]);
+      });
+      if (by_channel) {
+        worker_.sum_each_over_lanes(
+            parts, [&](int j, float sum) { channel_sum(g * group_channels + j) += sum; });
       }
     }
     return moments;
@@ -176,10 +220,11 @@ private:
   EXABRAGG_INLINE void hand_in_channels(const Encounter& encounter, const AdjointSums& sums) const {
     const Scene& scene = encounter.exposed.scene;
     const int row = scene.amplitudes.row(encounter.index);
-    const Slice possible = encounter.channels(encounter.k);
-    worker_.share(possible.count, [&](int i) {
-      if (float& sum = channel_sum(possible.first + i); sum != 0) {
-        add_dispersion(scene, sums, row, encounter.band.channels.first + possible.first + i, sum);
+    const Slice band = encounter.band.channels;
+    const Slice held = staged_.held().within({0, band.count});
+    worker_.share(held.count, [&](int i) {
+      if (float& sum = channel_sum(held.first + i); sum != 0) {
+        add_dispersion(scene, sums, row, band.first + held.first + i, sum);
         sum = 0;
       }
     });

@@ -111,7 +111,7 @@ Fit::Fit(const Detector& detector, const std::shared_ptr<const StructureFactors>
     : settings_(settings), rows_(rows_of(*amplitudes)), policy_(detector, pixels_of(observations)),
       observed_(detector, observations, settings.planes),
       stage_(detector, amplitudes, policy_.tile_count()),
-      work_(device::compute([&] { return stage_.load(shots); })),
+      work_(device::compute([&] { return stage_.load_alone(shots, cargo_); })),
       lattices_(detector, shots, work_.plan),
       dispersion_(settings.sites, amplitudes->groups().size(), work_.plan.channels),
       queues_("queues", work_.queues.size_bytes()),

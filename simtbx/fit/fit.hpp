@@ -74,6 +74,7 @@ private:
   Resident policy_;
   Observed observed_;
   render::Stage stage_;
+  render::Cargo cargo_;
   render::Work work_;
   FittedLattices lattices_;
   FittedDispersion dispersion_;

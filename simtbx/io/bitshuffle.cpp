@@ -9,9 +9,8 @@
 namespace exabragg::io {
 namespace {
 
-/// A chunk begins with the size of the frame in 8 bytes, and that of a block in 4.
-constexpr std::size_t header_bytes = 12;
-constexpr std::size_t block_bytes = 8192;
+using exabragg::detail::block_bytes;
+using exabragg::detail::header_bytes;
 
 void write_big_endian(std::size_t value, std::span<std::byte> field) {
   for (auto byte = field.rbegin(); byte != field.rend(); ++byte, value >>= 8U) {

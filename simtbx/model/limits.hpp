@@ -21,6 +21,8 @@ inline constexpr int backgrounds = 100;
 inline constexpr int background_knots = 1'000'000;
 inline constexpr int spread_radius = 256;
 inline constexpr std::int64_t shots = std::int64_t{1} << 48;
+/// Shots that are rendered into one result.
+inline constexpr int batch = 65'536;
 inline constexpr int site_groups = 256;
 inline constexpr int miller_index = 32'767;
 /// Entries in the smallest box of Miller indices that holds every listed reflection.

@@ -36,6 +36,8 @@ struct Noise {
   double read_noise = 0; ///< R.m.s., in counts.
   /// The count of a pixel that reaches it or would pass it.
   std::int64_t saturation = std::numeric_limits<std::int32_t>::max();
+
+  bool operator==(const Noise&) const = default;
 };
 
 /// Throws InputError.

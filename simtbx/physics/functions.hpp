@@ -40,7 +40,7 @@ template <class Real> EXABRAGG_INLINE Real greater(Real a, Real b) {
 #endif
 }
 
-/// 2 to the power x. In float32, x must be from -125 to 0.
+/// 2 to the power x. In float32, x must be from -125 to 125.
 EXABRAGG_INLINE double power_of_two(double x) { return std::exp2(x); }
 EXABRAGG_INLINE float power_of_two(float x) {
 #ifdef EXABRAGG_INTRINSICS
@@ -83,6 +83,40 @@ EXABRAGG_INLINE float cos_pi(float x) {
   return polynomial(x * x, 1, -4.93479552, 4.05845134, -1.33209386, 0.220080652);
 }
 
+template <class Real> struct Wave {
+  Real sine, cosine;
+};
+
+/// The sine and cosine of an angle, or the negatives of both. In float32 their error is absolute:
+/// about 4e-7, and that of the angle's last bit.
+EXABRAGG_INLINE Wave<double> wave(double angle) { return {std::sin(angle), std::cos(angle)}; }
+EXABRAGG_INLINE Wave<float> wave(float angle) {
+#ifdef EXABRAGG_INTRINSICS
+  return {device::vendor::sine(angle), device::vendor::cosine(angle)};
+#else
+  const float half_turns = static_cast<float>(1 / pi) * angle;
+  const float rest = half_turns - std::rint(half_turns);
+  return {static_cast<float>(pi) * rest * sinc_pi(rest), cos_pi(rest)};
+#endif
+}
+
+template <class Real> struct Fraction {
+  Real above, below;
+};
+
+/// sin(x) / x, or its negative. A product of several then takes only one division.
+template <class Real> EXABRAGG_INLINE Fraction<Real> sinc_fraction(Real x) {
+#ifdef EXABRAGG_INTRINSICS
+  if constexpr (sizeof(Real) == sizeof(float)) {
+    // Near 0 a GPU's sine has few good digits.
+    const bool near = x * x < Real(0.25);
+    return {near ? polynomial(x * x, 1, -0.16666135, 0.00826454) : wave(x).sine, near ? 1 : x};
+  }
+#endif
+  const Real size = greater(std::fabs(x), Real(1e-9));
+  return {wave(size).sine, size};
+}
+
 /// 1 / x, 1 / √x and √x, for x that is neither subnormal nor within a factor 4 of overflow.
 EXABRAGG_INLINE double reciprocal(double x) { return 1 / x; }
 EXABRAGG_INLINE float reciprocal(float x) {
@@ -93,6 +127,13 @@ EXABRAGG_INLINE float reciprocal(float x) {
 #endif
 }
 EXABRAGG_INLINE double inverse_root(double x) {
+#ifdef EXABRAGG_INTRINSICS
+  return device::vendor::inverse_root(x);
+#else
+  return 1 / std::sqrt(x);
+#endif
+}
+EXABRAGG_INLINE float inverse_root(float x) {
 #ifdef EXABRAGG_INTRINSICS
   return device::vendor::inverse_root(x);
 #else

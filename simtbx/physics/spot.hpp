@@ -45,14 +45,14 @@ template <class Real> EXABRAGG_INLINE Real gauss_profile(Real exponent, Real cut
 
 /// A sphere's transform: π/6 (3 (sin t - t cos t) / t³)², with t = πρ.
 template <class Real> EXABRAGG_INLINE Real round_profile(Real rho2) {
-  const Real rho = root(rho2);
-  const Real t = Real(pi) * rho;
-  const Real turn = rho - std::rint(rho); // Whole half turns change only the sign.
-  const Real far =
-      Real(3 * pi) * std::fma(-rho, cos_pi(turn), turn * sinc_pi(turn)) * reciprocal(t * t * t);
+  const Real t2 = Real(pi * pi) * rho2;
+  const Real inverse = inverse_root(t2);
+  const Wave<Real> at_t = wave(t2 * inverse);
+  const Real far = std::fma(at_t.sine, inverse, -at_t.cosine) * square(inverse);
   // Near the centre the difference cancels.
-  const Real near = polynomial(t * t, 1, -1 / 10., 1 / 280., -1 / 15120., 1 / 1330560.);
-  return Real(pi / 6) * square(t < Real(std::is_same_v<Real, float> ? 1 : 0.2) ? near : far);
+  const Real near =
+      polynomial(t2, 1 / 3., -1 / 30., 1 / 840., -1 / 45360., 1 / 3991680., -1 / 518918400.);
+  return Real(1.5 * pi) * square(t2 < Real(std::is_same_v<Real, float> ? 3 : 0.04) ? near : far);
 }
 
 /// A parallelepiped's transform: Π (sin(π N δ) / (N sin(π δ)))².
@@ -60,11 +60,9 @@ template <class Real> EXABRAGG_INLINE Real square_profile(Vector<Real> cells, Ve
   Real above = 1;
   Real below = 1;
   const auto multiply = [&](Real count, Real delta) {
-    // The floor makes the ratio 1 at δ = 0.
-    const Real x = greater(std::fabs(count * delta), Real(1e-9));
-    const Real turn = x - std::rint(x);
-    above *= turn * sinc_pi(turn);
-    below *= x * sinc_pi(delta);
+    const Fraction<Real> of_domain = sinc_fraction(Real(pi) * count * delta);
+    above *= of_domain.above;
+    below *= of_domain.below * sinc_pi(delta);
   };
   multiply(cells.x, offset.x);
   multiply(cells.y, offset.y);
@@ -89,27 +87,63 @@ EXABRAGG_INLINE Real spot_profile(const Mat3& metric, Vec3 offset, Real cutoff) 
   }
 }
 
-/// Along the line that a spectrum traces through a Gaussian spot, the exponent is a parabola in
-/// k = 1/λ: peak - (slope (k - centre))². It is found in float64 and then serves in float32, with
-/// each k held as a sum of two floats.
-struct GaussianLine {
-  float peak, slope, centre, remainder;
+/// The k in (from, to] at which a reflection is the nearest to k `step`. Two neighbours compute the
+/// same end, so exactly one of them has each term.
+struct NearestSpan {
+  double from, to;
 
-  /// The line is ρ = |k `step` - `target`|.
-  static EXABRAGG_INLINE GaussianLine through(Vec3 step, Vec3 target) {
+  static EXABRAGG_INLINE NearestSpan of(Vec3 step, Vec3 index, double k_limit) {
+    NearestSpan span{0, k_limit};
+    const auto narrow = [&](double along, double whole) {
+      const double inverse = 1 / along;
+      const double first = (whole - 0.5) * inverse;
+      const double second = (whole + 0.5) * inverse;
+      span = {greater(span.from, lesser(first, second)), lesser(span.to, greater(first, second))};
+    };
+    narrow(step.x, index.x);
+    narrow(step.y, index.y);
+    narrow(step.z, index.z);
+    return span;
+  }
+};
+
+/// The point of the line k `step` that is closest to `target`.
+struct Closest {
+  double k;
+  double miss2; ///< The square of its distance from the target.
+  float step2;
+
+  static EXABRAGG_INLINE Closest on(Vec3 step, Vec3 target) {
     const double step2 = norm2(step) + 1e-30; // The direct beam's pixel has no step.
     // A series makes the float32 reciprocal a float64 one, sooner than a division would.
     const auto rough_step2 = static_cast<float>(step2);
     double inverse = reciprocal(rough_step2);
     const double error = std::fma(-step2, inverse, 1.0);
     inverse = std::fma(inverse, std::fma(error, error, error), inverse);
-    const double closest = dot(step, target) * inverse;
-    const auto centre = static_cast<float>(closest);
-    const float slope = root(static_cast<float>(gauss_halvings) * rough_step2);
-    return {static_cast<float>(-gauss_halvings * norm2(multiply_add(-closest, step, target))),
-            slope, centre, slope * static_cast<float>(centre - closest)};
+    const double k = dot(step, target) * inverse;
+    return {k, norm2(multiply_add(-k, step, target)), rough_step2};
+  }
+};
+
+/// Along the line that a spectrum traces through a Gaussian spot, the exponent is a parabola in
+/// k = 1/λ: peak - (slope (k - centre))². It is found in float64 and then serves in float32, with
+/// each k held as a sum of two floats.
+struct GaussianLine {
+  float peak, slope, centre, remainder;
+
+  /// For a line in ρ. Its k may be counted from `origin`, in a `unit` whose inverse is `per_unit`.
+  static EXABRAGG_INLINE GaussianLine at(const Closest& closest, double origin = 0,
+                                         double per_unit = 1, float unit = 1) {
+    const double place = (closest.k - origin) * per_unit;
+    const auto centre = static_cast<float>(place);
+    const float slope = unit * root(static_cast<float>(gauss_halvings) * closest.step2);
+    return {static_cast<float>(-gauss_halvings * closest.miss2), slope, centre,
+            slope * static_cast<float>(centre - place)};
   }
 
+  [[nodiscard]] EXABRAGG_INLINE float distance(float k) const {
+    return std::fma(slope, k - centre, remainder);
+  }
   [[nodiscard]] EXABRAGG_INLINE float exponent(float k_high, float k_low) const {
     const float distance = std::fma(slope, k_high - centre, std::fma(slope, k_low, remainder));
     return std::fma(-distance, distance, peak);

@@ -187,7 +187,7 @@ void SpotSet::evaluate(const Request& request, std::span<Sums> sums, std::span<F
       now_[i] = stills_[request.lattices[i]];
       apply(now_[i], request.variables[i]);
     }
-    render::Scene scene = stage_.load(now_).scene;
+    render::Scene scene = stage_.load_alone(now_, cargo_).scene;
     scene.panels = panels_.as<const render::PanelFrame>();
     refine::evaluate(boxes(),
                      {scene, variables_.send(request.variables), trials_.send(request.trials),

@@ -32,22 +32,25 @@ EXABRAGG_INLINE void for_each_curve_point(const Scene& scene, const Exposure& ex
   }
 }
 
-/// Fills one shot's AngleTable.
+/// Fills the shots' AngleTables.
 struct Tabulate {
   static constexpr double tolerance = 5e-6;
 
   Scene scene;
-  int shot;
 
-  EXABRAGG_INLINE void operator()(std::int64_t step) const {
-    const AngleTable& table = scene.exposures[shot].table;
-    const double width = 1 / table.steps_per_unit;
-    const Node low = node(static_cast<double>(step) * width);
-    const Node high = node(static_cast<double>(step + 1) * width);
+  EXABRAGG_INLINE void operator()(std::int64_t place) const {
+    const Exposure& exposure =
+        scene.exposures[last_where(static_cast<int>(scene.exposures.size()), [&](int shot) {
+          return scene.exposures[shot].table.steps.first <= place;
+        })];
+    const auto step = static_cast<double>(place - exposure.table.steps.first);
+    const double width = 1 / exposure.table.steps_per_unit;
+    const Node low = node(exposure, step * width);
+    const Node high = node(exposure, (step + 1) * width);
     const double error_bound = width / 4 * (high.bending - low.bending);
     const bool straight = error_bound <= tolerance * physics::lesser(low.value, high.value);
-    scene.angle_steps[table.steps.first + step] = {straight ? static_cast<float>(low.value) : -1,
-                                                   static_cast<float>(high.value - low.value)};
+    scene.angle_steps[place] = {straight ? static_cast<float>(low.value) : -1,
+                                static_cast<float>(high.value - low.value)};
   }
 
 private:
@@ -55,8 +58,7 @@ private:
     double value, bending;
   };
 
-  [[nodiscard]] EXABRAGG_INLINE Node node(double length) const {
-    const Exposure& exposure = scene.exposures[shot];
+  [[nodiscard]] EXABRAGG_INLINE Node node(const Exposure& exposure, double length) const {
     Node sum{};
     for_each_curve_point(
         scene, exposure, scene.pencils[exposure.table.pencil].channels, length,

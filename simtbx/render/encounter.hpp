@@ -15,8 +15,27 @@ struct Approach {
   Vec3f half_width; ///< Of the reflection's support.
 };
 
+/// Says whether any of a packet's rays may meet a reflection in one orientation.
+struct OrientationTest {
+  const CoarseOrientations* coarse;
+  Vec3f middle; ///< This is the middle of the rays' scattering vectors.
+  float half_span;
+  Vec3f target, margin;
+
+  /// The indices of `middle` in the orientation first + lane; `first` is a multiple of the lanes.
+  [[nodiscard]] EXABRAGG_INLINE Vec3f indices(int first, int lane) const {
+    constexpr unsigned block = CoarseOrientations::count;
+    static_assert(block % device::lanes == 0);
+    return coarse[first / block][static_cast<int>(first % block) + lane] * middle;
+  }
+  [[nodiscard]] EXABRAGG_INLINE bool passes(Vec3f h) const {
+    const Vec3f gap = absolute(h - target) - multiply_add(half_span, absolute(h), margin);
+    return physics::greater(gap.x, physics::greater(gap.y, gap.z)) <= 0;
+  }
+};
+
 struct Encounter {
-  const Worker& worker;
+  Worker& worker;
   const ExposedPanel& exposed;
   const Lattice& lattice;
   const Cluster& cluster;
@@ -67,25 +86,28 @@ struct Encounter {
     return result;
   }
 
+  /// For each ray, the Miller indices at k = 1 in one orientation.
+  [[nodiscard]] EXABRAGG_INLINE VectorPerLane<double> steps(int orientation) const {
+    const Mat3 to_indices = exposed.scene.orientations[orientation];
+    VectorPerLane<double> result = deflections();
+    each_lane([&](int l) { result.set(l, to_indices * result[l]); });
+    return result;
+  }
+
+  [[nodiscard]] EXABRAGG_INLINE OrientationTest orientation_test(Interval within) const {
+    return {exposed.scene.coarse.data(), 0.5F * (within.low + within.high) * approach.deflection,
+            (within.high - within.low) / (within.low + within.high), index.as<float>(),
+            within.high * approach.spread + approach.half_width};
+  }
+
   /// Calls use(i) for each of the scene's orientations in which a ray may meet the reflection at a
   /// k in `within`.
   template <class Use>
   EXABRAGG_INLINE void for_each_orientation(Interval within, const Use& use) const {
-    const Slice orientations = cluster.orientations;
-    const Vec3f middle = 0.5F * (within.low + within.high) * approach.deflection;
-    const float half_span = (within.high - within.low) / (within.low + within.high);
-    const Vec3f target = index.as<float>();
-    const Vec3f margin = within.high * approach.spread + approach.half_width;
-    constexpr unsigned block = CoarseOrientations::count;
-    static_assert(block % device::lanes == 0);
-    const CoarseOrientations* coarse = exposed.scene.coarse.data();
+    const OrientationTest test = orientation_test(within);
     worker.search_rows(
-        orientations.first, orientations.end(),
-        [=](int first, int lane) {
-          const Vec3f h = coarse[first / block][static_cast<int>(first % block) + lane] * middle;
-          const Vec3f gap = absolute(h - target) - multiply_add(half_span, absolute(h), margin);
-          return physics::greater(gap.x, physics::greater(gap.y, gap.z)) <= 0;
-        },
+        cluster.orientations.first, cluster.orientations.end(),
+        [=](int first, int lane) { return test.passes(test.indices(first, lane)); },
         [&](int i) {
           if (!exposed.scene.stopped_on_cpu()) {
             use(i);

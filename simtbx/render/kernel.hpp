@@ -62,17 +62,19 @@ private:
 /// Queues the kernel for one kind of term, with a queue that no other has used.
 template <TermKind Terms, PixelIndexing Indexing, class Target>
 void launch_terms(const Work& work, const Indexing& indexing, Queue* queue, const Target& target) {
-  using Lit = LitTiles<Terms, Indexing>;
-  const Lit lit{work.scene, indexing, queue, work.tiles, device::device_concurrency()};
+  using Batch = detail::Batch<Indexing>;
+  using Lit = LitTiles<Terms, Batch>;
+  const Lit lit{
+      work.scene, {indexing, work.strides}, queue, work.tiles, device::device_concurrency()};
   if (work.monitor != nullptr) {
-    work.monitor->follow({Terms::label, queue, work.tiles.count, Lit::listed_first, Lit::shares},
-                         work.scene);
+    work.monitor->follow({Terms::label, queue, work.tiles.count, Lit::listed_first, Lit::shares,
+                          work.scene.stopped});
   }
   if constexpr (Lit::listed_first) {
     device::launch_range("exabragg::cull", work.tiles.count, lit);
   }
   device::launch_workers<Terms::registers, typename ScratchOf<Terms>::Type>(
-      Terms::label, Kernel<Terms, Indexing, Target>{lit, target});
+      Terms::label, Kernel<Terms, Batch, Target>{lit, target});
 }
 
 /// Queues the kernels of one rendering, each with a queue of its own.
@@ -103,10 +105,7 @@ public:
 private:
   void tabulate_background() const {
     if constexpr (std::is_same_v<Real, float>) {
-      for (int shot = 0; shot < std::ssize(work_.plan.exposures); ++shot) {
-        device::launch_range("exabragg::tabulate", work_.plan.exposures[shot].table.steps.count,
-                             Tabulate{work_.scene, shot});
-      }
+      device::launch_range("exabragg::tabulate", work_.plan.angle_steps, Tabulate{work_.scene});
     }
   }
 

@@ -2,7 +2,7 @@
 // call them off.
 #pragma once
 
-#include "simtbx/device/runtime.hpp"
+#include "simtbx/device/errand.hpp"
 #include "simtbx/render/stage.hpp"
 
 #include <mutex>
@@ -23,26 +23,46 @@ struct Launch {
   std::int64_t tiles;
   bool listed; ///< The queue counts the tiles, in place of `tiles`.
   int shares;  ///< Each tile is taken so many times.
+  std::int64_t* stopped;
 };
 
-class Monitor final : public device::Watch {
+/// But for follow(), call its members as device::peek() asks, and only until the kernels end.
+class Monitor {
 public:
-  explicit Monitor(const Watcher& watcher) : watcher_(watcher) {}
+  struct Progress {
+    std::string_view terms;
+    double share = 0;
+  };
 
   /// Call this before the kernel is queued.
-  void follow(const Launch& launch, const Scene& scene);
+  void follow(const Launch& launch);
 
-  void poll() override;
-  void stop() override;
+  [[nodiscard]] Progress progress();
+  void stop();
 
 private:
-  [[nodiscard]] std::span<const Launch> launched();
+  [[nodiscard]] std::vector<Launch> launched();
 
-  const Watcher& watcher_;
   std::mutex mutex_; ///< A CPU's kernels are launched by another thread than the one that polls.
-  std::array<Launch, Work::queue_count> launches_{};
-  std::size_t count_ = 0;
-  std::int64_t* stopped_ = nullptr;
+  std::vector<Launch> launches_;
+};
+
+/// Work that fills a result.
+struct Rendering {
+  Monitor monitor;
+  device::Errand errand{[this] { monitor.stop(); }};
+  double host_seconds = 0;           ///< The time before the device could begin.
+  std::shared_ptr<Rendering> source; ///< It filled the values that this one is made from.
+
+  /// Returns once the work has ended. It throws if the device failed, or the watcher throws.
+  void wait(const Watcher& watcher);
+  /// The time that it and its source took, once they have ended.
+  [[nodiscard]] double seconds() const {
+    return host_seconds + errand.seconds() + (source ? source->seconds() : 0);
+  }
+  [[nodiscard]] bool called_off() const {
+    return errand.called_off() || (source && source->called_off());
+  }
 };
 
 } // namespace render

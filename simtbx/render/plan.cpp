@@ -98,6 +98,7 @@ void Plan::assign(std::span<const Shot> shots, const Detector& detector,
   angle_steps = 0;
   for (const Shot& shot : shots) {
     exposures.push_back(plan_shot(*this, shot, detector));
+    numbers.push_back(shot.number);
   }
   if (amplitudes != nullptr) {
     plan_dispersion(*this, *amplitudes);

@@ -54,6 +54,7 @@ void plan_table(Plan& plan, Exposure& exposure, double deflection) {
 } // namespace
 
 void plan_background(Plan& plan, Exposure& exposure, const Shot& shot, double deflection) {
+  exposure.table.steps.first = plan.angle_steps;
   for (const Background& background : shot.backgrounds) {
     exposure.molecules += background.molecules;
   }

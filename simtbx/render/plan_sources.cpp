@@ -61,17 +61,35 @@ void add_pencils(Plan& plan, const Beam& beam, Slice channels) {
       });
 }
 
+/// The k between channels that are evenly spaced, as far as float32 could tell, or else 0.
+double spacing_of(std::span<const Channel> channels) {
+  const double spacing = (channels.back().k - channels.front().k) /
+                         static_cast<double>(std::max<std::size_t>(channels.size() - 1, 1));
+  double expected = channels.front().k;
+  for (const Channel& channel : channels) {
+    if (std::abs(channel.k - expected) > 1e-7 * spacing) {
+      return 0;
+    }
+    expected += spacing;
+  }
+  return spacing;
+}
+
 void add_band(Plan& plan, int pencil, Slice channels) {
   const auto k_of = [&](int i) { return static_cast<float>(plan.channels[channels.first + i].k); };
   const float k_low = k_of(0);
   const float k_high = k_of(channels.count - 1);
   const int bins = k_high > k_low ? 2 * channels.count : 1;
-  const Band band{pencil,
-                  channels,
-                  k_low,
-                  k_high,
-                  {static_cast<int>(plan.channels_below.size()), bins},
-                  k_high > k_low ? static_cast<float>(bins) / (k_high - k_low) : 0};
+  Band band{pencil,
+            channels,
+            k_low,
+            k_high,
+            {static_cast<int>(plan.channels_below.size()), bins},
+            k_high > k_low ? static_cast<float>(bins) / (k_high - k_low) : 0};
+  if (const double spacing = spacing_of(part_of(plan.channels, channels)); spacing > 0) {
+    band.spacing = static_cast<float>(spacing);
+    band.per_spacing = 1 / spacing;
+  }
   int below = 0;
   for (int bin = 0; bin <= bins; ++bin) {
     while (below < channels.count && band.bin(k_of(below)) < bin) {

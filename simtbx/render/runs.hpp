@@ -2,54 +2,22 @@
 // of channels. Offsets from the reflection are formed in float64, and profiles in float32.
 #pragma once
 
-#include "simtbx/render/encounter.hpp"
+#include "simtbx/render/even_run.hpp"
 
 #include <climits>
 
 namespace exabragg::render {
 
-/// A band's channels for one reflection, in a worker's table: k as a sum of two floats, and w F².
-/// What the last encounter left there is kept if it fits.
-class StagedChannels {
-public:
-  static_assert(band_channels <= device::staged_entries);
-
-  EXABRAGG_INLINE explicit StagedChannels(Worker& worker) : worker_(worker) {}
-
-  /// Makes the `wanted` channels available.
-  EXABRAGG_INLINE void load(const Encounter& encounter, Slice wanted) {
-    const int band = encounter.band.channels.first;
-    const Miller index = encounter.index;
-    if (band != band_ || index.x != index_.x || index.y != index_.y || index.z != index_.z) {
-      band_ = band;
-      index_ = index;
-      held_ = {wanted.first, 0};
-    }
-    if (wanted.first >= held_.first && wanted.end() <= held_.end()) {
-      return;
-    }
-    const Slice old = held_;
-    held_.first = physics::lesser(old.first, wanted.first);
-    held_.count = physics::greater(old.end(), wanted.end()) - held_.first;
-    const Scene& scene = encounter.exposed.scene;
-    const int row = scene.amplitudes.row(index);
-    worker_.share(held_.count - old.count, [&](int added) {
-      const int i = held_.first + added + (held_.first + added < old.first ? 0 : old.count);
-      const double k = scene.channels[band + i].k;
-      const auto high = static_cast<float>(k);
-      worker_.staged(i) = {{high, static_cast<float>(k - high), 0},
-                           static_cast<float>(scene.weighted_intensity(row, band + i))};
-    });
+/// The band's channels in the bins that any lane reaches. A lane that reaches none has high < 0.
+EXABRAGG_INLINE Slice channels_reached(const Encounter& encounter, const PerLane<int>& low,
+                                       const PerLane<int>& high) {
+  const int last = encounter.worker.greatest([&](int l) { return high[l]; });
+  if (last < 0) {
+    return {};
   }
-
-  EXABRAGG_INLINE device::Staged operator[](int channel) const { return worker_.staged(channel); }
-
-private:
-  Worker& worker_;
-  int band_ = -1;
-  Miller index_{};
-  Slice held_{};
-};
+  const int first = encounter.worker.least([&](int l) { return low[l]; });
+  return encounter.exposed.scene.channels_in(encounter.band, first, last);
+}
 
 /// Any shape, with every hard edge: each term's offset is formed on its own.
 template <Shape shape> class TermRun {
@@ -63,11 +31,7 @@ public:
                      : encounter.channels(encounter.k_in(orientation))),
         sources_(&encounter.exposed.scene.channels[encounter.band.channels.first]),
         metric_(encounter.lattice.metric), index_(encounter.index.as<double>()),
-        k_limit_(encounter.wavenumber_limits()) {
-    const Mat3 to_indices = encounter.exposed.scene.orientations[orientation];
-    const VectorPerLane<double> deflections = encounter.deflections();
-    each_lane([&](int l) { step_.set(l, to_indices * deflections[l]); });
-  }
+        k_limit_(encounter.wavenumber_limits()), step_(encounter.steps(orientation)) {}
 
   [[nodiscard]] EXABRAGG_INLINE float profile(int l, int channel,
                                               const device::Staged& /*staged*/) const {
@@ -106,15 +70,12 @@ public:
 
   EXABRAGG_INLINE LineRun(const Encounter& encounter, int orientation) {
     const Band band = encounter.band;
-    const Mat3 metric = encounter.lattice.metric;
-    const Mat3 to_indices = encounter.exposed.scene.orientations[orientation];
-    const Vec3 target = metric * encounter.index.as<double>();
-    const VectorPerLane<double> deflections = encounter.deflections();
+    const Vec3 target = encounter.lattice.metric * encounter.index.as<double>();
+    const VectorPerLane<double> steps = OwnRays{encounter, orientation}.steps();
     PerLane<int> low;
     PerLane<int> high;
     each_lane([&](int l) {
-      const auto line =
-          physics::GaussianLine::through(metric * (to_indices * deflections[l]), target);
+      const auto line = physics::GaussianLine::at(physics::Closest::on(steps[l], target));
       peak_[l] = line.peak;
       slope_[l] = line.slope;
       centre_[l] = line.centre;
@@ -133,10 +94,7 @@ public:
       low[l] = lit ? first : INT_MAX;
       high[l] = lit ? last : -1;
     });
-    if (const int last = encounter.worker.greatest([&](int l) { return high[l]; }); last >= 0) {
-      const int first = encounter.worker.least([&](int l) { return low[l]; });
-      channels = encounter.exposed.scene.channels_in(band, first, last);
-    }
+    channels = channels_reached(encounter, low, high);
   }
 
   [[nodiscard]] EXABRAGG_INLINE float profile(int l, int /*channel*/,
@@ -149,31 +107,111 @@ private:
   PerLane<float> peak_, slope_, centre_, remainder_;
 };
 
-/// Calls sink(run, orientation) for each of an encounter's runs that has channels, which are then
-/// in `staged`.
+/// A square or round spot, which fills its reflection's cell. Each lane finds in float64 the span
+/// of k in that cell, and the point of its line that is closest to the peak. Offsets from there are
+/// float32, and are finest where the spot is brightest.
+template <Shape shape> class SpanRun {
+public:
+  static constexpr int batch = 4;
+  Slice channels{};
+
+  EXABRAGG_INLINE SpanRun(const Encounter& encounter, int orientation)
+      : sources_(&encounter.exposed.scene.channels[encounter.band.channels.first]) {
+    const Band band = encounter.band;
+    const Mat3 metric = encounter.lattice.metric;
+    const Vec3 index = encounter.index.as<double>();
+    const Vec3 target = metric * index;
+    const VectorPerLane<double> steps = encounter.steps(orientation);
+    const PerLane<double> k_limit = encounter.wavenumber_limits();
+    cells_ = Vec3{metric.x.x, metric.y.y, metric.z.z}.as<float>();
+    PerLane<int> low;
+    PerLane<int> high;
+    each_lane([&](int l) {
+      const auto closest = physics::Closest::on(metric * steps[l], target);
+      centre_[l] = static_cast<float>(closest.k);
+      if constexpr (shape == Shape::square) {
+        start_.set(l, multiply_add(double{centre_[l]}, steps[l], -1.0 * index).as<float>());
+        step_.set(l, steps[l].as<float>());
+      } else {
+        // These are the parts of ρ along the line and across it.
+        const float length = physics::root(closest.step2);
+        start_.x[l] = length * static_cast<float>(centre_[l] - closest.k);
+        start_.y[l] = static_cast<float>(closest.miss2);
+        step_.x[l] = length;
+      }
+      const auto span = physics::NearestSpan::of(steps[l], index, k_limit[l]);
+      from_[l] = span.from;
+      to_[l] = span.to;
+      const float from =
+          physics::greater(static_cast<float>(physics::lesser(span.from, 1e9)), band.k_low);
+      const float to = physics::lesser(
+          static_cast<float>(physics::lesser(physics::greater(span.to, 0.0), 1e9)), band.k_high);
+      const int first = band.bin(from);
+      const int last = band.bin(to);
+      low[l] = from <= to ? first : INT_MAX;
+      high[l] = from <= to ? last : -1;
+    });
+    channels = channels_reached(encounter, low, high);
+  }
+
+  [[nodiscard]] EXABRAGG_INLINE float profile(int l, int channel,
+                                              const device::Staged& staged) const {
+    const double k = sources_[channel].k;
+    const float along = (staged.at.x - centre_[l]) + staged.at.y;
+    float value = 0;
+    if constexpr (shape == Shape::square) {
+      value = physics::square_profile(cells_, multiply_add(along, step_[l], start_[l]));
+    } else {
+      const float distance = std::fma(along, step_.x[l], start_.x[l]);
+      value = physics::round_profile(std::fma(distance, distance, start_.y[l]));
+    }
+    return ((k > from_[l]) & (k <= to_[l])) != 0 ? value : 0.0F;
+  }
+
+private:
+  const Channel* sources_;
+  Vec3f cells_;
+  PerLane<double> from_, to_;
+  PerLane<float> centre_;
+  VectorPerLane<float> start_, step_;
+};
+
+/// Calls sink(run, pairs) for each of an encounter's runs that may have terms, whose channels are
+/// then in `staged`. The pairs are OwnRays or GatheredPairs.
 template <Shape shape, class Sink>
 EXABRAGG_INLINE void for_each_run(const Encounter& encounter, StagedChannels& staged,
                                   const Sink& sink) {
-  // Every term that is not 0 lies among these.
+  // Every term that is not 0 lies among these, or in their groups.
   const Slice possible = encounter.channels(encounter.k);
   if (possible.count == 0) {
     return;
   }
-  staged.load(encounter, possible);
   const auto with_runs = [&]<class Run>(std::type_identity<Run>) {
+    staged.load(encounter, possible);
     encounter.for_each_orientation(encounter.k, [&](int orientation) {
       Run run(encounter, orientation);
       run.channels = run.channels.within(possible);
       if (run.channels.count > 0) {
-        sink(run, orientation);
+        sink(run, OwnRays{encounter, orientation});
       }
     });
   };
-  if (shape == Shape::gauss && LineRun::suits(encounter)) {
-    with_runs(std::type_identity<LineRun>());
-  } else {
-    with_runs(std::type_identity<TermRun<shape>>());
+  if constexpr (shape == Shape::gauss) {
+    if (LineRun::suits(encounter)) {
+      if (EvenRun::suits(encounter)) {
+        for_each_even_run(encounter, possible, staged, sink);
+      } else {
+        with_runs(std::type_identity<LineRun>());
+      }
+      return;
+    }
+  } else if constexpr (shape != Shape::tophat) {
+    if (encounter.band.channels.count >= SpanRun<shape>::batch) {
+      with_runs(std::type_identity<SpanRun<shape>>());
+      return;
+    }
   }
+  with_runs(std::type_identity<TermRun<shape>>());
 }
 
 } // namespace exabragg::render

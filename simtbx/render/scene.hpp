@@ -73,6 +73,9 @@ struct Band {
   float bins_per_k;
   /// For the continuous method: the most k between neighbouring channels, and within one.
   float pitch = 0, widest = 0;
+  /// Where the channels are evenly spaced: the k between them, and its inverse. Otherwise 0.
+  float spacing = 0;
+  double per_spacing = 0;
 
   [[nodiscard]] EXABRAGG_INLINE int bin(float k) const {
     const float place = physics::greater((k - k_low) * bins_per_k, 0.0F);
@@ -216,6 +219,7 @@ struct Exposure {
 /// Each list that changes by shot, in the container `List`.
 template <template <class> class List> struct ShotLists {
   List<Exposure> exposures;
+  List<std::int64_t> numbers; ///< These key the shots' noise.
   List<Channel> channels;
   List<physics::Complex<double>> dispersion; ///< [channel, group]
   List<Pencil> pencils;
@@ -236,6 +240,7 @@ template <template <class> class List> struct ShotLists {
   /// Calls visit(list, other.list...) for each list.
   template <class Visit, class... Others> void for_each(Visit visit, Others&... others) {
     visit(exposures, others.exposures...);
+    visit(numbers, others.numbers...);
     visit(channels, others.channels...);
     visit(dispersion, others.dispersion...);
     visit(pencils, others.pencils...);

@@ -14,6 +14,9 @@ public:
   static constexpr bool costly = true;
   static constexpr int registers = 128;
 
+  using Scratch =
+      std::conditional_t<shape == Shape::gauss && GatheredPairs::pays, PairScratch, ChannelScratch>;
+
   static EXABRAGG_INLINE bool apply_to(const Lattice& lattice) {
     return lattice.shape == shape && !lattice.continuous();
   }
@@ -33,9 +36,8 @@ private:
   EXABRAGG_INLINE PerLane<double> photons_of(const Encounter& encounter) {
     PerLane<double> sum{};
     bool met = false;
-    for_each_run<shape>(encounter, staged_, [&](const auto& run, int /*orientation*/) {
-      const PerLane<float> part = sum_of(run);
-      each_lane([&](int l) { sum[l] += part[l]; });
+    for_each_run<shape>(encounter, staged_, [&](const auto& run, const auto& pairs) {
+      pairs.add_to_rays(sum_of(run), sum);
       met = true;
     });
     if (met) {
@@ -45,6 +47,10 @@ private:
       each_lane([&](int l) { sum[l] *= factor * weights[l]; });
     }
     return sum;
+  }
+
+  [[nodiscard]] EXABRAGG_INLINE PerLane<float> sum_of(const EvenRun& run) const {
+    return run.sum(staged_);
   }
 
   template <class Run> [[nodiscard]] EXABRAGG_INLINE PerLane<float> sum_of(const Run& run) const {

@@ -96,8 +96,8 @@ private:
         rays_ = trace<float>(exposed_, packet_, group.sample);
         traced_ = true;
       }
-      sink_(Encounter{worker_, exposed_, group.lattice, group.cluster, band, rays_, served,
-                      approach->index, approach->k, *approach});
+      sink_(Encounter{worker_, exposed_, group.lattice, group.cluster, band, rays_,
+                      served.within({0, packet_.count}), approach->index, approach->k, *approach});
     }
   }
 

@@ -9,6 +9,7 @@ namespace exabragg::response {
 struct Pixels {
   PerLane<std::int64_t> flat, slot;
   int count;
+  int shot;
 
   template <class Value> [[nodiscard]] EXABRAGG_INLINE PerLane<double> gather(Value value) const {
     PerLane<double> values;
@@ -35,6 +36,7 @@ template <PixelIndexing Indexing, class Body> struct OverPixels {
     const PanelPixels panel = over.panels[tile.box.panel];
     for (int first = first_lane(thread); first < tile.items; first += device::lanes) {
       Pixels pixels;
+      pixels.shot = tile.shot;
       pixels.count = lesser(tile.items - first, +lanes_per_thread);
       each_lane([&](int l) {
         const Item item = over.indexing.item(tile, first + lesser(l, pixels.count - 1));
@@ -79,12 +81,14 @@ struct Count {
   Frame frame;
   Reals photons;
   Counts counts;
+  std::int64_t slots; ///< Of one image.
 
   EXABRAGG_INLINE void operator()(const Pixels& pixels) const {
+    const std::int64_t number = frame.numbers.empty() ? frame.number : frame.numbers[pixels.shot];
     PerLane<double> values = pixels.gather([&](int l) { return photons.get(pixels.slot[l]); });
-    detect(frame, pixels.flat, values);
-    read_out(frame, pixels.flat, values);
-    pixels.scatter(values, counts);
+    detect(frame.noise, number, pixels.flat, values);
+    read_out(frame.noise, number, pixels.flat, values);
+    pixels.scatter(values, Counts{counts.values, counts.masked, pixels.shot * slots});
   }
 };
 
@@ -94,7 +98,7 @@ struct Detect {
 
   EXABRAGG_INLINE void operator()(const Pixels& pixels) const {
     PerLane<double> values = pixels.gather([&](int l) { return photons.get(pixels.slot[l]); });
-    detect(frame, pixels.flat, values);
+    detect(frame.noise, frame.number, pixels.flat, values);
     pixels.scatter(values, photons);
   }
 };
@@ -108,7 +112,7 @@ struct ReadOut {
   EXABRAGG_INLINE void operator()(const Pixels& pixels) const {
     PerLane<double> values =
         pixels.gather([&](int l) { return signal.get(widened.place(pixels.flat[l])); });
-    read_out(frame, pixels.flat, values);
+    read_out(frame.noise, frame.number, pixels.flat, values);
     pixels.scatter(values, counts);
   }
 };
@@ -125,7 +129,11 @@ void Launches<Indexing>::mark(PixelSet masked, MaskBits bits) const {
 
 template <PixelIndexing Indexing>
 void Launches<Indexing>::count(const Frame& frame, Reals photons, Counts counts) const {
-  launch("exabragg::count", *this, Count{frame, photons, counts});
+  const std::int64_t shots = std::max<std::int64_t>(std::ssize(frame.numbers), 1);
+  const std::int64_t slots = std::ssize(counts.values) / shots;
+  const Launches<detail::Batch<Indexing>> all{
+      {indexing, {static_cast<std::uint32_t>(tile_count), slots}}, shots * tile_count, panels};
+  launch("exabragg::count", all, Count{frame, photons, counts, slots});
 }
 
 template <PixelIndexing Indexing>

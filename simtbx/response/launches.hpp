@@ -1,6 +1,7 @@
 // The response's kernels, as the host sees them. Each call queues one.
 #pragma once
 
+#include "policies/batch.hpp"
 #include "policies/full_detector.hpp"
 #include "policies/pixel_list.hpp"
 #include "simtbx/model/noise.hpp"
@@ -8,10 +9,11 @@
 
 namespace exabragg::response {
 
-/// One image's noise.
+/// The noise of one image or, with `numbers` on the device, of several that lie in a row.
 struct Frame {
   Noise noise;
   std::int64_t number;
+  std::span<const std::int64_t> numbers{};
 };
 
 /// A float32 or a float64 for each slot. The steps work in float64 on either, so they are compiled
@@ -38,9 +40,11 @@ using MaskBits = std::span<std::uint32_t>;
 struct Counts {
   std::span<std::int32_t> values;
   MaskBits masked;
+  std::int64_t first = 0; ///< This is the first slot of the image in hand.
 
   EXABRAGG_INLINE void set(std::int64_t slot, double value) const {
-    const bool hidden = !masked.empty() && (masked[slot >> 5] >> (slot & 31) & 1) != 0;
+    const std::int64_t own = slot - first;
+    const bool hidden = !masked.empty() && (masked[own >> 5] >> (own & 31) & 1) != 0;
     values[slot] = hidden ? masked_count : static_cast<std::int32_t>(value);
   }
 };
@@ -55,7 +59,8 @@ template <PixelIndexing Indexing> struct Launches {
   void list(std::span<std::int64_t> pixels) const;
   /// Sets the bits of the slots whose pixels are in `masked`.
   void mark(PixelSet masked, MaskBits bits) const;
-  /// Every step, where there is no point spread. The counts may lie where float32 photons do.
+  /// Every step, where there is no point spread. The counts may lie where float32 photons do. Only
+  /// this takes several images.
   void count(const Frame& frame, Reals photons, Counts counts) const;
   /// The steps before the point spread, in place.
   void detect(const Frame& frame, Reals photons) const;

@@ -12,29 +12,28 @@ EXABRAGG_INLINE void perturb(const Words& words, double error, PerLane<double>& 
 }
 
 /// Flicker, counting and calibration.
-EXABRAGG_INLINE void detect(const Frame& frame, const PerLane<std::int64_t>& pixels,
-                            PerLane<double>& values) {
-  const Stream stream{frame.noise.seed, frame.number, pixels};
-  if (frame.noise.flicker > 0) {
-    perturb(stream.draw(flicker_draw), frame.noise.flicker, values);
+EXABRAGG_INLINE void detect(const Noise& noise, std::int64_t number,
+                            const PerLane<std::int64_t>& pixels, PerLane<double>& values) {
+  const Stream stream{noise.seed, number, pixels};
+  if (noise.flicker > 0) {
+    perturb(stream.draw(flicker_draw), noise.flicker, values);
   }
   poisson(stream, values);
-  if (frame.noise.calibration > 0) {
-    const Stream fixed{frame.noise.calibration_seed, 0, pixels};
-    perturb(fixed.draw(calibration_draw), frame.noise.calibration, values);
+  if (noise.calibration > 0) {
+    const Stream fixed{noise.calibration_seed, 0, pixels};
+    perturb(fixed.draw(calibration_draw), noise.calibration, values);
   }
 }
 
 /// Gain, offset, read noise, rounding and saturation. A value is rounded up with a probability
 /// equal to its fraction. That keeps its mean: rounding to the nearest would erase weak photons
 /// that the point spread has shared out.
-EXABRAGG_INLINE void read_out(const Frame& frame, const PerLane<std::int64_t>& pixels,
-                              PerLane<double>& values) {
-  const Noise& noise = frame.noise;
+EXABRAGG_INLINE void read_out(const Noise& noise, std::int64_t number,
+                              const PerLane<std::int64_t>& pixels, PerLane<double>& values) {
   each_lane([&](int l) { values[l] = noise.gain * values[l] + noise.offset; });
   if (noise.read_noise > 0 ||
       any_in_thread([&](int l) { return values[l] != std::floor(values[l]); })) {
-    const Words words = Stream{noise.seed, frame.number, pixels}.draw(read_out_draw);
+    const Words words = Stream{noise.seed, number, pixels}.draw(read_out_draw);
     each_lane([&](int l) {
       // Of 21 bits, so that adding it to a whole count is exact.
       const double dither = (static_cast<std::int32_t>(words.c[l] >> 12) + 0.5) * 0x1p-20;

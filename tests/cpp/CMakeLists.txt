@@ -16,6 +16,7 @@ add_executable(
   main.cpp
   random_spots.cpp
   shots.cpp
+  test_batches.cpp
   test_continuous.cpp
   test_culling.cpp
   test_fit.cpp

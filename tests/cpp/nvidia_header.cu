@@ -15,15 +15,16 @@ __global__ void use_warp(float* values) {
   using namespace physics;
   float& scratch = Warp::scratch<float>();
   const float x = values[Warp::rank()];
-  scratch = lesser(power_of_two(x), greater(reciprocal(x), root(x)));
+  scratch = lesser(power_of_two(x), greater(reciprocal(x), root(x))) + wave(x).sine * inverse_root(x);
   Warp::barrier();
   const auto first = Warp::from_first(Warp::least(Warp::join_bits(x > 0)));
-  Warp::sum_each(std::array{scratch, static_cast<float>(Warp::sum(inverse_root(first)))},
+  Warp::sum_each(std::array{scratch, static_cast<float>(Warp::sum(inverse_root(1.0 * first)))},
                  [&](int i, float sum) { values[i] = sum; });
 }
 
 double use_all(const Space& space, float* values) {
   use_warp<<<Warp::resident(space, 128), Warp::size>>>(values);
   using namespace device::vendor;
-  return is_idle(space) ? free_bytes(space, name(space).size()) : 0;
+  const Event event(space);
+  return event.reached() ? free_bytes(space, name(space).size()) : event.seconds_since(event);
 }

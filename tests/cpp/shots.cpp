@@ -212,7 +212,36 @@ Experiment random_experiment(unsigned seed) {
           random_amplitudes(dice, spot.index, shot.beam.wavelengths_A.size()), shot};
 }
 
+Experiment even_experiment(unsigned seed) {
+  Experiment experiment = random_experiment(seed);
+  Dice dice(~seed);
+  Beam& beam = experiment.shot.beam;
+  Crystal& crystal = experiment.shot.lattices[0];
+  const MillerBox& box = experiment.amplitudes->box();
+  const Miller middle = (0.5 * (box.low + box.high).as<double>()).as<int>();
+  // From one channel to the next, a spot's line moves by a small share of its width, or by more.
+  const double k = 1 / beam.wavelengths_A[0];
+  const double spacing = std::min(k * dice.any_size(0.002, 0.6) /
+                                      (norm(crystal.spot_metric() * middle.as<double>()) + 3),
+                                  2e-3 * k);
+  const int count = dice.whole(8, dice.chance(0.2) ? 140 : 40);
+  const int lit = dice.whole(0, count - 1);
+  beam.wavelengths_A.clear();
+  beam.weights.clear();
+  beam.directions.resize(1);
+  for (int channel = 0; channel < count; ++channel) {
+    beam.wavelengths_A.push_back(1 / (k + (channel - lit) * spacing));
+    beam.weights.push_back(dice.any_size(0.01, 1));
+  }
+  experiment.amplitudes = random_amplitudes(dice, middle, count);
+  return experiment;
+}
+
 std::vector<double> values_of(const Result& result) {
+  if (result.type() == ValueType::int32) {
+    const auto values = result.on_host<const std::int32_t>();
+    return {values.begin(), values.end()};
+  }
   if (result.type() == ValueType::float64) {
     const auto values = result.on_host<const double>();
     return {values.begin(), values.end()};

@@ -22,6 +22,8 @@ std::shared_ptr<const StructureFactors> uniform_amplitudes(int reach, double amp
 Experiment plain_experiment();
 /// Any shape, cell, mosaic, spectrum, scan and sensor, with a panel aimed at a spot at any angle.
 Experiment random_experiment(unsigned seed);
+/// The same with channels that are evenly spaced in energy.
+Experiment even_experiment(unsigned seed);
 
 std::vector<double> values_of(const Result& result);
 

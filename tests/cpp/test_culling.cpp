@@ -36,26 +36,31 @@ unsigned experiment_count() {
   return chosen == nullptr ? 400 : static_cast<unsigned>(std::stoul(chosen));
 }
 
+/// Half as many again have even channels.
+Experiment any_experiment(unsigned seed) {
+  return seed < experiment_count() ? random_experiment(seed) : even_experiment(seed);
+}
+
 } // namespace
 
 TEST_CASE("the default mode is within its error bound of the exact mode") {
   unsigned lit = 0;
-  for (unsigned seed = 0; seed < experiment_count(); ++seed) {
+  for (unsigned seed = 0; seed < experiment_count() * 3 / 2; ++seed) {
     CAPTURE(seed);
-    const Experiment experiment = random_experiment(seed);
+    const Experiment experiment = any_experiment(seed);
     const std::vector<double> exact = FullExact::render(experiment);
     const double of_spots = 1e-5 * length(exact);
     const double of_tails = 1e-7 * length(with_flat_spots(experiment));
     CHECK(distance(FullCulled::render(experiment), exact) <= of_spots + of_tails);
     lit += of_spots > of_tails / 10 ? 1 : 0;
   }
-  CHECK(lit > experiment_count() * 2 / 3);
+  CHECK(lit > experiment_count());
 }
 
 TEST_CASE("culling depends on neither the tiles nor the lanes") {
-  for (unsigned seed = 0; seed < experiment_count(); ++seed) {
+  for (unsigned seed = 0; seed < experiment_count() * 3 / 2; ++seed) {
     CAPTURE(seed);
-    const Experiment experiment = random_experiment(seed);
+    const Experiment experiment = any_experiment(seed);
     const std::vector<double> full = FullCulled::render(experiment);
     CHECK((ListCulled::render(experiment) == full));
     CHECK((RectangleCulled::render(experiment) == full));

@@ -40,6 +40,11 @@ TEST_CASE("the float32 functions agree with the library's") {
     CHECK(agrees([](auto at) { return physics::loss(at); }, 2 * x * x * x, 6e-7));
     CHECK(agrees([](auto at) { return physics::sinc_pi(at); }, x - 0.5F, 2e-7));
     CHECK(physics::cos_pi(x - 0.5F) == Approx(std::cos(pi * (x - 0.5F))).margin(2e-7));
+    CHECK(agrees([](auto at) { return physics::power_of_two(at); }, 20 * x, 2.5e-7));
+    const Vector<float> cells{30, 7.5F, 2};
+    const Vector<float> offset{0.5F * x * x * x, 0.1F * (x - 0.5F), x - 0.5F};
+    CHECK(physics::square_profile(cells, offset) ==
+          Approx(physics::square_profile(cells.as<double>(), offset.as<double>())).margin(1e-6));
     CHECK(physics::round_profile(9 * x * x) ==
           Approx(physics::round_profile(double{9 * x * x})).margin(1e-6));
   }

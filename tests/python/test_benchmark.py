@@ -25,6 +25,7 @@ def small(name):
         channels=min(workload.channels, 10),
         scan=workload.scan and workload.scan.replace(steps=4),
         brightest=workload.brightest and 10,
+        batch=workload.batch and 2,
         cubic_cell_A=workload.cubic_cell_A and 40,
     )
 
@@ -32,6 +33,7 @@ def small(name):
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
     monkeypatch.setattr("exabragg._cli.benchmark.accuracy._TERMS", 300_000)
+    monkeypatch.setattr("exabragg._cli.benchmark.loops._MOST_REPEATS", 2)
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +45,7 @@ def amplitudes():
 def test_every_sampled_workload_is_within_the_error_bound(name, amplitudes):
     measured = measure(small(name), amplitudes, shots=2, budget_seconds=np.inf)
     assert len(measured.seconds) == 2
+    assert measured.wall_seconds > 0
     assert 0 < measured.error.share_of_bound < 1
     assert measured.device_bytes >= measured.policy_bytes > 0
 
@@ -113,7 +116,8 @@ def test_the_command_writes_what_it_prints_and_the_script_plots_it(tmp_path, mon
     results = json.loads(ours.read_text())["workloads"]
     rows = [line.split() for line in capsys.readouterr().out.splitlines()[2:]]
     assert [row[0] for row in rows] == list(results) == ["shoeboxes", "water"]
-    for name, milliseconds, *_ in rows:
+    for name, wall, milliseconds, *_ in rows:
+        assert wall == f"{1e3 * results[name]['wall_seconds']:.3f}"
         assert milliseconds == f"{1e3 * sorted(results[name]['seconds'])[1]:.3f}"
 
     theirs.write_text(json.dumps({"water": 1234 * results["water"]["median_seconds"]}))

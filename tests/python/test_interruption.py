@@ -12,6 +12,7 @@ import pytest
 from commands import run
 from exabragg import Background, Beam, Crystal, Detector, Noise, Scan, Simulator
 from exabragg._cli import image_progress
+from exabragg._native import _render
 from exabragg._simulation.shot import Shot
 from small_jobs import equal_amplitudes, write_job
 
@@ -45,7 +46,7 @@ def test_ctrl_c_raises_in_python_and_leaves_the_simulator_as_it_was(request):
     assert before.any()
     with pytest.raises(KeyboardInterrupt):  # noqa: PT012
         threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
-        simulator.render(BEAM, MOSAIC, oversample=1000)
+        np.asarray(simulator.render(BEAM, MOSAIC, oversample=1000))
     np.testing.assert_array_equal(simulator.render(BEAM, CRYSTAL), before)
 
 
@@ -77,6 +78,7 @@ def test_each_kind_of_term_reports_and_stops(terms, changes):
     assert not np.any(simulator.render(BEAM, background=WATER.replace(molecules=0)))
 
 
+@pytest.mark.skipif(_render.is_gpu(), reason="a GPU's caller waits without a turn on the device")
 def test_other_threads_go_on_and_a_handler_cannot_render():
     simulator = Simulator(SMALL, AMPLITUDES)
     spare = [Simulator(SMALL, AMPLITUDES) for _ in range(2)]
@@ -93,6 +95,22 @@ def test_other_threads_go_on_and_a_handler_cannot_render():
         simulator._render(Shot(BEAM, (MOSAIC,), oversample=1000), watcher)
     assert not spare
     assert np.any(simulator.render(BEAM, CRYSTAL))
+
+
+@pytest.mark.skipif(not _render.is_gpu(), reason="a CPU has rendered a shot when render returns")
+def test_a_gpu_renders_while_the_caller_goes_on_and_an_interruption_is_raised_on_reading():
+    simulator, spare = Simulator(SMALL, AMPLITUDES), [Simulator(SMALL, AMPLITUDES)]
+    before = simulator.render(BEAM, CRYSTAL)
+    endless = simulator.render(BEAM, MOSAIC, oversample=1000)
+    after = simulator.render(BEAM, CRYSTAL)
+    spare.pop()
+    assert np.any(before)
+    with pytest.raises(CalledOffError):
+        endless._values.wait(call_off)
+    for result in (endless, after):
+        with pytest.raises(RuntimeError, match="interrupted"):
+            np.asarray(result)
+    np.testing.assert_array_equal(simulator.render(BEAM, CRYSTAL), before)
 
 
 @pytest.mark.parametrize(("terminal", "shown"), [(False, "spots: "), (True, "%|")])

@@ -145,7 +145,7 @@ def test_rendering_releases_the_gil(scene):
         go.set()
         for _ in range(100):
             if not seen:
-                native.render(shot, None)
+                native.queue([shot], (), None).wait(None)
         rendering = False
     finally:
         sys.setswitchinterval(interval)

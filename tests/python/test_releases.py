@@ -52,7 +52,9 @@ def test_the_first_releases_series_resumes_with_its_reflections(released, tmp_pa
 
     assert run("simulate", "stills.toml", "-o", "stills.h5", "--reflections", "--resume") == 0
     with exabragg.Truth("stills.h5") as truth:
-        new = truth.reflections()
+        new, labels = truth.reflections(), truth[:]
+    for name, column in exabragg.Series.from_job("stills.toml").batch(range(4))[1].items():
+        np.testing.assert_allclose(labels[name], column, rtol=1e-12, atol=1e-12, err_msg=name)
     for name, column in old.items():
         np.testing.assert_array_equal(new[name][:kept], column[:kept])
     assert np.array_equal(np.isnan(new["partiality"]), new["shot"] < 2)

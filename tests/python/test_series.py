@@ -1,6 +1,7 @@
 import pickle
 
 import h5py
+import hdf5plugin  # noqa: F401
 import numpy as np
 import pytest
 

@@ -182,7 +182,9 @@ def test_a_sweep_from_an_expt(tmp_path, inputs):
         ("count = 2\nfading_A2_per_MGy = 2", "no use without shots.dose_MGy"),
         ("count = 2\ncells = [3, 3, 3]\ndomain_size_A = 300", "one of the two"),
         ('count = 2\ndomain_size_A = "file"', "needs a shots.file"),
-        (f'count = 2\norientation = "random"\n{SCAN}', "one sweep"),
+        ("count = 2\nbeamstop_radius_mm = 2", "no use without a beamstop"),
+        ("count = 2\nstructures_GB = 2", "no use with one structure"),
+        ("count = 2\nd_min_A = {uniform = [0, 2]}", "shots.d_min_A"),
     ],
 )
 def test_wrong_series(tmp_path, keys, message):

@@ -34,8 +34,10 @@ def integer_within(key: str, value: int, low: int, high: int) -> int:
 
 def one_or_each(key: str, value: ArrayLike, count: int, low: float, high: float) -> Floats:
     """Gives `count` numbers, from as many or from a single one that stands for all."""
-    single = np.isscalar(value) or getattr(value, "ndim", None) == 0
-    checked = numbers(key, np.full(count, value) if single else value, count)
+    single = getattr(value, "ndim", None) == 0 or (
+        type(value) is not np.ndarray and np.isscalar(value)
+    )
+    checked = numbers(key, np.array([value] * count) if single else value, count)
     _refuse_outside(key, checked.tolist(), low, high)
     return checked
 

@@ -7,7 +7,8 @@ from exabragg._base.layout import unit
 from exabragg._base.values import Floats, numbers
 from exabragg._native._model import InputError
 
-_CROSS = np.cross(np.eye(3), np.eye(3)[:, np.newaxis]).reshape(3, 9)
+_IDENTITY = np.eye(3)
+_CROSS = np.cross(_IDENTITY, _IDENTITY[:, np.newaxis]).reshape(3, 9)
 """Takes a vector v to the matrix of v × ·, flattened."""
 
 
@@ -20,7 +21,7 @@ def about(axes: Floats, angles: Floats) -> Floats:
     """Gives right-handed turns by `angles` in radians about unit `axes` (Rodrigues' formula)."""
     cross = cross_matrices(axes)
     turns = angles[:, np.newaxis, np.newaxis]
-    rotations: Floats = np.eye(3) + np.sin(turns) * cross + (1 - np.cos(turns)) * (cross @ cross)
+    rotations: Floats = _IDENTITY + np.sin(turns) * cross + (1 - np.cos(turns)) * (cross @ cross)
     return rotations
 
 
@@ -32,7 +33,7 @@ def by_vectors(turns: Floats) -> Floats:
 
 def about_xyz(angles_deg: Floats) -> Floats:
     """Gives the rotation that turns about laboratory x, then y, then z."""
-    x, y, z = about(np.eye(3), np.radians(angles_deg))
+    x, y, z = about(_IDENTITY, np.radians(angles_deg))
     rotation: Floats = z @ y @ x
     return rotation
 
@@ -44,10 +45,15 @@ def random_axes(generator: np.random.Generator, count: int) -> Floats:
 
 def random_rotation(generator: np.random.Generator) -> Floats:
     """Draws an orientation uniformly, from a quaternion that is uniform on its sphere."""
-    quaternion = generator.standard_normal((1, 4))
-    sine = np.linalg.norm(quaternion[:, 1:])
-    rotation: Floats = about(quaternion[:, 1:] / sine, 2 * np.arctan2(sine, quaternion[:, 0]))[0]
-    return rotation
+    w, x, y, z = generator.standard_normal(4).tolist()
+    s = 2 / (w * w + x * x + y * y + z * z)
+    return np.array(
+        [
+            [1 - s * (y * y + z * z), s * (x * y - z * w), s * (x * z + y * w)],
+            [s * (x * y + z * w), 1 - s * (x * x + z * z), s * (y * z - x * w)],
+            [s * (x * z - y * w), s * (y * z + x * w), 1 - s * (x * x + y * y)],
+        ]
+    )
 
 
 def checked_rotation(key: str, given: ArrayLike) -> Floats:

@@ -1,5 +1,7 @@
 """Conversions between the six parameters of a cell and its vectors."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -17,16 +19,24 @@ def cosines_of(angles: Floats) -> Floats:
 def standard_vectors(key: str, unit_cell: ArrayLike) -> Floats:
     """Gives rows a, b, c in the PDB's setting, which has a along x and b in the x, y plane."""
     given = numbers(key, unit_cell, 6)
-    lengths, angles = given[:3], given[3:]
+    if (vectors := _standard_vectors(*given.tolist())) is not None:
+        return vectors.copy()
     low, high = CELL_EDGE_RANGE_A
-    if np.all((lengths >= low) & (lengths <= high) & (angles > 0) & (angles < 180)):
-        metric = cosines_of(np.radians(angles))
-        if np.linalg.det(metric) > 1e-8:
-            return lengths[:, np.newaxis] * np.linalg.cholesky(metric)
     raise InputError(
         f"{key} = {given.tolist()}: give a, b, c from {low:g} to {high:g} Å, then α, β, γ in "
         "degrees that enclose a volume"
     )
+
+
+@lru_cache(maxsize=64)
+def _standard_vectors(*cell: float) -> Floats | None:
+    lengths, angles = np.array(cell[:3]), np.array(cell[3:])
+    low, high = CELL_EDGE_RANGE_A
+    if np.all((lengths >= low) & (lengths <= high) & (angles > 0) & (angles < 180)):
+        metric = cosines_of(np.radians(angles))
+        if np.linalg.det(metric) > 1e-8:
+            return np.asarray(lengths[:, np.newaxis] * np.linalg.cholesky(metric))
+    return None
 
 
 def parameters(vectors: Floats) -> Floats:
@@ -38,6 +48,6 @@ def parameters(vectors: Floats) -> Floats:
 
 
 def orientation_of(vectors: Floats) -> Floats:
-    """The matrix that turns the standard setting into `vectors`."""
-    orientation: Floats = np.linalg.solve(np.linalg.cholesky(vectors @ vectors.T), vectors).T
+    """Gives the matrix that turns the standard setting into each cell's `vectors`."""
+    orientation: Floats = np.linalg.solve(np.linalg.cholesky(vectors @ vectors.mT), vectors).mT
     return orientation

@@ -18,6 +18,8 @@ Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
 PathLike: TypeAlias = str | os.PathLike[str]
 T = TypeVar("T")
+_UNMASKED = (np.ndarray, tuple, list)
+_WHOLE = range(-(1 << 63), 1 << 63)
 
 
 class InputWarning(UserWarning):
@@ -35,12 +37,14 @@ def note(message: str, *values: object) -> None:
 
 def _array(key: str, value: ArrayLike, shape: tuple[int, ...], noun: str) -> NDArray[Any]:
     """Gives `value` as an array of real numbers. In `shape`, -1 stands for any length."""
-    if np.ma.is_masked(value):
+    if type(value) not in _UNMASKED and np.ma.is_masked(value):
         raise InputError(f"{key} has masked values: leave them out, or give them with filled()")
     try:
         array = np.asarray(value)
     except ValueError:  # The rows are of unequal length.
         array = np.asarray(None)
+    if array.shape == shape and array.dtype.kind in "iuf":
+        return array
     if array.shape == (0,) and shape[:1] == (-1,):
         return np.empty((0, *(max(n, 0) for n in shape[1:])), dtype=np.int64)
     fits = array.ndim == len(shape) and all(
@@ -55,14 +59,14 @@ def _array(key: str, value: ArrayLike, shape: tuple[int, ...], noun: str) -> NDA
     return array
 
 
-def _read_only(array: NDArray[Any]) -> NDArray[Any]:
-    array.flags.writeable = False
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    array.setflags(write=False)
     return array
 
 
 def numbers(key: str, value: ArrayLike, *shape: int) -> Floats:
     """A read-only float64 copy of `value`; -1 in `shape` stands for any length."""
-    return _read_only(_array(key, value, shape, "number").astype(np.float64, order="C"))
+    return read_only(_array(key, value, shape, "number").astype(np.float64, order="C"))
 
 
 def integers(key: str, value: ArrayLike, *shape: int, bits: int = 64) -> Integers:
@@ -77,11 +81,12 @@ def integers(key: str, value: ArrayLike, *shape: int, bits: int = 64) -> Integer
         wrong = (array >= limit) | (array < -limit)
     if wrong.any():
         raise InputError(f"{key} = {array[wrong].flat[0]}: give a whole number below {limit}")
-    return _read_only(array.astype(np.int64, order="C"))
+    return read_only(array.astype(np.int64, order="C"))
 
 
 def number(key: str, value: float) -> float:
-    return float(numbers(key, value))
+    plain = isinstance(value, float) or (type(value) is int and value in _WHOLE)
+    return float(value if plain else numbers(key, value))
 
 
 def optional_number(key: str, value: float | None) -> float | None:
@@ -89,7 +94,7 @@ def optional_number(key: str, value: float | None) -> float | None:
 
 
 def integer(key: str, value: int) -> int:
-    return int(integers(key, value))
+    return value if type(value) is int and value in _WHOLE else int(integers(key, value))
 
 
 def instance(key: str, value: object, kind: type[T]) -> T:
@@ -121,10 +126,16 @@ class Value:
         """A copy with some arguments changed."""
         return type(self)(**self._arguments() | changes)
 
+    def _twin(self, **attributes: object) -> Self:
+        """A quick copy with other attributes, which the caller has checked and made to agree."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__, **attributes)
+        return twin
+
     def __setattr__(self, name: str, value: object) -> None:
         if "_native" in self.__dict__:
             raise AttributeError(f"a {type(self).__name__} cannot change: use replace({name}=...)")
-        super().__setattr__(name, value)
+        object.__setattr__(self, name, value)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(type(self), **self._arguments()), ()

@@ -140,8 +140,12 @@ def _memory(job: Job, exact: bool) -> str:
         if job.tables.noise and job.tables.noise.point_spread:
             margin = "; and the point spread's margin round the listed pixels"
         needs["the pixel list"] = job.whitelist.pixels.nbytes
-    if structures := [each for each in job.shots.plan.structures if each is not None]:
-        needs["amplitudes"] = sum(each._native.size_bytes() for each in structures)
+    if sizes := [
+        each._native.size_bytes() for each in job.shots.plan.structures if each is not None
+    ]:
+        needs["amplitudes"] = min(
+            sum(sizes), max(int(job.shots.variation.structures_bytes), *sizes)
+        )
     parts = (f"{size / 1e6:,.1f} MB for {what}" for what, size in needs.items())
     return f"about {sum(needs.values()) / 1e6:,.1f} MB: {', '.join(parts)}{margin}"
 

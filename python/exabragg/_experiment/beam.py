@@ -1,6 +1,7 @@
 """The incident beam."""
 
-from functools import cached_property
+import math
+from functools import lru_cache
 from statistics import NormalDist
 from typing import Any, Self
 
@@ -16,7 +17,7 @@ from exabragg._base.checks import (
     refuse_unused,
     the_one_given,
 )
-from exabragg._base.values import Floats, instance, number, numbers
+from exabragg._base.values import Floats, instance, number, numbers, read_only
 from exabragg._experiment.experiment_model import ExperimentModel
 from exabragg._experiment.spectrum import Spectrum, checked_energy
 from exabragg._native import _model
@@ -81,7 +82,7 @@ class Beam(ExperimentModel):
         elif fluence_per_m2 is not None:
             self.fluence_per_m2 = number("beam.fluence_per_m2", fluence_per_m2)
         self.direction = numbers("beam.direction", direction, 3)
-        if not 0 < np.linalg.norm(self.direction) < np.inf:
+        if not 0 < sum(x * x for x in self.direction.tolist()) < np.inf:
             raise InputError(
                 f"beam.direction = {self.direction.tolist()}: give a finite vector that is not zero"
             )
@@ -101,6 +102,7 @@ class Beam(ExperimentModel):
                 self.divergence_steps = integer_within(key, divergence_steps, 2, 1000)
         self.kahn_factor = number("beam.kahn_factor", kahn_factor)
         self.polarization_axis = numbers("beam.polarization_axis", polarization_axis, 3)
+        self._natives: dict[Method, _model.Beam] = {}
         self._native = self._model_of(*self._lines())
         """It lacks the divergence and the channels' widths, which `_native_for` adds."""
         if self.divergence_steps is not None:
@@ -109,7 +111,11 @@ class Beam(ExperimentModel):
     @property
     def mean_energy_eV(self) -> float:
         """The weighted mean photon energy."""
-        return float(np.average(_model.EV_TIMES_A / self.wavelengths_A, weights=self.weights))
+        return float(mean_energies_eV(self.wavelengths_A, self._all_weights))
+
+    @property
+    def _all_weights(self) -> Floats:
+        return np.ones(len(self.wavelengths_A)) if self.weights is None else self.weights
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some arguments changed. A new argument displaces its alternatives.
@@ -130,18 +136,38 @@ class Beam(ExperimentModel):
             displaced["fluence_per_m2"] = None
         return super().replace(**displaced | changes)
 
+    def _pulsed(self, spectrum: Spectrum | None, factor: float) -> Self:
+        """Works like `replace` with a spectrum, if any, and a factor on the fluence, but sooner."""
+        fluence = self.fluence_per_m2 * factor
+        if spectrum is None:
+            spectrum, wavelengths_A, weights = self.spectrum, self.wavelengths_A, self.weights
+        else:
+            wavelengths_A, weights = _lines_of(spectrum)
+        return self._twin(
+            spectrum=spectrum,
+            wavelengths_A=wavelengths_A,
+            weights=weights,
+            fluence_per_m2=fluence,
+            _native=self._native.with_lines(
+                wavelengths_A, () if weights is None else weights, fluence
+            ),
+            _natives={},
+        )
+
     def _arguments(self) -> dict[str, Any]:
         lines = {} if self.spectrum is None else {"wavelengths_A": None, "weights": None}
         return super()._arguments() | lines
 
     def _native_for(self, method: Method) -> _model.Beam:
-        return self._continuous if method == "continuous" else self._discrete
+        if method not in self._natives:
+            self._natives[method] = (
+                self._continuous() if method == "continuous" else self._discrete()
+            )
+        return self._natives[method]
 
-    @cached_property
     def _discrete(self) -> _model.Beam:
         return self._native if self.divergence_mrad is None else self._model_of(*self._sources())
 
-    @cached_property
     def _continuous(self) -> _model.Beam:
         refuse_count("beam.divergence_steps", self.divergence_steps)
         return self._native.with_distributions(
@@ -150,7 +176,7 @@ class Beam(ExperimentModel):
         )
 
     def _model_of(self, wavelengths_A: Floats, weights: Floats, directions: Floats) -> _model.Beam:
-        polarization = self.kahn_factor, self.polarization_axis
+        polarization = self.kahn_factor, self.polarization_axis.tolist()
         return _model.Beam(wavelengths_A, weights, directions, self.fluence_per_m2, *polarization)
 
     @property
@@ -161,7 +187,7 @@ class Beam(ExperimentModel):
     def _area_m2(self, user: str) -> float:
         if self.spot_size_um is None:
             raise InputError(f"{user} needs the beam's area: give beam.spot_size_um")
-        return float(self.spot_size_um.prod()) * 1e-12
+        return float(math.prod(self.spot_size_um.tolist())) * 1e-12
 
     def _lines(self) -> tuple[Floats, Floats, Floats]:
         """Wavelengths, weights (none if equal) and directions (one if shared)."""
@@ -174,7 +200,7 @@ class Beam(ExperimentModel):
         if self.divergence_mrad is None:
             return self._lines()
         weights = self._lines()[1]
-        fan = _fan(self.direction, self.divergence_mrad, self.divergence_steps or 5)
+        fan = _fan(tuple(self.direction), tuple(self.divergence_mrad), self.divergence_steps or 5)
         channels = len(self.wavelengths_A)
         if len(fan) * channels > _model.MOST_SOURCES:
             raise InputError(
@@ -187,6 +213,17 @@ class Beam(ExperimentModel):
             np.tile(weights, len(fan)),
             np.repeat(fan, channels, axis=0),
         )
+
+
+def mean_energies_eV(wavelengths_A: Floats, weights: Floats) -> Floats:
+    """The weighted means along the last axis."""
+    return np.asarray(
+        (_model.EV_TIMES_A / wavelengths_A * weights).sum(axis=-1) / weights.sum(axis=-1)
+    )
+
+
+def _lines_of(spectrum: Spectrum) -> tuple[Floats, Floats]:
+    return read_only(_model.EV_TIMES_A / spectrum.energies_eV), spectrum.weights
 
 
 def _channels(
@@ -212,19 +249,19 @@ def _channels(
                 number_within("beam.wavelength_A", wavelength_A, *_model.WAVELENGTH_RANGE_A)
             ]
         else:
-            spectrum = instance("beam.spectrum", spectrum, Spectrum)
-            wavelengths_A, weights = _model.EV_TIMES_A / spectrum.energies_eV, spectrum.weights
+            return _lines_of(instance("beam.spectrum", spectrum, Spectrum))
     wavelengths = numbers("beam.wavelengths_A", wavelengths_A, -1)
     if weights is None:
         return wavelengths, None
     return wavelengths, numbers("beam.weights", weights, len(wavelengths))
 
 
-def _fan(direction: Floats, divergence_mrad: Floats, steps: int) -> Floats:
+@lru_cache(maxsize=4)
+def _fan(direction: tuple[float, ...], divergence_mrad: tuple[float, ...], steps: int) -> Floats:
     """Directions of equal weight: a Gaussian's quantiles, stretched to have its variance."""
     quantiles = np.array([NormalDist().inv_cdf((i + 0.5) / steps) for i in range(steps)])
     quantiles *= 1e-3 / (FWHM_PER_SIGMA * quantiles.std())
-    forward = direction / np.linalg.norm(direction)
+    forward = np.array(direction) / np.linalg.norm(direction)
     across, up = (
         np.outer(np.tan(quantiles * width) if width else 0, axis)
         for width, axis in zip(divergence_mrad, _model.divergence_axes(forward), strict=True)

@@ -19,9 +19,10 @@ from exabragg._base.checks import (
     refuse_unused,
     the_one_given,
 )
+from exabragg._base.random import generator_for
 from exabragg._base.rotations import about_xyz, checked_rotation, random_rotation
 from exabragg._base.unit_cell import orientation_of, parameters, standard_vectors
-from exabragg._base.values import Floats, Value, instance, integer, number, numbers, warn
+from exabragg._base.values import Floats, Value, instance, integer, number, numbers, read_only, warn
 from exabragg._experiment.experiment_model import ExperimentModel
 from exabragg._experiment.mosaic import (
     METHODS,
@@ -35,6 +36,7 @@ from exabragg._native._model import MOST_ORIENTATIONS, InputError
 _IDENTITY = ((1, 0, 0), (0, 1, 0), (0, 0, 1))
 _NO_ROTATION = numbers("crystal.mosaic_rotations", (_IDENTITY,), 1, 3, 3)
 _DOMAINS_UNTIL_RENDERED = 100
+_SHAPES = dict(_model.Shape.__members__)
 
 
 class Diffuse(Value):
@@ -129,13 +131,13 @@ class Crystal(ExperimentModel):
         cell = _vectors(unit_cell, a_A=a_A, b_A=b_A, c_A=c_A)
         self._cell = numbers("crystal", cell if turn is None else cell @ turn.T, 3, 3)
         """Rows a, b, c: takes a scattering vector to fractional Miller indices."""
-        self.a_A, self.b_A, self.c_A = self._cell
+        self.a_A, self.b_A, self.c_A = self._cell[0], self._cell[1], self._cell[2]
         the_one_given("crystal", cells=cells, domain_size_A=domain_size_A)
         self.cells = None if cells is None else numbers("crystal.cells", cells, 3)
         self.domain_size_A = _three("domain_size_A", domain_size_A, *_model.DOMAIN_SIZE_RANGE_A)
         self.mosaic_spread_deg = _three("mosaic_spread_deg", mosaic_spread_deg, 0, 180)
         self.domain_axes = self._turned_axes(domain_axes, turn)
-        self.shape = choice("crystal.shape", shape, _model.Shape.__members__)
+        self.shape = choice("crystal.shape", shape, _SHAPES)
         self.illuminated_volume_um3 = (
             None
             if illuminated_volume_um3 is None
@@ -160,7 +162,7 @@ class Crystal(ExperimentModel):
         self._total_scale = self.scale * self._illuminated_domains()
         self._native = self._model_with(self._total_scale, self._listed_rotations)
         """It lacks the mosaic spread, which `_native_for` adds in each method's own way."""
-        if np.linalg.det(self._cell) < 0:
+        if self._native.signed_volume_A3() < 0:
             warn("crystal.a_A, b_A and c_A are left-handed; the cell is used as given")
 
     @property
@@ -199,6 +201,36 @@ class Crystal(ExperimentModel):
         if changes.get("mosaic_spread_deg", 0) is None:
             implied |= dict.fromkeys(_DISPLACES["mosaic_rotations"])
         return super().replace(**implied | changes)
+
+    def _turned(self, turn: Floats, method: Method) -> Self:
+        """Works like `replace(orientation=turn)`. It is quicker where only the cell has to turn."""
+        if not self._is_isotropic:
+            return self.replace(orientation=turn)
+        # What the copies have in common is worked out once, here.
+        self._native_for(method), self._parameters
+        cell, known = read_only(self._cell @ turn.T), self.__dict__
+        natives = {name: known[name].turned_to(cell) for name in _NATIVES if name in known}
+        return self._twin(_cell=cell, a_A=cell[0], b_A=cell[1], c_A=cell[2], **natives)
+
+    @cached_property
+    def _is_isotropic(self) -> bool:
+        """Whether its domains and its mosaic are the same from every side."""
+        triples = (self.domain_size_A, self.mosaic_spread_deg)
+        return (
+            self.domain_axes is None
+            and all(each is None or np.ptp(each) == 0 for each in triples)
+            and np.array_equal(self._listed_rotations, _NO_ROTATION)
+        )
+
+    @cached_property
+    def _parameters(self) -> tuple[float, ...]:
+        """This is `unit_cell` in plain numbers, which are quicker than arrays."""
+        a, b, c = self._cell.tolist()
+        found = [math.hypot(*edge) for edge in (a, b, c)]
+        for u, v in ((b, c), (a, c), (a, b)):
+            cosine = (u[0] * v[0] + u[1] * v[1] + u[2] * v[2]) / (math.hypot(*u) * math.hypot(*v))
+            found.append(math.degrees(math.acos(cosine)))
+        return tuple(found)
 
     def _native_for(self, method: Method) -> _model.Crystal:
         if self.mosaic_spread_deg is None:
@@ -263,7 +295,7 @@ class Crystal(ExperimentModel):
 
     @property
     def _axes(self) -> Floats:
-        return np.eye(3) if self.domain_axes is None else self.domain_axes
+        return _NO_ROTATION[0] if self.domain_axes is None else self.domain_axes
 
     def _set_mosaic(self, spread_deg: Floats, domains: Count | None, method: str | None) -> None:
         self.mosaic_domains = count_or_auto(
@@ -277,16 +309,16 @@ class Crystal(ExperimentModel):
     def _illuminated_domains(self) -> float:
         if self.illuminated_volume_um3 is None:
             return 1
-        cells = self._model_with(self.scale, np.eye(3)).cell_count()
-        return self.illuminated_volume_um3 * 1e12 / (cells * abs(float(np.linalg.det(self._cell))))
+        one = self._model_with(self.scale, _NO_ROTATION)
+        return self.illuminated_volume_um3 * 1e12 / (one.cell_count() * abs(one.signed_volume_A3()))
 
     def _model_with(self, scale: float, rotations: Floats) -> _model.Crystal:
         size, fwhm_um = self.domain_size_A, self.illuminated_fwhm_um
         model = _model.Crystal(
-            self._cell,
-            self.cells,
-            None if size is None else _model.DomainSize(size, self._axes),
-            _model.Shape[self.shape],
+            self._cell.tolist(),
+            None if self.cells is None else self.cells.tolist(),
+            None if size is None else _model.DomainSize(size.tolist(), self._axes.tolist()),
+            _SHAPES[self.shape],
             scale,
             self.b_factor_A2,
             rotations,
@@ -295,6 +327,7 @@ class Crystal(ExperimentModel):
         return model if fwhm_um is None else model.with_distributions(None, fwhm_um)
 
 
+_NATIVES = ("_native", "_discrete", "_continuous")
 _DISPLACES = {
     "cells": ("domain_size_A",),
     "domain_size_A": ("cells",),
@@ -324,7 +357,7 @@ def _turn(
     elif not isinstance(orientation, str):
         turn = checked_rotation("crystal.orientation", orientation)
     elif orientation == "random":
-        turn = random_rotation(np.random.default_rng([seed, 0]))
+        turn = random_rotation(generator_for(seed, 0))
     else:
         raise InputError(f'crystal.orientation = {orientation!r}: give "random" or a 3 x 3 matrix')
     if rotation_deg is None:
@@ -337,6 +370,6 @@ def _turn(
 def _listed_mosaic(given: ArrayLike | None, turn: Floats | None) -> Floats:
     key = "crystal.mosaic_rotations"
     rotations = _NO_ROTATION if given is None else numbers(key, given, -1, 3, 3)
-    if turn is None or np.array_equal(rotations, _NO_ROTATION):
+    if turn is None or given is None or np.array_equal(rotations, _NO_ROTATION):
         return rotations
     return numbers(key, turn @ rotations @ turn.T, -1, 3, 3)

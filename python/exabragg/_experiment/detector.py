@@ -279,7 +279,7 @@ class Detector(Value):
         return air_attenuation_per_mm(beam.mean_energy_eV) if self.air_absorption else 0
 
     def _attenuation_length_for(self, beam: Beam) -> float | None:
-        return self._attenuation_length_at(beam.mean_energy_eV)
+        return self._attenuation_length_at(beam.mean_energy_eV) if self.thickness_mm else None
 
     def _attenuation_length_at(self, energy_eV: float) -> float | None:
         """Gives the sensor's attenuation length in mm, or None for a thin sensor."""

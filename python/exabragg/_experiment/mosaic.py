@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exabragg._base.layout import unit
+from exabragg._base.random import generator_for
 from exabragg._base.rotations import about, random_axes
 from exabragg._base.values import Floats
 from exabragg._native._model import InputError, Mosaic, MosaicLaw
@@ -18,8 +19,12 @@ _PLASTIC_NUMBER = 1.324717957244746
 
 def _with_inverses(axes: Floats, angles: Floats, count: int) -> tuple[Floats, Floats]:
     """Lists each turn and then its inverse. The identity comes first if `count` is odd."""
-    axes, angles = np.repeat(axes, 2, axis=0), np.outer(angles, (1, -1)).ravel()
-    return np.vstack([np.eye(count % 2, 3), axes]), np.append(np.zeros(count % 2), angles)
+    odd = count % 2
+    all_axes, all_angles = np.zeros((count, 3)), np.zeros(count)
+    all_axes[:odd, 0] = 1
+    all_axes[odd::2] = all_axes[odd + 1 :: 2] = axes
+    all_angles[odd::2], all_angles[odd + 1 :: 2] = angles, -angles
+    return all_axes, all_angles
 
 
 def _nanobragg(generator: np.random.Generator, count: int) -> tuple[Floats, Floats]:
@@ -39,13 +44,17 @@ def _spiral(generator: np.random.Generator, count: int) -> tuple[Floats, Floats]
 
 def spiral(order: ArrayLike, count: int) -> tuple[Floats, Floats]:
     """Gives axes on a spiral, and angles. `order` deals the angle's quantiles out to the axes."""
-    pairs = count // 2
+    axes, angles = _spiral_points(count // 2)
+    return _with_inverses(axes, angles[np.asarray(order)], count)
+
+
+@lru_cache(maxsize=8)
+def _spiral_points(pairs: int) -> tuple[Floats, Floats]:
     heights = (np.arange(pairs) + 0.5) / pairs
     azimuths, radii = np.sqrt(np.pi * pairs) * np.arcsin(heights), np.sqrt(1 - heights**2)
     axes = np.column_stack([radii * np.cos(azimuths), radii * np.sin(azimuths), heights])
     quantile = NormalDist().inv_cdf
-    angles = np.array([quantile((1 + k / pairs) / 2) for k in range(pairs)])
-    return _with_inverses(axes, angles[np.asarray(order)], count)
+    return axes, np.array([quantile((1 + k / pairs) / 2) for k in range(pairs)])
 
 
 def _normal(generator: np.random.Generator, count: int) -> tuple[Floats, Floats]:
@@ -96,23 +105,24 @@ def mosaic_distribution(spread_deg: Floats, frame: Floats, method: str) -> Mosai
             f'the continuous method cannot integrate crystal.mosaic_method = "{method}": '
             'give "normal", or sampling.method = "discrete"'
         )
-    return Mosaic(spread_deg, frame, _LAWS[method])
+    return Mosaic(spread_deg.tolist(), frame.tolist(), _LAWS[method])
 
 
 @lru_cache(maxsize=8)
 def _unit_turns(method: str, count: int, seed: int) -> tuple[Floats, Floats]:
     """Axes, and angles in units of the spread."""
-    return METHODS[method](np.random.default_rng([seed, 1]), count)
+    return METHODS[method](generator_for(seed, 1), count)
 
 
 def mosaic_rotations(
     spread_deg: Floats, frame: Floats, *, method: str, count: int, seed: int
 ) -> Floats:
     """Draws `count` rotations, for three spreads along the rows of `frame`."""
-    if not spread_deg.any():
+    spreads = set(spread_deg.tolist())
+    if spreads == {0}:
         return np.eye(3)[np.newaxis]
     axes, angles = _unit_turns(method, count, seed)
-    if np.ptp(spread_deg) == 0:
+    if len(spreads) == 1:
         return about(axes, angles * np.radians(spread_deg[0]))
     if method == "normal":
         stretched = (axes * np.radians(spread_deg)) @ unit(frame)

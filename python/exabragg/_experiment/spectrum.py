@@ -1,13 +1,25 @@
 """Photons by energy: measured, Gaussian, or the spikes of a free-electron laser."""
 
 import math
-from typing import Self
+from functools import lru_cache
+from typing import Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from exabragg._base.checks import checked_seed, integer_within, number_within
-from exabragg._base.values import Floats, PathLike, Value, note, number, numbers
+from exabragg._base.random import generator_for
+from exabragg._base.values import (
+    Floats,
+    PathLike,
+    Value,
+    integer,
+    note,
+    number,
+    numbers,
+    optional_number,
+    read_only,
+)
 from exabragg._formats.tables import read_table
 from exabragg._native._model import MOST_SOURCES, InputError
 
@@ -83,14 +95,19 @@ class Spectrum(Value):
         The field is white noise under a Gaussian pulse, as in the partial-coherence method.
         `spike_width_eV` is the full width at half maximum of the spikes' autocorrelation.
         """
-        energies, weights, width = _envelope(energy_eV, bandwidth_eV, channels, channel_width_eV)
-        narrowest = len(energies) * width / MOST_SOURCES
-        spike = number_within(f"{_KEY}.spike_width_eV", spike_width_eV, narrowest, 1e6)
-        if not isinstance(seed, np.random.Generator):
-            seed = np.random.default_rng(checked_seed(f"{_KEY}.seed", seed))
-        return cls(
-            energies_eV=energies, weights=weights * _spikes(seed, len(energies), spike / width)
+        mean, pulse = _laser(
+            number(f"{_KEY}.energy_eV", energy_eV),
+            number(f"{_KEY}.bandwidth_eV", bandwidth_eV),
+            None if channels is None else integer(f"{_KEY}.channels", channels),
+            optional_number(f"{_KEY}.channel_width_eV", channel_width_eV),
+            number(f"{_KEY}.spike_width_eV", spike_width_eV),
         )
+        if not isinstance(seed, np.random.Generator):
+            seed = generator_for(checked_seed(f"{_KEY}.seed", seed))
+        weights = read_only(mean.weights * pulse.spikes(seed))
+        if cls is not Spectrum:
+            return cls(energies_eV=mean.energies_eV, weights=weights)
+        return cast(Self, mean._twin(weights=weights))
 
     def rebinned(
         self,
@@ -128,19 +145,14 @@ class Spectrum(Value):
 
     def _bounds_eV(self) -> Floats:
         """Each channel's lowest and highest energy. A lone energy is a line, and has no row."""
-        centres, channel = np.unique(self.energies_eV, return_inverse=True)
-        if len(centres) < 2:
-            return np.empty((0, 2))
-        bounds: Floats = _edges(centres)[channel[:, np.newaxis] + (0, 1)]
-        energies = self.energies_eV[:, np.newaxis]
-        wide = ((bounds < energies / _WIDEST) | (bounds > energies * _WIDEST)).any(axis=1)
-        for place in np.flatnonzero(wide & (self.weights > 0)):
-            raise InputError(
-                f"{_KEY}: the channel at {self.energies_eV[place]:g} eV would reach from "
-                f"{bounds[place, 0]:g} to {bounds[place, 1]:g} eV: give narrower channels, or list "
-                "separate lines as beam.wavelengths_A and beam.weights"
-            )
-        bounds[wide] = energies[wide]
+        bounds, wide = _bounds(self.energies_eV.tobytes())
+        for place, (low, high) in wide.items():
+            if self.weights[place] > 0:
+                raise InputError(
+                    f"{_KEY}: the channel at {self.energies_eV[place]:g} eV would reach from "
+                    f"{low:g} to {high:g} eV: give narrower channels, or list "
+                    "separate lines as beam.wavelengths_A and beam.weights"
+                )
         return bounds
 
     def _cumulative(self) -> tuple[Floats, Floats]:
@@ -149,6 +161,20 @@ class Spectrum(Value):
         if len(centres) < 2:
             raise InputError(f"{_KEY} has one energy, so it cannot be rebinned")
         return _edges(centres), np.append(0, np.bincount(channel, self.weights).cumsum())
+
+
+@lru_cache(maxsize=4)
+def _bounds(energies_eV: bytes) -> tuple[Floats, dict[int, list[float]]]:
+    """The channels' bounds. Any that is too wide becomes a line, and is listed with its own."""
+    energies = np.frombuffer(energies_eV)[:, np.newaxis]
+    centres, channel = np.unique(energies.ravel(), return_inverse=True)
+    if len(centres) < 2:
+        return np.empty((0, 2)), {}
+    bounds = _edges(centres)[channel[:, np.newaxis] + (0, 1)]
+    wide = ((bounds < energies / _WIDEST) | (bounds > energies * _WIDEST)).any(axis=1)
+    listed = dict(zip(np.flatnonzero(wide).tolist(), bounds[wide].tolist(), strict=True))
+    bounds[wide] = energies[wide]
+    return read_only(bounds), listed
 
 
 def _edges(centres: Floats) -> Floats:
@@ -216,14 +242,39 @@ def _envelope(
     return energy + offsets, np.exp2(exponents.min() - exponents), width
 
 
-def _spikes(generator: np.random.Generator, channels: int, spike_width: float) -> Floats:
-    """Draws a factor of mean 1 for each channel. `spike_width` is in channels."""
-    fine = math.ceil(3 / spike_width)
-    # A transform is periodic: the padding keeps the first and the last channel independent.
-    padding = min(math.ceil(3 * spike_width * fine), 8 * channels * fine)
-    times = np.fft.fftfreq(1 << (channels * fine + padding).bit_length(), 1 / fine)
-    pulse = np.exp(-((np.pi * spike_width * times) ** 2) / math.log(16))
-    noise = generator.standard_normal(2 * len(times)).view(np.complex128)
-    field = np.fft.fft(pulse * noise)[: channels * fine].reshape(channels, fine)
-    factors: Floats = (np.abs(field) ** 2).mean(axis=1) / (2 * pulse @ pulse)
-    return factors
+class _Pulse:
+    """A Gaussian pulse, whose spikes are `spike_width` channels wide."""
+
+    def __init__(self, channels: int, spike_width: float) -> None:
+        fine = math.ceil(3 / spike_width)
+        # A transform is periodic: the padding keeps the first and the last channel independent.
+        padding = min(math.ceil(3 * spike_width * fine), 8 * channels * fine)
+        times = np.fft.fftfreq(1 << (channels * fine + padding).bit_length(), 1 / fine)
+        pulse = np.exp(-((np.pi * spike_width * times) ** 2) / math.log(16))
+        # It acts on real and imaginary parts, and makes the mean power of a channel 1.
+        self._envelope = np.repeat(pulse / math.sqrt(2 * fine * pulse @ pulse), 2)
+        self._channels, self._fine = channels, fine
+
+    def spikes(self, generator: np.random.Generator) -> Floats:
+        """Draws a factor of mean 1 for each channel."""
+        noise = generator.standard_normal(len(self._envelope))
+        noise *= self._envelope
+        field = noise.view(np.complex128)
+        np.fft.fft(field, out=field)
+        parts = noise[: 2 * self._channels * self._fine].reshape(self._channels, -1)
+        factors: Floats = np.vecdot(parts, parts)
+        return factors
+
+
+@lru_cache(maxsize=4)
+def _laser(
+    energy: float,
+    bandwidth: float,
+    channels: int | None,
+    width: float | None,
+    spike: float,
+) -> tuple[Spectrum, _Pulse]:
+    """Gives what all the pulses of one laser share."""
+    energies, weights, width = _envelope(energy, bandwidth, channels, width)
+    number_within(f"{_KEY}.spike_width_eV", spike, len(energies) * width / MOST_SOURCES, 1e6)
+    return Spectrum(energies_eV=energies, weights=weights), _Pulse(len(energies), spike / width)

@@ -22,7 +22,7 @@ from exabragg._fit.ranks import Ranks
 from exabragg._fit.scales import log_mismatch
 from exabragg._fit.shared import SharedParameters
 from exabragg._native._model import InputError
-from exabragg._simulation.simulator import Result
+from exabragg._simulation.result import Result
 
 if TYPE_CHECKING:
     import torch

@@ -19,9 +19,9 @@ from exabragg._fit.kinds import KINDS, Parameters
 from exabragg._fit.observation import Observation
 from exabragg._fit.shared import SharedParameters
 from exabragg._native import _model
+from exabragg._simulation.result import Result
 from exabragg._simulation.sampling import Sampling
 from exabragg._simulation.shot import Shot
-from exabragg._simulation.simulator import Result
 
 if TYPE_CHECKING:
     from exabragg._native import _render
@@ -101,8 +101,8 @@ class RankShots:
         self._rounding = [each._cell for each in self._crystals] - self._cells(self.start).vectors
 
     def images(self, parameters: Parameters) -> Result:
-        values, seconds = self.native.images(self._lists(parameters, self._cells(parameters)))
-        return Result(values, (self.pixel_count,), seconds)
+        values = self.native.images(self._lists(parameters, self._cells(parameters)))
+        return Result(values, (self.pixel_count,))
 
     def scores(self, parameters: Parameters) -> NDArray[Any]:
         """Gives a record for each box: its `loss`, how many `pixels` count, and its `plane`."""

@@ -5,7 +5,7 @@ import reprlib
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from exabragg._base.values import Value, _read_only, instance, integers, numbers
+from exabragg._base.values import Value, instance, integers, numbers, read_only
 from exabragg._experiment.beam import Beam
 from exabragg._experiment.crystal import Crystal
 from exabragg._experiment.scan import Scan
@@ -17,7 +17,7 @@ def flags_of(key: str, given: ArrayLike, count: int) -> NDArray[np.bool_]:
     flags = np.array(given)
     if flags.shape != (count,) or (count and flags.dtype != bool):
         raise InputError(f"{key} = {reprlib.repr(given)}: give {count} values, each True or False")
-    return _read_only(flags.astype(bool))
+    return read_only(flags.astype(bool))
 
 
 class Observation(Value):
@@ -54,11 +54,11 @@ class Observation(Value):
         count = len(self.pixels)
         with np.errstate(over="ignore"):
             values = numbers("observation.photons", photons, count).astype(np.float32)
-        self.photons: NDArray[np.float32] = _read_only(values)
+        self.photons: NDArray[np.float32] = read_only(values)
         counted = np.ones(count, bool) if mask is None else mask
         self.mask = flags_of("observation.mask", counted, count)
         numbered = np.zeros(count) if boxes is None else boxes
-        self.boxes: NDArray[np.int32] = _read_only(
+        self.boxes: NDArray[np.int32] = read_only(
             integers("observation.boxes", numbered, count, bits=32).astype(np.int32)
         )
         if self.boxes.min(initial=0) < 0:

@@ -95,10 +95,10 @@ class Job:
             size = self.frame_bytes(exact=exact) + self.noise_bytes(exact=exact)
             require_memory(what if self.whitelist is None else "pixels", size)
 
-    def validate(self) -> None:
+    def validate(self, *, load_all: bool = True) -> None:
         """Makes the slow parts, and checks that the shots fit them."""
         with _naming(self.path):
-            self.shots.plan.validate()
+            self.shots.plan.validate(load_all=load_all)
 
     def _read_pixels(self, path: Path) -> Whitelist:
         pixels = read_array("--pixels", path)

@@ -1,11 +1,13 @@
 """The public `Series`, whose plan comes from its arguments or from a job file."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Self
 
+from numpy.typing import ArrayLike
+
 from exabragg._base.checks import Count, Method
-from exabragg._base.values import PathLike, instance
+from exabragg._base.values import PathLike, instance, one_or_many
 from exabragg._experiment.background import Background
 from exabragg._experiment.beam import Beam
 from exabragg._experiment.beamstop import Beamstop
@@ -14,9 +16,12 @@ from exabragg._experiment.detector import Detector
 from exabragg._experiment.noise import Noise
 from exabragg._experiment.scan import Scan
 from exabragg._experiment.structure_factors import StructureFactors
+from exabragg._simulation.series.batches import Options
 from exabragg._simulation.series.images import PlanImages
 from exabragg._simulation.series.plan import Plan
+from exabragg._simulation.series.structures import Source
 from exabragg._simulation.series.variation import Variation
+from exabragg._simulation.series.window import Pooling
 from exabragg._simulation.shot import Shot, listed
 from exabragg._simulation.whitelist import Whitelist
 
@@ -28,19 +33,24 @@ class Series(PlanImages):
 
     Args:
         detector, policy, exact: As for `Simulator`.
-        amplitudes: One set, or several that shots choose from.
+        amplitudes: One set, or several that shots choose from. Each may also be a function that
+            makes it, which is called when a shot needs it.
         beam, crystal, scan, background, beamstop, method, oversample, d_min_A: As for
-            `Simulator.render`. With a `scan`, each shot starts where the one before it ended.
+            `Simulator.render`. With a `scan`, each shot starts where the one before it ended,
+            unless orientations are random. `d_min_A` may vary, as a key of `shots` does.
         noise: The detector's response, which turns the images into counts.
         parts: Further images, put among the labels: "bragg", "background" and "spot_mask".
         spot_threshold: The expected Bragg photons from which a pixel is in "spot_mask".
+        crop: Keeps [fast begin, fast end, slow begin, slow end] of each panel.
+        pool: Then joins squares of so many pixels a side.
+        pooling: A square's value is its pixels' "sum", which is the default, or their "max".
         shots: `count`, `seed` and what varies, with the names and forms of a job's [shots] table.
     """
 
     def __init__(
         self,
         detector: Detector,
-        amplitudes: StructureFactors | Sequence[StructureFactors] | None = None,
+        amplitudes: Source | Sequence[Source] | None = None,
         *,
         beam: Beam,
         crystal: Crystal | Sequence[Crystal] | None = None,
@@ -49,16 +59,21 @@ class Series(PlanImages):
         beamstop: Beamstop | None = None,
         method: Method = "discrete",
         oversample: Count = 1,
-        d_min_A: float | None = None,
+        d_min_A: float | Mapping[str, Any] | Callable[..., float] | None = None,
         noise: Noise | None = None,
         policy: Whitelist | None = None,
         exact: bool = False,
         parts: Sequence[str] = (),
         spot_threshold: float = 1,
+        crop: ArrayLike | None = None,
+        pool: int = 1,
+        pooling: Pooling | None = None,
         **shots: Any,
     ) -> None:
         given = {name: value for name, value in locals().items() if name not in ("self", "shots")}
         self._make_again: Callable[[], Series] = partial(type(self), **given, **shots)
+        if isinstance(d_min_A, Mapping) or callable(d_min_A):
+            shots, d_min_A = shots | {"d_min_A": d_min_A}, None
         template = Shot(
             beam=instance("beam", beam, Beam),
             lattices=listed("crystal", crystal, Crystal),
@@ -70,11 +85,20 @@ class Series(PlanImages):
             beamstop=beamstop,
             noise=noise,
         )
-        structures = listed("amplitudes", amplitudes, StructureFactors)
+        structures = (
+            []
+            if amplitudes is None
+            else [
+                each if callable(each) else instance("amplitudes", each, StructureFactors)
+                for each in one_or_many(amplitudes)
+            ]
+        )
         variation = Variation(template, len(structures), **shots)
         plan = Plan(template, variation, instance("detector", detector, Detector), structures)
-        plan.validate()
-        PlanImages.__init__(self, plan, policy, exact, parts, spot_threshold)
+        plan.validate(load_all=False)
+        PlanImages.__init__(
+            self, plan, policy, Options(exact, parts, spot_threshold, crop, pool, pooling)
+        )
 
     @classmethod
     def from_job(
@@ -84,16 +108,19 @@ class Series(PlanImages):
         exact: bool = False,
         parts: Sequence[str] = (),
         spot_threshold: float = 1,
+        crop: ArrayLike | None = None,
+        pool: int = 1,
+        pooling: Pooling | None = None,
     ) -> Self:
         """The shots of a job file: the images that `exabragg simulate` writes."""
         from exabragg._job.loader import Job  # It is slow to import.
 
         job = Job(path)
-        job.validate()
+        job.validate(load_all=False)
         series = cls.__new__(cls)
-        options: dict[str, Any] = {"exact": exact, "parts": parts, "spot_threshold": spot_threshold}
-        series._make_again = partial(cls.from_job, job.path.absolute(), **options)
-        PlanImages.__init__(series, job.shots.plan, job.whitelist, exact, parts, spot_threshold)
+        options = Options(exact, parts, spot_threshold, crop, pool, pooling)
+        series._make_again = partial(cls.from_job, job.path.absolute(), **vars(options))
+        PlanImages.__init__(series, job.shots.plan, job.whitelist, options)
         return series
 
     def __reduce__(self) -> tuple[Callable[[], "Series"], tuple[()]]:

@@ -10,6 +10,7 @@ from exabragg._job.tables import Tables
 from exabragg._native._model import InputError
 from exabragg._simulation.series.labels import labels_of
 from exabragg._simulation.series.plan import Plan
+from exabragg._simulation.series.structures import Source
 from exabragg._simulation.series.variation import Variation
 from exabragg._simulation.shot import Shot
 
@@ -40,7 +41,7 @@ class Shots:
         template, first = self.template, self._amplitudes()
         if first is None:
             return Plan(template, self.variation, self._detector, [])
-        structures = [first, *(table.build() for table in self._further)]
+        structures: list[Source] = [first, *(table.build for table in self._further)]
         cell_varies = self.variation.records or "unit_cell" in self.variation.variables
         if not cell_varies and not all(table.has_cell for table in self._tables.crystal or ()):
             template = _first_shot(self._tables, first.unit_cell)

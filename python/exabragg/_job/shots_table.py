@@ -29,5 +29,10 @@ class ShotsTable(Table):
     background_scale: Any = None
     distance_mm: Any = None
     beam_centre_shift_mm: Any = None
+    d_min_A: Any = None
+    divergence_mrad: Any = None
+    beamstop_radius_mm: Any = None
+    beamstop_position_mm: Any = None
     structure: Any = None
+    structures_GB: float | None = None
     structures: OneOrMore[StructureFactorsTable] | None = None

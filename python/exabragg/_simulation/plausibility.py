@@ -1,10 +1,10 @@
 """Warnings of experiments that can be rendered, but that nobody would mean."""
 
-import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from exabragg._base.values import instance, warn
 from exabragg._experiment.beam import Beam
@@ -35,7 +35,7 @@ class PlausibilityCheck:
         self._warn_once("volume", _wrong_volume(beam, shot.lattices))
         if self._unit_cell is not None:
             for crystal in shot.lattices:
-                self._warn_once("cell", _wrong_cell(crystal, self._unit_cell))
+                self._warn_once("cell", _wrong_cell(crystal._parameters, self._unit_cell))
 
     def _warn_once(self, kind: str, message: str | None) -> None:
         if message is not None and kind not in self._warned:
@@ -73,12 +73,8 @@ def _wrong_volume(beam: Beam, lattices: tuple[Crystal, ...]) -> str | None:
     )
 
 
-def _wrong_cell(crystal: Crystal, expected: tuple[float, ...]) -> str | None:
-    a, b, c = crystal._cell.tolist()
-    found = [math.hypot(*edge) for edge in (a, b, c)]
-    for u, v in ((b, c), (a, c), (a, b)):
-        cosine = (u[0] * v[0] + u[1] * v[1] + u[2] * v[2]) / (math.hypot(*u) * math.hypot(*v))
-        found.append(math.degrees(math.acos(cosine)))
+@lru_cache(maxsize=16)
+def _wrong_cell(found: tuple[float, ...], expected: tuple[float, ...]) -> str | None:
     if all(
         abs(found[i] / expected[i] - 1) <= _EDGE_TOLERANCE
         and abs(found[i + 3] - expected[i + 3]) <= _ANGLE_TOLERANCE_DEG
@@ -99,9 +95,11 @@ class DarkImages:
         self._dark: list[Shot] = []
         self._settled = False
 
-    def see(self, shot: Shot, values: NDArray[Any]) -> None:
-        """Any thread may call this."""
-        if not self._settled and values.size and (shot.lattices or shot.backgrounds):
+    def see(self, shot: Shot, image: ArrayLike) -> None:
+        """Any thread may call this. Once it is settled, no image is brought to the host."""
+        if self._settled or not (shot.lattices or shot.backgrounds):
+            return
+        if (values := np.asarray(image)).size:
             if _is_dark(shot, values):
                 self._dark.append(shot)
             else:

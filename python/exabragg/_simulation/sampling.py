@@ -62,8 +62,6 @@ class Sampling:
 
     def settle(self, shot: Shot) -> Shot:
         """`shot`, with a number for each "auto" that its method needs one for."""
-        if shot.sampling_settled:
-            return shot
         instance("beam", shot.beam, Beam)
         if shot.scan is not None:
             instance("scan", shot.scan, Scan)

@@ -1,12 +1,10 @@
-"""Rendering, and results that move between the device and the host on demand."""
+"""Rendering shots on one detector."""
 
-import threading
-from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike
 
 from exabragg._base.checks import Count, Method
 from exabragg._base.values import instance, integer, numbers
@@ -20,63 +18,15 @@ from exabragg._experiment.scan import Scan
 from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._native._model import InputError
 from exabragg._simulation.plausibility import PlausibilityCheck
+from exabragg._simulation.result import Drawing, Result, Watcher, usual_watcher
 from exabragg._simulation.sampling import Sampling
 from exabragg._simulation.shot import Shot, listed
+from exabragg._simulation.view import first_view
 from exabragg._simulation.whitelist import Whitelist
 
 if TYPE_CHECKING:
-    from exabragg._native import _render
     from exabragg._native._render import Simulator as NativeSimulator
-
-_DLPACK_HOST = (1, 0)
-
-Watcher = Callable[[str, float], None]
-"""It is told now and then which terms are being summed, and what share of them has been begun."""
-
-
-def _let_signals_in(terms: str, share: float) -> None:
-    """Python runs its signal handlers on entering any function, and they may raise."""
-
-
-class Result:
-    """A rendered image or list of pixel values. It stays valid as long as anything refers to it.
-
-    `numpy.asarray(result)` gives the values on the host, and `torch.from_dlpack(result)` where they
-    were rendered. Neither copies values that are already there.
-
-    Attributes:
-        shape: That of the detector, or the whitelist's length.
-        render_seconds: The time of the shot's set-up and kernels.
-    """
-
-    def __init__(self, values: "_render.Values", shape: tuple[int, ...], seconds: float) -> None:
-        self._values = values
-        self.shape = shape
-        self.render_seconds = seconds
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        values = self._values.on_host().reshape(self.shape)
-        return np.array(values, dtype) if copy else np.asarray(values, dtype)
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return self._values.dlpack_device()
-
-    def __dlpack__(
-        self,
-        *,
-        stream: int | None = None,
-        max_version: tuple[int, int] | None = None,
-        dl_device: tuple[int, int] | None = None,
-        copy: bool | None = None,
-    ) -> object:
-        # Rendering has ended, so no stream needs to wait for it.
-        here = self.__dlpack_device__()
-        wanted = here if dl_device is None else tuple(dl_device)
-        if wanted == _DLPACK_HOST and (here == _DLPACK_HOST or copy is not False):
-            return self.__array__(copy=copy).__dlpack__(max_version=max_version)
-        if wanted != here or copy:
-            raise BufferError(f"the result is on DLPack device {here}: take it there, then copy it")
-        return self._values.dlpack(self.shape)
+    from exabragg._native._render import Values
 
 
 class Simulator:
@@ -102,6 +52,7 @@ class Simulator:
             instance("amplitudes", amplitudes, StructureFactors)
         pixels = None if policy is None else instance("policy", policy, Whitelist).pixels
         self._shape = detector.shape if pixels is None else pixels.shape
+        self._drawing: Drawing = partial(first_view, detector, policy)
         self._sampling = Sampling(detector, amplitudes)
         self._plausibility = PlausibilityCheck(amplitudes)
         self._arguments = None if amplitudes is None else amplitudes._native, pixels, exact
@@ -134,6 +85,8 @@ class Simulator:
         shot: int = 0,
     ) -> Result:
         """The expected photons in each pixel or, with `noise`, its counts.
+
+        A GPU renders while the caller goes on: the result waits for it when it is read.
 
         Args:
             beam: The sources.
@@ -169,23 +122,27 @@ class Simulator:
 
     def _count(self, photons: ArrayLike, noise: Noise, shot: int = 0) -> Result:
         """The counts for the caller's own photons, which have the shape of a result."""
-        values, seconds = self._native.count(
+        values = self._native.count(
             numbers("photons", photons, *self._shape).ravel(),
             instance("noise", noise, Noise)._native,
             integer("shot", shot),
         )
-        return Result(values, self._shape, seconds)
+        return Result(values, self._shape)
 
     def _render(self, shot: Shot, watcher: Watcher | None = None) -> Result:
+        """With a `watcher` of the caller's own, it returns only when the shot is rendered."""
+        values = self._queue(shot, watcher or usual_watcher())
+        if watcher is not None:
+            values.wait(watcher)
+        return Result(values, self._shape, self._drawing)
+
+    def _queue(self, shot: Shot, watcher: Watcher | None) -> "Values":
         if not shot.sampling_settled:
             self._plausibility.check(shot)
-        shot = self._sampling.settle(shot)
+            shot = self._sampling.settle(shot)
         detector = self._detector._for(shot.method)
         native = self._native if detector is self._detector else self._unlayered
-        if watcher is None and threading.current_thread() is threading.main_thread():
-            watcher = _let_signals_in
-        values, seconds = native.render(shot.native(detector), watcher)
-        return Result(values, self._shape, seconds)
+        return native.queue([shot.native(detector)], (), watcher)
 
     @cached_property
     def _unlayered(self) -> "NativeSimulator":

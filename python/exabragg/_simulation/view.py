@@ -64,6 +64,12 @@ def view(
     return picture
 
 
+def first_view(detector: Detector, policy: Whitelist | None, values: ArrayLike) -> "Image.Image":
+    """A picture for a notebook: of one image, or of the first of a batch."""
+    size = detector.pixel_count if policy is None else len(policy)
+    return view(detector, np.ravel(values)[:size], policy=policy, size=600)
+
+
 def _frame(forward: Floats) -> Floats:
     """Gives the picture's right, down and forward. Laboratory +y is up, unless it lies ahead."""
     right = unit(np.cross(forward, (0, 1, 0) if abs(forward[1]) < 0.99 else (0, 0, 1)))

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from exabragg._base.values import Floats, Integers
 from exabragg._experiment.beam import Beam
 from exabragg._experiment.detector import Detector
+from exabragg._simulation.result import Result
 from exabragg._simulation.shot import Shot
-from exabragg._simulation.simulator import Result
 from exabragg.exascale._illumination import Source
 from exabragg.exascale._library import AmplitudeLibrary, AmplitudeTable, without_amplitudes
 from exabragg.exascale._panels import Pixels

@@ -42,7 +42,7 @@ class Forwarded(Generic[T]):
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name, target = name, vars(self._part)[name]
-        self._read_only = isinstance(target, property) and target.fset is None
+        self.read_only = isinstance(target, property) and target.fset is None
         self.__doc__ = target.__doc__ if isinstance(target, property) else None
 
     def __get__(self, instance: object, owner: type | None = None) -> T:
@@ -51,7 +51,7 @@ class Forwarded(Generic[T]):
         return value
 
     def __set__(self, instance: Any, value: Any) -> None:
-        if self._read_only:
+        if self.read_only:
             raise AttributeError(f"{type(instance).__name__}.{self._name} can only be read")
         setattr(getattr(instance, self._slot), self._name, value)
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from exabragg._base.values import Floats, Integers, integers
 from exabragg._experiment.detector import Detector
 from exabragg._native._model import InputError
-from exabragg._simulation.simulator import Result
+from exabragg._simulation.result import Result
 from exabragg.exascale._accumulator import Accumulator
 from exabragg.exascale._cctbx import as_numpy, doubles
 from exabragg.exascale._channels import OnDevice

@@ -15,10 +15,11 @@ from exabragg._cli.benchmark.workloads import WORKLOADS
 from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._native._model import InputError
 
-_ROW = "{:<19}{:>11}{:>8}{:>7}{:>11}{:>11}{:>10}{:>10}  {}"
+_ROW = "{:<19}{:>11}{:>11}{:>8}{:>7}{:>11}{:>11}{:>10}{:>10}  {}"
 _HEADINGS = (
     "workload",
-    "median ms",
+    "wall ms",
+    "render ms",
     "spread",
     "shots",
     "device MB",
@@ -110,6 +111,7 @@ def _row(name: str, measured: Measurement) -> str:
     lower, upper = measured.quartile_seconds
     return _ROW.format(
         name,
+        f"{1e3 * measured.wall_seconds:.3f}",
         f"{1e3 * measured.median_seconds:.3f}",
         f"{(upper - lower) / measured.median_seconds:.0%}",
         len(measured.seconds),

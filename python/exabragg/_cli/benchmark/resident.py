@@ -96,6 +96,7 @@ class Resident:
         shot = Shot(first.beam, (first.crystal,), sampling_settled=True)
         return Measurement.of(
             f"{self.lattices:,} lattices of {count:,} pixels: {RESIDENT[name]}",
+            float(np.mean(seconds)),
             seconds,
             device_bytes,
             fit._local.native.policy_bytes(),

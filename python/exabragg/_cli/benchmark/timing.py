@@ -8,17 +8,21 @@ from typing import Self
 import numpy as np
 
 from exabragg._cli.benchmark.accuracy import Error, error_of
+from exabragg._cli.benchmark.loops import wall_seconds
 from exabragg._cli.benchmark.tracing import traced_error
 from exabragg._cli.benchmark.workload import Workload
 from exabragg._experiment.structure_factors import StructureFactors
+from exabragg._simulation.result import Result
 from exabragg._simulation.shot import Shot
-from exabragg._simulation.simulator import Result, Simulator
+from exabragg._simulation.simulator import Simulator
 from exabragg._simulation.whitelist import Whitelist
 
 
 @dataclass(frozen=True)
 class Measurement:
     title: str
+    wall_seconds: float
+    """The mean for a shot in a user's loop. The other times are of its set-up and kernels."""
     median_seconds: float
     quartile_seconds: tuple[float, float]
     seconds: list[float]
@@ -29,10 +33,18 @@ class Measurement:
 
     @classmethod
     def of(
-        cls, title: str, seconds: list[float], device_bytes: int, policy_bytes: int, error: Error
+        cls,
+        title: str,
+        wall_seconds: float,
+        seconds: list[float],
+        device_bytes: int,
+        policy_bytes: int,
+        error: Error,
     ) -> Self:
         lower, median, upper = np.quantile(seconds, (0.25, 0.5, 0.75)).tolist()
-        return cls(title, median, (lower, upper), seconds, device_bytes, policy_bytes, error)
+        return cls(
+            title, wall_seconds, median, (lower, upper), seconds, device_bytes, policy_bytes, error
+        )
 
 
 def measure(
@@ -46,8 +58,8 @@ def measure(
     simulator = whole = Simulator(detector, amplitudes)
     warm_up = workload.shot(0, amplitudes.unit_cell)
     policy = None
-    seconds = []
-    end = time.perf_counter() + budget_seconds
+    seconds, waits = [], []
+    end = time.perf_counter() + budget_seconds / (1 if workload.brightest else 2)
     for number, shot in _drawn_ahead(workload, amplitudes, shots):
         if workload.brightest is not None:
             policy = brightest_pixels(whole, shot, workload.brightest)
@@ -55,10 +67,12 @@ def measure(
             simulator = Simulator(detector, amplitudes, policy=policy)
         if number == 1 or policy is not None:
             _warm_up(simulator, warm_up)
+        start = time.perf_counter()
         result = simulator._render(shot)
         seconds.append(
             result.render_seconds + (_copy_seconds(result) if workload.copied_to_host else 0)
         )
+        waits.append(time.perf_counter() - start)
         if number == 1:
             device_bytes = allocated_bytes() - held_by_others
             start = time.perf_counter()
@@ -70,7 +84,13 @@ def measure(
         del result  # The next shot reuses its memory.
         if time.perf_counter() > end:
             break
-    return Measurement.of(workload.title, seconds, device_bytes, simulator.policy_bytes, error)
+    # A list of one shot's pixels serves no series, so there the loop is that of the calls above.
+    wall = (
+        float(np.mean(waits)) if policy else wall_seconds(workload, detector, amplitudes, seconds)
+    )
+    return Measurement.of(
+        workload.title, wall, seconds, device_bytes, simulator.policy_bytes, error
+    )
 
 
 def _drawn_ahead(

@@ -46,6 +46,10 @@ class Workload:
     brightest: int | None = None
     """Render only this many of each shot's brightest Bragg pixels."""
     copied_to_host: bool = False
+    own_objects: bool = False
+    """The user's loop makes each shot's beam and crystal, in place of taking it from a series."""
+    batch: int | None = None
+    """Add water to the crystal; and in the user's loop add noise, vary the distance, and batch."""
 
     @property
     def traced(self) -> bool:
@@ -79,16 +83,17 @@ class Workload:
     def shot(self, number: int, unit_cell: ArrayLike | None) -> Shot:
         """Each `number` has its own orientation and spectrum."""
         beam = Beam(
-            spectrum=self._spectrum(np.random.default_rng(number)),
+            spectrum=self.spectrum(np.random.default_rng(number)),
             photons=1e12,
             spot_size_um=3,
             kahn_factor=1,
             divergence_mrad=None if self.divergence_steps is None else 0.5,
             divergence_steps=self.divergence_steps,
         )
+        wet = self.cells is None or self.batch
+        water = (Background.from_material("water", thickness_mm=0.1, beam=beam),) if wet else ()
         if self.cells is None:
-            water = Background.from_material("water", thickness_mm=0.1, beam=beam)
-            return Shot(beam, backgrounds=(water,), sampling_settled=True)
+            return Shot(beam, backgrounds=water, sampling_settled=True)
         crystal = Crystal(
             unit_cell=unit_cell,
             orientation="random",
@@ -104,13 +109,14 @@ class Workload:
         return Shot(
             beam,
             (crystal,),
+            water,
             scan=self.scan,
             oversample=self.oversample,
             method=self.method,
             sampling_settled=True,
         )
 
-    def _spectrum(self, generator: np.random.Generator) -> Spectrum:
+    def spectrum(self, generator: np.random.Generator) -> Spectrum:
         if self.channels == 1:
             return Spectrum(energies_eV=[_ENERGY_EV + generator.uniform(-5, 5)], weights=[1])
         return Spectrum.sase(

@@ -21,6 +21,12 @@ WORKLOADS = {
     "ls49-10": Workload("LS49, 10 cells", cells=10),
     "ls49-30": Workload("LS49, 30 cells"),
     "ls49-72": Workload("LS49, 72 cells", cells=72),
+    "ls49-loop": Workload(
+        "LS49, 30 cells, a loop with its own beams and crystals", own_objects=True
+    ),
+    "training": Workload(
+        "512 x 512 with water and noise, in batches", pixels_across_panel=512, batch=64
+    ),
     "shoeboxes": Workload("Shoeboxes, copied to the host", brightest=100_000, copied_to_host=True),
     "7600-pixels": Workload("7,600 pixels of LS49, 30 cells", brightest=7600),
     "square": Workload("LS49, 30 cells, square", shape="square"),

@@ -1,26 +1,27 @@
 """Rendering, copying and compressing frames ahead of the thread that writes them."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from itertools import islice
-from typing import Generic
-
-import numpy as np
+from typing import Generic, TypeAlias
 
 from exabragg._datasets.batch.claim import Claim
 from exabragg._datasets.output.writer import Encoded, SeriesWriter
 from exabragg._datasets.truth.records import Records
 from exabragg._simulation.plausibility import DarkImages
+from exabragg._simulation.result import Result
 from exabragg._simulation.shot import Shot
-from exabragg._simulation.simulator import Result, Simulator
+from exabragg._simulation.simulator import Simulator
 
 _AHEAD_BYTES = 1.5e9
-# This is fewer than the results that a simulator keeps for reuse, so a shot allocates none.
+# A simulator keeps twice as many results for reuse, so neither a frame nor its chunk allocates.
 _MOST_AHEAD = 14
 _POLL_SECONDS = 0.1
 _PATIENCE_SECONDS = 1
+
+_Started: TypeAlias = tuple[Shot, Result, Callable[[], Encoded]]
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def frames_ahead(frame_bytes: int, cores: int) -> int:
 
 
 class Pipeline(Generic[Encoded]):
-    """One thread renders the frames in order, and others copy each to the host and encode it."""
+    """One thread renders the frames in order, and others finish encoding each on the host."""
 
     def __init__(
         self,
@@ -86,16 +87,14 @@ class Pipeline(Generic[Encoded]):
             self._finish, number, self._renderer.submit(self._render, number)
         )
 
-    def _render(self, number: int) -> tuple[Shot, Result]:
+    def _render(self, number: int) -> "_Started[Encoded]":
         shot = self._job.shot(number)
-        return shot, self._simulator._render(shot)
+        image = self._simulator._render(shot)
+        self._dark.see(shot, image)
+        return shot, image, self._writer.start_encoding(self._simulator, shot, image)
 
-    def _finish(self, number: int, rendering: Future[tuple[Shot, Result]]) -> EncodedFrame[Encoded]:
-        shot, result = rendering.result()
-        values = np.asarray(result)
-        self._dark.see(shot, values)
+    def _finish(self, number: int, started: "Future[_Started[Encoded]]") -> EncodedFrame[Encoded]:
+        shot, image, encode = started.result()
+        seconds = image.render_seconds
         self._claim.require_held()  # Some formats save a frame as they encode it.
-        encoded = self._writer.encode(shot, values)
-        return EncodedFrame(
-            number, shot, encoded, self._records.encode(shot), result.render_seconds
-        )
+        return EncodedFrame(number, shot, encode(), self._records.encode(shot), seconds)

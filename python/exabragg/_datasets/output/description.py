@@ -11,8 +11,8 @@ from exabragg._datasets.output.writer import Request
 from exabragg._experiment.beam import Beam
 from exabragg._experiment.noise import Noise
 from exabragg._experiment.scan import Scan
+from exabragg._job.loader import Job
 from exabragg._native import _io
-from exabragg._simulation.shot import Shot
 
 
 def describe(request: Request) -> _io.Description:
@@ -27,7 +27,7 @@ def describe(request: Request) -> _io.Description:
         beam_direction=direction,
         sensor_material=job.detector.material or "Si",
         readout=_readout(first.noise),
-        sweep=None if (sweep := sweep_of(first)) is None else sweep._native,
+        sweep=None if (sweep := sweep_of(job)) is None else sweep._native,
         time=f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
         provenance=provenance(request),
         air_attenuation_per_mm=job.detector._air_attenuation_for(first.beam),
@@ -39,9 +39,9 @@ def provenance(request: Request) -> dict[str, str]:
     return {"version": version("exabragg"), "job": request.job.text, "mode": mode}
 
 
-def sweep_of(first: Shot) -> Scan | None:
-    """Gives the first frame's rotation, or None for stills."""
-    return first.scan if first.scan is not None and first.scan.width_deg else None
+def sweep_of(job: Job) -> Scan | None:
+    """Gives the first frame's rotation, or None for stills and for unrelated oscillations."""
+    return job.shot(0).scan if job.shots.variation.is_sweep else None
 
 
 def trusted_range(noise: Noise | None) -> tuple[int, int]:

@@ -54,7 +54,13 @@ class _FrameFilesWriter(SeriesWriter[None]):
                     f"shots.distance_mm and beam_centre_shift_mm: a series of {self._KIND} has "
                     "one detector, and each header would misplace it; write HDF5"
                 )
-            self._header(job.detector, shot.beam, job.shots.variation.scan)
+            scan = job.shots.variation.scan
+            if scan is not None and scan.width_deg and not job.shots.variation.is_sweep:
+                raise InputError(
+                    f'shots.orientation = "random": the headers of {self._KIND} would make these '
+                    "oscillations a sweep of one crystal; write HDF5"
+                )
+            self._header(job.detector, shot.beam, scan)
         except InputError as error:
             raise InputError(f"-o {request.path.name}: {job.path}: {error}") from None
         if shot.noise is None:

@@ -29,7 +29,9 @@ from exabragg._datasets.replacing import Kind, replacing
 from exabragg._formats.hdf5 import open_hdf5
 from exabragg._native import _io
 from exabragg._native._model import HDF5_FORMAT_VERSION, InputError
+from exabragg._simulation.result import Result
 from exabragg._simulation.shot import Shot
+from exabragg._simulation.simulator import Simulator
 
 _WRITEBACK_BYTES = 32 << 20
 
@@ -72,6 +74,19 @@ class Hdf5Writer(SeriesWriter[Chunk]):
         if values.size != math.prod(self._shape):
             values = self._padded(values)
         return Chunk(CODECS[self._compression](values), _io.PixelType[values.dtype.name])
+
+    def start_encoding(
+        self, simulator: Simulator, shot: Shot, image: Result
+    ) -> Callable[[], Chunk]:
+        from exabragg._native import _render
+
+        padded = math.prod(image.shape) != math.prod(self._shape)
+        if padded or self._compression != "bitshuffle" or not _render.is_gpu():
+            return super().start_encoding(simulator, shot, image)
+        compressed = simulator._native.compress(image._values)
+        photons = _io.PixelType.float64 if self.request.exact else _io.PixelType.float32
+        kind = photons if shot.noise is None else _io.PixelType.int32
+        return lambda: Chunk(compressed.chunk(), kind)
 
     def write_image(self, shot: Shot, values: NDArray[Any], add_tables: AddTables) -> None:
         chunk = self.encode(shot, values)

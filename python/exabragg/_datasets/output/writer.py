@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from exabragg._datasets.output.merging import Parts
 from exabragg._job.loader import Job
+from exabragg._simulation.result import Result
 from exabragg._simulation.shot import Shot
+from exabragg._simulation.simulator import Simulator
 
 Encoded = TypeVar("Encoded")
 AddTables: TypeAlias = Callable[[Path], None]
@@ -87,7 +90,7 @@ class SeriesPart(ABC, Generic[Encoded]):
 
 
 class SeriesWriter(ImageWriter, Generic[Encoded]):
-    """A format that many processes can write at once. Only `encode` is called by other threads."""
+    """A format that many processes can write at once. Other threads call only for encoding."""
 
     @property
     @abstractmethod
@@ -97,6 +100,12 @@ class SeriesWriter(ImageWriter, Generic[Encoded]):
     @abstractmethod
     def encode(self, shot: Shot, values: NDArray[Any]) -> Encoded:
         """Does the slow part of writing a frame. It should release the GIL."""
+
+    def start_encoding(
+        self, simulator: Simulator, shot: Shot, image: Result
+    ) -> Callable[[], Encoded]:
+        """Queues what the device can do of `encode`, and gives the rest for another thread."""
+        return lambda: self.encode(shot, np.asarray(image))
 
     @abstractmethod
     def open_part(self, first: int) -> SeriesPart[Encoded]: ...

@@ -57,7 +57,7 @@ class Experiments:
 
     def write(self, stream: TextIO, image_name: str | None = None) -> None:
         """Writes the file. `image_name` names a single image, which DIALS may be unable to open."""
-        sweep = sweep_of(self._first)
+        sweep = sweep_of(self._job)
         lists = self._stills() if sweep is None else self._sweep(sweep)
         if self._images is None:
             del lists["imageset"]
@@ -155,7 +155,10 @@ class Experiments:
     def _still_crystal(self, shot: np.void, lattice: int) -> Model:
         cell = shot["cell_vectors_A"][lattice]
         if (scan := self._first.scan) is not None:
-            cell = cell @ about(unit(scan.axis), np.radians([scan.start_deg]))[0].T
+            cell = (
+                cell
+                @ about(unit(scan.axis), np.radians([scan.start_deg + scan.width_deg / 2]))[0].T
+            )
         size_A = np.cbrt(np.prod(shot["domain_size_A"][lattice]))
         if np.isnan(size_A):
             size_A = np.cbrt(np.prod(shot["cells"][lattice]) * abs(np.linalg.det(cell)))

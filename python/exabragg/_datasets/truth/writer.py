@@ -61,7 +61,7 @@ class TruthWriter:
                 cell = (first.lattices or job.shots.template.lattices)[0].unit_cell
                 with self._staging(f"_{number}.mtz" if number else ".mtz") as staged:
                     staged.write_bytes(mtz_content(amplitudes, first.beam, cell))
-        if images is not None and images.is_nxmx and sweep_of(first) is None:
+        if images is not None and images.is_nxmx and sweep_of(job) is None:
             with self._staging(".geom") as staged:
                 staged.write_text(stamped(geom_text(job, images), ";"))
         if not self._writer.holds_tables:

@@ -3,24 +3,30 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from exabragg._base.layout import unit
-from exabragg._base.rotations import checked_rotation, random_rotation
+from exabragg._base.rotations import about_xyz, checked_rotation, random_rotation
 from exabragg._base.unit_cell import orientation_of, parameters
 from exabragg._base.values import Floats, note
 from exabragg._experiment.beam import Beam
+from exabragg._experiment.beamstop import Beamstop
 from exabragg._experiment.crystal import Crystal
 from exabragg._experiment.detector import Detector
-from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._native import _model
-from exabragg._simulation.plausibility import PlausibilityCheck
-from exabragg._simulation.sampling import Sampling
 from exabragg._simulation.series.recorded import Record
-from exabragg._simulation.series.variation import CRYSTAL_ARGUMENTS, Draws, Variation
+from exabragg._simulation.series.structures import Source, Structure, Structures
+from exabragg._simulation.series.variation import BEAMSTOP_ARGUMENTS, Draws, Variation
 from exabragg._simulation.shot import Shot
+
+
+class Drawn(NamedTuple):
+    """A shot with its amplitudes, which stay loaded while this is held."""
+
+    shot: Shot
+    structure: Structure
 
 
 class Plan:
@@ -36,28 +42,28 @@ class Plan:
         template: Shot,
         variation: Variation,
         detector: Detector,
-        structures: Sequence[StructureFactors],
+        structures: Sequence[Source],
     ) -> None:
         self._template = template
         self.variation = variation
         self.detector = detector._for(template.method)
-        self.structures: list[StructureFactors | None] = list(structures) or [None]
+        self.structures = Structures(structures, detector, variation.structures_bytes)
         self.count = variation.count
-        self._cells = [each.unit_cell for each in structures] if len(structures) > 1 else []
-        if any(cell is not None for cell in self._cells):
+        if len(structures) > 1:
             note("each structure that has a cell gives it to its shots")
-        self._samplings = [Sampling(detector, each) for each in self.structures]
-        self._plausibility = [PlausibilityCheck(each) for each in self.structures]
 
     def shot(self, number: int) -> Shot:
         """Shot `number`, counted from 0."""
+        return self.draw(number).shot
+
+    def draw(self, number: int) -> Drawn:
         if not 0 <= number < self.count:
             raise IndexError(f"there is no shot {number}: the series has 0 to {self.count - 1}")
         draws = self.variation.draws(number)
         template, scan = self._template, self.variation.scan
         record = self.variation.records[number] if self.variation.records else None
-        structure = int(draws.value("structure", 0))
-        beam = self._beam(draws, record)
+        chosen = int(draws.value("structure", 0))
+        structure = self.structures.loaded(chosen)
         backgrounds = template.backgrounds
         if "background_scale" in draws:
             factors = draws.value("background_scale") * np.ones(len(backgrounds))
@@ -65,39 +71,52 @@ class Plan:
                 each.replace(molecules=each.molecules * factor)
                 for each, factor in zip(backgrounds, factors, strict=True)
             )
-        if scan is not None and number:
+        if scan is not None and number and self.variation.is_sweep:
             scan = scan.replace(start_deg=scan.start_deg + number * scan.width_deg)
-        shot = replace(
-            template,
-            number=number,
-            structure=structure,
-            beam=beam,
-            lattices=tuple(
-                self._crystal(
-                    template.lattices[i % len(template.lattices)], draws, record, structure
-                )
-                for i in range(self._lattice_count(draws))
+        lattices = template.lattices
+        shot = Shot(
+            self._beam(draws, record),
+            tuple(
+                [
+                    self._crystal(lattices[i % len(lattices)], draws, record, structure)
+                    for i in range(self._lattice_count(draws))
+                ]
             ),
-            backgrounds=backgrounds,
-            scan=scan,
-            detector_shift_mm=self._detector_shift(draws),
+            backgrounds,
+            scan,
+            template.oversample,
+            float(draws.value("d_min_A")) if "d_min_A" in draws else template.d_min_A,
+            self._beamstop(draws),
+            self._detector_shift(draws) if self._moves_detector else template.detector_shift_mm,
+            template.noise,
+            number,
+            chosen,
+            sampling_settled=True,
+            method=template.method,
         )
-        self._plausibility[structure].check(shot)
-        return replace(self._samplings[structure].settle(shot), sampling_settled=True)
+        structure.plausibility.check(shot)
+        return Drawn(structure.sampling.settle(shot), structure)
 
-    def validate(self) -> None:
-        """Checks the first and the last shot with every structure, also if they are blank."""
-        for number in {0, self.count - 1}:
-            shot = self.shot(number)
-            lit = replace(shot, lattices=shot.lattices or self._template.lattices)
-            for structure in self.structures:
-                lit.native(self.detector).validate(
-                    self.detector._native, None if structure is None else structure._native
-                )
+    def validate(self, *, load_all: bool = True) -> None:
+        """Checks the first and the last shot, also if they are blank, with every structure.
 
-    def distance_mm(self, shift_mm: Floats) -> float:
-        """How far along the beam the panels' centres lie, on average."""
-        return float((self._detector_centre + shift_mm) @ self._forward)
+        Without `load_all`, a structure that is yet to be loaded is left until a shot needs it.
+        """
+        shots = [self.shot(number) for number in {0, self.count - 1}]
+        lit = [replace(shot, lattices=shot.lattices or self._template.lattices) for shot in shots]
+        for number in range(len(self.structures)):
+            if load_all or self.structures.is_at_hand(number):
+                for shot in lit:
+                    native = self.structures.loaded(number).native
+                    shot.native(self.detector).validate(self.detector._native, native)
+
+    def distances_mm(self, shifts_mm: Floats) -> Floats:
+        """How far along the beam the panels' centres lie on average, for each shift."""
+        return np.asarray(np.vecdot(self._detector_centre + shifts_mm, self._forward))
+
+    @cached_property
+    def _moves_detector(self) -> bool:
+        return self.variation.moves_detector
 
     @cached_property
     def _forward(self) -> Floats:
@@ -105,39 +124,60 @@ class Plan:
 
     @cached_property
     def _detector_centre(self) -> Floats:
-        centre: Floats = self.detector._layout.grid_mm().mean(axis=(0, 1, 2))
-        return centre
+        return np.asarray(self.corners_mm.mean(axis=0))
 
-    def _detector_shift(self, draws: Draws) -> Floats:
-        # The beam stays, so the detector moves the other way.
-        shift = np.append(0 - draws.value("beam_centre_shift_mm", np.zeros(2)), 0)
+    @cached_property
+    def corners_mm(self) -> Floats:
+        return self.detector._layout.grid_mm().reshape(-1, 3)
+
+    @cached_property
+    def _plain_geometry(self) -> tuple[list[float], float]:
+        return self._forward.tolist(), float(self.distances_mm(np.zeros(3)))
+
+    def _detector_shift(self, draws: Draws) -> tuple[float, float, float]:
+        x = y = further = 0.0
+        forward, distance_mm = self._plain_geometry
+        if "beam_centre_shift_mm" in draws:
+            x, y = (0 - draws.value("beam_centre_shift_mm")).tolist()  # The beam stays.
         if "distance_mm" in draws:
-            shift += (draws.value("distance_mm") - self.distance_mm(shift)) * self._forward
-        return shift
+            further = float(draws.value("distance_mm")) - (
+                distance_mm + x * forward[0] + y * forward[1]
+            )
+        return x + further * forward[0], y + further * forward[1], 0 + further * forward[2]
+
+    def _beamstop(self, draws: Draws) -> Beamstop | None:
+        beamstop = self._template.beamstop
+        if beamstop is None:
+            return None
+        changes = {
+            name: draws.value(key) for key, name in BEAMSTOP_ARGUMENTS.items() if key in draws
+        }
+        return beamstop.replace(**changes) if changes else beamstop
 
     def _beam(self, draws: Draws, record: Record | None) -> Beam:
-        beam = self._template.beam
+        beam, spectrum = self._template.beam, None
         changes: dict[str, Any] = {}
-        energies, weights = _model.EV_TIMES_A / beam.wavelengths_A, beam.weights
-        spectrum = beam.spectrum
         if self.variation.spectrum is not None:
             spectrum = self.variation.spectrum(draws.generator("spectrum"), draws.number)
-            energies, weights = spectrum.energies_eV, spectrum.weights
-        mean = draws.value("energy_eV", record and record.energy_eV)
-        if mean is not None:
+        if (mean := draws.value("energy_eV", record and record.energy_eV)) is not None:
+            if spectrum is None:
+                energies, weights = _model.EV_TIMES_A / beam.wavelengths_A, beam.weights
+            else:
+                energies, weights = spectrum.energies_eV, spectrum.weights
             energies = energies + (mean - np.average(energies, weights=weights))
-        if mean is None:
-            if self.variation.spectrum is not None:
-                changes["spectrum"] = spectrum
-        elif spectrum is not None:
-            changes["spectrum"] = spectrum.replace(energies_eV=energies)
-        else:
-            changes["wavelengths_A"] = _model.EV_TIMES_A / energies
+            if (channels := spectrum or beam.spectrum) is not None:
+                spectrum = channels.replace(energies_eV=energies)
+            else:
+                changes["wavelengths_A"] = _model.EV_TIMES_A / energies
         if record is not None:
             changes["direction"] = record.direction
-        if "intensity" in draws:
-            changes["fluence_per_m2"] = beam.fluence_per_m2 * draws.value("intensity")
-        return beam.replace(**changes) if changes else beam
+        if "divergence_mrad" in draws:
+            changes["divergence_mrad"] = draws.value("divergence_mrad")
+        if changes:
+            beam = beam.replace(**changes)
+        if spectrum is None and "intensity" not in draws:
+            return beam
+        return beam._pulsed(spectrum, float(draws.value("intensity", 1)))
 
     def _lattice_count(self, draws: Draws) -> int:
         blank = self.variation.blank_fraction
@@ -146,23 +186,28 @@ class Plan:
         return int(draws.value("lattices", len(self._template.lattices)))
 
     def _crystal(
-        self, crystal: Crystal, draws: Draws, record: Record | None, structure: int
+        self, crystal: Crystal, draws: Draws, record: Record | None, structure: Structure
     ) -> Crystal:
-        changes = {name: draws.value(name) for name in CRYSTAL_ARGUMENTS if name in draws}
+        changes = {name: draws.value(name) for name in self.variation.crystal_arguments}
         turn = draws.value("orientation")
         if self.variation.random_orientation:
             turn = random_rotation(draws.generator("orientation"))
         elif turn is not None:
             turn = checked_rotation("shots.orientation", turn)
-        if self._cells and self._cells[structure] is not None:
-            changes.setdefault("unit_cell", self._cells[structure])
+        if (
+            len(self.structures) > 1
+            and structure.amplitudes is not None
+            and structure.amplitudes.unit_cell
+        ):
+            changes.setdefault("unit_cell", structure.amplitudes.unit_cell)
         if record is not None:
             changes.setdefault("unit_cell", parameters(record.cell))
             changes |= {name: record.estimates[name] for name in self.variation.estimated}
             recorded = orientation_of(record.cell) @ orientation_of(crystal._cell).T
             turn = recorded if turn is None else turn @ recorded
-        if turn is not None:
-            changes["orientation"] = turn
+        if "rotation_deg" in changes:
+            further = about_xyz(changes.pop("rotation_deg"))
+            turn = further if turn is None else further @ turn
         if "cell_scale" in draws:
             cell = np.array(changes.get("unit_cell", crystal.unit_cell), dtype=float)
             cell[:3] *= draws.value("cell_scale")
@@ -170,4 +215,6 @@ class Plan:
         if self.variation.fading_A2:
             fresh = changes.get("b_factor_A2", crystal.b_factor_A2)
             changes["b_factor_A2"] = fresh + self.variation.fading_A2 * (draws.number + 0.5)
-        return crystal.replace(**changes) if changes else crystal
+        if changes:
+            crystal = crystal.replace(**changes)
+        return crystal if turn is None else crystal._turned(turn, self._template.method)

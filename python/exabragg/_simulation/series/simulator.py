@@ -1,22 +1,28 @@
 """Rendering a plan's shots, each with the amplitudes that it chose."""
 
-from exabragg._simulation.series.plan import Plan
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from exabragg._simulation.result import Watcher
+from exabragg._simulation.series.plan import Drawn, Plan
 from exabragg._simulation.shot import Shot
-from exabragg._simulation.simulator import Result, Simulator, Watcher
+from exabragg._simulation.simulator import Simulator
 from exabragg._simulation.whitelist import Whitelist
+
+if TYPE_CHECKING:
+    from exabragg._native._render import Values
 
 
 class PlanSimulator(Simulator):
-    """A simulator of a plan's first structure, which keeps another for each further one."""
+    """It takes only a plan's own shots, or parts of them."""
 
     def __init__(self, plan: Plan, *, policy: Whitelist | None, exact: bool) -> None:
-        first, *others = plan.structures
-        super().__init__(plan.detector, first, policy=policy, exact=exact)
-        self._others = [
-            Simulator(plan.detector, each, policy=policy, exact=exact) for each in others
-        ]
+        super().__init__(plan.detector, policy=policy, exact=exact)
+        self._structures = plan.structures
 
-    def _render(self, shot: Shot, watcher: Watcher | None = None) -> Result:
-        if shot.structure == 0:
-            return super()._render(shot, watcher)
-        return self._others[shot.structure - 1]._render(shot, watcher)
+    def _queue(self, shot: Shot, watcher: Watcher | None) -> "Values":
+        return self._queue_all([Drawn(shot, self._structures.loaded(shot.structure))], watcher)
+
+    def _queue_all(self, drawn: Sequence[Drawn], watcher: Watcher | None) -> "Values":
+        shots = [each.shot.native(self._detector) for each in drawn]
+        return self._native.queue(shots, [each.structure.uploaded for each in drawn], watcher)

@@ -39,6 +39,9 @@ class Range:
     tied: bool = False
 
     def holds(self, values: Floats) -> bool:
+        if values.ndim == 0:
+            value = values.item()
+            return bool(self.low <= value <= self.high and not (self.whole and value % 1))
         within = self.low <= values.min() and values.max() <= self.high
         return bool(within and not (self.whole and (values % 1).any()))
 

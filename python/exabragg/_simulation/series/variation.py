@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from exabragg._base.checks import checked_seed, integer_within, number_within, refuse_unused
+from exabragg._base.random import generator_for
 from exabragg._base.values import instance, note, warn
 from exabragg._experiment.spectrum import ENERGIES_EV, Spectrum
 from exabragg._native import _model
@@ -32,15 +33,36 @@ _OF_CRYSTALS = CRYSTAL_ARGUMENTS | {
     "orientation": Range(-1.001, 1.001, ((3, 3),)),
     "cell_scale": Range(0.1, 10, _ONE_OR_THREE),
     "lattices": Range(0, _model.MOST_LATTICES, whole=True),
+    "d_min_A": Range(*_model.D_MIN_RANGE_A),
 }
 _OF_SHOTS = {
     "energy_eV": Range(*ENERGIES_EV),
     "intensity": Range(0, 1e30),
     "distance_mm": Range(1e-3, 1e7),
     "beam_centre_shift_mm": Range(*_model.POSITION_RANGE_MM, ((2,),)),
+    "divergence_mrad": Range(0, 500, ((), (2,))),
 }
-_CRYSTAL_SETTINGS = ("blank_fraction", "dose_MGy", "fading_A2_per_MGy", "file", "structure")
-_KEYS = [*_OF_CRYSTALS, *_OF_SHOTS, *_CRYSTAL_SETTINGS, "background_scale", "spectrum"]
+BEAMSTOP_ARGUMENTS = {"beamstop_radius_mm": "radius_mm", "beamstop_position_mm": "position_mm"}
+_OF_BEAMSTOPS = {
+    "beamstop_radius_mm": Range(0, 1e4),
+    "beamstop_position_mm": Range(*_model.POSITION_RANGE_MM, ((3,),)),
+}
+_CRYSTAL_SETTINGS = (
+    "blank_fraction",
+    "dose_MGy",
+    "fading_A2_per_MGy",
+    "file",
+    "structure",
+    "structures_GB",
+)
+_KEYS = [
+    *_OF_CRYSTALS,
+    *_OF_SHOTS,
+    *_OF_BEAMSTOPS,
+    *_CRYSTAL_SETTINGS,
+    "background_scale",
+    "spectrum",
+]
 
 
 class Variation:
@@ -52,7 +74,8 @@ class Variation:
         keys: Those of the [shots] table. Also `spectrum`: a list, or a function of a generator.
 
     Attributes:
-        scan: The first frame's, in a sweep.
+        scan: The first frame's.
+        structures_bytes: The memory for the amplitudes that are kept loaded.
         estimated: The arguments of a crystal that come from `records`.
         fading_A2: The B factor that each shot adds.
         most_lattices: In any one shot.
@@ -92,9 +115,13 @@ class Variation:
             if _take_word(keys, name, "file")
         ]
         self.random_orientation = _take_word(keys, "orientation", "random")
+        if structures < 2:
+            refuse_unused("shots", "with one structure", structures_GB=keys.get("structures_GB"))
+        budget_GB = number_within("shots.structures_GB", keys.pop("structures_GB", 4), 0, 1e6)
+        self.structures_bytes = 1e9 * budget_GB
         if structures > 1:
             keys.setdefault("structure", {"uniform": [0, structures - 1]})
-        ranges = _OF_CRYSTALS | _OF_SHOTS
+        ranges = _OF_CRYSTALS | _OF_SHOTS | _OF_BEAMSTOPS
         ranges["structure"] = Range(0, structures - 1, whole=True)
         ranges["background_scale"] = Range(0, 1e30, ((), (len(template.backgrounds),)))
         self.variables = {
@@ -102,7 +129,13 @@ class Variation:
         }
         lattices = self.variables.get("lattices")
         self.most_lattices = len(template.lattices) if lattices is None else int(lattices.highest)
+        self.crystal_arguments = [name for name in CRYSTAL_ARGUMENTS if name in self.variables]
         self._check_combinations(template)
+
+    @property
+    def is_sweep(self) -> bool:
+        """Whether each frame goes on from the last. In random orientations, none does."""
+        return self.scan is not None and self.scan.width_deg != 0 and not self.random_orientation
 
     @property
     def moves_detector(self) -> bool:
@@ -119,11 +152,6 @@ class Variation:
         variables = self.variables
         turns = [variables[name] for name in ("orientation", "rotation_deg") if name in variables]
         scattered = self.random_orientation or any(each.is_random for each in turns)
-        if self.random_orientation and self.scan is not None and self.scan.width_deg != 0:
-            raise InputError(
-                'shots.orientation = "random" makes stills, and a scan makes one sweep: remove the '
-                'scan, or give crystal.orientation = "random" instead'
-            )
         if self.most_lattices > len(template.lattices) and not scattered:
             raise InputError(
                 f"shots.lattices: up to {self.most_lattices} would lie on top of each other; add "
@@ -161,8 +189,7 @@ class Draws:
     def generator(self, name: str) -> np.random.Generator:
         if name not in self._generators:
             stream = (self.number, zlib.crc32(name.encode()))
-            sequence = np.random.SeedSequence(self._seed, spawn_key=stream)
-            self._generators[name] = np.random.Generator(np.random.PCG64(sequence))
+            self._generators[name] = generator_for(self._seed, key=stream)
         return self._generators[name]
 
     def value(self, name: str, default: object = None) -> Any:
@@ -181,6 +208,9 @@ def _check_keys(keys: dict[str, Any], template: Shot) -> None:
             warn("shots.orientation has no crystal to turn: every shot is background alone")
         given = {name: keys.get(name) for name in (*_OF_CRYSTALS, *_CRYSTAL_SETTINGS)}
         refuse_unused("shots", "without a crystal", **given)
+    if template.beamstop is None:
+        given = {name: keys.get(name) for name in _OF_BEAMSTOPS}
+        refuse_unused("shots", "without a beamstop", **given)
     if not template.backgrounds:
         refuse_unused(
             "shots", "without a background", background_scale=keys.get("background_scale")

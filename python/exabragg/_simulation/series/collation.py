@@ -1,0 +1,19 @@
+"""Lets PyTorch's default `DataLoader` stack results."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from exabragg._simulation.result import Result
+
+
+def teach_pytorch() -> None:
+    """It adds to the table that PyTorch documents for this, if the program has imported that."""
+    if (collation := sys.modules.get("torch.utils.data._utils.collate")) is not None:
+        collation.default_collate_fn_map.setdefault(Result, _stacked)
+
+
+def _stacked(results: Sequence[Result], *, collate_fn_map: object = None) -> Any:
+    import torch
+
+    return torch.utils.data.default_collate([torch.from_dlpack(each) for each in results])

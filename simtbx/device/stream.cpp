@@ -1,0 +1,119 @@
+#include "simtbx/device/stream.hpp"
+
+#include "simtbx/device/kokkos.hpp"
+#include "simtbx/device/override.hpp"
+
+#include <atomic>
+#include <thread>
+
+namespace exabragg::device {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Only the caller whose turn it is uses this.
+const Space* in_use = nullptr; // NOLINT(*-avoid-non-const-global-variables)
+
+template <class MemorySpace> using Word = Kokkos::View<std::int64_t, MemorySpace>;
+using DeviceWord = Word<Space::memory_space>;
+
+struct Sideline {
+  Stream stream;
+  Word<StagingSpace> carried{"exabragg::sideline"};
+};
+
+/// Kokkos frees this as it ends. Call within run().
+Sideline& the_sideline() {
+  static Sideline* const made = [] {
+    auto line = std::make_unique<Sideline>();
+    Kokkos::push_finalize_hook([owned = line.get()] { delete owned; });
+    return line.release();
+  }();
+  return *made;
+}
+
+} // namespace
+
+Space current_space() { return in_use == nullptr ? Space() : *in_use; }
+
+struct Stream::Instance {
+  Space space = new_instance();
+};
+
+Stream::Stream() {
+  device::run([this] {
+    instance_.reset(new Instance,
+                    [](const Instance* owned) { run_release([owned] { delete owned; }); });
+    reserve_team_scratch(instance_->space);
+  });
+}
+
+void Stream::run(const std::function<void()>& work, Watch* watch) const {
+  device::run(
+      [&] {
+        const Override<const Space*> chosen(in_use, &instance_->space);
+        work();
+      },
+      watch);
+}
+
+const Stream& Stream::sideline() {
+  return *compute([] { return &the_sideline().stream; });
+}
+
+struct Mark::Event : vendor::Event {
+  using vendor::Event::Event;
+};
+
+Mark::Mark() : event_(std::make_shared<Event>(current_space())) {}
+
+bool Mark::reached() const {
+  return event_->reached();
+} // NOLINT(*-static-accessed-through-instance)
+
+void Mark::wait(const std::function<void()>& meanwhile) const {
+  const auto start = std::chrono::steady_clock::now();
+  auto called = start;
+  while (!reached()) {
+    // A short wait spins, as a fence does. A long one leaves the core to others.
+    const auto now = std::chrono::steady_clock::now();
+    if (now - start > 1ms) {
+      std::this_thread::sleep_for(std::min<std::chrono::nanoseconds>((now - start) / 32, 1ms));
+    }
+    if (meanwhile && now - called > 100ms) {
+      called = now;
+      meanwhile();
+    }
+  }
+}
+
+double Mark::seconds_since(const Mark& earlier) const {
+  return event_->seconds_since(*earlier.event_);
+}
+
+std::int64_t peek(std::int64_t* word) {
+  if (!on_gpu) {
+    return std::atomic_ref(*word).load(std::memory_order_relaxed);
+  }
+  const Sideline& line = the_sideline();
+  line.stream.run([&] {
+    Kokkos::deep_copy(current_space(), line.carried, DeviceWord(word));
+    fence();
+  });
+  return line.carried();
+}
+
+void poke(std::int64_t* word, std::int64_t value) {
+  if (!on_gpu) {
+    std::atomic_ref(*word).store(value, std::memory_order_relaxed);
+    return;
+  }
+  const Sideline& line = the_sideline();
+  line.carried() = value;
+  line.stream.run([&] {
+    Kokkos::deep_copy(current_space(), DeviceWord(word), line.carried);
+    fence();
+  });
+}
+
+} // namespace exabragg::device

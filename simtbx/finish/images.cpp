@@ -1,0 +1,87 @@
+#include "simtbx/finish/images.hpp"
+
+#include "simtbx/device/kokkos.hpp"
+
+namespace exabragg::finish {
+namespace {
+
+using device::Memory;
+
+/// Calls use(T()) for the type of the values.
+template <class Use> void with_type(ValueType type, const Use& use) {
+  if (type == ValueType::float32) {
+    use(float{});
+  } else if (type == ValueType::float64) {
+    use(double{});
+  } else {
+    use(std::int32_t{});
+  }
+}
+
+template <class T> struct Compare {
+  const T* values;
+  std::int32_t* mask;
+  double threshold;
+
+  EXABRAGG_INLINE void operator()(std::int64_t i) const {
+    mask[i] = static_cast<double>(values[i]) >= threshold ? 1 : 0;
+  }
+};
+
+template <class T> struct Pool {
+  const T* values;
+  T* squares;
+  Pooling pooling;
+
+  EXABRAGG_INLINE void operator()(std::int64_t i) const {
+    const std::int64_t line = i / pooling.across;
+    const std::int64_t slow = line / pooling.down * pooling.height + pooling.slow_begin +
+                              line % pooling.down * pooling.side;
+    const T* corner =
+        values + slow * pooling.width + pooling.fast_begin + i % pooling.across * pooling.side;
+    double sum = 0;
+    double greatest = masked_count;
+    for (std::int64_t row = 0; row < pooling.side; ++row) {
+      for (int column = 0; column < pooling.side; ++column) {
+        const auto value = static_cast<double>(corner[row * pooling.width + column]);
+        sum += value > 0 ? value : 0;
+        greatest = value > greatest ? value : greatest;
+      }
+    }
+    constexpr double most = std::numeric_limits<T>::max();
+    squares[i] =
+        static_cast<T>(pooling.greatest || greatest < 0 ? greatest : (sum < most ? sum : +most));
+  }
+};
+
+} // namespace
+
+Result masked(render::Workshop& workshop, const Result& images, double threshold) {
+  const auto size = static_cast<std::int64_t>(images.size());
+  const auto rows = static_cast<std::int64_t>(images.row_count());
+  return workshop.derive(images, {size / rows, ValueType::int32, images.row_count()},
+                         [&](const Memory& from, const Memory& to) {
+                           with_type(images.type(), [&]<class T>(T) {
+                             device::launch_range("exabragg::mask", size,
+                                                  Compare<T>{from.as<T>().data(),
+                                                             to.as<std::int32_t>().data(),
+                                                             threshold});
+                           });
+                         });
+}
+
+Result pooled(render::Workshop& workshop, const Result& images, const Pooling& pooling) {
+  const auto panels = static_cast<std::int64_t>(images.size()) / pooling.width / pooling.height;
+  const std::int64_t size = panels * pooling.across * pooling.down;
+  const auto rows = static_cast<std::int64_t>(images.row_count());
+  return workshop.derive(images, {size / rows, images.type(), images.row_count()},
+                         [&](const Memory& from, const Memory& to) {
+                           with_type(images.type(), [&]<class T>(T) {
+                             device::launch_range(
+                                 "exabragg::pool", size,
+                                 Pool<T>{from.as<T>().data(), to.as<T>().data(), pooling});
+                           });
+                         });
+}
+
+} // namespace exabragg::finish

@@ -1,0 +1,25 @@
+// Makes masks and smaller images from rendered ones, where they lie. Each call returns at once, and
+// takes a result of the workshop that it is given.
+#pragma once
+
+#include "simtbx/render/workshop.hpp"
+
+namespace exabragg::finish {
+
+/// int32: 1 for each value that is at least the threshold, and 0 for the rest.
+Result masked(render::Workshop& workshop, const Result& images, double threshold);
+
+/// A window on every panel, whose pixels are pooled in squares.
+struct Pooling {
+  int width, height; ///< Of a panel.
+  int fast_begin, slow_begin;
+  int across, down; ///< The number of squares.
+  int side;
+  bool greatest; ///< A square gives its greatest value, in place of its sum.
+};
+
+/// Masked counts are left out, and a square that has no others is masked. A sum stops at the
+/// greatest int32. The window must lie on the panel.
+Result pooled(render::Workshop& workshop, const Result& images, const Pooling& pooling);
+
+} // namespace exabragg::finish

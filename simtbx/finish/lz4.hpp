@@ -1,0 +1,97 @@
+// A small encoder of LZ4's block format, for bit planes. It looks for two kinds of repeat only: a
+// run of one byte, and a stretch that the plane before has too. That needs no table, so a GPU's
+// thread can do it. The format is in LZ4's doc/lz4_Block_format.md.
+#pragma once
+
+#include "simtbx/device/vendor.hpp"
+
+#include <cstdint>
+
+namespace exabragg::finish {
+
+/// The most bytes that a block of `size` can become.
+constexpr std::size_t lz4_bound(std::size_t size) { return size + size / 255 + 16; }
+
+class Lz4Encoder {
+public:
+  /// `words` hold `size` bytes, in planes of `plane` bytes. Without `out`, the bytes are only
+  /// counted.
+  EXABRAGG_INLINE Lz4Encoder(const std::uint32_t* words, int size, int plane, std::uint8_t* out)
+      : words_(words), bytes_(reinterpret_cast<const std::uint8_t*>(words)), size_(size),
+        plane_(plane % 4 == 0 ? plane : size), out_(out) {}
+
+  /// Gives the size of the encoded block.
+  EXABRAGG_INLINE int encode() {
+    int done = 0;
+    // No match may begin in the last 12 bytes, or reach into the last 5.
+    for (int at = 4; at <= size_ - 12;) {
+      const int offset = repeats(at, 1) ? 1 : (at >= plane_ && repeats(at, plane_) ? plane_ : 0);
+      if (offset == 0) {
+        at += 4;
+        continue;
+      }
+      int begin = at;
+      while (begin > done && begin > offset && bytes_[begin - 1] == bytes_[begin - 1 - offset]) {
+        --begin;
+      }
+      int end = at + 4;
+      while (end + 4 <= size_ - 5 && repeats(end, offset)) {
+        end += 4;
+      }
+      while (end < size_ - 5 && bytes_[end] == bytes_[end - offset]) {
+        ++end;
+      }
+      put_literals(done, begin, end - begin - shortest_match);
+      put(offset & 255);
+      put(offset >> 8);
+      put_length(end - begin - shortest_match);
+      done = end;
+      at = (end + 3) & -4;
+    }
+    put_literals(done, size_, 0);
+    return written_;
+  }
+
+private:
+  static constexpr int shortest_match = 4;
+  static constexpr int in_token = 15; ///< A token holds two lengths up to this.
+
+  /// Whether the word at byte `at` equals the bytes that lie `offset` before it.
+  [[nodiscard]] EXABRAGG_INLINE bool repeats(int at, int offset) const {
+    return words_[at / 4] ==
+           (offset == 1 ? bytes_[at - 1] * 0x01010101U : words_[(at - offset) / 4]);
+  }
+
+  EXABRAGG_INLINE void put(int byte) {
+    if (out_ != nullptr) {
+      out_[written_] = static_cast<std::uint8_t>(byte);
+    }
+    ++written_;
+  }
+
+  /// Adds what the token cannot hold of a length.
+  EXABRAGG_INLINE void put_length(int length) {
+    for (length -= in_token; length >= 0; length -= 255) {
+      put(length < 255 ? length : 255);
+    }
+  }
+
+  /// Begins a sequence with the bytes from `begin` to `end`.
+  EXABRAGG_INLINE void put_literals(int begin, int end, int match) {
+    const int count = end - begin;
+    put((count < in_token ? count : +in_token) << 4 | (match < in_token ? match : +in_token));
+    put_length(count);
+    for (int i = 0; out_ != nullptr && i < count; ++i) {
+      out_[written_ + i] = bytes_[begin + i];
+    }
+    written_ += count;
+  }
+
+  const std::uint32_t* __restrict words_;
+  const std::uint8_t* __restrict bytes_;
+  int size_, plane_;
+  std::uint8_t* __restrict out_;
+  int written_ = 0;
+};
+
+} // namespace exabragg::finish

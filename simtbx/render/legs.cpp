@@ -1,0 +1,58 @@
+#include "simtbx/render/legs.hpp"
+
+#include "simtbx/model/error.hpp"
+#include "simtbx/model/method.hpp"
+
+namespace exabragg::render {
+namespace {
+
+/// A leg takes no further shot beyond this weight. That keeps its lists' places within 32 bits.
+constexpr std::int64_t heaviest_leg = std::int64_t{1} << 20;
+
+/// About how many records a shot adds to a plan's longest list, and to the list of tiles.
+std::int64_t weight_of(const Shot& shot, std::int64_t tiles) {
+  const std::int64_t steps =
+      shot.method == Method::continuous ? detail::continuous_steps(shot.scan) : shot.scan.steps;
+  std::int64_t weight = tiles / 64 + std::ssize(shot.beam.wavelengths_A);
+  for (const Crystal& crystal : shot.lattices) {
+    weight += steps * std::ssize(crystal.mosaic_rotations);
+  }
+  for (const Background& background : shot.backgrounds) {
+    weight += 1000 + std::ssize(background.amplitudes);
+  }
+  return weight;
+}
+
+} // namespace
+
+std::vector<Leg> legs_of(std::span<const Shot> shots, AmplitudesByShot amplitudes,
+                         const Stage& stage, std::int64_t tiles, bool exact) {
+  detail::require_count("a batch of shots", shots.size(), 1, limits::batch);
+  if (!amplitudes.empty()) {
+    detail::require_count("a batch's amplitudes", amplitudes.size(), shots.size(), shots.size());
+  }
+  std::vector<Leg> legs;
+  std::int64_t weight = 0;
+  for (std::size_t i = 0; i < shots.size(); ++i) {
+    const Shot& shot = shots[i];
+    const UploadedAmplitudes* own = amplitudes.empty() ? &stage.amplitudes() : amplitudes[i];
+    validate(shot, stage.detector(), own->on_host());
+    if (shot.noise.has_value() != shots.front().noise.has_value()) {
+      detail::refuse("shots 0 and ", i,
+                     " of a batch would give photons and counts: give noise to all or to none");
+    }
+    // Photons that need memory apart from the counts have room for one shot.
+    const bool alone = shot.noise && (exact || shot.noise->point_spread);
+    weight += weight_of(shot, tiles);
+    if (i > 0 && !alone && weight <= heaviest_leg && own == legs.back().amplitudes &&
+        shot.noise == shots[i - 1].noise) {
+      legs.back().shots = {legs.back().shots.data(), legs.back().shots.size() + 1};
+    } else {
+      legs.push_back({shots.subspan(i, 1), own});
+      weight = weight_of(shot, tiles);
+    }
+  }
+  return legs;
+}
+
+} // namespace exabragg::render

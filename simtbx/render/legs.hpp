@@ -1,0 +1,20 @@
+// Checks a batch of shots, and cuts it into the runs that can share their launches.
+#pragma once
+
+#include "simtbx/render/stage.hpp"
+
+namespace exabragg::render {
+
+/// This has an entry for each shot, or none if all use the stage's.
+using AmplitudesByShot = std::span<const UploadedAmplitudes* const>;
+
+struct Leg {
+  std::span<const Shot> shots;
+  const UploadedAmplitudes* amplitudes;
+};
+
+/// Each shot has so many `tiles`. Throws InputError. Any thread may call this, without a turn.
+std::vector<Leg> legs_of(std::span<const Shot> shots, AmplitudesByShot amplitudes,
+                         const Stage& stage, std::int64_t tiles, bool exact);
+
+} // namespace exabragg::render
