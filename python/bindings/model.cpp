@@ -247,6 +247,21 @@ void bind_shot(py::module_& module) {
            "detector"_a, "amplitudes"_a, "Check each part, and that the parts fit together.");
 }
 
+Array<double> rotations(const Array<double>& all_axes, const Array<double>& all_angles) {
+  const auto axes = records<Vec3>(all_axes);
+  const auto angles = records<double>(all_angles);
+  const std::size_t count = axes.size() == 1 ? angles.size() : axes.size();
+  if (angles.size() != 1) {
+    detail::require_count("the angles", angles.size(), count, count);
+  }
+  Array<double> matrices({count, std::size_t{3}, std::size_t{3}});
+  auto* turns = reinterpret_cast<Mat3*>(matrices.mutable_data());
+  for (std::size_t i = 0; i < count; ++i) {
+    turns[i] = rotation(axes[i % axes.size()], angles[i % angles.size()]);
+  }
+  return matrices;
+}
+
 void raise_input_error(std::exception_ptr thrown) {
   try {
     std::rethrow_exception(std::move(thrown));
@@ -272,6 +287,8 @@ PYBIND11_MODULE(_model, module) {
         limits::require_memory(python::encoded(what), bytes, limits::host_memory_bytes());
       },
       "what"_a, "size_bytes"_a, "Refuse a size beyond the host's memory.");
+  module.def("rotations", python::rotations, "axes"_a, "angles"_a,
+             "The turns about unit axes, by radians. One axis or one angle serves for all.");
   module.def(
       "seed_state",
       [](const std::vector<std::uint64_t>& entropy, const std::vector<std::uint64_t>& key) {

@@ -5,7 +5,7 @@
 // also define these macros:
 //   EXABRAGG_INLINE      marks a function for both the host and the device.
 //   EXABRAGG_GPU_CODE    is defined while code for the device is being compiled.
-//   EXABRAGG_INTRINSICS  says that `vendor` has faster forms of some elementary functions.
+//   EXABRAGG_INTRINSICS  says that `vendor` has faster forms of some elementary functions and sums.
 //   EXABRAGG_WARP        says that `vendor::Warp` can take the place of a Kokkos team.
 #pragma once
 

@@ -247,6 +247,15 @@ template <int batch, class Body> EXABRAGG_INLINE void repeat(int first, int end,
 #endif
 }
 
+/// Adds to a value that no other thread uses. A GPU's atomic sum does not wait for the old value.
+template <class Real> EXABRAGG_INLINE void add_to(Real& sum, Real added) {
+#ifdef EXABRAGG_INTRINSICS
+  vendor::add_to(sum, added);
+#else
+  sum += added;
+#endif
+}
+
 template <class Body> struct WorkerStart {
   Body body;
 

@@ -126,6 +126,13 @@ EXABRAGG_INLINE float reciprocal(float x) {
   return 1 / x;
 #endif
 }
+/// 1 / x for x within float32's range. A series refines `rough`, which is x in float32, sooner than
+/// a GPU divides.
+EXABRAGG_INLINE double reciprocal(double x, float rough) {
+  const double inverse = reciprocal(rough);
+  const double error = std::fma(-x, inverse, 1.0);
+  return std::fma(inverse, std::fma(error, error, error), inverse);
+}
 EXABRAGG_INLINE double inverse_root(double x) {
 #ifdef EXABRAGG_INTRINSICS
   return device::vendor::inverse_root(x);

@@ -95,10 +95,12 @@ struct NearestSpan {
   static EXABRAGG_INLINE NearestSpan of(Vec3 step, Vec3 index, double k_limit) {
     NearestSpan span{0, k_limit};
     const auto narrow = [&](double along, double whole) {
-      const double inverse = 1 / along;
-      const double first = (whole - 0.5) * inverse;
-      const double second = (whole + 0.5) * inverse;
-      span = {greater(span.from, lesser(first, second)), lesser(span.to, greater(first, second))};
+      const double nonzero = along + 1e-30;
+      const double inverse = reciprocal(nonzero, static_cast<float>(nonzero));
+      const double half = std::copysign(0.5, inverse);
+      const double from = (whole - half) * inverse;
+      const double to = (whole + half) * inverse;
+      span = {from > span.from ? from : span.from, to < span.to ? to : span.to};
     };
     narrow(step.x, index.x);
     narrow(step.y, index.y);
@@ -115,12 +117,8 @@ struct Closest {
 
   static EXABRAGG_INLINE Closest on(Vec3 step, Vec3 target) {
     const double step2 = norm2(step) + 1e-30; // The direct beam's pixel has no step.
-    // A series makes the float32 reciprocal a float64 one, sooner than a division would.
     const auto rough_step2 = static_cast<float>(step2);
-    double inverse = reciprocal(rough_step2);
-    const double error = std::fma(-step2, inverse, 1.0);
-    inverse = std::fma(inverse, std::fma(error, error, error), inverse);
-    const double k = dot(step, target) * inverse;
+    const double k = dot(step, target) * reciprocal(step2, rough_step2);
     return {k, norm2(multiply_add(-k, step, target)), rough_step2};
   }
 };

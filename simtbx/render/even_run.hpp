@@ -24,7 +24,7 @@ public:
   static EXABRAGG_INLINE bool suits(const Encounter& encounter) {
     constexpr float steepest = 0.9F;
     const Band& band = encounter.band;
-    const auto target = (encounter.lattice.metric * encounter.index.as<double>()).as<float>();
+    const Vec3f target = encounter.lattice.coarse_metric * encounter.index.as<float>();
     const float farthest =
         physics::root(static_cast<float>(physics::gauss_halvings) * norm2(target)) +
         physics::root(gauss_cutoff);

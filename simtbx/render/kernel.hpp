@@ -24,7 +24,7 @@ EXABRAGG_INLINE void serve(std::span<Real> accumulator, const Worker& worker, Te
   terms.add(exposed, packet, photons);
   for (int l = 0; l < device::lanes_per_thread; ++l) {
     if (worker.lane(l) < packet.count && photons[l] != 0) {
-      accumulator[slot[l]] += static_cast<Real>(photons[l]);
+      device::add_to(accumulator[slot[l]], static_cast<Real>(photons[l]));
     }
   }
 }

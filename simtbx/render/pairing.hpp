@@ -36,7 +36,10 @@ struct PairScratch : ChannelScratch {
   template <class T> using ByTurn = std::array<T, turns>;
   template <class T> using ByRay = std::array<T, device::lanes>;
 
-  ByTurn<device::Staged> targets;       ///< Where the reflection lies in ρ.
+  // These three have the orientations in which any ray may meet the reflection.
+  ByTurn<int> orientations;
+  ByTurn<device::Staged>
+      shifts; ///< How far each moves the reflection in ρ, and the square of that.
   std::array<ByTurn<double>, 9> to_rho; ///< The metric times the orientation, by element.
   ByRay<Vec3> deflections;
   ByRay<float> of_rays;
@@ -62,10 +65,11 @@ public:
     for (first_ = orientations.first;
          first_ < orientations.end() && !encounter_.exposed.scene.stopped_on_cpu();
          first_ += turns) {
-      const Turns near = stage_turns();
+      const int near = stage_turns();
       if (near == 0 || !list(lit_among(near))) {
         continue;
       }
+      stage_rows(near);
       prepare();
       for (row_ = 0; row_ < count_; row_ += device::lanes) {
         // Lanes beyond the list repeat its last pair.
@@ -79,7 +83,7 @@ public:
   }
 
   [[nodiscard]] EXABRAGG_INLINE int orientation(int l) const {
-    return first_ + static_cast<int>(pair_[l] % turns);
+    return scratch_.orientations[pair_[l] % turns];
   }
 
   [[nodiscard]] EXABRAGG_INLINE VectorPerLane<double> steps() const {
@@ -123,77 +127,106 @@ public:
 private:
   static constexpr int turns = PairScratch::turns;
   using Turns = std::uint32_t; ///< This has a bit for each.
+  /// A square that is subtracted is taken as this much of itself, which covers its rounding.
+  static constexpr float sure = 1 - 4e-6F;
 
-  /// Stages those of the orientations in hand in which any ray may meet the reflection.
-  EXABRAGG_INLINE Turns stage_turns() {
+  /// Stages those of the orientations in hand in which any ray may meet the reflection, and gives
+  /// their number.
+  EXABRAGG_INLINE int stage_turns() {
     const OrientationTest test = encounter_.orientation_test(encounter_.k);
     const Slice in_hand = encounter_.cluster.orientations.within({first_, turns});
-    const auto indices = [&](int l) {
+    VectorPerLane<float> indices;
+    const device::LaneBits near = worker_.vote([&](int l) {
       const int i = physics::lesser(first_ + worker_.lane(l), in_hand.end() - 1);
-      return test.indices(i & -CoarseOrientations::count, i & (CoarseOrientations::count - 1));
-    };
-    const device::LaneBits near = worker_.vote(
-        [&](int l) { return worker_.lane(l) < in_hand.count && test.passes(indices(l)); });
-    if (near == 0) {
-      return 0;
-    }
-    const Mat3 metric = encounter_.lattice.metric;
+      indices.set(
+          l, test.indices(i & -CoarseOrientations::count, i & (CoarseOrientations::count - 1)));
+      return worker_.lane(l) < in_hand.count && test.passes(indices[l]);
+    });
     const Vec3f unmoved = encounter_.cluster.centre * test.middle;
     worker_.barrier();
-    worker_.rank_among(near, [&](int l, int /*rank*/) {
-      const int turn = worker_.lane(l);
-      scratch_.targets[turn].at = metric.as<float>() * (test.target - (indices(l) - unmoved));
-      const Mat3 to_rho = metric * encounter_.exposed.scene.orientations[first_ + turn];
-      for (int i = 0; i < 9; ++i) {
-        scratch_.to_rho[i][turn] = to_rho[i / 3][i % 3];
-      }
+    worker_.rank_among(near, [&](int l, int turn) {
+      const Vec3f shift = encounter_.lattice.coarse_metric * (unmoved - indices[l]);
+      scratch_.orientations[turn] = first_ + worker_.lane(l);
+      scratch_.shifts[turn] = {shift, sure * norm2(shift)};
     });
     worker_.barrier();
-    return static_cast<Turns>(near);
+    return device::bit_count(near);
   }
 
   /// In the cluster's middle orientation, a ray's line in ρ is k times a step. Another orientation
   /// moves that line as it moves the middle ray's middle point, but for what `doubt` allows.
-  [[nodiscard]] EXABRAGG_INLINE PerLane<Turns> lit_among(Turns near) const {
-    const Mat3f metric = encounter_.lattice.metric.as<float>();
+  [[nodiscard]] EXABRAGG_INLINE PerLane<Turns> lit_among(int near) const {
+    const Mat3f metric = encounter_.lattice.coarse_metric;
+    const Mat3f sizes{absolute(metric.x), absolute(metric.y), absolute(metric.z)};
     const Cluster& cluster = encounter_.cluster;
-    const Interval k = encounter_.k;
-    const Vec3f middle = encounter_.orientation_test(k).middle;
-    const float radius =
-        1.001F * physics::root(gauss_cutoff / static_cast<float>(physics::gauss_halvings));
+    const float k = 0.5F * (encounter_.k.low + encounter_.k.high);
+    const float half_span = 0.5F * (encounter_.k.high - encounter_.k.low);
+    const Vec3f middle = k * encounter_.approach.deflection;
+    const Vec3f target = metric * encounter_.index.as<float>();
+    const Vec3f rounding = 3e-6F * encounter_.k.high * encounter_.lattice.edges_A;
     const VectorPerLane<double> deflections = encounter_.deflections();
-    VectorPerLane<float> steps;
-    PerLane<float> per_step2;
-    PerLane<float> reach2;
+    // The unmoved reflection lies `across` from the line, and `along` it from its middle.
+    VectorPerLane<float> direction;
+    VectorPerLane<float> twice_across;
+    PerLane<float> along;
+    PerLane<float> room_across;
+    PerLane<float> room_along;
     each_lane([&](int l) {
-      scratch_.deflections[worker_.lane(l)] = deflections[l];
       const Vec3f deflection = deflections[l].as<float>();
-      const Vec3f astray = multiply_add(0.5F * (k.high - k.low), absolute(deflection),
-                                        absolute(0.5F * (k.high + k.low) * deflection - middle));
-      const Vec3f doubt =
-          multiply_add(2e-6F * k.high, encounter_.lattice.edges_A, cluster.deviation * astray);
-      const Mat3f sizes{absolute(metric.x), absolute(metric.y), absolute(metric.z)};
-      const float reach = radius + physics::root(norm2(sizes * doubt));
-      steps.set(l, metric * (cluster.centre * deflection));
-      per_step2[l] = physics::reciprocal(norm2(steps[l]) + 1e-30F);
-      reach2[l] = encounter_.served.holds(worker_.lane(l)) ? reach * reach : -1.0F;
+      const Vec3f astray =
+          multiply_add(half_span, absolute(deflection), absolute(k * deflection - middle));
+      const Vec3f doubt = sizes * (rounding + cluster.deviation * astray);
+      const float reach = gauss_reach + physics::root(norm2(doubt));
+      const Vec3f step = metric * (cluster.centre * deflection);
+      const float per_length = physics::inverse_root(norm2(step) + 1e-30F);
+      const Vec3f offset = multiply_add(-k, step, target);
+      direction.set(l, per_length * step);
+      along[l] = dot(direction[l], offset);
+      const Vec3f across = multiply_add(-along[l], direction[l], offset);
+      twice_across.set(l, 2.0F * across);
+      room_across[l] = reach * reach - sure * norm2(across);
+      const float half_length = half_span * norm2(step) * per_length;
+      room_along[l] = encounter_.served.holds(worker_.lane(l)) ? half_length + reach : -1.0F;
     });
     PerLane<Turns> lit{};
-    for (; near != 0; near &= near - 1) {
-      const Vec3f target = scratch_.targets[device::lowest_bit(near)].at;
+    device::repeat<4>(0, near, [&](int turn, bool /*counts*/) {
+      const device::Staged shift = scratch_.shifts[turn];
       each_lane([&](int l) {
-        const float closest = dot(steps[l], target) * per_step2[l];
-        const float within = physics::lesser(physics::greater(closest, k.low), k.high);
-        lit[l] |= norm2(multiply_add(-within, steps[l], target)) <= reach2[l] ? near & -near : 0;
+        const float further = dot(direction[l], shift.at);
+        const float wider =
+            std::fma(-further, further, shift.weight + dot(twice_across[l], shift.at));
+        const bool met =
+            ((wider <= room_across[l]) & (std::fabs(along[l] + further) <= room_along[l])) != 0;
+        lit[l] |= met ? Turns{1} << turn : 0;
       });
-    }
+    });
     return lit;
+  }
+
+  /// Stages what steps() needs. The barrier before a row makes it seen.
+  EXABRAGG_INLINE void stage_rows(int near) {
+    const Mat3 metric = encounter_.lattice.metric;
+    const VectorPerLane<double> deflections = encounter_.deflections();
+    for (int l = 0; l < device::lanes_per_thread; ++l) {
+      const int lane = worker_.lane(l);
+      scratch_.deflections[lane] = deflections[l];
+      if (lane < near) {
+        const Mat3 to_rho =
+            metric * encounter_.exposed.scene.orientations[scratch_.orientations[lane]];
+        for (int i = 0; i < 9; ++i) {
+          scratch_.to_rho[i][lane] = to_rho[i / 3][i % 3];
+        }
+      }
+    }
   }
 
   /// Lists the pairs, and says whether there are any.
   EXABRAGG_INLINE bool list(const PerLane<Turns>& lit) {
     for (int l = 0; l < device::lanes_per_thread; ++l) {
       own_[l] = {0, device::bit_count(lit[l])};
+    }
+    if (!worker_.any([&](int l) { return lit[l] != 0; })) {
+      return false;
     }
     // A vote on each binary digit of the rays' counts adds those up.
     count_ = 0;
@@ -213,7 +246,7 @@ private:
       }
     }
     worker_.barrier();
-    return count_ > 0;
+    return true;
   }
 
   const Encounter& encounter_;

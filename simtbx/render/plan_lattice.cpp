@@ -125,6 +125,7 @@ void plan_lattice(Plan& plan, const Crystal& crystal, const Scan& scan, Method m
   const Vec3 edges{norm(crystal.a_A), norm(crystal.b_A), norm(crystal.c_A)};
   lattice.spots = spot_support(lattice);
   lattice.coarse_reciprocal_cell = lattice.reciprocal_cell.as<float>();
+  lattice.coarse_metric = lattice.metric.as<float>();
   lattice.edges_A = ((1 + distortion) * edges).as<float>();
   // In an oblique cell a reflection's length is a difference of larger terms, which round.
   const double obliquity = edges.x * edges.y * edges.z / crystal.cell_volume_A3();

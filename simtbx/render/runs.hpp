@@ -123,7 +123,8 @@ public:
     const Vec3 target = metric * index;
     const VectorPerLane<double> steps = encounter.steps(orientation);
     const PerLane<double> k_limit = encounter.wavenumber_limits();
-    cells_ = Vec3{metric.x.x, metric.y.y, metric.z.z}.as<float>();
+    const Mat3f coarse = encounter.lattice.coarse_metric;
+    cells_ = {coarse.x.x, coarse.y.y, coarse.z.z};
     PerLane<int> low;
     PerLane<int> high;
     each_lane([&](int l) {
@@ -142,10 +143,8 @@ public:
       const auto span = physics::NearestSpan::of(steps[l], index, k_limit[l]);
       from_[l] = span.from;
       to_[l] = span.to;
-      const float from =
-          physics::greater(static_cast<float>(physics::lesser(span.from, 1e9)), band.k_low);
-      const float to = physics::lesser(
-          static_cast<float>(physics::lesser(physics::greater(span.to, 0.0), 1e9)), band.k_high);
+      const float from = physics::greater(static_cast<float>(span.from), band.k_low);
+      const float to = physics::lesser(static_cast<float>(span.to), band.k_high);
       const int first = band.bin(from);
       const int last = band.bin(to);
       low[l] = from <= to ? first : INT_MAX;

@@ -17,6 +17,9 @@ using Mat3f = Matrix<float>;
 
 /// The default mode drops Gaussian terms below 2⁻²⁴, or 6e-8, of their peak.
 inline constexpr float gauss_cutoff = 24;
+/// No term above that cutoff lies this far from its reflection, in ρ.
+inline constexpr float gauss_reach = 2.292F;
+static_assert(gauss_reach * gauss_reach * physics::gauss_halvings > 1.002 * gauss_cutoff);
 /// The most channels in a Band: what a worker can stage at once.
 inline constexpr int band_channels = 128;
 
@@ -158,7 +161,7 @@ struct Lattice {
   Slice orientations, clusters;
 
   Support spots, halos;
-  Mat3f coarse_reciprocal_cell;
+  Mat3f coarse_reciprocal_cell, coarse_metric;
   Vec3f edges_A;    ///< No orientation's rows are longer.
   float distortion; ///< Relative error in |q|, from rounding and from inexact mosaic rotations.
 

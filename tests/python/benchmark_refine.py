@@ -14,13 +14,14 @@ from stills import Stills
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--stills", type=int, default=2000)
-parser.add_argument("--d-min", type=float, default=2.1, help="in Å; it sets the number of spots")
+parser.add_argument("--d-min", type=float, default=1.9, help="in Å; it sets the number of spots")
 options = parser.parse_args()
 logging.disable(logging.INFO)
 
 with tempfile.TemporaryDirectory() as name:
     folder, out = Path(name), Path(name, "out")
-    stills = Stills(folder, options.stills, d_min_A=options.d_min)
+    symmetry = 'unit_cell = [52, 61, 71, 90, 90, 90]\nspace_group = "P 21 21 21"'
+    stills = Stills(folder, options.stills, d_min_A=options.d_min, symmetry=symmetry)
     exabragg.save_pixels(*stills.files, folder / "pixels.h5")
     lattices = PixelFile(folder / "pixels.h5").lattices
     spots, boxes, pixels = (

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from exabragg._base.layout import unit
 from exabragg._base.values import Floats, numbers
-from exabragg._native._model import InputError
+from exabragg._native._model import InputError, rotations
 
 _IDENTITY = np.eye(3)
 _CROSS = np.cross(_IDENTITY, _IDENTITY[:, np.newaxis]).reshape(3, 9)
@@ -18,11 +18,8 @@ def cross_matrices(vectors: Floats) -> Floats:
 
 
 def about(axes: Floats, angles: Floats) -> Floats:
-    """Gives right-handed turns by `angles` in radians about unit `axes` (Rodrigues' formula)."""
-    cross = cross_matrices(axes)
-    turns = angles[:, np.newaxis, np.newaxis]
-    rotations: Floats = _IDENTITY + np.sin(turns) * cross + (1 - np.cos(turns)) * (cross @ cross)
-    return rotations
+    """Gives right-handed turns by `angles` in radians about unit `axes`."""
+    return rotations(axes, angles)
 
 
 def by_vectors(turns: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """The rotations of mosaic domains, drawn from a normal spread or in simtbx's three ways."""
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 from statistics import NormalDist
@@ -123,7 +124,7 @@ def mosaic_rotations(
         return np.eye(3)[np.newaxis]
     axes, angles = _unit_turns(method, count, seed)
     if len(spreads) == 1:
-        return about(axes, angles * np.radians(spread_deg[0]))
+        return about(axes, angles * math.radians(spreads.pop()))
     if method == "normal":
         stretched = (axes * np.radians(spread_deg)) @ unit(frame)
         lengths = np.linalg.norm(stretched, axis=1)

@@ -83,7 +83,7 @@ class Workload:
     def shot(self, number: int, unit_cell: ArrayLike | None) -> Shot:
         """Each `number` has its own orientation and spectrum."""
         beam = Beam(
-            spectrum=self.spectrum(np.random.default_rng(number)),
+            spectrum=self.spectrum(number),
             photons=1e12,
             spot_size_um=3,
             kahn_factor=1,
@@ -116,13 +116,15 @@ class Workload:
             sampling_settled=True,
         )
 
-    def spectrum(self, generator: np.random.Generator) -> Spectrum:
+    def spectrum(self, seed: int | np.random.Generator) -> Spectrum:
         if self.channels == 1:
-            return Spectrum(energies_eV=[_ENERGY_EV + generator.uniform(-5, 5)], weights=[1])
+            return Spectrum(
+                energies_eV=[_ENERGY_EV + np.random.default_rng(seed).uniform(-5, 5)], weights=[1]
+            )
         return Spectrum.sase(
             energy_eV=_ENERGY_EV,
             bandwidth_eV=_BANDWIDTH_EV,
             channels=self.channels,
             channel_width_eV=_SPAN_EV / self.channels,
-            seed=generator,
+            seed=seed,
         )

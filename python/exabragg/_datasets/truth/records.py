@@ -134,13 +134,21 @@ class _Part(SeriesPart[bytes]):
         self._first = first
         self._last = first - 1
         self._staged = parts.staging_path(first)
+        self._unwritten = bytearray()
 
     def add(self, shot: Shot, frame: bytes) -> None:
-        with self._staged.open("ab") as file:
-            file.write(frame)
+        self._unwritten += frame
         self._last += 1
+        if len(self._unwritten) > _BLOCK_BYTES:
+            self._write()
+
+    def _write(self) -> None:
+        with self._staged.open("ab") as file:
+            file.write(self._unwritten)
+        self._unwritten.clear()
 
     def commit(self) -> None:
+        self._write()
         self._parts.publish(self._staged, self._first, self._last)
 
     def discard(self) -> None:

@@ -21,6 +21,8 @@ _Labelled: TypeAlias = tuple[Drawn, dict[str, Any]]
 _LARGEST_GROUP = 64
 _LABELLED_TOGETHER = 128
 _GROUP_SECONDS = 0.02
+_QUICK_SECONDS = 0.1
+"""No work is done ahead for shots that take longer."""
 _GPU_GROUP_BYTES, _CPU_GROUP_BYTES = 320e6, 4e6
 
 
@@ -51,7 +53,7 @@ def items_from(renderer: BatchRenderer, first: int) -> Iterator[Item]:
         yield from items
         seconds = max(images.render_seconds / len(items), supply.seconds_each)
         del images, items  # The next group may reuse their memory.
-        quick = seconds < _GROUP_SECONDS / 4
+        quick = seconds < _QUICK_SECONDS
         # Sizes are powers of two, so that the memory of one group serves another.
         if size * seconds > 2 * _GROUP_SECONDS:
             size = max(size // 2, 1)
