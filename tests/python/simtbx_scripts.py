@@ -91,6 +91,15 @@ def add_water(sim, thickness_mm=0.1):
     sim.amorphous_sample_thick_mm = thickness_mm
 
 
+def rays(panel=PANEL):
+    """The direction and the solid angle of each pixel's centre, as [slow, fast]."""
+    slow, fast = (np.indices(panel["size"][::-1])[..., None] + 0.5) * panel["pixel_size_mm"]
+    centres = panel["origin_mm"] + fast * panel["fast_axis"] + slow * panel["slow_axis"]
+    lengths = np.linalg.norm(centres, axis=-1)
+    area_by_distance = panel["pixel_size_mm"] ** 2 * abs(panel["origin_mm"][2])
+    return centres / lengths[..., None], area_by_distance / lengths**3
+
+
 def spots(sim):
     sim.raw_pixels *= 0
     sim.add_nanoBragg_spots()

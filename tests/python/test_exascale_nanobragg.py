@@ -3,12 +3,15 @@
 import copy
 import gzip
 import inspect
+import io
 import weakref
 
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
+from scipy.stats import norm
 
+import exabragg.exascale
 from exabragg import InputError, InputWarning
 from exabragg.exascale import (
     anisotropic_mosaicity,
@@ -33,6 +36,7 @@ from simtbx_scripts import (
     beam_of,
     detector_of,
     on_gpu,
+    rays,
     simulation,
     spots,
 )
@@ -106,14 +110,29 @@ def test_a_cell_after_amatrix_undoes_it_with_a_warning():
         sim.add_nanoBragg_spots()
 
 
-def test_oversample_follows_the_size_and_cell_counts_stay():
+def test_oversample_follows_the_size():
     sim = nanoBragg(Ncells_abc=(10, 10, 10))
     assert sim.oversample == 3  # 3 x 780 Å x 0.1 mm / (1 Å x 100 mm), rounded up.
-    sim.unit_cell_tuple = 39, 39, 19, 90, 90, 90
-    sim.oversample = 1
-    assert sim.Ncells_abc == (10, 10, 10)
     sim.xtal_size_mm = (39e-6, 78e-6, 19e-6)
+    assert sim.Ncells_abc == pytest.approx((5, 10, 5))
+    sim.unit_cell_tuple = 39, 39, 19, 90, 90, 90
     assert sim.Ncells_abc == pytest.approx((10, 20, 10))
+
+
+@pytest.mark.parametrize(("name", "value"), [("oversample", 1), ("beam_center_mm", (0.2, 0.3))])
+def test_a_new_cell_keeps_the_size_and_is_counted_again_with_a_warning(name, value):
+    sim = nanoBragg(detpixels_slowfast=(4, 6), Ncells_abc=(10, 10, 10))
+    sim.unit_cell_tuple, sim.F000 = (39, 78, 19, 90, 90, 90), 1
+    assert sim.Ncells_abc == (10, 10, 10)
+    assert sim.xtal_size_mm == pytest.approx((78e-6, 78e-6, 38e-6))
+    setattr(sim, name, value)
+    assert sim.Ncells_abc == pytest.approx((20, 10, 20))
+    with pytest.warns(InputWarning, match=r"Ncells_abc has become \(20, 10, 20\)"):
+        sim.add_nanoBragg_spots()
+    sim.unit_cell_tuple, sim.Ncells_abc = (50, 50, 50, 90, 90, 90), (3, 3, 3)
+    setattr(sim, name, value)
+    sim.add_nanoBragg_spots()
+    assert sim.Ncells_abc == (3, 3, 3)
 
 
 def test_seeds_give_the_numbers_of_simtbx():
@@ -137,8 +156,155 @@ def test_spiral_domains_are_those_of_simtbx():
     turns = Rotation.from_matrix([as_numpy(each).reshape(3, 3) for each in blocks])
     from_simtbx = [[0.286031, 0.161523, 0.055524], [0.0, 0.0, 0.0], [-0.125918, 0.014841, 0.191143]]
     assert turns.as_rotvec(degrees=True)[::2] == pytest.approx(np.array(from_simtbx), abs=1e-6)
-    with pytest.raises(InputError, match="compute_derivs"):
-        maker.generate_Umats(0.1, how=2)
+
+
+class Skewed:
+    def get_real_space_vectors(self):
+        return [(30, 0, 0), (-10, 35, 0), (4, 3, 50)]
+
+
+@pytest.mark.parametrize(("how", "along_cell"), [(1, False), (1, True), (2, False)])
+def test_spiral_domains_have_their_derivatives(how, along_cell):
+    maker, eta, step = anisotropic_mosaicity.AnisoUmats(8), np.array([3.0, 5, 9]), 1e-2
+
+    def made(spreads):
+        lists = maker.generate_Umats(spreads, Skewed(), along_cell, how)
+        return [np.reshape([as_numpy(matrix) for matrix in each], (8, -1, 9)) for each in lists]
+
+    blocks, first, second = made(eta)
+    for number, change in enumerate(np.eye(3) if how == 1 else np.ones((1, 3))):
+        above, below = made(eta + step * change)[0], made(eta - step * change)[0]
+        assert error(first[:, [number]], (above - below) / (2 * step)) < 1e-4
+        assert error(second[:, [number]], (above + below - 2 * blocks) / step**2) < 1e-4
+    assert first.shape[1] == number + 1
+
+
+def test_spreads_along_the_cell_follow_its_axes():
+    class Turned:
+        def get_real_space_vectors(self):
+            return [(0, 30, 0), (0, 0, 40), (50, 0, 0)]
+
+    maker = anisotropic_mosaicity.AnisoUmats(8)
+    along_cell = maker.generate_Umats((1, 2, 3), Turned(), transform_eta=True)[0]
+    along_xyz = maker.generate_Umats((3, 1, 2))[0]
+    assert error(*([as_numpy(each) for each in both] for both in (along_cell, along_xyz))) < 1e-12
+
+
+def test_drawn_domains_turn_after_the_scan():
+    sim, still, images = simulation(), simulation(), []
+    sim.mosaic_spread_deg, sim.mosaic_domains = 3, 3
+    sim.phi_deg, sim.osc_deg, sim.phisteps = 80, 4, 2
+    for block in np.reshape(list(sim.get_mosaic_blocks()), (3, 3, 3)):
+        for turn in Rotation.from_rotvec([(80, 0, 0), (82, 0, 0)], degrees=True).as_matrix():
+            still.Amatrix_RUB = CELL @ (block @ turn).T
+            images.append(spots(still))
+    assert error(spots(sim), np.mean(images, axis=0)) < 1e-5
+
+
+def test_sources_may_be_listed_column_by_column():
+    sim, one = simulation(), simulation()
+    assert as_numpy(sim.xray_source_XYZ).tolist() == [[0, 0, 10]]
+    sim.xray_source_wavelengths_A = [1e-10, 1.05e-10]
+    assert array(sim.xray_source_intensity_fraction).tolist() == [0.5, 0.5]
+    sim.xray_source_intensity_fraction = [0.25, 3]
+    sim.xray_source_XYZ = [(0, 0, 2), (0, 0.1, 10)]
+    expected = 0.25 * spots(one)
+    one.xray_beams = get_xray_beams([(1.05, 3e16)], beam_of((0, -0.01, -1)))
+    assert error(spots(sim), expected + spots(one)) < 1e-5
+    assert array(sim.xray_source_wavelengths_A) == pytest.approx([1, 1.05])
+    with pytest.warns(InputWarning, match="no effect once xray_source_wavelengths_A"):
+        sim.wavelength_A = 2
+    sim.xray_source_XYZ = [(0, 0, 1)] * 3
+    with pytest.raises(InputError, match="xray_source_XYZ has 3"):
+        sim.add_nanoBragg_spots()
+    with pytest.warns(InputWarning, match="taken to be in metres"):
+        assert nanoBragg(wavelength_A=1.3e-10).wavelength_A == pytest.approx(1.3)
+
+
+def walked(table, stols, afresh):
+    """The form factor from a walk along the table that goes on, or starts afresh, at each pixel."""
+    x, y = np.transpose(table)
+    row = 0
+    for stol in stols:
+        row = 0 if afresh else row
+        while stol > x[row]:
+            row += 1
+        while stol < x[row]:
+            row -= 1
+        near = slice(max(row - 1, 0), row + 3)
+        yield np.polyval(np.polyfit(x[near], y[near], len(x[near]) - 1), stol)
+
+
+@pytest.mark.parametrize("order", [(0, 1, 3, 2, 4, 5, 6), (0, 3, 1, 4, 2, 5, 6)])
+@pytest.mark.parametrize("gpu", [False, True])
+def test_an_unsorted_curve_is_read_as_simtbx_reads_it(order, gpu):
+    panel = PANEL | {"origin_mm": (-14.3, 10.7, -35.0)}
+    sim, table = simulation(panel), [WATER[row] for row in order]
+    sim.polarization, sim.amorphous_sample_thick_mm = 0, 0.1
+    with pytest.warns(InputWarning, match="after 0.16, and is used in that order"):
+        sim.Fbg_vs_stol = table
+    assert as_numpy(sim.Fbg_vs_stol) == pytest.approx(np.array(table))
+    if gpu:
+        api, detector = on_gpu(sim)
+        api.add_background(detector)
+        detector.write_raw_pixels(sim)
+    else:
+        sim.add_background()
+    directions, solid_angles = rays(panel)
+    stols = np.linalg.norm(directions - (0, 0, -1), axis=-1) / 2
+    photons = 7.94079248e-30 * 1e24 * 1e-6 / 18 * 6.02214179e23  # r_e² × fluence × molecules.
+    factor = photons * solid_angles * (1 + directions[..., 2] ** 2) / 2
+    same, other = (
+        factor * np.reshape([*walked(table, stols.ravel(), afresh)], stols.shape) ** 2
+        for afresh in (gpu, not gpu)
+    )
+    assert error(array(sim.raw_pixels), same) < 1e-4
+    assert error(other, same) > 1e-2
+
+
+def test_printout_describes_a_pixel(capsys):
+    sim, output = simulation(), io.StringIO()
+    sim.phi_deg, sim.printout_pixel_fastslow = 90, (50, 3)
+    vector = rays()[0][3, 50] - (0, 0, -1)
+    hkl = np.rint(CELL @ (vector[0], vector[2], -vector[1])).astype(int)
+    [amplitude] = amplitudes(0)[(hkl == INDICES).all(axis=1)]
+    sim.add_nanoBragg_spots_nks(output)
+    words = output.getvalue().split()
+    assert [*map(int, words[4:7])] == hkl.tolist()
+    assert float(words[9]) == pytest.approx(amplitude**2)
+    image, printed = spots(sim), capsys.readouterr().out
+    assert "hkl0= {} {} {}\n".format(*hkl) in printed
+    assert float(printed.split()[5]) == pytest.approx(np.linalg.norm(vector) / 2, rel=1e-5)
+    assert float(printed.split()[-1]) == pytest.approx(image[3, 50])
+    sim.printout_pixel_fastslow, sim.region_of_interest = (-1, -1), ((2, 4), (7, 8))
+    add_water(sim)
+    sim.add_background()
+    assert capsys.readouterr().out.count("stol") == 6
+    sim.printout = False
+    spots(sim)
+    assert not capsys.readouterr().out
+
+
+def test_apply_psf_blurs_without_noise():
+    sim, point = nanoBragg(detpixels_slowfast=(21, 21)), np.zeros((21, 21))
+    point[10, 10] = 1e-3
+    sim.raw_pixels, sim.detector_psf_fwhm_mm = point, 0
+    sim.apply_psf()
+    assert error(array(sim.raw_pixels), point) == 0
+    sim.apply_psf(shapetype.Gauss, 3, 10)
+    shares = np.diff(norm.cdf(np.arange(22) - 10.5, scale=3 / np.sqrt(8 * np.log(2))))
+    assert error(array(sim.raw_pixels), 1e-3 * np.outer(shares, shares)) < 1e-6
+
+
+def test_the_slips_of_scripts_pass_with_a_warning():
+    sim = nanoBragg(verbose=False)
+    assert exabragg.exascale.testuple() == (1, 2, 3, 4)
+    assert sim.detector_rot_deg == (0, 0, 0)
+    with pytest.warns(InputWarning, match="set detector_calibration_noise_pct"):
+        sim.detector_calibration_noice_pct = 1
+    assert sim.detector_calibration_noise_pct == 3
+    with pytest.warns(InputWarning, match="flux = 5 has no effect"):
+        nanoBragg_beam.NBbeam().flux = 5
 
 
 def test_a_scan_starts_at_phi_and_may_run_backwards():
@@ -285,6 +451,9 @@ def test_smv_is_scaled_and_takes_further_lines(tmp_path):
         ("Ncells_abc", (5, 5), InputError),
         ("Amatrix", np.ones(9), InputError),
         ("Fbg_vs_stol", WATER[::-1], InputError),
+        ("Fbg_vs_stol", WATER[:2] + WATER[1:], InputError),
+        ("xray_source_wavelengths_A", [1.3], InputError),
+        ("xray_source_intensity_fraction", [-1], InputError),
         ("Fhkl", INDICES, InputError),
     ],
 )

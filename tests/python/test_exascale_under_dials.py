@@ -11,7 +11,7 @@ sys.exit(pytest.main(["-q", "--tb=short", "-p", "no:cacheprovider", *sys.argv[1:
 """
 
 
-@pytest.mark.parametrize("tests", ["test_exascale_[anr]*.py", "simtbx_scenarios.py"])
+@pytest.mark.parametrize("tests", ["test_exascale_[anr]*.py", "simtbx_scenarios*.py"])
 def test_with_cctbx(under_dials, tests, tmp_path):
     arguments = f"--basetemp={tmp_path / 'run'}", *HERE.glob(tests)
     assert " passed" in under_dials(RUNNER, *arguments, cwd=tmp_path)

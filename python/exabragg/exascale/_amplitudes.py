@@ -39,10 +39,11 @@ class Amplitudes(Part):
         return self.indices, self.amplitudes
 
     @Fhkl_tuple.setter
-    def Fhkl_tuple(self, value: tuple[Any, Any]) -> None:
-        if len(value) != 2:
+    def Fhkl_tuple(self, value: tuple[Any, ...]) -> None:
+        # SimData's scripts add None, where diffBragg has a place for imaginary parts.
+        if len(value) < 2 or any(each is not None for each in value[2:]):
             raise InputError(f"Fhkl_tuple has {len(value)} items: give (indices, amplitudes)")
-        self._table = AmplitudeTable.of(*value, like=self._table)
+        self._table = AmplitudeTable.of(value[0], value[1], like=self._table)
 
     @property
     def Fhkl(self) -> Any:

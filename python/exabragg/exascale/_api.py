@@ -97,7 +97,7 @@ class cuda_api(Settings):
             detector._with_sensor(settings._placement.sensor),
             detector._background_pixels(),
         )
-        settings._exposure.queue_background(detector._image, panels, pixels, -1, override_source)
+        settings._exposure.queue_background(detector._image, panels, pixels, override_source)
 
     def add_noise(self, detector: Target) -> Any:
         """The image in detector counts. The detector keeps its photons."""

@@ -1,7 +1,8 @@
 """The device, and the amplitudes of each energy channel."""
 
 import os
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import Any, Self
 
 import numpy as np
 
@@ -29,6 +30,20 @@ class gpu_instance(OnDevice):
             os.environ["KOKKOS_DEVICE_ID"] = str(self._device)
 
     def finalize_kokkos(self) -> None:
+        """Does nothing: Kokkos ends with the process."""
+
+
+class DeviceWrapper(AbstractContextManager["DeviceWrapper"]):
+    """Chooses the GPU on entry, like `gpu_instance`. Kokkos needs no `force` to start."""
+
+    def __init__(self, gpu_id: int, force: bool = False) -> None:
+        self.gpu_id = gpu_id
+
+    def __enter__(self) -> Self:
+        gpu_instance(self.gpu_id)
+        return self
+
+    def __exit__(self, *error: object) -> None:
         """Does nothing: Kokkos ends with the process."""
 
 

@@ -35,6 +35,8 @@ _SHAPES = {
     shapetype.Gauss_argchk: "gauss",
     shapetype.Tophat: "tophat",
 }
+_ROUNDING, _SLIGHT = 1e-12, 1e-3
+"""Relative changes in the cell counts that are not made, and that get no warning."""
 
 
 class Crystalline(Part):
@@ -52,7 +54,11 @@ class Crystalline(Part):
     _missets_deg: Vector = (0.0, 0.0, 0.0)
     _oriented = _orientation_lost = False
     _cells: Vector = (1.0, 1.0, 1.0)
+    cross_cells: Vector = (0.0, 0.0, 0.0)
+    """diffBragg's Nd, Ne and Nf."""
     _size_mm: Vector | None = None
+    """A domain's size, as it was given or as it was when the oversample was last picked."""
+    _size_given = _recounted = False
     _oversample = 1
     _oversample_given = False
     _blocks: bytes | None = None
@@ -69,16 +75,26 @@ class Crystalline(Part):
         if self._orientation_lost:
             self._orientation_lost = False
             warn("Fhkl or a unit cell was set after Amatrix, which undoes it: set Amatrix last")
+        if self._recounted:
+            self._recounted = False
+            cells = ", ".join(f"{each:.4g}" for each in self._cells)
+            warn(
+                f"Ncells_abc has become ({cells}), since simtbx keeps the crystal's size when the "
+                "cell changes: set Ncells_abc after the cell"
+            )
         axis = self._panel.spindle_axis
         rotation = Rotation(axis, self.phi_deg, self._phistep_deg, self._phisteps)
         shape = _SHAPES[self.xtal_shape]
-        return Lattice(self.cell_A, self._cells, shape, self.mosaic(), rotation, halos)
+        return Lattice(
+            self.cell_A, self._cells, shape, self.mosaic(), rotation, halos, self.cross_cells
+        )
 
     def _set_cell(self, unturned: Floats) -> None:
         self._unturned = unturned
         turned = unturned @ about_xyz(np.array(self._missets_deg)).T
         self.cell_A = tuple(np.linalg.inv(turned).T.ravel().tolist())
-        self._fit_cells_to_size()
+        if self._size_given:
+            self._fit_cells_to_size()
 
     @property
     def edges_A(self) -> Floats:
@@ -154,23 +170,30 @@ class Crystalline(Part):
     @Ncells_abc.setter
     def Ncells_abc(self, value: Any) -> None:
         self._cells = tuple(max(each, 1.0) for each in vector("Ncells_abc", value, 3, 0))
-        self._size_mm = None
+        self._size_mm, self._size_given, self._recounted = None, False, False
         self.pick_oversample()
 
     @property
     def xtal_size_mm(self) -> Vector:
-        return tuple((np.linalg.norm(self.edges_A, axis=1) * self._cells * 1e-7).tolist())
+        """As in simtbx, a new cell leaves it alone, and `Ncells_abc` is later fitted to it."""
+        return self._size_mm if self._size_mm and not self._size_given else self._counted_size_mm()
 
     @xtal_size_mm.setter
     def xtal_size_mm(self, value: Any) -> None:
         self._size_mm = vector("xtal_size_mm", value, 3, 0)
-        self._fit_cells_to_size()
+        self._size_given, self._recounted = True, False
         self.pick_oversample()
+
+    def _counted_size_mm(self) -> Vector:
+        return tuple((np.linalg.norm(self.edges_A, axis=1) * self._cells * 1e-7).tolist())
 
     def _fit_cells_to_size(self) -> None:
         if self._size_mm and self.cell_A:
             cells = np.divide(self._size_mm, np.linalg.norm(self.edges_A, axis=1)) * 1e7
-            self._cells = tuple(cells.clip(min=1).tolist())
+            change = np.abs(cells.clip(min=1) / self._cells - 1).max()
+            if change > _ROUNDING:
+                self._cells = tuple(cells.clip(min=1).tolist())
+            self._recounted |= bool(change > _SLIGHT) and not self._size_given
 
     @property
     def oversample(self) -> int:
@@ -184,7 +207,10 @@ class Crystalline(Part):
         self.pick_oversample()
 
     def pick_oversample(self) -> None:
-        """Picks an oversample that puts three samples across the narrowest fringe."""
+        """Fits the cell counts to the size, and puts three samples across the narrowest fringe."""
+        self._fit_cells_to_size()
+        if self.cell_A and not self._size_given:
+            self._size_mm = self._counted_size_mm()
         if not self._oversample_given:
             size_mm = max(*self.xtal_size_mm, 1e-30)
             fringe_mm = self._beam.wavelength_A * 1e-7 / size_mm * self._panel.distance_mm

@@ -25,6 +25,8 @@ class Halos(NamedTuple):
     sigma_squared_A2: Vector
     stencil: int
     laue_group: int
+    strength: float = _CELLS_IN_SIMTBX
+    """What stands in place of the number of cells."""
 
     def diffuse(self, cells: float) -> Diffuse:
         group = gemmi.SpaceGroup(_ROTATION_GROUPS[self.laue_group - 1])
@@ -33,7 +35,7 @@ class Halos(NamedTuple):
             gamma_A=self.gamma_A,
             sigma_A=np.sqrt(self.sigma_squared_A2),
             stencil=self.stencil,
-            scale=_CELLS_IN_SIMTBX / cells,
+            scale=self.strength / cells,
             operators=on_coordinates.swapaxes(1, 2),
         )
 

@@ -1,6 +1,7 @@
 """nanoBragg's beam: its photons, its polarization and its list of sources."""
 
 import math
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -8,10 +9,10 @@ import numpy as np
 
 from exabragg._base.layout import unit
 from exabragg._base.rotations import about
-from exabragg._base.values import warn
+from exabragg._base.values import Floats, numbers, warn
 from exabragg._experiment.beam import Beam
 from exabragg._native._model import EV_TIMES_A, FLUENCE_RANGE_PER_M2, WAVELENGTH_RANGE_A, InputError
-from exabragg.exascale._cctbx import doubles
+from exabragg.exascale._cctbx import as_numpy, doubles, records
 from exabragg.exascale._composition import Part
 from exabragg.exascale._rays import Ray, beam_list
 from exabragg.exascale._settings import (
@@ -30,6 +31,8 @@ from exabragg.exascale._settings import (
 Source: TypeAlias = tuple[float, float, Vector]
 """A wavelength in Å, a factor on the fluence and a direction of travel."""
 _MOST_STEPS = 1000
+_SOURCE_DISTANCE_M = 10
+_COLUMNS = "xray_source_wavelengths_A", "xray_source_intensity_fraction", "xray_source_XYZ"
 
 
 class Illumination(Part):
@@ -49,6 +52,8 @@ class Illumination(Part):
     _dispersion = _across = _up = Steps()
     _listed: tuple[Source, ...] = ()
     """These are the sources that `xray_beams` was set to."""
+    _columns: Mapping[str, Sequence[Any]] = {}
+    """These are the lists that were given to the `xray_source_` settings since then."""
 
     def take_beam(self, ray: Ray) -> None:
         self.forward = ray.unit_s0
@@ -69,6 +74,8 @@ class Illumination(Part):
             self._listed = tuple(zip(*columns, strict=True))
 
     def sources(self) -> tuple[Source, ...]:
+        if self._columns:
+            return self._sources_from_columns()
         if self._listed:
             return self._listed
         if self._dispersion.number == self._across.number == self._up.number == 1:
@@ -78,6 +85,20 @@ class Illumination(Part):
         weight = 1 / (len(fan) * len(wavelengths))
         return tuple((each, weight, forward) for forward in fan for each in wavelengths)
 
+    def _sources_from_columns(self) -> tuple[Source, ...]:
+        counts = {name: len(column) for name, column in self._columns.items()}
+        if min(counts.values()) != (count := max(counts.values())):
+            listed = ", ".join(f"{name} has {each}" for name, each in counts.items())
+            raise InputError(f"the lists of sources differ in length ({listed}): give equal ones")
+        plain = ((self._wavelength_A, 1 / count, self.forward),) * count
+        rest = zip(*self._listed if len(self._listed) == count else plain, strict=True)
+        return tuple(zip(*map(self._columns.get, _COLUMNS, rest), strict=True))
+
+    def _set_column(self, name: str, column: Sequence[Any]) -> None:
+        """An empty list takes the setting back."""
+        columns = {**self._columns, name: column}
+        self._columns = {name: each for name, each in columns.items() if each}
+
     @property
     def wavelength_A(self) -> float:
         return self._wavelength_A
@@ -86,6 +107,8 @@ class Illumination(Part):
     def wavelength_A(self, value: float) -> None:
         if self._listed:
             warn("wavelength_A has no effect once xray_beams is set: give other xray_beams")
+        elif _COLUMNS[0] in self._columns:
+            warn(f"wavelength_A has no effect once {_COLUMNS[0]} is set: give that another list")
         else:
             self._wavelength_A = real("wavelength_A", value, *WAVELENGTH_RANGE_A)
 
@@ -155,27 +178,55 @@ class Illumination(Part):
     def xray_beams(self, beams: Any) -> None:
         rays = [Ray.of(beam) for beam in beams]
         if not rays:
-            self._listed = ()
+            self._listed, self._columns = (), {}
             return
         forwards, metres, fluxes, fractions, normals, _ = map(np.array, zip(*rays, strict=True))
-        wrong = ~((metres >= 1e-13) & (metres <= 1e-7))
-        if wrong.any():
-            raise InputError(f"xray_beams has the wavelength {metres[wrong][0]:g}: give metres")
+        wavelengths = _from_metres("xray_beams", metres)
         if not fluxes.any():  # This is dxtbx's default, which says nothing of the spectrum.
             fluxes = np.full(len(rays), 1 / len(rays))
         forward = direction("the mean of xray_beams", forwards.sum(axis=0))
-        wavelengths, weights = (metres * 1e10).tolist(), (fluxes / fluxes.mean()).tolist()
-        mean = np.mean(wavelengths), fluxes.sum(), fractions.mean(), tuple(normals.mean(axis=0))
+        weights = (fluxes / fluxes.mean()).tolist()
+        mean = (
+            float(np.mean(wavelengths)),
+            fluxes.sum(),
+            fractions.mean(),
+            tuple(normals.mean(axis=0)),
+        )
         self.take_beam(Ray(forward, *mean))
+        self._columns = {}
         self._listed = tuple(zip(wavelengths, weights, (ray.unit_s0 for ray in rays), strict=True))
 
     @property
     def xray_source_wavelengths_A(self) -> Any:
+        """Each source's wavelength. As in simtbx, set them in metres; they are read back in Å."""
         return doubles(np.array([wavelength for wavelength, _, _ in self.sources()]))
+
+    @xray_source_wavelengths_A.setter
+    def xray_source_wavelengths_A(self, value: Any) -> None:
+        name = _COLUMNS[0]
+        self._set_column(name, _from_metres(name, numbers(name, as_numpy(value), -1)))
 
     @property
     def xray_source_intensity_fraction(self) -> Any:
+        """Each source's factor on the fluence. They are not scaled to any sum."""
         return doubles(np.array([weight for _, weight, _ in self.sources()]))
+
+    @xray_source_intensity_fraction.setter
+    def xray_source_intensity_fraction(self, value: Any) -> None:
+        name = _COLUMNS[1]
+        self._set_column(name, [real(name, each) for each in numbers(name, as_numpy(value), -1)])
+
+    @property
+    def xray_source_XYZ(self) -> Any:
+        """Where each source lies, in metres from the sample. Only the direction counts."""
+        forwards = np.array([forward for _, _, forward in self.sources()])
+        return records("vec3_double", 0 - _SOURCE_DISTANCE_M * forwards)
+
+    @xray_source_XYZ.setter
+    def xray_source_XYZ(self, value: Any) -> None:
+        name = _COLUMNS[2]
+        places = numbers(name, as_numpy(value), -1, 3)
+        self._set_column(name, [direction(name, 0 - place) for place in places])
 
     @property
     def dispersion_pct(self) -> float:
@@ -220,6 +271,24 @@ class Illumination(Part):
     @property
     def divstep_hv_mrad(self) -> Vector:
         return 1000 * self._across.step, 1000 * self._up.step
+
+
+def mean_of(sources: Sequence[Source]) -> tuple[float, Vector]:
+    """The mean wavelength and direction of the photons, or of the sources if there are none."""
+    wavelengths, weights, forwards = map(np.array, zip(*sources, strict=True))
+    shares = weights / weights.sum() if weights.any() else np.full(len(weights), 1 / len(weights))
+    return float(shares @ wavelengths), direction("the mean of the sources", shares @ forwards)
+
+
+def is_in_metres(wavelength: float) -> bool:
+    return WAVELENGTH_RANGE_A[0] <= wavelength * 1e10 <= WAVELENGTH_RANGE_A[1]
+
+
+def _from_metres(name: str, wavelengths: Floats) -> list[float]:
+    for each in wavelengths.tolist():
+        if not is_in_metres(each):
+            raise InputError(f"{name} has the wavelength {each:g}: give metres")
+    return [each * 1e10 for each in wavelengths.tolist()]
 
 
 @lru_cache(maxsize=8)

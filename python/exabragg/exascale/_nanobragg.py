@@ -3,29 +3,34 @@
 It lists simtbx's names, each with the part that implements it, and it connects those parts.
 """
 
+import math
 from typing import Any, TypeVar
 
 import numpy as np
 
+from exabragg._base.values import warn
 from exabragg._experiment.beam import Beam
 from exabragg.exascale._amplitudes import Amplitudes
 from exabragg.exascale._composition import Composite, Forwarded, forwarded
 from exabragg.exascale._crystalline import Crystalline
 from exabragg.exascale._exposure import Exposure
 from exabragg.exascale._files import Files
-from exabragg.exascale._illumination import Illumination
+from exabragg.exascale._illumination import Illumination, is_in_metres
 from exabragg.exascale._image import Image
 from exabragg.exascale._placement import Placement
+from exabragg.exascale._printout import Printout
 from exabragg.exascale._rays import Ray
 from exabragg.exascale._response import Response
 from exabragg.exascale._settings import (
     Setting,
+    Slip,
     Vector,
     convention,
     flag,
-    only,
     pivot,
+    positive,
     shapetype,
+    signed,
     vector,
     whole,
 )
@@ -33,6 +38,11 @@ from exabragg.exascale._slab import Slab
 
 T = TypeVar("T")
 _DOMAINS_WITH_A_SPREAD = 10
+
+
+def testuple() -> tuple[bool, int, int, int]:
+    """simtbx's check that its extension loads and can tell a NaN, which gives (True, 2, 3, 4)."""
+    return math.isnan(math.nan), 2, 3, 4
 
 
 class _Moving(Forwarded[T]):
@@ -53,9 +63,10 @@ class nanoBragg(Composite):
     mosaic_spread_deg=0, oversample=0, verbose=0)`, with the beam along x.
     """
 
-    verbose = Setting(0, whole)
+    verbose = Setting(0, lambda name, value: int(signed(name, value)))
     progress_meter = Setting(False, flag)
-    printout = only(False)
+    printout = Forwarded[bool](Printout)
+    printout_pixel_fastslow = Forwarded[tuple[int, int]](Printout)
     device_Id = Setting(0, whole)
 
     wavelength_A = Forwarded[float](Illumination)
@@ -78,6 +89,7 @@ class nanoBragg(Composite):
     xray_beams = Forwarded[Any](Illumination)
     xray_source_wavelengths_A = Forwarded[Any](Illumination)
     xray_source_intensity_fraction = Forwarded[Any](Illumination)
+    xray_source_XYZ = Forwarded[Any](Illumination)
 
     distance_mm = _Moving[float](Placement)
     close_distance_mm = _Moving[float](Placement)
@@ -146,11 +158,11 @@ class nanoBragg(Composite):
     amorphous_sample_thick_mm = Forwarded[float](Slab)
     amorphous_density_gcm3 = Forwarded[float](Slab)
     amorphous_molecular_weight_Da = Forwarded[float](Slab)
-    amorphous_sample_molecular_weight_Da = Forwarded[float](Slab)
     default_Fbg = Forwarded[float](Slab)
 
     raw_pixels = Forwarded[Any](Image)
     add_nanoBragg_spots = forwarded(Exposure, Exposure.add_nanoBragg_spots)
+    add_nanoBragg_spots_nks = forwarded(Exposure, Exposure.add_nanoBragg_spots_nks)
     add_background = forwarded(Exposure, Exposure.add_background)
 
     seed = Forwarded[int](Response)
@@ -163,6 +175,7 @@ class nanoBragg(Composite):
     readout_noise_adu = Forwarded[float](Response)
     detector_psf_type = Forwarded[shapetype](Response)
     add_noise = forwarded(Response, Response.add_noise)
+    apply_psf = forwarded(Response, Response.apply_psf)
 
     cbf_int = Forwarded[bool](Files)
     beam = Forwarded[Any](Files)
@@ -176,10 +189,15 @@ class nanoBragg(Composite):
     to_nexus_nxmx = forwarded(Files, Files.to_nexus_nxmx)
     as_explist = forwarded(Files, Files.as_explist)
 
+    amorphous_sample_molecular_weight_Da = Slip("amorphous_molecular_weight_Da")
+    detector_calibration_noice_pct = Slip("detector_calibration_noise_pct")
+    detector_rot_deg = Slip("detector_rotation_deg")
+    readout_noise = Slip("readout_noise_adu")
+
     _ARRAYS = (
         *("raw_pixels", "Fhkl", "Fhkl_tuple", "indices", "amplitudes", "Fbg_vs_stol"),
         *("xray_beams", "xray_source_wavelengths_A", "xray_source_intensity_fraction"),
-        *("beam", "detector", "crystal", "imageset", "unit_cell_Adeg"),
+        *("xray_source_XYZ", "beam", "detector", "crystal", "imageset", "unit_cell_Adeg"),
     )
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
@@ -189,7 +207,10 @@ class nanoBragg(Composite):
         self._amplitudes = Amplitudes(beam, crystal)
         self._slab = Slab(beam)
         self._image = image = Image(panel)
-        self._exposure = Exposure(beam, panel, crystal, self._amplitudes, self._slab, image)
+        self._printout = printout = Printout(beam, panel, crystal, image)
+        self._exposure = Exposure(
+            beam, panel, crystal, self._amplitudes, self._slab, image, printout
+        )
         self._response = Response(panel, image)
         self._files = Files(beam, panel, crystal, image, self._response)
         second = arguments[1] if len(arguments) > 1 else None
@@ -222,6 +243,9 @@ class nanoBragg(Composite):
         oversample: int = 0,
         verbose: int = 0,
     ) -> None:
+        if is_in_metres(positive("wavelength_A", wavelength_A)):
+            warn(f"wavelength_A = {wavelength_A:g} is taken to be in metres: give Å")
+            wavelength_A *= 1e10
         self.verbose, self.wavelength_A, self.dispersion_pct = verbose, wavelength_A, dispersion_pct
         self.divergence_hv_mrad = divergence_mrad, divergence_mrad
         size = vector("detpixels_slowfast", detpixels_slowfast, 2, 1)[::-1]
@@ -253,10 +277,6 @@ class nanoBragg(Composite):
     def randomize_orientation(self) -> None:
         """Draws `missets_deg` from `seed`, which moves on."""
         self.seed = self._crystalline.draw_missets(self.seed)
-
-    def add_nanoBragg_spots_nks(self, output: object = None) -> None:
-        """The same as `add_nanoBragg_spots`. Nothing is printed to `output`."""
-        self.add_nanoBragg_spots()
 
     def add_nanoBragg_spots_cuda(self) -> None:
         """As in simtbx, this replaces `raw_pixels`."""

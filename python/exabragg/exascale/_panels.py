@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from exabragg._base.values import Integers
+from exabragg._base.layout import unit
+from exabragg._base.values import Floats, Integers
 from exabragg._experiment.detector import Detector, Panel
 from exabragg._native._model import InputError
 from exabragg.exascale._settings import Steps, Vector, direction
@@ -39,6 +40,13 @@ class Face(NamedTuple):
         """The unit normal that points away from the sample."""
         either = np.cross(self.fast_axis, self.slow_axis)
         return direction("the panel's normal", either * np.sign(either @ self.origin_mm))
+
+    def scattering_vectors(self, pixels: Integers, wavelength_A: float, forward: Vector) -> Floats:
+        """The scattering vector in 1/Å at the centre of each pixel, given by its flat index."""
+        places = np.column_stack(np.divmod(pixels, self.size[0])[::-1]) + 0.5
+        centres = places * self.pixel_size_mm @ [self.fast_axis, self.slow_axis] + self.origin_mm
+        vectors: Floats = (unit(centres) - forward) / wavelength_A
+        return vectors
 
     def moved(self, distance_mm: float, along: Vector) -> Self:
         origin = (at + distance_mm * step for at, step in zip(self.origin_mm, along, strict=True))

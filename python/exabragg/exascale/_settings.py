@@ -8,7 +8,7 @@ from enum import IntEnum
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
 from exabragg._base.checks import integer_within, one_or_each
-from exabragg._base.values import numbers
+from exabragg._base.values import numbers, warn
 from exabragg._native._model import InputError
 from exabragg.exascale._cctbx import as_numpy
 
@@ -101,6 +101,27 @@ def only(value: T) -> Setting[T]:
     return Setting(value, one_of(value))
 
 
+def optional(check: Callable[[str, Any], T]) -> Setting[T | None]:
+    """A setting that is None until it is given."""
+    return Setting(None, lambda name, value: None if value is None else check(name, value))
+
+
+class Slip:
+    """A name that scripts use by mistake, and that simtbx lets pass. It reads as the one meant."""
+
+    def __init__(self, meant: str) -> None:
+        self._meant = meant
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else getattr(instance, self._meant)
+
+    def __set__(self, instance: object, value: Any) -> None:
+        warn(f"{self._name} = {value} has no effect, here or in simtbx: set {self._meant}")
+
+
 class Settings:
     """Refuses the attributes that its class does not have, where simtbx ignores them."""
 
@@ -119,8 +140,8 @@ class Settings:
 
     def _show(self) -> None:
         """Prints the settings that are numbers."""
-        for name, _ in inspect.getmembers_static(type(self), inspect.isdatadescriptor):
-            if name[0] != "_" and name not in self._ARRAYS:
+        for name, kind in inspect.getmembers_static(type(self), inspect.isdatadescriptor):
+            if name[0] != "_" and name not in self._ARRAYS and not isinstance(kind, Slip):
                 print(f"{name} = {getattr(self, name)!r}")
 
 

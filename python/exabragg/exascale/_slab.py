@@ -10,7 +10,9 @@ from exabragg._experiment.materials import AVOGADRO
 from exabragg._native._model import InputError
 from exabragg.exascale._cctbx import as_numpy, records
 from exabragg.exascale._composition import Part
+from exabragg.exascale._curves import unsorted_curve
 from exabragg.exascale._illumination import Illumination
+from exabragg.exascale._panels import Face, Pixels
 from exabragg.exascale._scatterers import Amorphous
 from exabragg.exascale._settings import Vector, only, positive, real, vector
 
@@ -29,9 +31,26 @@ class Slab(Part):
         self._beam = illumination
 
     def amorphous(self) -> Amorphous:
+        """The sample as simtbx's GPU kernels see it, which walk up the table for every pixel."""
         if not self._knots:
             raise InputError("add_background needs a curve: set Fbg_vs_stol")
-        return Amorphous(self._knots, self._molecules)
+        unsorted = unsorted_curve(self._knots)
+        return Amorphous(unsorted.readings[0] if unsorted else self._knots, self._molecules)
+
+    def amorphous_by_pixel(
+        self, face: Face, pixels: Pixels | None, wavelength_A: float, forward: Vector
+    ) -> list[tuple[Amorphous, Pixels | None]]:
+        """The sample as simtbx's CPU kernel sees it: each curve, with the pixels that use it."""
+        unsorted = unsorted_curve(self._knots)
+        if unsorted is None:
+            return [(self.amorphous(), pixels)]
+        listed = pixels.listed if pixels else np.arange(math.prod(face.size))
+        vectors = face.scattering_vectors(listed, wavelength_A, forward)
+        chosen = unsorted.chosen(np.linalg.norm(vectors, axis=1) / 2)
+        return [
+            (Amorphous(knots, self._molecules), Pixels.of(listed[chosen == number]))
+            for number, knots in enumerate(unsorted.readings)
+        ]
 
     def count_molecules(self) -> None:
         grams = math.prod(self.amorphous_sample_size_mm) / 1000 * self._density_gcm3
@@ -39,15 +58,18 @@ class Slab(Part):
 
     @property
     def Fbg_vs_stol(self) -> Any:
-        """Pairs of sin θ / λ, rising, and the form factor of one molecule."""
+        """Pairs of sin θ / λ and the form factor of one molecule."""
         return records("vec2_double", np.frombuffer(self._knots).reshape(-1, 2))
 
     @Fbg_vs_stol.setter
     def Fbg_vs_stol(self, value: Any) -> None:
         knots = numbers("Fbg_vs_stol", as_numpy(value), -1, 2)
-        if len(wrong := np.flatnonzero(~(np.diff(knots[:, 0]) > 0))):
-            before, after = knots[wrong[0] : wrong[0] + 2, 0]
-            raise InputError(f"Fbg_vs_stol has {after} after {before}: sort it by sin θ / λ")
+        if unsorted_curve(knots.tobytes()):
+            before, after = knots[np.argmax(np.diff(knots[:, 0]) < 0) :, 0][:2]
+            warn(
+                f"Fbg_vs_stol has {after} after {before}, and is used in that order, as in simtbx: "
+                "sort it by sin θ / λ for a smooth curve, which changes the image"
+            )
         self._knots = knots.tobytes()
         self.count_molecules()
 
@@ -88,15 +110,3 @@ class Slab(Part):
     def amorphous_molecular_weight_Da(self, value: float) -> None:
         self._weight_Da = positive("amorphous_molecular_weight_Da", value)
         self.count_molecules()
-
-    @property
-    def amorphous_sample_molecular_weight_Da(self) -> float:
-        """A slip that the LS49 and ExaFEL scripts share. It has no effect, as in simtbx."""
-        return self._weight_Da
-
-    @amorphous_sample_molecular_weight_Da.setter
-    def amorphous_sample_molecular_weight_Da(self, value: float) -> None:
-        warn(
-            f"amorphous_sample_molecular_weight_Da = {value} has no effect, here or in simtbx: "
-            "set amorphous_molecular_weight_Da"
-        )

@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 
 from exabragg._base.checks import one_or_each
-from exabragg._experiment.mosaic import spiral, spread_turns
-from exabragg._native._model import MOST_ORIENTATIONS
+from exabragg._base.layout import unit
+from exabragg._base.rotations import about, cross_matrices
+from exabragg._base.values import Floats
+from exabragg._experiment.mosaic import spiral
+from exabragg._native._model import MOST_ORIENTATIONS, InputError
 from exabragg.exascale._cctbx import installed, module
 from exabragg.exascale._settings import even, one_of
 
@@ -32,11 +35,48 @@ class AnisoUmats:
         compute_derivs: bool = True,
         verbose: bool = False,
     ) -> tuple[list[Any], list[Any], list[Any]]:
-        """The rotations for one spread in degrees or three along x, y, z, and no derivatives."""
-        one_of(False)("compute_derivs", compute_derivs)
-        one_of(False)("transform_eta", transform_eta)
-        one_of(1, 2)("how", how)
-        blocks = spread_turns(one_or_each("eta", eta, 3, 1e-30, 180), np.eye(3), *self._turns)
-        if installed("scitbx"):
-            return [module("scitbx.matrix").sqr(each.ravel().tolist()) for each in blocks], [], []
-        return list(blocks), [], []
+        """Gives the rotations, and their first and second derivatives by `eta`, per degree.
+
+        Args:
+            eta: One spread in degrees, or three along x, y and z.
+            crystal: A dxtbx crystal, for `transform_eta`.
+            transform_eta: Takes the three spreads along the crystal's a, b and c.
+            how: With 1, each rotation has three derivatives in a row, one for each spread. With 2
+                it has one, for all the spreads together.
+            compute_derivs: Without it, the two lists of derivatives are empty.
+            verbose: Prints the r.m.s. angle.
+        """
+        together = one_of(1, 2)("how", how) == 2
+        spreads = one_or_each("eta", eta, 3, 1e-30, 180)
+        axes, multiples = self._turns
+        frame = _frame_of(crystal) if transform_eta and not together else np.eye(3)
+        # The spread about an axis is 1 / √|Q|, where Q is the sum of these three terms.
+        terms = (axes @ frame) * (axes @ np.linalg.inv(frame).T) / spreads**2
+        total = terms.sum(axis=1, keepdims=True)
+        angles = np.radians(multiples[:, np.newaxis]) / np.sqrt(np.abs(total))
+        blocks = about(axes, angles[:, 0])
+        if verbose:
+            print(f"The r.m.s. angle is {np.degrees(np.sqrt(np.mean(angles**2))):.6g}°")
+        if not compute_derivs:
+            return _matrices(blocks), [], []
+        merge = np.ones((3, 1)) if together else np.eye(3)
+        slope, curve = (terms / total / spreads) @ merge, (terms / total / spreads**2) @ merge
+        rate = (angles * slope)[..., np.newaxis, np.newaxis]
+        bend = (3 * angles * (slope**2 - curve))[..., np.newaxis, np.newaxis]
+        cross = cross_matrices(axes)[:, np.newaxis]
+        by_angle = cross @ blocks[:, np.newaxis]
+        second = rate**2 * (cross @ by_angle) + bend * by_angle
+        return _matrices(blocks), _matrices(rate * by_angle), _matrices(second)
+
+
+def _frame_of(crystal: Any) -> Floats:
+    """The directions of a, b and c, as columns."""
+    if not hasattr(crystal, "get_real_space_vectors"):
+        raise InputError(f"crystal is a {type(crystal).__name__}: transform_eta needs a dxtbx one")
+    return unit(np.array(list(crystal.get_real_space_vectors()))).T
+
+
+def _matrices(stack: Floats) -> list[Any]:
+    if installed("scitbx"):
+        return list(map(module("scitbx.matrix").sqr, stack.reshape(-1, 9).tolist()))
+    return list(stack.reshape(-1, 3, 3))

@@ -12,6 +12,7 @@ from exabragg.exascale._rays import Ray, beam_list
 from exabragg.exascale._settings import (
     Setting,
     Settings,
+    Slip,
     Vector,
     direction,
     even,
@@ -48,6 +49,7 @@ class NBbeam(Settings):
     divergence_mrad = Setting(0.0, real)
     divsteps = Setting(0, lambda name, value: even(name, value, 0, 1000))
     size_mm = Setting(0.001, positive)
+    flux = Slip("spectrum")
     _undo_nanoBragg_norm_by_nbeams = True
 
     @property
