@@ -14,6 +14,9 @@ using device::Memory;
 /// A result holds the chunk's size, and then the chunk. Only the rows that it fills are copied.
 constexpr std::size_t size_bytes = sizeof(std::int64_t);
 constexpr std::size_t row_bytes = std::size_t{64} << 10;
+/// The blocks are encoded once to learn their places, and once to be written there.
+constexpr std::size_t passes = 2;
+constexpr int registers = 64;
 
 /// A frame is whole blocks, a shorter one of whole eights of values, and up to seven values more.
 struct Frame {
@@ -88,18 +91,21 @@ struct Encode {
   const std::uint32_t* planes;
   std::int64_t* ends; ///< They are counted from the first block's start.
   std::uint8_t* out;  ///< Without it, `ends` get the blocks' sizes.
+  std::int64_t* taken;
 
-  EXABRAGG_INLINE void operator()(std::int64_t block) const {
-    const int size = frame.size_of_block(block);
-    std::uint8_t* start = out == nullptr || block == 0 ? out : out + ends[block - 1];
-    const int written =
-        Lz4Encoder(planes + block * Frame::block_size / 4, size, size / frame.value_bytes / 8,
-                   out == nullptr ? nullptr : start + 4)
-            .encode();
-    if (out == nullptr) {
-      ends[block] = 4 + written;
-    } else {
-      put_big_endian(written, 4, start);
+  EXABRAGG_INLINE void operator()(const device::Worker& worker) const {
+    for (std::int64_t block = 0; (block = worker.take(taken)) < frame.blocks();) {
+      const int size = frame.size_of_block(block);
+      std::uint8_t* start = out == nullptr || block == 0 ? out : out + ends[block - 1];
+      const int written =
+          Lz4Encoder(worker, planes + block * Frame::block_size / 4, size,
+                     size / frame.value_bytes / 8, out == nullptr ? nullptr : start + 4)
+              .encode();
+      if (worker.thread() == 0 && out == nullptr) {
+        ends[block] = 4 + written;
+      } else if (worker.thread() == 0) {
+        put_big_endian(written, 4, start);
+      }
     }
   }
 };
@@ -144,13 +150,16 @@ Result Compressor::compress(render::Workshop& workshop, const Result& frame) {
   const render::Workshop::Shape shape{row_bytes / 4, ValueType::int32, room / row_bytes + 1};
   return workshop.derive(frame, shape, [&](const Memory& from, const Memory& to) {
     if (planes_.size() < blocks * block_bytes) {
-      ends_ = Memory("block ends", blocks * sizeof(std::int64_t));
+      ends_ = Memory("block ends", (passes + blocks) * sizeof(std::int64_t));
       planes_ = Memory("bit planes", blocks * block_bytes);
     }
     const Frame whole{from.as<std::uint8_t>().data(), static_cast<std::int64_t>(bytes),
                       static_cast<int>(size_of(frame.type()))};
     std::uint8_t* planes = planes_.as<std::uint8_t>().data();
-    std::int64_t* ends = ends_.as<std::int64_t>().data();
+    // Each pass has a counter of the blocks that are taken, before the ends.
+    ends_.clear();
+    std::int64_t* taken = ends_.as<std::int64_t>().data();
+    std::int64_t* ends = taken + passes;
     std::uint8_t* result = to.as<std::uint8_t>().data();
     if (whole.value_bytes == 4) {
       device::launch_range("exabragg::shuffle", whole.eights(),
@@ -159,14 +168,15 @@ Result Compressor::compress(render::Workshop& workshop, const Result& frame) {
       device::launch_range("exabragg::shuffle", whole.eights(),
                            Shuffle<std::uint64_t>{whole, planes});
     }
-    Encode encode{whole, planes_.as<std::uint32_t>().data(), ends, nullptr};
-    device::launch_range("exabragg::measure blocks", whole.blocks(), encode);
+    Encode encode{whole, planes_.as<std::uint32_t>().data(), ends, nullptr, taken};
+    device::launch_workers<registers>("exabragg::measure blocks", encode);
     Kokkos::parallel_scan(
         "exabragg::place blocks",
         Kokkos::RangePolicy<device::Space>(device::current_space(), 0, whole.blocks()),
         AddUp{ends});
     encode.out = result + size_bytes + header_bytes;
-    device::launch_range("exabragg::encode blocks", whole.blocks(), encode);
+    ++encode.taken;
+    device::launch_workers<registers>("exabragg::encode blocks", encode);
     device::launch_range("exabragg::enclose", 1, Enclose{whole, ends, result});
   });
 }

@@ -30,6 +30,9 @@ void perform(const std::shared_ptr<Rendering>& rendering, const std::function<vo
 } // namespace
 
 Workshop::Place* Workshop::free_place() {
+  if (places_.empty()) {
+    device::Stream::sideline(); // To make that while kernels run would wait for them.
+  }
   // Work ends in turn, so the oldest is the first to be free.
   if (!places_.empty() &&
       (!places_.front().rendering || places_.front().rendering->errand.ended())) {
