@@ -4,12 +4,13 @@ import argparse
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from exabragg._cli import check, info, integrate, merge, refine, simulate, view
+from exabragg._cli import check, example, info, integrate, merge, refine, simulate, view
 from exabragg._cli.benchmark import command as benchmark_command
 from exabragg._cli.messages import exit_status, showing_messages
 from exabragg._datasets.batch.signals import Stopped, ending_at_once, leave_if_busy
 
 _COMMANDS = {
+    "example": example,
     "simulate": simulate,
     "check": check,
     "view": view,
