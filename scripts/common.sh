@@ -52,3 +52,42 @@ conda_environment() {
   micromamba "$verb" --yes --quiet --prefix "$prefix" --channel conda-forge "$@"
   echo "$*" >"$prefix/requested"
 }
+
+# Usage: debian_source PACKAGE TAR_ARGUMENT...
+# Prints the folder of a Debian package's upstream source, which it unpacks there on first use.
+# apt gets a private source list and state folder, so the machine's own set-up is left alone.
+debian_source() (
+  set -e
+  folder=$cache/sources/$1
+  if [ ! -e "$folder/complete" ]; then
+    install_packages xz-utils >&2
+    work=$(mktemp -d)
+    trap 'rm -rf "$work"' EXIT
+    cd "$work"
+    mkdir -p lists/partial "$folder"
+    private=(-qq -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work"
+      -o "APT::Sandbox::User=$(id -un)" -o "Dir::Etc::SourceList=$work/sources.list"
+      -o Dir::Etc::SourceParts=/dev/null)
+
+    echo "Fetching Debian's source package $1" >&2
+    codename=$(. /etc/os-release && echo "$VERSION_CODENAME")
+    keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+    # shellcheck disable=SC2016 # apt fills in these fields.
+    apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE) $(COMPONENT)' \
+      "Release: $codename" "Component: main" | sort -u |
+      sed "s|^|deb-src [signed-by=$keyring] |" >sources.list
+    apt-get "${private[@]}" update >&2 || true # A third party's list of the same name has no sources.
+    apt-get "${private[@]}" source --download-only "$1" >&2
+    tar -xf "$1"_*.orig.tar.?z -C "$folder" --no-same-owner "${@:2}"
+    touch "$folder/complete"
+  fi
+  echo "$folder"
+)
+
+# Usage: with_old_glibc COMMAND...
+# Runs a command with conda-forge's g++ 12 as its compiler, whose programs need only glibc 2.28.
+compilers=$cache/wheel/compilers
+with_old_glibc() {
+  conda_environment "$compilers" gxx_linux-64=12 sysroot_linux-64=2.28 dlpack zlib
+  CC=$compilers/bin/x86_64-conda-linux-gnu-gcc CXX=$compilers/bin/x86_64-conda-linux-gnu-g++ "$@"
+}
