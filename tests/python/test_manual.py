@@ -9,9 +9,14 @@
 | text             | Is not code: output, or a formula                                      |
 
 A block that cannot run in a test says why on its fence: ```sh untested="needs Slurm"
+
+A tutorial starts in an empty folder, and must make there each picture that it shows. A page that
+runs a program of DIALS gets them at the end of its PATH.
 """
 
+import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -19,13 +24,17 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
+import gemmi
 import pytest
 from markdown_it import MarkdownIt
 
 from commands import run
+from conftest import DIALS
+from exabragg._formats.refl import ReflectionTable
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+TUTORIALS = ROOT / "docs" / "tutorials"
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 FENCE = re.compile(r'(?P<language>python|sh|toml|cpp|cmake|text)(?P<untested> untested="[^"]+")?')
 PLAIN_JOB = {
     "beam": "{energy_eV = 7120, photons = 1e12, spot_size_um = 2}",
@@ -49,6 +58,14 @@ def blocks_of(page):
         for token in tokens
         if token.type in ("fence", "code_block")
     ]
+
+
+def targets_of(page, kinds=("href", "src")):
+    """The files and addresses that a page links to or shows."""
+    tokens = MarkdownIt("commonmark").parse(page.read_text(encoding="utf-8"))
+    children = [child for token in tokens for child in token.children or ()]
+    targets = filter(None, (child.attrGet(kind) for child in children for kind in kinds))
+    return [target.partition("#")[0] for target in targets]
 
 
 def readings():
@@ -77,16 +94,24 @@ def is_excerpt(code):
     return any("".join(code.split()) in "".join(path.read_text().split()) for path in sources)
 
 
+def run_shell(code):
+    return subprocess.run(["bash", "-euo", "pipefail", "-c", code], check=False).returncode
+
+
 @pytest.fixture
-def scratch_checkout(tmp_path, monkeypatch):
-    shutil.copytree(ROOT / "data", tmp_path / "data")
-    (tmp_path / "python").symlink_to(ROOT / "python")
-    (tmp_path / ".venv").symlink_to(sys.prefix)
+def scratch_folder(page, blocks, request, tmp_path, monkeypatch):
+    if page.parent != TUTORIALS:
+        shutil.copytree(ROOT / "data", tmp_path / "data")
+        (tmp_path / "python").symlink_to(ROOT / "python")
+        (tmp_path / ".venv").symlink_to(sys.prefix)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    if any(block.info == "sh" and re.search(r"(?m)^dials\.", block.code) for block in blocks):
+        request.getfixturevalue("dials")
+        monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{DIALS / 'bin'}")
 
 
-@pytest.mark.usefixtures("scratch_checkout", "mpi_anywhere")
+@pytest.mark.usefixtures("scratch_folder", "mpi_anywhere")
 @pytest.mark.parametrize(("page", "blocks"), list(readings()))
 def test_the_blocks_of_a_page_run(page, blocks):
     names = {"__name__": "__main__"}
@@ -97,12 +122,33 @@ def test_the_blocks_of_a_page_run(page, blocks):
             case "python":
                 exec(compile("\n" * block.line + block.code, page, "exec"), names)
             case "sh":
-                command = ["bash", "-euo", "pipefail", "-c", block.code]
-                assert subprocess.run(command, check=False).returncode == 0, place
+                assert run_shell(block.code) == 0, place
             case "toml":
                 assert run_job(block.code) == 0, place
             case "cpp" | "cmake":
                 assert is_excerpt(block.code), f"{place} is not an excerpt of examples/cpp"
+    if page.parent == TUTORIALS and blocks == blocks_of(page):
+        assert [name for name in targets_of(page, ["src"]) if not Path(name).exists()] == []
+
+
+def test_the_tutorial_s_lines_for_measured_stills_run(inputs, under_dials, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, target in {
+        "indexed.expt": "thermolysin.expt",
+        "indexed.refl": "thermolysin.refl",
+        "model.pdb": "4tnl.pdb",
+    }.items():
+        shutil.copy(inputs / "measured" / target, name)
+    Path("images").symlink_to(inputs / "measured")
+    reading, refining = (
+        block.code for block in blocks_of(TUTORIALS / "stills.md") if "measured" in block.info
+    )
+    under_dials("from exabragg._cli import main; sys.exit(main())", *shlex.split(reading)[1:])
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    assert run_shell(refining) == 0
+    assert Path("measured/shots.csv").read_text().count(",converged,") == 4
+    indexed = len(ReflectionTable("refl", Path("indexed.refl")))
+    assert gemmi.read_mtz_file("measured.mtz").nreflections > indexed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -113,7 +159,5 @@ def test_every_block_has_a_known_fence(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_files(page):
-    for token in MarkdownIt("commonmark").parse(page.read_text(encoding="utf-8")):
-        for child in token.children or ():
-            target = (child.attrGet("href") or child.attrGet("src") or "").partition("#")[0]
-            assert "://" in target or (page.parent / target).exists(), target
+    for target in targets_of(page):
+        assert "://" in target or (page.parent / target).exists(), target
