@@ -1,0 +1,77 @@
+"""How Sphinx makes a site of the manual. scripts/build-site runs it.
+
+The source folder is the repository's root, so that a page's links are the same in the site as in
+the repository. What only Sphinx understands is added to the pages here, as they are read.
+"""
+
+from importlib import metadata
+
+from sphinx.application import Sphinx
+
+# Each page must be here, by its path in docs/.
+NAVIGATION = {
+    "Installing": ["install", "gpu"],
+    "Tutorials": ["tutorials/sweep", "tutorials/stills", "../data/README"],
+    "Rendering": ["job-file", "python", "continuous"],
+    "The experiment": [
+        "detectors",
+        "beams",
+        "crystals",
+        "amplitudes",
+        "tables",
+        "backgrounds",
+        "noise",
+        "whitelists",
+    ],
+    "Data sets": ["series", "batch", "truth", "output", "rotation-files", "pictures"],
+    "Measured data": ["refinement", "refinement-method", "fitting"],
+    "Reference": ["api", "simtbx", "model", "performance", "architecture"],
+}
+API = """
+```{eval-rst}
+.. automodule:: exabragg
+   :members:
+   :undoc-members:
+   :inherited-members: BaseException
+```
+"""
+
+project = "exabragg"
+release = metadata.version("exabragg")
+root_doc = "README"
+include_patterns = ["README.md", "data/README.md", "docs/**.md"]
+exclude_patterns = [".*", "build", "python"]
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+
+myst_enable_extensions = ["html_image"]
+myst_heading_anchors = 4
+
+default_role = "py:obj"
+add_module_names = False
+autodoc_typehints = "none"  # Sphinx would spell out each ArrayLike, over two lines.
+autodoc_preserve_defaults = True
+napoleon_use_ivar = True
+
+html_theme = "furo"
+html_title = f"exabragg {release}"
+html_copy_source = False
+html_show_copyright = False
+
+
+def add_directives(app: Sphinx, page: str, text: list[str]) -> None:
+    if page == "docs/api":
+        text[0] += API
+    elif page == root_doc:
+        for caption, pages in NAVIGATION.items():
+            entries = "\n".join(f"docs/{each}" for each in pages)
+            text[0] += f"\n```{{toctree}}\n:caption: {caption}\n:hidden:\n{entries}\n```\n"
+
+
+def escape_bars(app: Sphinx, kind: str, name: str, _: object, __: object, lines: list[str]) -> None:
+    """In a docstring |F| is a modulus, which Sphinx would take for a substitution."""
+    lines[:] = [line.replace("|F|", r"\|F\|") for line in lines]
+
+
+def setup(app: Sphinx) -> None:
+    app.connect("source-read", add_directives)
+    app.connect("autodoc-process-docstring", escape_bars)
