@@ -43,7 +43,8 @@ template <class T> struct VectorPerLane {
   }
 };
 
-/// Calls body(l) for each of this thread's lanes.
+/// Calls body(l) for each of this thread's lanes. scripts/test-vectorised checks that g++ makes
+/// vector code of it, so a loop that cannot be that is written as a plain one.
 #ifdef EXABRAGG_HAS_VENDOR
 template <class Body> EXABRAGG_INLINE void each_lane(Body body) {
   for (int l = 0; l < lanes_per_thread; ++l) {
@@ -51,13 +52,28 @@ template <class Body> EXABRAGG_INLINE void each_lane(Body body) {
   }
 }
 #else
-template <class Body> EXABRAGG_FLAT void each_lane(Body body) {
+template <class Body> EXABRAGG_FLAT EXABRAGG_INLINE void each_lane(Body body) {
 #pragma omp simd
   for (int l = 0; l < lanes_per_thread; ++l) {
     body(l);
   }
 }
 #endif
+
+/// Joins a thread's values by halves, which fixes the order of a sum. For an OpenMP reduction, g++
+/// 12 would join them one by one in memory.
+template <class T, std::size_t count, class Join>
+EXABRAGG_INLINE T joined_in_thread(const std::array<T, count>& values, Join join) {
+  if constexpr (count == 1) {
+    return values[0];
+  } else {
+    std::array<T, count / 2> halved;
+    for (std::size_t i = 0; i < count / 2; ++i) {
+      halved[i] = join(values[i], values[i + count / 2]);
+    }
+    return joined_in_thread(halved, join);
+  }
+}
 
 /// The least of value(l) over this thread's lanes.
 template <class Value> EXABRAGG_INLINE int least_in_thread(Value value) {
@@ -83,27 +99,12 @@ template <class Test> EXABRAGG_INLINE LaneBits bits_in_thread(Test test) {
   // g++ 12 does not vectorise the two loops as one.
   PerLane<LaneBits> bits;
   each_lane([&](int l) { bits[l] = test(l) ? LaneBits{1} << l : LaneBits{0}; });
-  LaneBits found = 0;
-#ifndef EXABRAGG_HAS_VENDOR
-#pragma omp simd reduction(| : found)
-#endif
-  for (int l = 0; l < lanes_per_thread; ++l) {
-    found |= bits[l];
-  }
-  return found;
+  return joined_in_thread(bits, [](LaneBits a, LaneBits b) { return a | b; });
 }
 
-/// Adds by halves. An OpenMP reduction would let each inlined copy add in an order of its own.
-template <std::size_t count> EXABRAGG_INLINE float sum_in_thread(std::array<float, count> values) {
-  if constexpr (count == 1) {
-    return values[0];
-  } else {
-    std::array<float, count / 2> halved;
-    for (std::size_t i = 0; i < count / 2; ++i) {
-      halved[i] = values[i] + values[i + count / 2];
-    }
-    return sum_in_thread(halved);
-  }
+template <std::size_t count>
+EXABRAGG_INLINE float sum_in_thread(const std::array<float, count>& values) {
+  return joined_in_thread(values, [](float a, float b) { return a + b; });
 }
 
 } // namespace exabragg::device

@@ -4,6 +4,8 @@
 #include "simtbx/device/override.hpp"
 
 #include <atomic>
+#include <mutex>
+#include <shared_mutex>
 #include <thread>
 
 namespace exabragg::device {
@@ -22,11 +24,39 @@ struct Sideline {
   Word<StagingSpace> carried{"exabragg::sideline"};
 };
 
+/// Other threads may still ask of marks while the process exits, and the vendor's runtime ends.
+class Curfew {
+public:
+  static Curfew& instance() {
+    static auto* const curfew = new Curfew;
+    return *curfew;
+  }
+
+  /// Calls `use` unless Kokkos has ended.
+  template <class Use> void allow(const Use& use) {
+    const std::shared_lock lock(mutex_);
+    if (!begun_) {
+      use();
+    }
+  }
+  void begin() {
+    const std::scoped_lock lock(mutex_);
+    begun_ = true;
+  }
+
+private:
+  std::shared_mutex mutex_;
+  bool begun_ = false;
+};
+
 /// Kokkos frees this as it ends. Call within run().
 Sideline& the_sideline() {
   static Sideline* const made = [] {
     auto line = std::make_unique<Sideline>();
-    Kokkos::push_finalize_hook([owned = line.get()] { delete owned; });
+    Kokkos::push_finalize_hook([owned = line.get()] {
+      delete owned;
+      Curfew::instance().begin();
+    });
     return line.release();
   }();
   return *made;
@@ -65,11 +95,16 @@ struct Mark::Event : vendor::Event {
   using vendor::Event::Event;
 };
 
-Mark::Mark() : event_(std::make_shared<Event>(current_space())) {}
+Mark::Mark()
+    : event_(new Event(current_space()),
+             [](const Event* owned) { Curfew::instance().allow([owned] { delete owned; }); }) {}
 
 bool Mark::reached() const {
-  return event_->reached();
-} // NOLINT(*-static-accessed-through-instance)
+  bool passed = true;
+  // NOLINTNEXTLINE(*-static-accessed-through-instance): only a CPU's event has no state.
+  Curfew::instance().allow([&] { passed = event_->reached(); });
+  return passed;
+}
 
 void Mark::wait(const std::function<void()>& meanwhile) const {
   const auto start = std::chrono::steady_clock::now();
@@ -88,7 +123,9 @@ void Mark::wait(const std::function<void()>& meanwhile) const {
 }
 
 double Mark::seconds_since(const Mark& earlier) const {
-  return event_->seconds_since(*earlier.event_);
+  double seconds = 0;
+  Curfew::instance().allow([&] { seconds = event_->seconds_since(*earlier.event_); });
+  return seconds;
 }
 
 std::int64_t peek(std::int64_t* word) {

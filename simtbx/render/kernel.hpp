@@ -48,13 +48,13 @@ private:
     Packet packet;
     packet.count = physics::lesser(tile.items - first, device::lanes);
     PerLane<std::int64_t> slot;
-    each_lane([&](int l) {
+    for (int l = 0; l < device::lanes_per_thread; ++l) {
       const Item item =
           lit.indexing.item(tile, first + physics::lesser(worker.lane(l), packet.count - 1));
       packet.fast[l] = item.fast;
       packet.slow[l] = item.slow;
       slot[l] = item.slot;
-    });
+    }
     serve(target, worker, terms, panel_of(lit.scene, tile), packet, slot);
   }
 };

@@ -76,7 +76,7 @@ EXABRAGG_INLINE void for_each_square(const Worker& worker, const ExposedPanel& e
 
 /// This is 0 for a lane whose pixel has its centre behind the beamstop, and otherwise 1.
 EXABRAGG_INLINE PerLane<float> unshadowed(const ExposedPanel& exposed, const Packet& packet) {
-  const physics::Shadow& shadow = exposed.exposure.shadow;
+  const physics::Shadow shadow = exposed.exposure.shadow;
   PerLane<float> open;
   each_lane([&](int l) { open[l] = 1; });
   if (shadow.radius > 0 || shadow.arm_half_width > 0) {

@@ -153,8 +153,11 @@ def _touched(path: Path) -> float:
 
 def _process_table() -> str:
     """It is equal for processes that can see each other: one boot, container and user."""
-    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    return f"{boot} {Path('/proc/self/ns/pid').readlink()} {os.getuid()}"
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{boot} {Path('/proc/self/ns/pid').readlink()} {os.getuid()}"
+    except FileNotFoundError:  # With no /proc, as in a bare chroot, it can see no other process.
+        return secrets.token_hex()
 
 
 def _born(pid: int) -> str | None:

@@ -28,8 +28,7 @@ _GPU_GROUP_BYTES, _CPU_GROUP_BYTES = 320e6, 4e6
 
 def items_of(renderer: BatchRenderer, numbers: Sequence[int]) -> list[Item]:
     """Renders just these shots, as one group."""
-    drawn = [renderer.plan.draw(number) for number in numbers]
-    return _items(renderer, _labelled(renderer, drawn))[1]
+    return _items(renderer, _labelled(renderer, renderer.plan.draw(numbers)))[1]
 
 
 def items_from(renderer: BatchRenderer, first: int) -> Iterator[Item]:
@@ -81,7 +80,7 @@ class _Supply:
         numbers, self._numbers = self._numbers[:wanted], self._numbers[wanted:]
         if numbers:
             start = time.thread_time()
-            self._drawn += map(self._renderer.plan.draw, numbers)
+            self._drawn += self._renderer.plan.draw(numbers)
             self.seconds_each = (time.thread_time() - start) / len(numbers)
         if len(self._labelled) < size and self._drawn:
             self._labelled += _labelled(self._renderer, self._drawn)

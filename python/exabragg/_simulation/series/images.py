@@ -53,11 +53,11 @@ class PlanImages:
 
     def labels(self, number: int) -> dict[str, Any]:
         """The parameters of one shot, without rendering it."""
-        return rows_of(self._renderer.labels([self._plan.draw(self._place(number))]))[0]
+        return rows_of(self._renderer.labels(self._plan.draw([self._place(number)])))[0]
 
     def batch(self, numbers: Iterable[int]) -> tuple[Result, dict[str, Any]]:
         """Renders these shots at once. The images and each label have a row for each shot."""
-        drawn = [self._plan.draw(number) for number in self._places(numbers)]
+        drawn = self._plan.draw(self._places(numbers))
         images, parts = self._renderer.render(drawn)
         return images, self._renderer.labels(drawn) | parts
 

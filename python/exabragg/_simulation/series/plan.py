@@ -15,8 +15,8 @@ from exabragg._experiment.beam import Beam
 from exabragg._experiment.beamstop import Beamstop
 from exabragg._experiment.crystal import Crystal
 from exabragg._experiment.detector import Detector
+from exabragg._experiment.spectrum import Spectrum
 from exabragg._native import _model
-from exabragg._simulation.series.recorded import Record
 from exabragg._simulation.series.structures import Source, Structure, Structures
 from exabragg._simulation.series.variation import BEAMSTOP_ARGUMENTS, Draws, Variation
 from exabragg._simulation.shot import Shot
@@ -27,6 +27,11 @@ class Drawn(NamedTuple):
 
     shot: Shot
     structure: Structure
+
+
+def _checked(shot: Shot, structure: Structure) -> Drawn:
+    structure.plausibility.check(shot)
+    return Drawn(structure.sampling.settle(shot), structure)
 
 
 class Plan:
@@ -54,48 +59,21 @@ class Plan:
 
     def shot(self, number: int) -> Shot:
         """Shot `number`, counted from 0."""
-        return self.draw(number).shot
+        return self.draw([number])[0].shot
 
-    def draw(self, number: int) -> Drawn:
-        if not 0 <= number < self.count:
-            raise IndexError(f"there is no shot {number}: the series has 0 to {self.count - 1}")
-        draws = self.variation.draws(number)
-        template, scan = self._template, self.variation.scan
-        record = self.variation.records[number] if self.variation.records else None
-        chosen = int(draws.value("structure", 0))
-        structure = self.structures.loaded(chosen)
-        backgrounds = template.backgrounds
-        if "background_scale" in draws:
-            factors = draws.value("background_scale") * np.ones(len(backgrounds))
-            backgrounds = tuple(
-                each.replace(molecules=each.molecules * factor)
-                for each, factor in zip(backgrounds, factors, strict=True)
-            )
-        if scan is not None and number and self.variation.is_sweep:
-            scan = scan.replace(start_deg=scan.start_deg + number * scan.width_deg)
-        lattices = template.lattices
-        shot = Shot(
-            self._beam(draws, record),
-            tuple(
-                [
-                    self._crystal(lattices[i % len(lattices)], draws, record, structure)
-                    for i in range(self._lattice_count(draws))
-                ]
-            ),
-            backgrounds,
-            scan,
-            template.oversample,
-            float(draws.value("d_min_A")) if "d_min_A" in draws else template.d_min_A,
-            self._beamstop(draws),
-            self._detector_shift(draws) if self._moves_detector else template.detector_shift_mm,
-            template.noise,
-            number,
-            chosen,
-            sampling_settled=True,
-            method=template.method,
-        )
-        structure.plausibility.check(shot)
-        return Drawn(structure.sampling.settle(shot), structure)
+    def draw(self, numbers: Sequence[int]) -> list[Drawn]:
+        """Each step is taken for all the shots in turn, which keeps its code in the CPU's cache."""
+        for number in numbers:
+            if not 0 <= number < self.count:
+                raise IndexError(f"there is no shot {number}: the series has 0 to {self.count - 1}")
+        every = list(map(self.variation.draws, numbers))
+        spectra = list(map(self._spectrum, every))
+        beams = list(map(self._beam, every, spectra))
+        chosen = [int(draws.value("structure", 0)) for draws in every]
+        structures = list(map(self.structures.loaded, chosen))
+        lattices = list(map(self._lattices, every, structures))
+        shots = list(map(self._shot, every, beams, lattices, chosen))
+        return list(map(_checked, shots, structures))
 
     def validate(self, *, load_all: bool = True) -> None:
         """Checks the first and the last shot, also if they are blank, with every structure.
@@ -134,6 +112,35 @@ class Plan:
     def _plain_geometry(self) -> tuple[list[float], float]:
         return self._forward.tolist(), float(self.distances_mm(np.zeros(3)))
 
+    def _shot(
+        self, draws: Draws, beam: Beam, lattices: tuple[Crystal, ...], structure: int
+    ) -> Shot:
+        template, scan = self._template, self.variation.scan
+        backgrounds = template.backgrounds
+        if "background_scale" in draws:
+            factors = draws.value("background_scale") * np.ones(len(backgrounds))
+            backgrounds = tuple(
+                each.replace(molecules=each.molecules * factor)
+                for each, factor in zip(backgrounds, factors, strict=True)
+            )
+        if scan is not None and draws.number and self.variation.is_sweep:
+            scan = scan.replace(start_deg=scan.start_deg + draws.number * scan.width_deg)
+        return Shot(
+            beam,
+            lattices,
+            backgrounds,
+            scan,
+            template.oversample,
+            float(draws.value("d_min_A")) if "d_min_A" in draws else template.d_min_A,
+            self._beamstop(draws),
+            self._detector_shift(draws) if self._moves_detector else template.detector_shift_mm,
+            template.noise,
+            draws.number,
+            structure,
+            sampling_settled=True,
+            method=template.method,
+        )
+
     def _detector_shift(self, draws: Draws) -> tuple[float, float, float]:
         x = y = further = 0.0
         forward, distance_mm = self._plain_geometry
@@ -154,11 +161,13 @@ class Plan:
         }
         return beamstop.replace(**changes) if changes else beamstop
 
-    def _beam(self, draws: Draws, record: Record | None) -> Beam:
-        beam, spectrum = self._template.beam, None
+    def _spectrum(self, draws: Draws) -> Spectrum | None:
+        make = self.variation.spectrum
+        return None if make is None else make(draws.generator("spectrum"), draws.number)
+
+    def _beam(self, draws: Draws, spectrum: Spectrum | None) -> Beam:
+        beam, record = self._template.beam, draws.record
         changes: dict[str, Any] = {}
-        if self.variation.spectrum is not None:
-            spectrum = self.variation.spectrum(draws.generator("spectrum"), draws.number)
         if (mean := draws.value("energy_eV", record and record.energy_eV)) is not None:
             if spectrum is None:
                 energies, weights = _model.EV_TIMES_A / beam.wavelengths_A, beam.weights
@@ -179,15 +188,15 @@ class Plan:
             return beam
         return beam._pulsed(spectrum, float(draws.value("intensity", 1)))
 
-    def _lattice_count(self, draws: Draws) -> int:
-        blank = self.variation.blank_fraction
+    def _lattices(self, draws: Draws, structure: Structure) -> tuple[Crystal, ...]:
+        blank, given = self.variation.blank_fraction, self._template.lattices
         if blank and draws.generator("blank").random() < blank:
-            return 0
-        return int(draws.value("lattices", len(self._template.lattices)))
+            return ()
+        places = range(int(draws.value("lattices", len(given))))
+        return tuple([self._crystal(given[i % len(given)], draws, structure) for i in places])
 
-    def _crystal(
-        self, crystal: Crystal, draws: Draws, record: Record | None, structure: Structure
-    ) -> Crystal:
+    def _crystal(self, crystal: Crystal, draws: Draws, structure: Structure) -> Crystal:
+        record = draws.record
         changes = {name: draws.value(name) for name in self.variation.crystal_arguments}
         turn = draws.value("orientation")
         if self.variation.random_orientation:

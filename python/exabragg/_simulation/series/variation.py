@@ -146,7 +146,9 @@ class Variation:
         return bool(self.spectrum or self.records or "energy_eV" in self.variables)
 
     def draws(self, number: int) -> "Draws":
-        return Draws(self.variables, self._seed, number)
+        return Draws(
+            self.variables, self._seed, number, self.records[number] if self.records else None
+        )
 
     def _check_combinations(self, template: Shot) -> None:
         variables = self.variables
@@ -177,8 +179,11 @@ class Variation:
 class Draws:
     """One shot's random numbers. Each key has its own stream, so adding a key changes no other."""
 
-    def __init__(self, variables: Mapping[str, Variable], seed: int, number: int) -> None:
+    def __init__(
+        self, variables: Mapping[str, Variable], seed: int, number: int, record: Record | None
+    ) -> None:
         self.number = number
+        self.record = record
         self._variables = variables
         self._seed = seed
         self._generators: dict[str, np.random.Generator] = {}
