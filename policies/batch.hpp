@@ -17,8 +17,8 @@ template <PixelIndexing Indexing> struct Batch {
   Strides strides;
 
   [[nodiscard]] EXABRAGG_INLINE Tile tile(std::int64_t number) const {
-    const std::uint32_t shot =
-        number < strides.tiles ? 0 : static_cast<std::uint32_t>(number) / strides.tiles;
+    const auto place = static_cast<std::uint32_t>(number);
+    const std::uint32_t shot = place < strides.tiles ? 0 : place / strides.tiles;
     Tile tile = each.tile(number - std::int64_t{shot} * strides.tiles);
     tile.shot += static_cast<int>(shot);
     return tile;

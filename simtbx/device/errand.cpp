@@ -48,14 +48,15 @@ void Errand::wait(const std::function<void()>& meanwhile) const {
   if (!end_) {
     return;
   }
-  end_->wait([&] {
+  const std::function<void()> guarded = [&] {
     try {
       meanwhile();
     } catch (...) {
       call_off(std::this_thread::get_id());
       throw;
     }
-  });
+  };
+  end_->wait(meanwhile ? guarded : meanwhile);
 }
 
 double Errand::seconds() const { return begin_ && end_ ? end_->seconds_since(*begin_) : 0; }

@@ -52,7 +52,9 @@ template <class Body> EXABRAGG_INLINE void each_lane(Body body) {
   }
 }
 #else
-template <class Body> EXABRAGG_FLAT EXABRAGG_INLINE void each_lane(Body body) {
+// g++ flattens no function whose inlining is forced. Left out of line, a short loop may stay
+// scalar.
+template <class Body> EXABRAGG_FLAT inline void each_lane(Body body) {
 #pragma omp simd
   for (int l = 0; l < lanes_per_thread; ++l) {
     body(l);

@@ -72,8 +72,8 @@ struct Stream::Instance {
 
 Stream::Stream() {
   device::run([this] {
-    instance_.reset(new Instance,
-                    [](const Instance* owned) { run_release([owned] { delete owned; }); });
+    instance_ = std::shared_ptr<const Instance>(
+        new Instance, [](const Instance* owned) { run_release([owned] { delete owned; }); });
     reserve_team_scratch(instance_->space);
   });
 }
@@ -109,10 +109,12 @@ bool Mark::reached() const {
 void Mark::wait(const std::function<void()>& meanwhile) const {
   const auto start = std::chrono::steady_clock::now();
   auto called = start;
+  // A wait spins at first, as a fence does, and then leaves the core to others. Those who want to
+  // be called are a program's main thread, and the rest may be many.
+  const auto spinning = meanwhile ? 50ms : 1ms;
   while (!reached()) {
-    // A short wait spins, as a fence does. A long one leaves the core to others.
     const auto now = std::chrono::steady_clock::now();
-    if (now - start > 1ms) {
+    if (now - start > spinning) {
       std::this_thread::sleep_for(std::min<std::chrono::nanoseconds>((now - start) / 32, 1ms));
     }
     if (meanwhile && now - called > 100ms) {

@@ -58,15 +58,16 @@ template <class Value> struct Shuffle {
   std::uint8_t* planes;
 
   EXABRAGG_INLINE void operator()(std::int64_t eight) const {
-    constexpr int in_block = block_bytes / sizeof(Value) / 8;
+    constexpr int value_bytes = sizeof(Value);
+    constexpr int in_block = block_bytes / value_bytes / 8;
     const std::int64_t block = eight / in_block;
-    const std::int64_t plane = frame.size_of_block(block) / static_cast<int>(8 * sizeof(Value));
+    const std::int64_t plane = frame.size_of_block(block) / value_bytes / 8;
     std::array<Value, 8> values;
     for (int i = 0; i < 8; ++i) {
       values[i] = reinterpret_cast<const Value*>(frame.bytes)[8 * eight + i];
     }
     std::uint8_t* out = planes + block * Frame::block_size + eight % in_block;
-    for (int byte = 0; byte < static_cast<int>(sizeof(Value)); ++byte) {
+    for (int byte = 0; byte < value_bytes; ++byte) {
       std::uint64_t bits = 0;
       for (int i = 0; i < 8; ++i) {
         bits |= std::uint64_t{values[i] >> 8 * byte & 255} << 8 * i;

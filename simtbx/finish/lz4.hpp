@@ -88,13 +88,13 @@ private:
     }
   }
 
-  /// Begins a sequence with the bytes from `begin` to `end`.
-  EXABRAGG_INLINE void put_literals(int begin, int end, int match) {
-    const int count = end - begin;
+  /// Begins a sequence with the bytes `from` one place `to` another.
+  EXABRAGG_INLINE void put_literals(int from, int to, int match) {
+    const int count = to - from;
     put((count < in_token ? count : +in_token) << 4 | (match < in_token ? match : +in_token));
     put_length(count);
     for (int i = worker_.thread(); out_ != nullptr && i < count; i += device::worker_threads) {
-      out_[written_ + i] = bytes_[begin + i];
+      out_[written_ + i] = bytes_[from + i];
     }
     written_ += count;
   }

@@ -97,8 +97,8 @@ private:
       nearest.set(l, multiply_add(double{centre[l]}, step, -1.0 * target).as<float>());
     });
     const Moments moments = moments_of(encounter, run, centre, weights, !sums.by_channel.empty());
+    const VectorPerLane<float> spread = pairs.times(sums.room, steps);
     each_lane([&](int l) {
-      const Mat3f spreading = sums.room[pairs.orientation(l)];
       const Vec3f step = steps[l];
       const Vec3f offset = multiply_add(moments.zeroth[l], nearest[l], moments.first[l] * step);
       const Vec3f by_dk = multiply_add(moments.first[l], nearest[l], moments.second[l] * step);
@@ -108,7 +108,7 @@ private:
       lanes.offset.set(l, lanes.offset[l] + offset);
       lanes.diagonal.set(l, lanes.diagonal[l] + near.diagonal + along.diagonal);
       lanes.across.set(l, lanes.across[l] + near.across + along.across);
-      lanes.spreading[l] += dot(multiply_add(centre[l], offset, by_dk), spreading * step);
+      lanes.spreading[l] += dot(multiply_add(centre[l], offset, by_dk), spread[l]);
     });
   }
 
@@ -157,9 +157,11 @@ private:
     if (groups.count <= 0) {
       return moments;
     }
-    EvenRun::Bends factors = run.bends();
-    for (PerLane<float>& factor : factors) {
-      each_lane([&](int l) { factor[l] *= weights[l]; });
+    const EvenRun::Bends bends = run.bends();
+    EvenRun::Rows factors;
+    for (int j = 0; j < group_channels / 2; ++j) {
+      each_lane([&](int l) { factors[j][l] = bends[j][l] * weights[l]; });
+      factors[group_channels - 1 - j] = factors[j];
     }
     const float spacing = encounter.band.spacing;
     for (int g = groups.first; g < groups.end(); ++g) {
@@ -167,7 +169,7 @@ private:
       EvenRun::Rows parts;
       Moments in_group{}; // These count channels from the group's middle.
       run.for_each_in_series<true>(g, [&](int j, int l, float in_series) {
-        parts[j][l] = factors[j < group_channels / 2 ? j : group_channels - 1 - j][l] * in_series;
+        parts[j][l] = factors[j][l] * in_series;
         const float term = group.weights[j] * parts[j][l];
         in_group.zeroth[l] += term;
         in_group.first[l] = std::fma(EvenRun::offset(j), term, in_group.first[l]);

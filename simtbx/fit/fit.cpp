@@ -10,7 +10,7 @@ namespace {
 using detail::refuse;
 using device::Memory;
 
-/// Shots are planned and rendered in at most so many batches, of at least so many shots.
+/// Shots are planned and rendered in about so many batches, of at least so many shots.
 constexpr std::size_t batches = 12;
 constexpr std::size_t least_batch = 100;
 
@@ -194,10 +194,10 @@ void Fit::render(const Parameters& parameters, const Memory& values) {
   std::ranges::transform(parameters.log_amplitudes, factors.begin(),
                          [](double log) { return std::exp(2 * log); });
   work_.scene.amplitudes.factors = factors_.send<double>(factors);
-  // A GPU renders one batch of shots while the host plans the next.
+  // A GPU renders one batch of shots while the host plans the next, and waits for the first.
   const std::size_t batch = std::max(least_batch, (lattices_.size() + batches - 1) / batches);
-  for (std::size_t first = 0; first < lattices_.size(); first += batch) {
-    const std::size_t count = std::min(batch, lattices_.size() - first);
+  for (std::size_t first = 0, count = 0; first < lattices_.size(); first += count) {
+    count = std::min(first == 0 ? least_batch : batch, lattices_.size() - first);
     lattices_.replace(work_.scene, first, parameters.shots.subspan(first, count));
     const PixelList::Indexing indexing = policy_.indexing_of(first, first + count);
     render::Work work = work_;

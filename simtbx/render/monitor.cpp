@@ -40,13 +40,12 @@ void Rendering::wait(const Watcher& watcher) {
   if (source) {
     source->wait(watcher);
   }
-  errand.wait([&] {
-    if (watcher) {
-      const auto [terms, share] = device::compute(
-          [this] { return errand.ended() ? Monitor::Progress() : monitor.progress(); });
-      watcher(terms, share);
-    }
-  });
+  const std::function<void()> tell = [&] {
+    const auto [terms, share] = device::compute(
+        [this] { return errand.ended() ? Monitor::Progress() : monitor.progress(); });
+    watcher(terms, share);
+  };
+  errand.wait(watcher ? tell : nullptr);
 }
 
 } // namespace exabragg::render

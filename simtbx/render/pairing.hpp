@@ -14,7 +14,13 @@ struct OwnRays {
   const Encounter& encounter;
   int shared_orientation;
 
-  [[nodiscard]] EXABRAGG_INLINE int orientation(int /*l*/) const { return shared_orientation; }
+  /// From a matrix for each of the scene's orientations, each lane's own times its vector.
+  [[nodiscard]] EXABRAGG_INLINE VectorPerLane<float> times(std::span<const Mat3f> matrices,
+                                                           VectorPerLane<float> vectors) const {
+    const Mat3f matrix = matrices[shared_orientation];
+    each_lane([&](int l) { vectors.set(l, matrix * vectors[l]); });
+    return vectors;
+  }
   /// Each lane's line is k times this, in ρ.
   [[nodiscard]] EXABRAGG_INLINE VectorPerLane<double> steps() const {
     const Mat3 metric = encounter.lattice.metric;
@@ -82,8 +88,12 @@ public:
     }
   }
 
-  [[nodiscard]] EXABRAGG_INLINE int orientation(int l) const {
-    return scratch_.orientations[pair_[l] % turns];
+  [[nodiscard]] EXABRAGG_INLINE VectorPerLane<float> times(std::span<const Mat3f> matrices,
+                                                           VectorPerLane<float> vectors) const {
+    for (int l = 0; l < device::lanes_per_thread; ++l) {
+      vectors.set(l, matrices[scratch_.orientations[pair_[l] % turns]] * vectors[l]);
+    }
+    return vectors;
   }
 
   [[nodiscard]] EXABRAGG_INLINE VectorPerLane<double> steps() const {

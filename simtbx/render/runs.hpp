@@ -164,7 +164,7 @@ public:
       const float distance = std::fma(along, step_.x[l], start_.x[l]);
       value = physics::round_profile(std::fma(distance, distance, start_.y[l]));
     }
-    return ((k > from_[l]) & (k <= to_[l])) != 0 ? value : 0.0F;
+    return (static_cast<int>(k > from_[l]) & static_cast<int>(k <= to_[l])) != 0 ? value : 0.0F;
   }
 
 private:
