@@ -11,7 +11,7 @@ from sphinx.application import Sphinx
 # Each page must be here, by its path in docs/.
 NAVIGATION = {
     "Installing": ["install", "gpu"],
-    "Tutorials": ["tutorials/sweep", "tutorials/stills", "../data/README"],
+    "Tutorials": ["tutorials/sweep", "tutorials/training", "tutorials/stills", "../data/README"],
     "Rendering": ["job-file", "python", "continuous"],
     "The experiment": [
         "detectors",
