@@ -3,6 +3,7 @@
 
 #include "simtbx/device/runtime.hpp"
 
+#include <cstdint>
 #include <memory>
 
 namespace exabragg::device {
