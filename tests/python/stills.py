@@ -1,5 +1,6 @@
 """Simulated stills with DIALS's files of them, whose models are off by known amounts."""
 
+import copy
 import json
 import shutil
 from pathlib import Path
@@ -58,6 +59,16 @@ mosaic_spread_deg = {lognormal = [0.05, 0.2]}
 
 NORMAL = {"mosaic_method": "normal"}
 """These settings spare a test the trial of the spiral."""
+QUICK = NORMAL | {
+    "hold": ["panels", "bandwidth", "divergence", "illuminated_size"],
+    "start": {"bandwidth": 1e-5, "divergence_mrad": 0.01, "illuminated_fwhm_um": 1},
+}
+FEW = {
+    "detector": 'name = "square", size = 300, pixel_size_mm = 0.2, distance_mm = 75',
+    "d_min_A": 3.5,
+    "crystal": 'mosaic_method = "normal"\nilluminated_fwhm_um = 0',
+}
+"""These parts of the job make small stills, which `QUICK` refines in a moment."""
 
 
 class Stills:
@@ -97,6 +108,13 @@ class Stills:
         self.files[0].write_text(json.dumps(self.document))
         identifiers = dict(enumerate(each["identifier"] for each in self.document["experiment"]))
         self.files[1].write_bytes(table_content(self.columns, identifiers))
+
+    def copied(self, folder):
+        other = copy.deepcopy(self)
+        other.folder = shutil.copytree(self.folder, folder)
+        paths = (self.images, self.mtz, *self.files)
+        other.images, other.mtz, *other.files = (folder / p.relative_to(self.folder) for p in paths)
+        return other
 
     def change_frame(self, number, change):
         """Replaces a frame by change(its counts)."""

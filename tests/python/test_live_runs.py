@@ -17,8 +17,9 @@ import numpy as np
 import pytest
 
 from commands import contents, run
-from exabragg._datasets.batch import claim, ranges, saver
-from exabragg._datasets.batch.claim import TakenError, claiming
+from exabragg._base import claim
+from exabragg._base.claim import TakenError, claiming
+from exabragg._datasets.batch import ranges, saver
 from exabragg._datasets.batch.progress import RankProgress
 from exabragg._datasets.output import merging
 from small_jobs import write_job

@@ -4,9 +4,11 @@ import glob
 import os
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
+from exabragg._base.values import warn
 from exabragg._native._model import InputError
 
 # /dev/stdout may lead to a log, which must not be replaced.
@@ -72,10 +74,37 @@ def atomically(path: Path) -> Iterator[Path]:
         staged.unlink(missing_ok=True)
 
 
+@contextmanager
+def making_way(kept: Iterable[Path], removed: Iterable[Path] = ()) -> Iterator[None]:
+    """Moves `kept` aside and removes `removed`, but puts both back if the block fails."""
+    aside = {path: _free_name(path) for path in kept}
+    hidden = {path: staging_path(path) for path in removed if path not in aside and path.exists()}
+    try:
+        for path, place in (aside | hidden).items():
+            with suppress(FileNotFoundError):  # Shards that start together clear the same files.
+                path.rename(place)
+        yield
+    except BaseException:
+        for path, place in (aside | hidden).items():
+            if place.exists():
+                place.replace(path)
+        raise
+    for place in hidden.values():
+        place.unlink(missing_ok=True)
+    for path, place in aside.items():
+        if place.exists():
+            warn(f"{path} was not this output's to replace, so it is moved aside to {place.name}")
+
+
 def start_writeback(path: Path) -> None:
     """Has the disk take what is written so far, so that `publish` waits for little."""
     with path.open("rb") as file:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def _free_name(path: Path) -> Path:
+    names = (path.with_name(f"{path.name}.old-{number}") for number in count(1))
+    return next(name for name in names if not (name.exists() or name.is_symlink()))
 
 
 def _sync(path: Path) -> None:

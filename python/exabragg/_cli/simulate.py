@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from exabragg._base.files import destination
+from exabragg._base.claim import Claim, claiming
+from exabragg._base.files import destination, making_way
 from exabragg._base.values import note, warn
 from exabragg._cli.forecast import warn_if_slow
 from exabragg._cli.image_progress import ImageProgress
 from exabragg._cli.job_options import add_job_arguments
 from exabragg._cli.teams import add_no_mpi, joined
 from exabragg._datasets.batch import ranges, signals
-from exabragg._datasets.batch.claim import Claim, claiming
 from exabragg._datasets.batch.manifest import manifest_path, owner
 from exabragg._datasets.batch.series import SeriesRun
 from exabragg._datasets.batch.team import Team
@@ -32,7 +32,6 @@ from exabragg._datasets.replacing import (
     clear,
     foreign,
     kind_of,
-    making_way,
     refuse_if_of_series,
     refuse_if_within_series,
     replacing,

@@ -6,14 +6,12 @@ Any other file is moved aside, so that a script which overwrites still runs and 
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from enum import Enum, auto
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from exabragg._base.files import atomically, staging_path
-from exabragg._base.values import warn
+from exabragg._base.files import atomically, making_way
 from exabragg._formats.hdf5 import open_hdf5
 from exabragg._native._model import InputError
 
@@ -100,28 +98,6 @@ def refuse_if_within_series(option: str, path: Path, folder: Path | None = None)
 
 
 @contextmanager
-def making_way(kept: Iterable[Path], removed: Iterable[Path] = ()) -> Iterator[None]:
-    """Moves `kept` aside and removes `removed`, but puts both back if the block fails."""
-    aside = {path: _free_name(path) for path in kept}
-    hidden = {path: staging_path(path) for path in removed if path not in aside and path.exists()}
-    try:
-        for path, place in (aside | hidden).items():
-            with suppress(FileNotFoundError):  # Shards that start together clear the same files.
-                path.rename(place)
-        yield
-    except BaseException:
-        for path, place in (aside | hidden).items():
-            if place.exists():
-                place.replace(path)
-        raise
-    for place in hidden.values():
-        place.unlink(missing_ok=True)
-    for path, place in aside.items():
-        if place.exists():
-            warn(f"{path} was not this output's to replace, so it is moved aside to {place.name}")
-
-
-@contextmanager
 def replacing(path: Path, *kinds: Kind) -> Iterator[Path]:
     """Works like `atomically`, but moves aside an existing file that is of none of `kinds`."""
     with making_way(foreign([path], *kinds)), atomically(path) as staged:
@@ -148,11 +124,6 @@ def _holds_something(path: Path) -> bool:
         return path.stat().st_size > 0
     except FileNotFoundError:
         return False
-
-
-def _free_name(path: Path) -> Path:
-    names = (path.with_name(f"{path.name}.old-{number}") for number in count(1))
-    return next(name for name in names if not (name.exists() or name.is_symlink()))
 
 
 def _checksum(content: bytes) -> str:

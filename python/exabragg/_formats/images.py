@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from exabragg._base.layout import Layout
 from exabragg._base.values import Floats, Integers
+from exabragg._formats.hdf5 import linked_files
 from exabragg._formats.nxmx import open_frames
 from exabragg._native._model import EV_TIMES_A, InputError
 
@@ -83,6 +84,13 @@ def _require_panels(path: Path, panels: list[NDArray[Any]], layout: Layout) -> N
             f"{path} does not have the detector's panels in number or size: "
             "give the images that DIALS read"
         )
+
+
+def files_of(path: Path) -> list[Path]:
+    """An image file, and those that hold its data."""
+    import h5py
+
+    return [path, *linked_files(path)] if h5py.is_hdf5(path) else [path]
 
 
 @contextmanager

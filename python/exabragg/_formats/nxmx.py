@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exabragg._base.layout import Layout
-from exabragg._base.values import Floats, Integers
+from exabragg._base.values import Floats, Integers, PathLike
 from exabragg._formats.hdf5 import open_hdf5, read_whole, require_parts
 from exabragg._native import _model
 from exabragg._native._model import InputError
@@ -90,6 +90,15 @@ class NxmxFrames:
 
     def counts(self, frame: int, pixels: Integers) -> Floats:
         """Gives the values at flat indices, with NaN where the file marks a pixel as bad."""
+        with _reading(self._path):
+            return self._counts(frame, pixels)
+
+    def spectrum(self, frame: int) -> tuple[Floats, Floats] | None:
+        """Wavelengths in Å and their weights, if the file has any."""
+        with _reading(self._path):
+            return self._spectrum(frame)
+
+    def _counts(self, frame: int, pixels: Integers) -> Floats:
         image = self._stack.frame(frame)
         self._require_panels(image.shape)
         panel, slow, fast = self._layout.address(pixels)
@@ -115,8 +124,7 @@ class NxmxFrames:
                 f"{len(panels)} panels in number or size: give the images that DIALS read"
             )
 
-    def spectrum(self, frame: int) -> tuple[Floats, Floats] | None:
-        """Wavelengths in Å and their weights, if the file has any."""
+    def _spectrum(self, frame: int) -> tuple[Floats, Floats] | None:
         import nxmx
 
         name, seen = "incident_wavelength", set()
@@ -138,14 +146,21 @@ def _of_frame(channels: "h5py.Dataset", frame: int) -> NDArray[Any]:
 
 
 @contextmanager
-def open_frames(path: Path, layout: Layout) -> Iterator[NxmxFrames]:
-    """Opens a file. Whatever it lacks, now or while it is read, raises `InputError`."""
+def _reading(path: PathLike) -> Iterator[None]:
+    """Whatever a file lacks raises `InputError`."""
     import pint
 
+    try:
+        yield
+    except (LookupError, StopIteration, OSError, pint.PintError) as error:
+        raise InputError(
+            f"{path} is not NXmx, or is damaged ({error}): give the images that DIALS read"
+        ) from None
+
+
+@contextmanager
+def open_frames(path: Path, layout: Layout) -> Iterator[NxmxFrames]:
     with open_hdf5(path) as file:
-        try:
-            yield NxmxFrames(file, layout)
-        except (LookupError, StopIteration, OSError, pint.PintError) as error:
-            raise InputError(
-                f"{path} is not NXmx, or is damaged ({error}): give the images that DIALS read"
-            ) from None
+        with _reading(path):
+            frames = NxmxFrames(file, layout)
+        yield frames

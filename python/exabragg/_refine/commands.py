@@ -1,6 +1,7 @@
 """The three commands, from their inputs to their files."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,17 +10,19 @@ import gemmi
 import numpy as np
 
 from exabragg._base.checks import refuse_unused
-from exabragg._base.files import atomically, destination
+from exabragg._base.files import destination, making_way
 from exabragg._base.values import Floats, PathLike, note, warn
 from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._native._model import EV_TIMES_A, InputError
 from exabragg._refine.amplitudes import digest_at, read_amplitudes
 from exabragg._refine.crew import Checkpoints, Crew
+from exabragg._refine.folder import PIXELS_FILE, Results, claimed
 from exabragg._refine.integration import integrate_batch
 from exabragg._refine.merging import results
 from exabragg._refine.merging.cycles import Merger
 from exabragg._refine.merging.reflections import Reflections
-from exabragg._refine.pixel_file import PixelFile, fingerprint_in
+from exabragg._refine.own_files import fingerprint_in
+from exabragg._refine.pixel_file import PixelFile
 from exabragg._refine.preparing.reader import Reader, digest_of
 from exabragg._refine.preparing.saving import save
 from exabragg._refine.settings import Settings, read_settings
@@ -27,14 +30,13 @@ from exabragg._refine.solving.reindexing import reindexings
 from exabragg._refine.stages.lattices import refine_batch
 from exabragg._refine.stages.shared import refine_shared
 from exabragg._refine.stages.start import first_setup
-from exabragg._refine.state import STATE_FILE, State, load_state
+from exabragg._refine.state import STATE_FILE, Setup, State, load_state
 from exabragg._refine.writing import dials
 from exabragg._refine.writing.report import report_text
 from exabragg._refine.writing.shots import csv_text, shot_columns
 
 _REFINED = "refined.expt", "refined.refl", "shots.csv", "report.html"
 _INTEGRATED = "integrated.expt", "integrated.refl"
-_PIXELS = "pixels.h5"
 
 
 @dataclass(frozen=True)
@@ -45,12 +47,6 @@ class Inputs:
     gain: float | None
     settings: PathLike | Mapping[str, Any] | None
     images: PathLike | None
-
-
-def _write(path: Path, content: bytes | str) -> None:
-    with atomically(path) as staged:
-        text = content.encode(errors="backslashreplace") if isinstance(content, str) else content
-        staged.write_bytes(text)
 
 
 def _source_of(inputs: Inputs, settings: Settings) -> Reader | PixelFile:
@@ -64,23 +60,28 @@ def _source_of(inputs: Inputs, settings: Settings) -> Reader | PixelFile:
     return PixelFile(Path(inputs.expt))
 
 
-def _claim(folder: Path, inputs: Inputs, fingerprint: str, *, overwrite: bool) -> bool:
-    """Makes the folder ready, and says whether it has this very refinement already."""
+def _make_folder(folder: Path, inputs: Inputs) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"output = {folder}: this is a file; give a folder")
-    outputs = [folder / name for name in (STATE_FILE, *_REFINED, *_INTEGRATED)]
     given = {Path(each).resolve() for each in (inputs.expt, inputs.refl) if each is not None}
-    if clash := [path for path in outputs if path.resolve() in given]:
-        raise InputError(f"{clash[0]} is an input, and would be replaced: give another output")
-    existing = [path for path in outputs if path.exists()]
-    if existing and not overwrite:
-        if fingerprint_in(outputs[0], "refinement") == fingerprint:
-            return True
-        raise InputError(
-            f"{existing[0]} exists, and is not of these inputs and settings: "
-            "give another output, or overwrite"
-        )
+    for name in (STATE_FILE, *_REFINED, *_INTEGRATED):
+        if (folder / name).resolve() in given:
+            raise InputError(
+                f"{folder / name} is an input, and would be replaced: give another output"
+            )
     folder.mkdir(parents=True, exist_ok=True)
+
+
+def _is_refined(folder: Path, fingerprint: str | None) -> bool:
+    """Whether the folder has this very refinement already. It must have no other results."""
+    for name in (STATE_FILE, *_REFINED, *_INTEGRATED):
+        if (folder / name).exists():
+            if fingerprint_in(folder / STATE_FILE, "refinement") == fingerprint:
+                return True
+            raise InputError(
+                f"{folder / name} exists, and is not of these inputs and settings: "
+                "give another output, or overwrite"
+            )
     return False
 
 
@@ -95,40 +96,59 @@ def refine_into(folder: Path, inputs: Inputs, crew: Crew, *, overwrite: bool) ->
         amplitudes = read_amplitudes(
             inputs.amplitudes, settings.amplitudes_column, source.cells_A, source.d_min_A
         )
-    fingerprint = digest_of(
-        [],
-        source.fingerprint,
+    others = (
         inputs.gain,
         settings.model_dump_json(exclude={"pixels"}),
         None if amplitudes is None else digest_at(amplitudes, source.energy_eV),
     )
-    saved = Checkpoints(folder, "refine", fingerprint)
-    if crew.on_first(lambda: _claim(folder, inputs, fingerprint, overwrite=overwrite)):
-        note("%s has this refinement already", folder)
-        state = load_state(folder)
-    else:
+    crew.on_first(lambda: _make_folder(folder, inputs))
+    with claimed(pixels := folder / PIXELS_FILE, crew) as claim:
         if isinstance(source, Reader):
-            save(source, inputs.images, folder / _PIXELS, crew, overwrite=overwrite)
-            source = PixelFile(folder / _PIXELS)
-        first = first_setup(source, settings, amplitudes, inputs.gain)
-        setup, errors = refine_shared(first, saved, crew)
-        setup.in_parts("lattices", crew, saved, lambda ranges: refine_batch(setup, ranges))
-        outcomes, spots = crew.on_first(lambda: saved.joined(setup.file.parts, "lattices", "boxes"))
-        state = State(fingerprint, setup, errors, outcomes, spots)
-    crew.on_first(lambda: _write_refined(folder, state, saved))
+            # The results of other inputs are refused before any image is read.
+            crew.on_first(lambda: overwrite or pixels.exists() or _is_refined(folder, None))
+            save(source, inputs.images, pixels, crew, claim, overwrite=overwrite)
+            source = PixelFile(pixels)
+        fingerprint = digest_of([], source.fingerprint, *others)
+        saved = Checkpoints(folder, "refine", fingerprint)
+        if crew.on_first(lambda: not overwrite and _is_refined(folder, fingerprint)):
+            note("%s has this refinement already", folder)
+            state = load_state(folder)
+        else:
+            first = first_setup(source, settings, amplitudes, inputs.gain)
+            state = _refined(first, fingerprint, saved, crew)
+        crew.on_first(lambda: _write_refined(folder, state, saved, Results(folder, claim)))
 
 
-def _write_refined(folder: Path, state: State, saved: Checkpoints) -> None:
-    if fingerprint_in(folder / STATE_FILE, "refinement") != state.fingerprint:
-        for name in _INTEGRATED:  # They are of the refinement that is being replaced.
-            (folder / name).unlink(missing_ok=True)
-    state.save(folder)
+def _refined(first: Setup, fingerprint: str, saved: Checkpoints, crew: Crew) -> State:
+    setup, errors = refine_shared(first, saved, crew)
+    setup.in_parts("lattices", crew, saved, lambda ranges: refine_batch(setup, ranges))
+    outcomes, spots = crew.on_first(lambda: saved.joined(setup.file.parts, "lattices", "boxes"))
+    return State(fingerprint, setup, errors, outcomes, spots)
+
+
+def _write_refined(folder: Path, state: State, saved: Checkpoints, files: Results) -> None:
+    old = fingerprint_in(folder / STATE_FILE, "refinement")
+    # What was made from another refinement goes with it.
+    stale = () if old == state.fingerprint else (*_REFINED, *_INTEGRATED)
+    foreign = [] if old else [folder / STATE_FILE]
+    with files.clearing([folder / name for name in stale]), making_way(foreign):
+        state.save(folder)
     saved.clear()
     shots = shot_columns(state)
-    _write(folder / "shots.csv", csv_text(shots))
-    _write(folder / "refined.expt", dials.experiments_content(state, only_converged=False))
-    _write(folder / "refined.refl", dials.refined_table(state))
-    _write(folder / "report.html", report_text(state, shots))
+    files.write(folder / "shots.csv", csv_text(shots))
+    files.write(folder / "refined.expt", dials.experiments_content(state, only_converged=False))
+    files.write(folder / "refined.refl", dials.refined_table(state))
+    files.write(folder / "report.html", report_text(state, shots))
+
+
+@contextmanager
+def later_stage(stage: str, folder: Path, state: State, crew: Crew) -> Iterator[Results]:
+    """Claims the folder for a stage that follows the refinement, which must still be `state`."""
+    with claimed(folder / PIXELS_FILE, crew, stage) as claim:
+        found = crew.on_first(lambda: fingerprint_in(folder / STATE_FILE, "refinement"))
+        if found != state.fingerprint:
+            raise InputError(f"{folder} has been refined anew since it was opened: open it again")
+        yield Results(folder, claim)
 
 
 def _require_lattices(folder: Path, state: State) -> None:
@@ -136,15 +156,17 @@ def _require_lattices(folder: Path, state: State) -> None:
         raise InputError(f"no lattice of {folder} converged: see its shots.csv, and refine again")
 
 
-def integrate_in(folder: Path, state: State, crew: Crew) -> int:
+def integrate_in(folder: Path, state: State, crew: Crew, files: Results) -> int:
     _require_lattices(folder, state)
     saved = Checkpoints(folder, "integrate", state.fingerprint)
 
     def write() -> int:
         (findings,) = saved.joined(state.setup.file.parts, "boxes")
         kept = findings["share"] > 0
-        _write(folder / "integrated.expt", dials.experiments_content(state, only_converged=True))
-        _write(folder / "integrated.refl", dials.integrated_table(state, findings, kept))
+        files.write(
+            folder / "integrated.expt", dials.experiments_content(state, only_converged=True)
+        )
+        files.write(folder / "integrated.refl", dials.integrated_table(state, findings, kept))
         saved.clear()
         return int(kept.sum())
 
@@ -157,6 +179,7 @@ def merge_to(
     folder: Path,
     state: State,
     crew: Crew,
+    files: Results,
     anomalous: bool,
     cycles: int,
     *,
@@ -185,7 +208,9 @@ def merge_to(
 
     def write() -> None:
         wavelength_A = EV_TIMES_A / file.energies_eV[state.converged].mean()
-        _write(path, results.mtz_content(reflections, combined, wavelength_A))
+        files.write(
+            path, results.mtz_content(reflections, combined, wavelength_A), overwrite=overwrite
+        )
         saved.clear()
 
     crew.on_first(write)

@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
+from zipfile import BadZipFile
 
 import numpy as np
+from numpy.lib.npyio import NpzFile
 from numpy.typing import NDArray
 from tqdm import tqdm
 
@@ -62,8 +64,14 @@ class Checkpoints:
         return self._path(name).is_file()
 
     def __getitem__(self, name: object) -> dict[str, NDArray[Any]]:
-        with np.load(self._path(name)) as saved:
-            return dict(saved)
+        try:
+            with self._path(name).open("rb") as file, NpzFile(file) as saved:
+                return dict(saved)
+        except (BadZipFile, ValueError, EOFError) as error:
+            self._path(name).unlink()
+            raise RuntimeError(
+                f"{self._path(name)} was damaged ({error}), and is removed: give the command again"
+            ) from None
 
     def save(self, name: object, arrays: Mapping[str, Any]) -> None:
         self._folder.mkdir(exist_ok=True)

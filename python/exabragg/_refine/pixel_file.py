@@ -1,9 +1,10 @@
 """The one compact file that has all that a refinement needs of experiments, spots and images."""
 
+import hashlib
 import json
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,21 +13,20 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from exabragg._base.files import atomically
 from exabragg._base.values import Floats, Integers
 from exabragg._experiment.detector import Detector
 from exabragg._formats.expt import Experiment, experiments_of
 from exabragg._formats.expt_editing import Json
-from exabragg._formats.hdf5 import open_hdf5, read_whole
+from exabragg._formats.hdf5 import read_whole
 from exabragg._native import _model
 from exabragg._native._model import InputError
+from exabragg._refine.own_files import created, label, opened, store, text_of
 
 if TYPE_CHECKING:
     import h5py
 
 Records: TypeAlias = NDArray[np.void]
 
-FORMAT_VERSION = 1
 IMAGES_IN_A_PART = 32
 """Work is shared out and saved in parts of so many images."""
 
@@ -47,6 +47,7 @@ LATTICE = np.dtype(
 BOX = np.dtype([("index", "i4", 3), ("box", "i4", 5), ("row", "i8"), ("centroid_px", "f8", 2)])
 """A spot that DIALS did not index has the row -1 and no centroid."""
 _LISTS = ("boxes", "counts", "spectra")
+_REMEDY = "give the pixels.h5 that exabragg refine saved"
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,11 @@ class Pixels:
         lists = ((each.lattices, each.boxes, each.counts, each.spectra) for each in several)
         return cls(*map(np.concatenate, zip(*lists, strict=True)))
 
+    @property
+    def digest(self) -> bytes:
+        lists = self.lattices, self.boxes, self.counts, self.spectra
+        return hashlib.sha256(b"".join(each.tobytes() for each in lists)).digest()
+
     @cached_property
     def sizes(self) -> Integers:
         """The width and height of each box."""
@@ -72,53 +78,25 @@ class Pixels:
         return np.asarray(box[:, 2::2] - box[:, 1::2], np.int64)
 
 
-@contextmanager
-def opened(path: Path, kind: str, remedy: str) -> Iterator["h5py.File"]:
-    """Opens one of a refinement's own files, and words what is wrong with it."""
-    if not path.is_file():
-        raise InputError(f"there is no file {path}: {remedy}")
-    with open_hdf5(path) as file:
-        if file.attrs.get("format") != f"exabragg {kind}":
-            raise InputError(f"{path} is not a file of exabragg's {kind}: {remedy}")
-        if (version := file.attrs.get("format_version")) != FORMAT_VERSION:
-            raise InputError(f"{path} has the format version {version}: upgrade exabragg")
-        try:
-            yield file
-        except (KeyError, OSError, zlib.error) as error:
-            raise InputError(f"{path} is damaged ({error}): copy it again") from None
-
-
-def fingerprint_in(path: Path, kind: str) -> str:
-    """That of the inputs which made the file, or none if it is not of this kind."""
-    with suppress(InputError), opened(path, kind, "") as file:
-        return str(file.attrs["fingerprint"])
-    return ""
-
-
-@contextmanager
-def created(path: Path, kind: str, **attributes: object) -> Iterator["h5py.File"]:
-    import h5py
-
-    with atomically(path) as staged, h5py.File(staged, "w", locking=False) as file:
-        file.attrs.update(format=f"exabragg {kind}", format_version=FORMAT_VERSION, **attributes)
-        yield file
-
-
 def write_pixels(
     path: Path,
-    fingerprint: str,
+    origin: Mapping[str, str],
     d_min_A: float,
     document: Json,
     table: Mapping[str, NDArray[Any]],
     parts: Iterable[Pixels],
 ) -> None:
+    """`origin` has the digests of the "inputs" and of the files of the "images"."""
     import hdf5plugin
 
-    with created(path, "pixels", fingerprint=fingerprint, d_min_A=d_min_A) as file:
-        file["experiments"] = np.frombuffer(zlib.compress(json.dumps(document).encode()), np.uint8)
+    digest = hashlib.sha256(origin["inputs"].encode())
+    with created(path, "pixels", **origin, d_min_A=d_min_A) as file:
+        text = zlib.compress(json.dumps(document).encode())
+        store(file, "experiments", np.frombuffer(text, np.uint8))
         for name, column in table.items():
-            file[f"table/{name}"] = column
+            store(file, f"table/{name}", column)
         for part in parts:
+            digest.update(part.digest)
             for name in ("lattices", *_LISTS):
                 values = getattr(part, name)
                 if name not in file:
@@ -131,9 +109,11 @@ def write_pixels(
                         maxshape=(None, *shape),
                         chunks=(rows, *shape),
                         compression=hdf5plugin.Bitshuffle(),
+                        fletcher32=True,
                     )
                 file[name].resize(len(file[name]) + len(values), axis=0)
                 file[name][len(file[name]) - len(values) :] = values
+        label(file, fingerprint=digest.hexdigest()[:24])
 
 
 class PixelFile:
@@ -146,8 +126,8 @@ class PixelFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        with self._opened() as file:
-            self.fingerprint = str(file.attrs["fingerprint"])
+        with opened(path, "pixels", _REMEDY) as file:
+            self.fingerprint = text_of(file, "fingerprint")
             self.d_min_A = float(file.attrs["d_min_A"])
             self.lattices: Records = read_whole(file["lattices"])
             self.document: Json = json.loads(zlib.decompress(read_whole(file["experiments"]).data))
@@ -206,7 +186,11 @@ class PixelFile:
     def table(self) -> dict[str, NDArray[Any]]:
         """DIALS's columns that say what was observed."""
         with self._opened() as file:
-            return {name: read_whole(column) for name, column in file["table"].items()}
+            return {name: read_whole(file["table"][name]) for name in file["table"]}
 
-    def _opened(self) -> Any:
-        return opened(self.path, "pixels", "give the pixels.h5 that exabragg refine saved")
+    @contextmanager
+    def _opened(self) -> Iterator["h5py.File"]:
+        with opened(self.path, "pixels", _REMEDY) as file:
+            if text_of(file, "fingerprint") != self.fingerprint:
+                raise InputError(f"{self.path} was replaced while it was in use: refine again")
+            yield file

@@ -118,9 +118,10 @@ class Refinement:
 
     def integrate(self) -> int:
         """Writes `integrated.expt` and `integrated.refl`, and gives the number of spots."""
-        from exabragg._refine.commands import integrate_in
+        from exabragg._refine.commands import integrate_in, later_stage
 
-        return integrate_in(self._folder, self._state, self._crew)
+        with later_stage("integrate", self._folder, self._state, self._crew) as files:
+            return integrate_in(self._folder, self._state, self._crew, files)
 
     def merge(
         self, output: PathLike, *, anomalous: bool = True, cycles: int = 8, overwrite: bool = False
@@ -135,18 +136,21 @@ class Refinement:
         Returns:
             Columns of statistics, with a row for each shell and a last one for all.
         """
-        from exabragg._refine.commands import merge_to
+        from exabragg._refine.commands import later_stage, merge_to
 
         cycles = integer_within("cycles", cycles, 0, 1000)
-        return merge_to(
-            Path(output),
-            self._folder,
-            self._state,
-            self._crew,
-            anomalous,
-            cycles,
-            overwrite=overwrite,
-        )
+        stage = "merge-apart" if anomalous else "merge-together"
+        with later_stage(stage, self._folder, self._state, self._crew) as files:
+            return merge_to(
+                Path(output),
+                self._folder,
+                self._state,
+                self._crew,
+                files,
+                anomalous,
+                cycles,
+                overwrite=overwrite,
+            )
 
     def __repr__(self) -> str:
         converged = self._state.converged

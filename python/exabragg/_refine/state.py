@@ -17,7 +17,8 @@ from exabragg._formats.hdf5 import read_whole
 from exabragg._native import _render
 from exabragg._native._model import InputError
 from exabragg._refine.crew import Checkpoints, Crew
-from exabragg._refine.pixel_file import PixelFile, Records, created, opened
+from exabragg._refine.own_files import created, opened, store, text_of
+from exabragg._refine.pixel_file import PixelFile, Records
 from exabragg._refine.settings import Settings
 from exabragg._refine.solving.batch import Batch, Flags, Readout, lattices_of
 from exabragg._refine.solving.descent import Descent
@@ -233,7 +234,9 @@ class State:
         }
         fingerprints = {"fingerprint": self.fingerprint, "of_pixels": setup.file.fingerprint}
         with created(folder / STATE_FILE, "refinement", **fingerprints) as file:
-            file.update({name: value for name, value in arrays.items() if value is not None})
+            for name, value in arrays.items():
+                if value is not None:
+                    store(file, name, value)
 
 
 _SETUP_ARRAYS = "reindexings", "choices", "metric", "shared", "b_factor_A2"
@@ -244,8 +247,8 @@ _STATE_ARRAYS = "shared_errors", "outcomes", "spots"
 def load_state(folder: Path) -> State:
     with opened(folder / STATE_FILE, "refinement", "give the folder of exabragg refine") as file:
         saved: dict[str, Any] = dict.fromkeys(_OPTIONAL)
-        saved |= {name: read_whole(values)[()] for name, values in file.items()}
-        fingerprint, of_pixels = file.attrs["fingerprint"], file.attrs["of_pixels"]
+        saved |= {name: read_whole(file[name])[()] for name in file}
+        fingerprint, of_pixels = text_of(file, "fingerprint"), text_of(file, "of_pixels")
         pixels = PixelFile(folder.resolve() / os.fsdecode(saved["pixels"]))
         if pixels.fingerprint != of_pixels:
             raise InputError(f"{pixels.path} has changed since {folder} was refined: refine again")

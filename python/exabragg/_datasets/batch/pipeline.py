@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Generic, TypeAlias
 
-from exabragg._datasets.batch.claim import Claim
+from exabragg._base.claim import Claim
 from exabragg._datasets.output.writer import Encoded, SeriesWriter
 from exabragg._datasets.truth.records import Records
 from exabragg._simulation.plausibility import DarkImages

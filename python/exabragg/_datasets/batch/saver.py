@@ -3,8 +3,8 @@
 import time
 from typing import Generic
 
+from exabragg._base.claim import Claim
 from exabragg._base.files import naming
-from exabragg._datasets.batch.claim import Claim
 from exabragg._datasets.batch.pipeline import EncodedFrame
 from exabragg._datasets.batch.progress import RankProgress
 from exabragg._datasets.output.writer import Encoded, SeriesPart, SeriesWriter

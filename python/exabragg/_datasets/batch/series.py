@@ -4,10 +4,10 @@ from contextlib import ExitStack, closing
 from itertools import chain
 from typing import Any, Self
 
+from exabragg._base.claim import Claim, TakenError, claiming
 from exabragg._base.files import remove_staged
 from exabragg._base.values import note
 from exabragg._datasets.batch import ranges, signals
-from exabragg._datasets.batch.claim import Claim, TakenError, claiming
 from exabragg._datasets.batch.manifest import Manifest, owner
 from exabragg._datasets.batch.pipeline import Pipeline, frames_ahead
 from exabragg._datasets.batch.progress import Progress

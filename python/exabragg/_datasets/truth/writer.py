@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+from exabragg._base.files import making_way
 from exabragg._base.values import warn
 from exabragg._datasets.output.description import provenance, sweep_of
 from exabragg._datasets.output.writer import ImageWriter
@@ -15,7 +16,6 @@ from exabragg._datasets.replacing import (
     clear,
     foreign,
     kind_of,
-    making_way,
     refuse_if_of_series,
     replacing,
     stamped,

@@ -1,5 +1,6 @@
 """Where the pixels of a shot come from: DIALS's shoeboxes, or the images that DIALS read."""
 
+import hashlib
 import os
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -12,7 +13,7 @@ from exabragg._base.layout import Layout
 from exabragg._base.values import Floats, Integers, PathLike, note, warn
 from exabragg._experiment.spectrum import Spectrum
 from exabragg._formats.expt import Experiment
-from exabragg._formats.images import Frames, open_images
+from exabragg._formats.images import Frames, files_of, open_images
 from exabragg._formats.refl import ReflectionTable
 from exabragg._formats.tables import existing_file
 from exabragg._native import _model
@@ -20,6 +21,10 @@ from exabragg._native._model import InputError
 
 _VALID = 1
 """This bit of a shoebox's mask marks a valid pixel."""
+
+
+class MissingImageError(InputError):
+    """An experiment's image file is not where it is looked for."""
 
 
 class ShotPixels(NamedTuple):
@@ -79,6 +84,7 @@ class ImageSource(ExitStack):
         self._layout = layout
         self._open: tuple[Path, Frames] | None = None
         self._noted = False
+        self._stamps: dict[Path, str] = {}
         names = {self._image(each)[0] for each in experiments}
         if given is True:
             self.files = {name: Path(expt).parent / name for name in names}
@@ -100,13 +106,22 @@ class ImageSource(ExitStack):
             )
         for name, file in self.files.items():
             if not file.is_file():
-                raise InputError(
+                raise MissingImageError(
                     f"{expt} names the image {name}, but there is no file {file}: "
                     "give images, the folder that holds them"
                 )
         for kind, remedy in remedies.items():
             if lookups := {getattr(each.imageset(), kind) for each in experiments} - {""}:
                 warn(f"DIALS's {kind} file {min(lookups)} is not read: {remedy}")
+
+    def stamp(self, experiment: Experiment) -> str:
+        """Changes whenever the files of its image are moved or written to."""
+        file = self.files[self._image(experiment)[0]]
+        if file not in self._stamps:
+            found = {each.resolve(): each.stat() for each in files_of(file)}
+            states = [(str(n), s.st_size, s.st_mtime_ns, s.st_ctime_ns) for n, s in found.items()]
+            self._stamps[file] = hashlib.sha256(repr(states).encode()).hexdigest()
+        return self._stamps[file]
 
     def read(self, experiment: Experiment, pixels: Integers) -> ShotPixels:
         name, frame = self._image(experiment)

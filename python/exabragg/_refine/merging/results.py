@@ -9,7 +9,7 @@ from exabragg._base.symmetry import from_keys
 from exabragg._base.values import Floats, Integers
 from exabragg._refine.merging.combining import Combined
 from exabragg._refine.merging.reflections import Reflections
-from exabragg._refine.pixel_file import FORMAT_VERSION
+from exabragg._refine.own_files import FORMAT_VERSION
 
 _TITLE = "Stills merged by exabragg"
 _SHELLS = 10

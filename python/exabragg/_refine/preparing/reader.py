@@ -71,7 +71,6 @@ class Reader:
             images[experiment.image() or position].append(position)
         self._images = list(images.values())
         self.image_count = len(images)
-        self.part_count = -(-len(images) // IMAGES_IN_A_PART)
         self._detector = Detector._from_plain(self._experiments[0].detector(), {"layers": 1})
         if options.bad_pixels is not None:
             bad = read_array("pixels.bad_pixels", options.bad_pixels)
@@ -114,6 +113,12 @@ class Reader:
 
     def observed_columns(self) -> dict[str, NDArray[Any]]:
         return {name: self._table.column(name) for name in _OBSERVED if name in self._table}
+
+    def part_names(self, source: ImageSource) -> list[str]:
+        """Names the parts. A name changes if any of that part's image files does."""
+        stamps = [source.stamp(self._experiments[positions[0]]) for positions in self._images]
+        firsts = range(0, self.image_count, IMAGES_IN_A_PART)
+        return [digest_of([], i, stamps[i : i + IMAGES_IN_A_PART]) for i in firsts]
 
     def part(self, number: int, source: ImageSource, advance: Callable[[int], None]) -> Pixels:
         read = []

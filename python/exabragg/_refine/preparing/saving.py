@@ -4,12 +4,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from exabragg._base.files import destination
+from exabragg._base.claim import Claim
+from exabragg._base.files import destination, making_way
 from exabragg._base.values import PathLike, note
+from exabragg._fit.measured.sources import ImageSource, MissingImageError
 from exabragg._native._model import InputError
 from exabragg._refine.crew import Checkpoints, Crew
-from exabragg._refine.pixel_file import IMAGES_IN_A_PART, Pixels, fingerprint_in, write_pixels
-from exabragg._refine.preparing.reader import Reader
+from exabragg._refine.folder import claimed
+from exabragg._refine.own_files import fingerprint_in
+from exabragg._refine.pixel_file import IMAGES_IN_A_PART, PixelFile, Pixels, write_pixels
+from exabragg._refine.preparing.reader import Reader, digest_of
 from exabragg._refine.settings import read_settings
 
 
@@ -24,34 +28,80 @@ def save_alone(
 ) -> None:
     reader = Reader(*files, read_settings(settings).pixels)
     path.parent.mkdir(parents=True, exist_ok=True)
-    save(reader, images, destination("output", path, map(Path, files)), crew, overwrite=overwrite)
+    path = destination("output", path, map(Path, files))
+    with claimed(path, crew) as claim:
+        save(reader, images, path, crew, claim, overwrite=overwrite)
+
+
+def _source(
+    reader: Reader, images: PathLike | None, path: Path, *, is_saved: bool
+) -> ImageSource | None:
+    """Gives None if pixels that are saved have outlived their images."""
+    try:
+        source = reader.images(images)
+    except MissingImageError:
+        if is_saved and images is None:
+            return None
+        raise
+    if path.exists() and any(map(path.samefile, source.files.values())):
+        raise InputError(f"{path} has images, and would be replaced: give another output")
+    return source
 
 
 def save(
-    reader: Reader, images: PathLike | None, path: Path, crew: Crew, *, overwrite: bool
+    reader: Reader,
+    images: PathLike | None,
+    path: Path,
+    crew: Crew,
+    claim: Claim,
+    *,
+    overwrite: bool,
 ) -> None:
-    """Leaves a file that has these very pixels as it is."""
-    found = crew.on_first(lambda: path.exists() and fingerprint_in(path, "pixels"))
-    if found == reader.fingerprint and not overwrite:
+    """Without `overwrite`, a file that exists must have these very pixels.
+
+    The images are read to find that out only if their files have changed or moved.
+    """
+    exists = crew.on_first(path.exists)
+    inputs, known = crew.on_first(
+        lambda: [fingerprint_in(path, "pixels", name) for name in ("inputs", "images")]
+    )
+    must_agree = exists and not overwrite
+    if must_agree and inputs != reader.fingerprint:
+        raise InputError(f"{path} exists, and has other pixels: give another output, or overwrite")
+    if (source := _source(reader, images, path, is_saved=must_agree)) is None:
+        note("the images are gone, so the pixels are those that %s has", path)
+        return
+    # A part's name stands for its images, so that no run takes up what was read from others.
+    names = crew.on_first(lambda: reader.part_names(source))
+    origin = {"inputs": reader.fingerprint, "images": digest_of([], names)}
+    if must_agree and known == origin["images"]:
         note("%s has these pixels already, so no image is read", path)
         return
-    if found is not False and not overwrite:
-        raise InputError(f"{path} exists, and has other pixels: give another name, or overwrite")
     parts = Checkpoints(path.parent, path.name, reader.fingerprint)
-    numbers = range(reader.part_count)
-    mine = crew.share_of(crew.on_first(lambda: [i for i in numbers if i not in parts]))
-    source = reader.images(images)
+    mine = crew.share_of(crew.on_first(lambda: [i for i, n in enumerate(names) if n not in parts]))
+    old = PixelFile(path) if must_agree else None
+
+    def checked(number: int, part: Pixels) -> Pixels:
+        if old is not None and part.digest != old.read([old.parts[number]]).digest:
+            raise InputError(
+                f"{path} exists, and has the pixels of other images: "
+                "give another output, or overwrite"
+            )
+        return part
 
     def read() -> None:
         total = min(len(mine) * IMAGES_IN_A_PART, reader.image_count)
         with source, crew.showing("reading", total, "images") as advance:
             for number in mine:
-                parts.save(number, vars(reader.part(number, source, advance)))
+                part = checked(number, reader.part(number, source, advance))
+                parts.save(names[number], vars(part))
 
     def join() -> None:
-        saved = (Pixels(**parts[number]) for number in numbers)
+        saved = (checked(number, Pixels(**parts[name])) for number, name in enumerate(names))
         document, table = reader.document(source), reader.observed_columns()
-        write_pixels(path, reader.fingerprint, reader.d_min_A, document, table, saved)
+        claim.require_held()
+        with making_way([path] if exists and not fingerprint_in(path, "pixels") else []):
+            write_pixels(path, origin, reader.d_min_A, document, table, saved)
         parts.clear()
 
     crew.gather(read)

@@ -7,7 +7,7 @@ from html import escape
 
 import numpy as np
 
-from exabragg._refine.pixel_file import FORMAT_VERSION
+from exabragg._refine.own_files import FORMAT_VERSION
 from exabragg._refine.solving.instrument import WIDTH_COUNT
 from exabragg._refine.state import State
 from exabragg._refine.writing import plots

@@ -1,7 +1,5 @@
 """The table of shots: a row for each experiment, with its parameters and their errors."""
 
-import csv
-import io
 from typing import Any, TypeAlias
 
 import gemmi
@@ -11,7 +9,7 @@ from numpy.typing import NDArray
 from exabragg._base.values import Floats, Integers
 from exabragg._fit.measured.models import FLUENCE_PER_M2
 from exabragg._native import _model
-from exabragg._refine.pixel_file import FORMAT_VERSION
+from exabragg._refine.own_files import FORMAT_VERSION
 from exabragg._refine.solving import parameters as own
 from exabragg._refine.state import State
 
@@ -126,16 +124,18 @@ def shot_columns(state: State) -> Columns:
     return {name: column[order] for name, column in columns.items()}
 
 
-def csv_text(columns: Columns) -> str:
-    def cell(value: object) -> object:
-        if isinstance(value, float):
-            return "" if np.isnan(value) else f"{value:.8g}"
-        # A spreadsheet would take such a text for a formula.
-        return f"'{value}" if isinstance(value, str) and value[:1] in tuple("=+-@") else value
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return "" if np.isnan(value) else f"{value:.8g}"
+    if not isinstance(value, str):
+        return str(value)
+    # A spreadsheet would take such a text for a formula, and may part cells at any of these signs.
+    text = f"'{value}" if value.lstrip()[:1] in tuple("=+-@") else value
+    is_plain = text.isprintable() and not set(text) & set('",;')
+    return text if is_plain else '"' + text.replace('"', '""') + '"'
 
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*columns, "format_version"])
-    for row in zip(*(column.tolist() for column in columns.values()), strict=True):
-        writer.writerow([*map(cell, row), FORMAT_VERSION])
-    return text.getvalue()
+
+def csv_text(columns: Columns) -> str:
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    lines = [(*columns, "format_version"), *((*row, FORMAT_VERSION) for row in rows)]
+    return "".join(",".join(map(_cell, line)) + "\n" for line in lines)

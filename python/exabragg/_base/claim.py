@@ -1,4 +1,4 @@
-"""Keeping two live runs off the same frames, with no help from the file system's locks.
+"""Keeping two live runs off the same output, with no help from the file system's locks.
 
 A run puts a hidden file beside its output and then reads those of the others, so of any two runs
 at least one sees the other. A killed run's file stays. On the same machine the process table tells
@@ -29,6 +29,10 @@ _PAUSE_SECONDS = 0.1
 
 class TakenError(InputError):
     """Another run is alive, and writes to the same place."""
+
+    def __init__(self, message: str, process: str = "") -> None:
+        super().__init__(message)
+        self.process = process
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ class Claim:
         if not self.path.exists():
             raise RuntimeError(
                 f"{self.path} is not there, so another run may have taken over this output, or "
-                "the ranks do not all see one folder; once that is put right, --resume goes on"
+                "the ranks do not all see one folder; once that is put right, the run can resume"
             )
 
 
@@ -85,9 +89,11 @@ def claiming(output: Path, frames: range = range(1), job: str | None = None) -> 
                 return
         for lasting in rivals.keys() & seen:
             rival = rivals[lasting]
+            process = f"process {rival.pid} on {rival.host}"
             raise TakenError(
-                f"-o {output}: another run is writing {rival.output} (process {rival.pid} on "
-                f"{rival.host}); wait for it or stop it, or give another -o"
+                f"-o {output}: another run is writing {rival.output} ({process}); "
+                "wait for it or stop it, or give another -o",
+                process,
             )
         # Runs that start together see each other. Each steps back, and one returns first.
         seen.update(rivals)
