@@ -1,9 +1,13 @@
-"""The content of an input file, which may be compressed with gzip, within the limits on size."""
+"""The content of an input file, which may be compressed, within the limits on size."""
 
+import bz2
 import gzip
 import io
 import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from exabragg._native import _model
 from exabragg._native._model import InputError
@@ -13,6 +17,7 @@ _MOST_UNPACKED_BYTES = 10**9
 # Parsed text takes up to this many times its size.
 _MEMORY_PER_BYTE = 16
 _CHUNK_BYTES = 1 << 22
+_OPENERS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open}
 
 
 def content_of(source: str, path: Path) -> bytes:
@@ -24,16 +29,51 @@ def content_of(source: str, path: Path) -> bytes:
         with gzip.open(path) as file:
             # The size that gzip stores is only that of the last member, modulo 4 GB.
             while file.read(_CHUNK_BYTES):
-                if file.tell() > _MOST_UNPACKED_BYTES:
-                    raise InputError(
-                        f"{source} expands to more than {_MOST_UNPACKED_BYTES / 1e9:g} GB, the "
-                        "limit for a compressed file: if that is its true size, unpack it first"
-                    )
+                _require_within_limit(source, file.tell())
                 _model.require_memory(f"{source}, unpacked,", _MEMORY_PER_BYTE * file.tell())
             file.rewind()
             return file.read()
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{source} is cut short, damaged or not gzip ({error})") from None
+
+
+def _require_within_limit(source: str, size: int) -> None:
+    if size > _MOST_UNPACKED_BYTES:
+        raise InputError(
+            f"{source} expands to more than {_MOST_UNPACKED_BYTES / 1e9:g} GB, the "
+            "limit for a compressed file: if that is its true size, unpack it first"
+        )
+
+
+@contextmanager
+def _unpacking(path: Path) -> Iterator[Any]:
+    try:
+        with path.open("rb") as file:
+            opener = _OPENERS.get(file.read(2), open)
+        with opener(path, "rb") as file:
+            yield file
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is cut short or damaged ({error}): copy it again") from None
+
+
+def opening_of(path: Path, size: int) -> bytes:
+    """The first bytes of what `unpacked` gives."""
+    with _unpacking(path) as file:
+        return bytes(file.read(size))
+
+
+def unpacked(path: Path) -> bytes:
+    """The content of a binary file, which may be compressed with gzip or bzip2."""
+    with _unpacking(path) as file:
+        if isinstance(file, io.BufferedReader):
+            _model.require_memory(str(path), path.stat().st_size)
+            return file.read()
+        chunks = []
+        while chunk := file.read(_CHUNK_BYTES):
+            _require_within_limit(str(path), file.tell())
+            _model.require_memory(f"{path}, unpacked,", 2 * file.tell())
+            chunks.append(chunk)
+        return b"".join(chunks)
 
 
 def as_text(content: bytes) -> str:

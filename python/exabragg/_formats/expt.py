@@ -151,6 +151,10 @@ class Experiment:
         panels = self._checked(schema.Detector).panels
         return np.array([(*panel.trusted_range, panel.gain, panel.pedestal) for panel in panels])
 
+    def raw_offsets(self) -> Integers:
+        """Where each panel begins in an image that is stored as one array, as [fast, slow]."""
+        return np.array([each.raw_image_offset for each in self._checked(schema.Detector).panels])
+
     def imageset(self) -> schema.Imageset:
         return self._checked(schema.Imageset)
 

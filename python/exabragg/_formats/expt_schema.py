@@ -1,6 +1,6 @@
 """The parts of dxtbx's models that are used, as its files and its `to_dict` give them."""
 
-from typing import Annotated, Self, TypeAlias
+from typing import Annotated, Any, Self, TypeAlias
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
@@ -113,6 +113,7 @@ class Panel(CoordinateFrame):
     trusted_range: tuple[float, float] = (0, 0)
     gain: float = 1
     pedestal: float = 0
+    raw_image_offset: tuple[Int32, Int32] = (0, 0)
 
 
 class Leaf(Model):
@@ -137,3 +138,4 @@ class Imageset(Model):
     pedestal: str = ""
     dx: str = ""
     dy: str = ""
+    params: dict[str, Any] = {}  # dxtbx passes these to the reader of the format.

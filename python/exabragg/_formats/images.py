@@ -1,7 +1,8 @@
 """The pixels of image files: NXmx, miniCBF and SMV by themselves, and all others through dxtbx."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol
@@ -13,10 +14,18 @@ from exabragg._base.layout import Layout
 from exabragg._base.values import Floats, Integers
 from exabragg._formats.hdf5 import linked_files
 from exabragg._formats.nxmx import open_frames
+from exabragg._formats.plain_images import OtherFormatError, read_plain
 from exabragg._native._model import EV_TIMES_A, InputError
 
-_PLAIN_FORMATS = ("CbfImage", "DtrekImage", "AdscImage")
-"""These are FabIO's classes for the formats whose one array dxtbx takes as it is stored."""
+
+@dataclass(frozen=True)
+class Storage:
+    """How DIALS was told to read the images."""
+
+    offsets: Integers
+    """Each panel begins at this [fast, slow] of an image that is stored as one array."""
+    parameters: Mapping[str, Any]
+    """These are the arguments of dxtbx's reader, such as `multi_panel`."""
 
 
 class Frames(Protocol):
@@ -28,21 +37,21 @@ class Frames(Protocol):
 
 
 class _PlainImage:
-    """A miniCBF or SMV file, which may be compressed. It has one frame of one panel."""
+    """A miniCBF or SMV file. It has one frame, whose panels lie in one array."""
 
-    def __init__(self, path: Path, layout: Layout) -> None:
-        import fabio
-
-        if len(layout.sizes) > 1:
-            raise InputError(f"{path} is not NXmx, and the detector has several panels")
-        try:
-            with fabio.open(str(path)) as image:
-                kind, self._values = type(image).__name__, image.data
-        except Exception as error:  # Each of FabIO's readers fails in its own way.
-            raise InputError(f"{path} is not miniCBF or SMV, or is damaged ({error})") from None
-        if kind not in _PLAIN_FORMATS or self._values is None:
-            raise InputError(f"{path} is not NXmx, miniCBF or SMV")
-        _require_panels(path, [self._values], layout)
+    def __init__(self, path: Path, layout: Layout, offsets: Integers) -> None:
+        self._values = read_plain(path).values
+        if len(layout.sizes) == 1:
+            _require_panels(path, [self._values], layout)
+            return
+        ends = offsets + layout.sizes
+        if len(np.unique(offsets, axis=0)) < len(offsets) or (offsets < 0).any():
+            raise OtherFormatError(f"{path} is one array, and the detector has several panels")
+        if ends.max(axis=0).tolist() != list(self._values.shape[::-1]):
+            raise OtherFormatError(f"{path} does not have the size of the detector's panels")
+        corners = np.hstack([offsets, ends])
+        panels = [self._values[top:bottom, left:right] for left, top, right, bottom in corners]
+        self._values = np.concatenate(panels, axis=None)
 
     def counts(self, frame: int, pixels: Integers) -> Floats:
         return np.asarray(self._values.ravel()[pixels], np.float64)
@@ -51,14 +60,22 @@ class _PlainImage:
         return None
 
 
-class _DxtbxFrames:
-    def __init__(self, path: Path, layout: Layout) -> None:
-        from dxtbx.format.Registry import get_format_class_for_file
+def dxtbx_images(path: Path, parameters: Mapping[str, Any], refusal: InputError) -> Any:
+    """dxtbx's ImageSet of a file, for which our own readers gave `refusal`."""
+    if find_spec("dxtbx") is None:
+        raise InputError(
+            f"{refusal}; other formats need dxtbx, so run this where DIALS is installed"
+        ) from None
+    from dxtbx.format.Registry import get_format_class_for_file
 
-        self._path, self._layout = path, layout
-        if (kind := get_format_class_for_file(str(path))) is None:
-            raise InputError(f"dxtbx cannot read {path}: give the images that DIALS read")
-        self._images = kind.get_imageset([str(path)], as_imageset=True)
+    if (kind := get_format_class_for_file(str(path))) is None:
+        raise InputError(f"dxtbx cannot read {path}: give the images that DIALS read")
+    return kind.get_imageset([str(path)], as_imageset=True, format_kwargs=dict(parameters))
+
+
+class _DxtbxFrames:
+    def __init__(self, path: Path, layout: Layout, images: Any) -> None:
+        self._path, self._layout, self._images = path, layout, images
 
     def counts(self, frame: int, pixels: Integers) -> Floats:
         if frame >= len(self._images):
@@ -94,7 +111,7 @@ def files_of(path: Path) -> list[Path]:
 
 
 @contextmanager
-def open_images(path: Path, layout: Layout) -> Iterator[Frames]:
+def open_images(path: Path, layout: Layout, storage: Storage) -> Iterator[Frames]:
     import h5py
 
     with ExitStack() as stack:
@@ -103,11 +120,9 @@ def open_images(path: Path, layout: Layout) -> Iterator[Frames]:
             if h5py.is_hdf5(path):
                 frames = stack.enter_context(open_frames(path, layout))
             else:
-                frames = _PlainImage(path, layout)
+                frames = _PlainImage(path, layout, storage.offsets)
         except InputError as error:
-            if find_spec("dxtbx") is None:
-                raise InputError(
-                    f"{error}; other formats need dxtbx, so run this where DIALS is installed"
-                ) from None
-            frames = _DxtbxFrames(path, layout)
+            if not (isinstance(error, OtherFormatError) or h5py.is_hdf5(path)):
+                raise
+            frames = _DxtbxFrames(path, layout, dxtbx_images(path, storage.parameters, error))
         yield frames

@@ -1,13 +1,15 @@
-"""DIALS reflection tables, in the MessagePack form that DIALS writes."""
+"""DIALS reflection tables, in MessagePack, which is also written, and in HDF5."""
 
 import struct
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from exabragg._base.values import Floats, Integers, PathLike, integer
+from exabragg._base.values import Floats, Integers, PathLike, integer, read_only
+from exabragg._formats.refl_hdf5 import Hdf5Columns
 from exabragg._formats.tables import existing_file
 from exabragg._native import _model
 from exabragg._native._model import InputError
@@ -22,6 +24,9 @@ _COLUMN_TYPES: dict[str, np.dtype[Any]] = {
     "int6": np.dtype(("<i4", 6)),
     "cctbx::miller::index<>": np.dtype(("<i4", 3)),
 }
+# These are bits of the column "flags".
+_FOUND = 4 | 32 | 64  # Indexed, strong, or a reference for integration.
+_PREDICTED = 1 | 256 | 512  # Predicted, or integrated by either method.
 _SHOEBOX_HEAD = struct.Struct("<I6iB")
 # The tag that ends a shoebox's head chooses among these. With 0 there are no arrays.
 _MASK_TYPES = {1: "<i4", 2: "u1"}
@@ -36,6 +41,57 @@ class Shoebox(NamedTuple):
     background: NDArray[np.float32]
 
 
+def _damaged(source: str, part: str) -> InputError:
+    return InputError(f"{source} is cut short or damaged in {part}: copy it again")
+
+
+class _PackedColumns:
+    def __init__(self, source: str, file: Path) -> None:
+        import msgpack
+
+        self._source = source
+        _model.require_memory(source, 2 * file.stat().st_size)
+        content = file.read_bytes()
+        if _SIGNATURE.encode() not in content[:64]:
+            raise InputError(
+                f"{source} is not a DIALS reflection table: give a .refl file; "
+                "decompress it, or save an old pickled one again with today's DIALS"
+            )
+        try:
+            _, version, table = msgpack.unpackb(content, strict_map_key=False)
+            self.identifiers: dict[int, str] = dict(table.get("identifiers", {}))
+            self.rows = int(table["nrows"])
+            self._columns = {
+                name: (str(kind), packed) for name, (kind, (_, packed)) in table["data"].items()
+            }
+        except (ValueError, TypeError, KeyError, AttributeError, msgpack.UnpackException):
+            raise _damaged(source, "its table") from None
+        if version not in (1, 2):
+            raise InputError(f"{source} has table version {version!r}: give version 1 or 2")
+        self.names = set(self._columns)
+
+    def column(self, name: str) -> NDArray[Any]:
+        kind, packed = self._packed(name)
+        if kind not in _COLUMN_TYPES or len(packed) != self.rows * _COLUMN_TYPES[kind].itemsize:
+            raise _damaged(self._source, f"column {name}")
+        return np.frombuffer(packed, _COLUMN_TYPES[kind])
+
+    def shoeboxes(self) -> Iterator[list[NDArray[Any]]]:
+        _, packed = self._packed("shoebox")
+        at = 0
+        for _ in range(self.rows):
+            try:
+                arrays, at = _shoebox_at(packed, at)
+            except (struct.error, ValueError, KeyError, OverflowError):
+                raise _damaged(self._source, "column shoebox") from None
+            yield arrays
+
+    def _packed(self, name: str) -> tuple[str, bytes]:
+        if not isinstance(self._columns[name][1], bytes):
+            raise _damaged(self._source, f"column {name}")
+        return self._columns[name]
+
+
 class ReflectionTable:
     """A table whose columns are unpacked on request.
 
@@ -45,41 +101,33 @@ class ReflectionTable:
     """
 
     def __init__(self, key: str, path: PathLike) -> None:
-        import msgpack
-
         file = existing_file(key, path)
         self.source = f"{key}: {path}"
-        _model.require_memory(self.source, 2 * file.stat().st_size)
-        content = file.read_bytes()
-        if _SIGNATURE.encode() not in content[:64]:
-            raise InputError(
-                f"{self.source} is not a DIALS reflection table: give a .refl file; "
-                "decompress it, or save an old pickled one again with today's DIALS"
-            )
-        try:
-            _, version, table = msgpack.unpackb(content, strict_map_key=False)
-            self.identifiers: dict[int, str] = dict(table.get("identifiers", {}))
-            self._rows = int(table["nrows"])
-            self._columns = {
-                name: (str(kind), packed) for name, (kind, (_, packed)) in table["data"].items()
-            }
-        except (ValueError, TypeError, KeyError, AttributeError, msgpack.UnpackException):
-            raise self._damaged("its table") from None
-        if version not in (1, 2):
-            raise InputError(f"{self.source} has table version {version!r}: give version 1 or 2")
+        with file.open("rb") as content:
+            kind = Hdf5Columns if content.read(4) == b"\x89HDF" else _PackedColumns
+        self._columns = kind(self.source, file)
+        self.identifiers = self._columns.identifiers
 
     def __len__(self) -> int:
-        return self._rows
+        return self._columns.rows
 
     def __contains__(self, name: str) -> bool:
-        return name in self._columns
+        return name in self._columns.names
 
     def column(self, name: str) -> NDArray[Any]:
         """A read-only column of numbers, under DIALS's name, such as "flags" or "xyzcal.px"."""
-        kind, packed = self._packed(name)
-        if kind not in _COLUMN_TYPES or len(packed) != self._rows * _COLUMN_TYPES[kind].itemsize:
-            raise self._damaged(f"column {name}")
-        return np.frombuffer(packed, _COLUMN_TYPES[kind])
+        self._require(name)
+        values = self._columns.column(name)
+        for dtype in _COLUMN_TYPES.values():
+            if values.shape == (len(self), *dtype.shape) and values.dtype.kind == dtype.base.kind:
+                return read_only(values.astype(dtype.base, copy=False))
+        raise _damaged(self.source, f"column {name}")
+
+    @property
+    def only_predicted(self) -> NDArray[np.bool_]:
+        """Which rows DIALS predicted, but did not find as spots."""
+        flags = self.column("flags") if "flags" in self else np.zeros(len(self), np.uint64)
+        return np.asarray((flags & _PREDICTED != 0) & (flags & _FOUND == 0))
 
     @property
     def ids(self) -> Integers:
@@ -100,7 +148,7 @@ class ReflectionTable:
         """Rows of [panel, fast begin, fast end, slow begin, slow end], not clipped."""
         bounds, panels = self.column("bbox"), self.column("panel")
         if bounds.shape[1:] != (6,) or panels.ndim != 1:
-            raise self._damaged("column bbox or panel")
+            raise _damaged(self.source, "column bbox or panel")
         return np.column_stack([panels.astype(np.int64), bounds[:, :4].astype(np.int64)])
 
     def rows_of(self, key: str, experiment: int) -> Integers:
@@ -114,27 +162,16 @@ class ReflectionTable:
 
     def shoeboxes(self) -> Iterator[Shoebox | None]:
         """Gives each row's pixels, or None where DIALS did not keep them."""
-        _, packed = self._packed("shoebox")
-        at = 0
-        for _ in range(self._rows):
-            try:
-                shoebox, at = _shoebox_at(packed, at)
-            except (struct.error, ValueError, KeyError, OverflowError):
-                raise self._damaged("column shoebox") from None
-            yield shoebox
+        self._require("shoebox")
+        for arrays in self._columns.shoeboxes():
+            yield Shoebox(*arrays) if arrays else None
 
-    def _packed(self, name: str) -> tuple[str, bytes]:
-        if name not in self._columns:
+    def _require(self, name: str) -> None:
+        if name not in self:
             raise InputError(
                 f"{self.source} has no column {name}: give a table that has it, from DIALS's spot "
                 "finding, indexing or integration"
             )
-        if not isinstance(self._columns[name][1], bytes):
-            raise self._damaged(f"column {name}")
-        return self._columns[name]
-
-    def _damaged(self, part: str) -> InputError:
-        return InputError(f"{self.source} is cut short or damaged in {part}: copy it again")
 
 
 def table_content(columns: Mapping[str, NDArray[Any]], identifiers: Mapping[int, str]) -> bytes:
@@ -150,12 +187,12 @@ def table_content(columns: Mapping[str, NDArray[Any]], identifiers: Mapping[int,
     return bytes(msgpack.packb([_SIGNATURE, 1, table]))
 
 
-def _shoebox_at(packed: bytes, at: int) -> tuple[Shoebox | None, int]:
-    """The shoebox that begins at a byte, and where the next begins."""
+def _shoebox_at(packed: bytes, at: int) -> tuple[list[NDArray[Any]], int]:
+    """The arrays of the shoebox that begins at a byte, and where the next begins."""
     _, x0, x1, y0, y1, z0, z1, tag = _SHOEBOX_HEAD.unpack_from(packed, at)
     at += _SHOEBOX_HEAD.size
     if tag == 0:
-        return None, at
+        return [], at
     shape = (z1 - z0, y1 - y0, x1 - x0)
     if min(shape) < 0:
         raise ValueError("a box ends before it begins")
@@ -164,4 +201,4 @@ def _shoebox_at(packed: bytes, at: int) -> tuple[Shoebox | None, int]:
         array = np.frombuffer(packed, kind, shape[0] * shape[1] * shape[2], at)
         arrays.append(array.reshape(shape))
         at += array.nbytes
-    return Shoebox(*arrays), at
+    return arrays, at

@@ -13,7 +13,7 @@ from exabragg._base.layout import Layout
 from exabragg._base.values import Floats, Integers, PathLike, note, warn
 from exabragg._experiment.spectrum import Spectrum
 from exabragg._formats.expt import Experiment
-from exabragg._formats.images import Frames, files_of, open_images
+from exabragg._formats.images import Frames, Storage, files_of, open_images
 from exabragg._formats.refl import ReflectionTable
 from exabragg._formats.tables import existing_file
 from exabragg._native import _model
@@ -83,6 +83,7 @@ class ImageSource(ExitStack):
         super().__init__()
         self._layout = layout
         self._open: tuple[Path, Frames] | None = None
+        self._offsets: Integers | None = None
         self._noted = False
         self._stamps: dict[Path, str] = {}
         names = {self._image(each)[0] for each in experiments}
@@ -128,7 +129,10 @@ class ImageSource(ExitStack):
         file = self.files[name]
         if self._open is None or self._open[0] != file:
             self.close()
-            opened = open_images(existing_file("images", file), self._layout)
+            if self._offsets is None:
+                self._offsets = experiment.raw_offsets()
+            storage = Storage(self._offsets, experiment.imageset().params)
+            opened = open_images(existing_file("images", file), self._layout, storage)
             self._open = file, self.enter_context(opened)
         frames = self._open[1]
         values = frames.counts(frame, pixels)

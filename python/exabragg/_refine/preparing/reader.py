@@ -84,7 +84,12 @@ class Reader:
         boxes = table.boxes
         self._panels, self._extents = boxes[:, 0], (boxes[:, 2::2] - boxes[:, 1::2]).max(axis=1)
         within = np.hstack([np.abs(self._centroids) < 1e6, np.abs(self._indices) <= LARGEST_INDEX])
-        usable = np.asarray(within.all(axis=1))
+        usable = np.asarray(within.all(axis=1)) & ~table.only_predicted
+        if table.only_predicted.any() and not usable.any():
+            raise InputError(
+                f"{table.source} has only spots that DIALS predicted: give those that it indexed, "
+                "such as indexed.refl"
+            )
         self._rows = rows_by_experiment(table, self._experiments, usable)
         rows = np.concatenate(self._rows)
         layout.clip(table.source, boxes[rows])
