@@ -4,6 +4,7 @@ add_library(
   check/tracer.cpp
   model/background.cpp
   model/beam.cpp
+  model/control_groups.cpp
   model/crystal.cpp
   model/detector.cpp
   model/error.cpp
@@ -49,6 +50,7 @@ add_library(
   ../policies/full_detector.cpp
   ../policies/pixel_list.cpp
   device/errand.cpp
+  device/launcher.cpp
   fit/fit.cpp
   fit/lattices.cpp
   fit/observed.cpp

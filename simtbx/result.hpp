@@ -4,6 +4,7 @@
 #include "simtbx/device/memory.hpp"
 #include "simtbx/render/monitor.hpp"
 
+#include <atomic>
 #include <chrono>
 #include <vector>
 
@@ -16,6 +17,7 @@ inline std::size_t size_of(ValueType type) { return type == ValueType::float64 ?
 namespace render {
 class Workshop;
 }
+class ResultPool;
 
 /// One value for each slot of a policy, in a row for each shot. Copies of a Result share the
 /// values, which stay valid as long as any copy lives, whatever becomes of the simulator.
@@ -29,10 +31,16 @@ public:
 
   /// The values on the host. On a GPU the first call copies them; T must match type().
   template <class T> [[nodiscard]] std::span<T> on_host() const { return host_memory().as<T>(); }
-  /// The values where they were rendered. No work on them is pending.
+  /// The values where they were rendered. No work on them is pending. The caller may queue its own
+  /// while it holds the result. On SYCL it must wait for that before it reads or drops the result.
   template <class T> [[nodiscard]] std::span<T> on_device() const { return lend().as<T>(); }
 
-  /// Returns once the values are rendered, as the two calls above do, and gives the time of the
+  /// The same for exabragg's own kernels to read, once a borrower's work has ended too.
+  template <class T> [[nodiscard]] std::span<T> settled() const { return settled_memory().as<T>(); }
+  /// The same values in other memory on the device.
+  [[nodiscard]] Result copy() const;
+
+  /// Returns once the values are rendered, as the calls above do, and gives the time of the
   /// set-up and kernels. Rows share that time equally. It throws if the rendering failed or was
   /// called off. If `watcher` throws, all that this thread has queued is called off.
   double wait(const Watcher& watcher = {}) const; // NOLINT(modernize-use-nodiscard)
@@ -48,15 +56,17 @@ private:
   struct Storage {
     device::Memory values, host_copy;
     std::size_t row_bytes = 0;
-    std::vector<bool> copied; ///< For each row.
-    bool lent = false;        ///< Another library may have queued work on the values.
+    std::vector<bool> copied;       ///< For each row.
+    std::atomic<bool> lent = false; ///< Another library may have queued work on the values.
     std::mutex copying;
+    std::shared_ptr<ResultPool> copies; ///< For copy(), since to free memory waits for the device.
   };
 
   Result(std::shared_ptr<Storage> storage, ValueType type)
       : storage_(std::move(storage)), type_(type), rows_(storage_->copied.size()) {}
   [[nodiscard]] device::Memory own_part(const device::Memory& whole) const;
   [[nodiscard]] device::Memory host_memory() const;
+  [[nodiscard]] device::Memory settled_memory() const;
   [[nodiscard]] device::Memory lend() const;
 
   std::shared_ptr<Storage> storage_;
@@ -77,9 +87,10 @@ public:
   Blank take(std::int64_t slots, ValueType type, std::size_t rows = 1);
 
   /// The result that queue(values) fills, once that work is done, with the time that it took.
-  template <class Queue> Result filled(std::int64_t slots, ValueType type, const Queue& queue) {
+  template <class Queue>
+  Result filled(std::int64_t slots, ValueType type, const Queue& queue, std::size_t rows = 1) {
     const auto start = std::chrono::steady_clock::now();
-    Blank blank = take(slots, type);
+    Blank blank = take(slots, type, rows);
     queue(blank.values);
     device::fence();
     blank.result.render_seconds =
@@ -91,7 +102,12 @@ private:
   struct Kept {
     std::shared_ptr<Result::Storage> storage;
     std::size_t last_taken;
+    /// Of memory that was lent and is held no more: the end of all that a borrower can have queued.
+    std::optional<device::Mark> returned;
   };
+
+  /// Memory of this size that nothing uses, or null if more should be allocated.
+  Kept* reusable(std::size_t bytes);
 
   std::vector<Kept> kept_;
   std::size_t taken_ = 0;

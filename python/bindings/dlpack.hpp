@@ -9,7 +9,9 @@ namespace exabragg::python {
 
 /// DLPack's (device type, device number) of every result.
 std::pair<int, int> dlpack_device();
-/// A "dltensor" capsule, which keeps the result alive until its consumer is done.
-pybind11::capsule to_dlpack(const Result& result, std::vector<std::int64_t> shape);
+/// A "dltensor" capsule, which keeps the result alive until its consumer is done. It then calls
+/// `ending`, unless that is None, before it lets the result go.
+pybind11::capsule to_dlpack(const Result& result, std::vector<std::int64_t> shape,
+                            const pybind11::object& ending);
 
 } // namespace exabragg::python

@@ -78,7 +78,8 @@ void bind_rendering(py::module_& module) {
            "The seconds that they took, once rendered.")
       .def("called_off", &Result::called_off, "Whether their rendering was stopped.")
       .def("rows", &Result::rows, "first"_a, "count"_a, "Those of some of a batch's shots.")
-      .def("dlpack", to_dlpack, "shape"_a, "A DLPack capsule of the device's copy.")
+      .def("copy", &Result::copy, WithoutGil(), "The same values in other memory on the device.")
+      .def("dlpack", to_dlpack, "shape"_a, "ending"_a, "A DLPack capsule of the device's copy.")
       .def_static("dlpack_device", dlpack_device, "DLPack's device type and number.");
   py::class_<render::UploadedAmplitudes>(module, "Amplitudes", "Structure factors on the device.")
       .def(py::init([](const std::shared_ptr<StructureFactors>& amplitudes) {

@@ -7,7 +7,6 @@
 
 #include <bit>
 #include <type_traits>
-#include <vector>
 
 namespace exabragg::device {
 
@@ -40,17 +39,8 @@ inline int device_concurrency() {
 #endif
 }
 
-/// An instance of the execution space whose work waits for no other's. A CPU needs none.
-inline Space new_instance() {
-#if KOKKOS_VERSION >= 40000
-  if (on_gpu) {
-    return Kokkos::Experimental::partition_space(Space(), std::vector<int>{1}).front();
-  }
-#endif
-  return {};
-}
-
-/// The instance on which work is queued: that of the Stream in use, or else the default one.
+/// The instance on which work is queued: that of the Stream in use, or else a common one. Call
+/// within run().
 Space current_space();
 
 /// The place of the lowest bit that is set; there must be one.

@@ -31,8 +31,14 @@ std::span<std::byte> allocate(const std::string& label, std::size_t bytes, std::
                               std::shared_ptr<const void>& owner) {
   Bytes<MemorySpace>* view = nullptr;
   try {
-    view = new Bytes<MemorySpace>(
-        Kokkos::view_alloc("exabragg::" + label, Kokkos::WithoutInitializing), bytes);
+    const std::string name = "exabragg::" + label;
+    if constexpr (on_gpu && std::is_same_v<MemorySpace, DeviceSpace>) {
+      // Without an instance, Kokkos would wait for its own, and so for the default stream.
+      view = new Bytes<MemorySpace>(
+          Kokkos::view_alloc(current_space(), name, Kokkos::WithoutInitializing), bytes);
+    } else {
+      view = new Bytes<MemorySpace>(Kokkos::view_alloc(name, Kokkos::WithoutInitializing), bytes);
+    }
   } catch (const std::exception&) {
     // What is free may lie in pieces, or another process may have taken it since the check.
     exabragg::detail::refuse("the ", label, " needs ", std::ceil(static_cast<double>(bytes) / 1e6),
@@ -139,6 +145,13 @@ void Memory::copy_to(const Memory& staged) const {
 void Memory::queue_copy_to(const Memory& staged) const {
   run([&] {
     Kokkos::deep_copy(current_space(), unowned<StagingSpace>(staged.bytes_, size()),
+                      unowned<DeviceSpace>(bytes_, size()));
+  });
+}
+
+void Memory::queue_copy_on_device(const Memory& other) const {
+  run([&] {
+    Kokkos::deep_copy(current_space(), unowned<DeviceSpace>(other.bytes_, size()),
                       unowned<DeviceSpace>(bytes_, size()));
   });
 }

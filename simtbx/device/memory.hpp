@@ -48,6 +48,8 @@ public:
   void copy_to(const Memory& staged) const;
   /// Queues that copy, and returns at once.
   void queue_copy_to(const Memory& staged) const;
+  /// Queues a copy to other memory on the device.
+  void queue_copy_on_device(const Memory& other) const;
   /// Queues setting every byte to 0.
   void clear() const;
 

@@ -2,6 +2,7 @@
 
 #include "simtbx/device/errand.hpp"
 #include "simtbx/device/kokkos.hpp"
+#include "simtbx/device/launcher.hpp"
 #include "simtbx/device/override.hpp"
 
 #include <unistd.h>
@@ -9,7 +10,6 @@
 #include <algorithm>
 #include <condition_variable>
 #include <cstdlib>
-#include <cstring>
 #include <future>
 #include <mutex>
 #include <stdexcept>
@@ -46,28 +46,6 @@ template <class Wait> void see_through(Watch& watch, const Wait& ends_within) {
     watch.stop();
   } while (!ends_within(10ms));
   std::rethrow_exception(thrown);
-}
-
-/// Copies a rank from one environment variable to another that is not set, and says whether it did.
-bool pass_on(const char* from, const char* to) {
-  const char* rank = std::getenv(from);
-  return rank != nullptr && *rank != '\0' && std::strspn(rank, "0123456789") == std::strlen(rank) &&
-         std::getenv(to) == nullptr && setenv(to, rank, 0) == 0;
-}
-
-/// Kokkos deals out a node's GPUs by local rank, but knows only some launchers' names for it.
-void start_on_own_device() {
-  // Kokkos reads this name before Slurm's, which a launcher within a batch job would inherit.
-  pass_on("PALS_LOCAL_RANKID", "MPI_LOCALRANKID");
-  pass_on("PMIX_LOCAL_RANK", "MPI_LOCALRANKID");
-  // It reads this one last. Where a node's ranks are consecutive, the global rank serves as well.
-  const char* const last = "PMI_LOCAL_RANK";
-  const bool guessed = pass_on("PALS_RANKID", last) || pass_on("PMIX_RANK", last);
-  start_kokkos();
-  reserve_team_scratch(Space());
-  if (guessed) {
-    unsetenv(last); // An MPI that starts later must not take it for the truth.
-  }
 }
 
 /// A thread that does one task at a time for others. Kokkos 3's OpenMP backend serves only the
@@ -185,6 +163,7 @@ private:
       return;
     }
     const Override inside(inside_run, true);
+    const vendor::Visit visit(device_);
     work();
   }
 
@@ -197,12 +176,16 @@ private:
 
   Runtime() {
     if (Kokkos::is_initialized()) {
+      device_ = vendor::ordinal(Space());
       return;
     }
     if (!on_gpu) {
       thread_ = new KokkosThread;
     }
-    run(start_on_own_device);
+    run([this] {
+      with_local_rank(start_kokkos);
+      device_ = vendor::ordinal(Space());
+    });
     std::atexit([] { instance().end(); });
   }
 
@@ -222,6 +205,7 @@ private:
   }
 
   pid_t process_ = getpid();
+  std::optional<int> device_; ///< It is known once Kokkos has started.
   std::recursive_timed_mutex turn_;
   bool ended_ = false;
   std::mutex pending_mutex_;
@@ -262,10 +246,6 @@ void release_now() {
 
 void fence() {
   run([] { current_space().fence(); });
-}
-
-void fence_device() {
-  run([] { Kokkos::fence(); });
 }
 
 std::string backend() { return Space::name(); }

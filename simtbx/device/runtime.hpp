@@ -23,7 +23,8 @@ protected:
 };
 
 /// Calls `work` where it may use Kokkos, one caller at a time, and passes on what it throws.
-/// Calls may nest. Throws in a child that was forked after Kokkos started.
+/// Calls may nest, and leave the thread's current GPU as it was.
+/// Throws in a child that was forked after Kokkos started.
 void run(const std::function<void()>& work, Watch* watch = nullptr);
 
 /// What `make` gives within run().
@@ -42,8 +43,6 @@ void release_now();
 
 /// Waits for the work on the Stream in use.
 void fence();
-/// Waits for all work on the device, other libraries' too.
-void fence_device();
 
 /// The name of Kokkos's execution space, such as "OpenMP".
 std::string backend();

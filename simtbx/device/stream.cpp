@@ -19,11 +19,6 @@ const Space* in_use = nullptr; // NOLINT(*-avoid-non-const-global-variables)
 template <class MemorySpace> using Word = Kokkos::View<std::int64_t, MemorySpace>;
 using DeviceWord = Word<Space::memory_space>;
 
-struct Sideline {
-  Stream stream;
-  Word<StagingSpace> carried{"exabragg::sideline"};
-};
-
 /// Other threads may still ask of marks while the process exits, and the vendor's runtime ends.
 class Curfew {
 public:
@@ -49,26 +44,34 @@ private:
   bool begun_ = false;
 };
 
-/// Kokkos frees this as it ends. Call within run().
-Sideline& the_sideline() {
-  static Sideline* const made = [] {
-    auto line = std::make_unique<Sideline>();
-    Kokkos::push_finalize_hook([owned = line.get()] {
-      delete owned;
-      Curfew::instance().begin();
-    });
-    return line.release();
-  }();
-  return *made;
-}
-
 } // namespace
 
-Space current_space() { return in_use == nullptr ? Space() : *in_use; }
+struct Stream::Instance : vendor::Queue<Space> {};
 
-struct Stream::Instance {
-  Space space = new_instance();
+struct CommonStreams {
+  Stream usual; ///< It takes the work for which no Stream is in use.
+  Stream sideline;
+  Word<StagingSpace> carried{"exabragg::sideline"};
+
+  /// Kokkos frees them as it ends. Call within run().
+  static CommonStreams& instance() {
+    static CommonStreams* const made = [] {
+      auto streams = std::make_unique<CommonStreams>();
+      Kokkos::push_finalize_hook([owned = streams.get()] {
+        delete owned;
+        Curfew::instance().begin();
+      });
+      return streams.release();
+    }();
+    return *made;
+  }
+
+  [[nodiscard]] const Space& usual_space() const { return usual.instance_->space; }
 };
+
+Space current_space() {
+  return in_use == nullptr ? CommonStreams::instance().usual_space() : *in_use;
+}
 
 Stream::Stream() {
   device::run([this] {
@@ -88,15 +91,15 @@ void Stream::run(const std::function<void()>& work, Watch* watch) const {
 }
 
 const Stream& Stream::sideline() {
-  return *compute([] { return &the_sideline().stream; });
+  return *compute([] { return &CommonStreams::instance().sideline; });
 }
 
 struct Mark::Event : vendor::Event {
   using vendor::Event::Event;
 };
 
-Mark::Mark()
-    : event_(new Event(current_space()),
+Mark::Mark(Scope scope)
+    : event_(new Event(current_space(), scope == Scope::device),
              [](const Event* owned) { Curfew::instance().allow([owned] { delete owned; }); }) {}
 
 bool Mark::reached() const {
@@ -134,8 +137,8 @@ std::int64_t peek(std::int64_t* word) {
   if (!on_gpu) {
     return std::atomic_ref(*word).load(std::memory_order_relaxed);
   }
-  const Sideline& line = the_sideline();
-  line.stream.run([&] {
+  const CommonStreams& line = CommonStreams::instance();
+  line.sideline.run([&] {
     Kokkos::deep_copy(current_space(), line.carried, DeviceWord(word));
     fence();
   });
@@ -147,9 +150,9 @@ void poke(std::int64_t* word, std::int64_t value) {
     std::atomic_ref(*word).store(value, std::memory_order_relaxed);
     return;
   }
-  const Sideline& line = the_sideline();
+  const CommonStreams& line = CommonStreams::instance();
   line.carried() = value;
-  line.stream.run([&] {
+  line.sideline.run([&] {
     Kokkos::deep_copy(current_space(), DeviceWord(word), line.carried);
     fence();
   });

@@ -8,8 +8,8 @@
 
 namespace exabragg::device {
 
-/// An instance of the execution space. Its work runs in order, and waits for no other stream's.
-/// Copies share the instance.
+/// An instance of the execution space. Its work runs in order, and waits for no other stream's,
+/// nor for another library's. Copies share the instance.
 class Stream {
 public:
   Stream();
@@ -21,6 +21,7 @@ public:
   static const Stream& sideline();
 
 private:
+  friend struct CommonStreams;
   struct Instance;
   std::shared_ptr<const Instance> instance_;
 };
@@ -29,7 +30,12 @@ private:
 /// of it, without a turn on the device.
 class Mark {
 public:
-  Mark();
+  enum class Scope : std::uint8_t {
+    stream, ///< The work on the Stream in use.
+    device  ///< All work, other libraries' too. On SYCL it is that of the stream alone.
+  };
+
+  explicit Mark(Scope scope = Scope::stream);
 
   /// Whether all of that work has ended. It throws if any of it failed.
   [[nodiscard]] bool reached() const;

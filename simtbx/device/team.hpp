@@ -10,11 +10,15 @@ namespace exabragg::device {
 
 using TeamMember = Kokkos::TeamPolicy<Space>::member_type;
 
-/// Teams of this policy have `worker_threads` threads, each with about so many registers.
-template <int registers>
-using TeamsOf =
-    Kokkos::TeamPolicy<Space, Kokkos::LaunchBounds<worker_threads, vendor::least_occupancy(
-                                                                       worker_threads, registers)>>;
+template <int registers, class Scratch>
+inline constexpr Demand demand_of{worker_threads, registers, sizeof(Scratch)};
+
+/// Teams of this policy have `worker_threads` threads, which share a Scratch. Each thread has about
+/// so many registers, or more on a card that holds too few such teams to use them all.
+template <int registers, class Scratch>
+using TeamsOf = Kokkos::TeamPolicy<
+    Space, Kokkos::LaunchBounds<vendor::bounds_of(demand_of<registers, Scratch>).most_threads,
+                                vendor::bounds_of(demand_of<registers, Scratch>).least_teams>>;
 
 /// Every thread of the team must make the same calls, and all get the same results.
 class KokkosTeam {
@@ -70,7 +74,8 @@ public:
     // No GPU runs its greatest number of threads if each has more than 64 registers.
     const int threads =
         on_gpu && registers > 64 ? device_concurrency() / registers * 64 : device_concurrency();
-    TeamsOf<registers> policy(space, std::max(threads / worker_threads, 1), worker_threads);
+    TeamsOf<registers, Shared<Scratch>> policy(space, std::max(threads / worker_threads, 1),
+                                               worker_threads);
     policy.set_scratch_size(0, Kokkos::PerTeam(sizeof(Shared<Scratch>) + alignof(Shared<Scratch>)));
     launch_lightly(label, policy, Start<Scratch, Body>{body});
   }
@@ -155,7 +160,8 @@ private:
 struct WarpTeam : vendor::Warp {
   template <class Scratch, int registers, class Body>
   static void launch(const Space& space, const std::string& label, const Body& body) {
-    launch_lightly(label, TeamsOf<registers>(space, resident(space, registers), 1, size),
+    const int warps = resident(space, demand_of<registers, Scratch>);
+    launch_lightly(label, TeamsOf<registers, Scratch>(space, warps, 1, size),
                    Start<Scratch, Body>{body});
   }
 

@@ -9,12 +9,14 @@
 //   EXABRAGG_WARP        says that `vendor::Warp` can take the place of a Kokkos team.
 #pragma once
 
+#include "simtbx/device/bounds.hpp"
 #include "simtbx/device/vendors/amd.hpp"
 #include "simtbx/device/vendors/intel.hpp"
 #include "simtbx/device/vendors/nvidia.hpp"
 #include "simtbx/model/limits.hpp"
 
 #include <chrono>
+#include <optional>
 
 // EXABRAGG_FLAT inlines all that a function calls. Nothing is forced inline under the sanitizers,
 // whose checks would make a kernel take minutes to compile.
@@ -45,17 +47,30 @@ namespace cpu {
 /// How many lanes a worker has, unless the build chooses another number.
 inline constexpr int usual_lanes = 16;
 
-/// The second number of Kokkos::LaunchBounds, for a team whose threads want so many registers.
-constexpr unsigned least_occupancy(int /*threads*/, int /*registers*/) { return 0; }
+constexpr Bounds bounds_of(Demand team) { return {static_cast<unsigned>(team.threads), 0}; }
 
 /// The number by which DLPack knows the device of a Kokkos execution space.
 int ordinal(const auto& /*space*/) { return 0; }
 const char* name(const auto& /*space*/) { return "CPU"; }
 
+/// Makes a device the calling thread's current one, if its number is given. At the end of the scope
+/// the thread has the one that it had before.
+class Visit {
+public:
+  explicit Visit(std::optional<int> /*device*/) {}
+};
+
+/// It owns an instance of the execution space, whose work waits for no other's, nor for another
+/// library's.
+template <class Space> struct Queue {
+  Space space;
+};
+
 /// The point that the work queued on a space has come to. Any thread may ask of it.
 class Event {
 public:
-  explicit Event(const auto& /*space*/) {}
+  /// With `whole_device`, it also follows all that any library has queued there so far.
+  Event(const auto& /*space*/, bool /*whole_device*/) {}
 
   /// Whether all of that work has ended. It throws if any of it failed.
   static bool reached() { return true; }

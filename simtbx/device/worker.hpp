@@ -269,6 +269,7 @@ template <class Body> struct WorkerStart {
 /// GPU gives each thread about so many `registers`: with fewer, it runs more workers at once.
 template <int registers, class Shared = Scratch, class Body>
 void launch_workers(const std::string& label, const Body& body) {
+  static_assert(registers <= most_registers && sizeof(Shared) <= most_scratch_bytes);
   Team::launch<Shared, registers>(current_space(), label, WorkerStart<Body>{body});
 }
 

@@ -227,7 +227,7 @@ double Fit::compare(const Parameters& parameters, Measure measure, const Result*
                         tally_.zeros<Tally>(1).data()};
   with_real(settings_.mode, [&]<class Real>(Real) {
     score<Real>(box_model(parameters), scoring, bragg.values.as<Real>(),
-                reference == nullptr ? std::span<Real>() : reference->on_device<Real>());
+                reference == nullptr ? std::span<Real>() : reference->settled<Real>());
   });
   return tally_.fetch<Tally>(1)[0].loss;
 }

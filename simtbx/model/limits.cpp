@@ -1,5 +1,6 @@
 #include "simtbx/model/limits.hpp"
 
+#include "simtbx/model/control_groups.hpp"
 #include "simtbx/model/error.hpp"
 
 #include <sys/resource.h>
@@ -26,11 +27,13 @@ double host_memory_bytes() {
   std::ifstream("/proc/self/statm") >> pages.mapped >> pages.resident >> pages.of_files >>
       pages.code >> pages.unused >> pages.data;
   const auto page = static_cast<double>(sysconf(_SC_PAGESIZE));
-  double bytes = page * static_cast<double>(sysconf(_SC_PHYS_PAGES));
-  if (double limit = 0; std::ifstream("/sys/fs/cgroup/memory.max") >> limit) {
-    bytes = std::min(bytes, limit);
+  const double own = page * (pages.resident - pages.of_files);
+  double bytes = page * static_cast<double>(sysconf(_SC_PHYS_PAGES)) - own;
+  // Never destroyed: other threads may still call while the process exits.
+  static const auto* const groups = new std::vector(group_limits());
+  for (const GroupLimit& group : *groups) {
+    bytes = std::min(bytes, group.bytes - std::max(own, group.used_bytes()));
   }
-  bytes -= page * (pages.resident - pages.of_files);
   for (const auto& [resource, used] :
        {std::pair(RLIMIT_AS, pages.mapped), std::pair(RLIMIT_DATA, pages.data)}) {
     if (rlimit limit{}; getrlimit(resource, &limit) == 0) {

@@ -5,8 +5,8 @@ if(NOT Catch2_FOUND)
 endif()
 
 # These see Kokkos, and so go through a GPU's compiler.
-add_library(exabragg_kernel_tests OBJECT EXCLUDE_FROM_ALL allocation_log.cpp worker_probes.cpp
-                                                          ../../examples/cpp/rectangle.cpp)
+add_library(exabragg_kernel_tests OBJECT EXCLUDE_FROM_ALL allocation_log.cpp kernel_demands.cpp
+            worker_probes.cpp ../../examples/cpp/rectangle.cpp)
 target_link_libraries(exabragg_kernel_tests PRIVATE exabragg_kernel_options)
 
 add_executable(
@@ -17,7 +17,9 @@ add_executable(
   random_spots.cpp
   shots.cpp
   test_batches.cpp
+  test_cards.cpp
   test_continuous.cpp
+  test_control_groups.cpp
   test_culling.cpp
   test_fit.cpp
   test_io.cpp

@@ -6,6 +6,7 @@ using device::vendor::Warp;
 
 /// This stands in for Kokkos::Cuda.
 struct Space {
+  explicit Space(cudaStream_t stream);
   int cuda_device() const;
   cudaStream_t cuda_stream() const;
   const cudaDeviceProp& cuda_device_prop() const;
@@ -23,8 +24,11 @@ __global__ void use_warp(float* values) {
 }
 
 double use_all(const Space& space, float* values) {
-  use_warp<<<Warp::resident(space, 128), Warp::size>>>(values);
+  use_warp<<<Warp::resident(space, {Warp::size, 128, 4}), Warp::size>>>(values);
   using namespace device::vendor;
-  const Event event(space);
+  static_assert(bounds_of({Warp::size, 128, 4}).most_threads == 512);
+  const Visit visit(0);
+  const Queue<Space> queue;
+  const Event event(queue.space, true);
   return event.reached() ? free_bytes(space, name(space).size()) : event.seconds_since(event);
 }

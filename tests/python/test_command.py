@@ -166,15 +166,14 @@ def test_a_frame_just_under_the_memory_limit_is_refused_in_plain_words(folder, c
     assert f"detector: a size of {side**2:,} pixels needs" in capsys.readouterr().err
 
 
-def test_kokkos_is_told_the_local_rank_of_a_launcher_that_it_does_not_know():
-    """Kokkos 5 takes the GPU of this rank, modulo their number, in preference to Slurm's."""
-    script = (
-        "import os; from exabragg._native import _render; _render.concurrency();"
-        "os.system('echo $MPI_LOCALRANKID $PMI_LOCAL_RANK')"
-    )
-    launcher = {"PALS_RANKID": "15", "PALS_LOCAL_RANKID": "3", "SLURM_LOCALID": "0"}
-    printed = subprocess.check_output([sys.executable, "-c", script], env=os.environ | launcher)
-    assert printed.split() == [b"3"]
+def test_a_job_beyond_slurms_memory_is_refused(folder):
+    """The limits of a process are read once, so this needs a new one."""
+    write_job(folder, replace={"[48, 40]": "[20000, 20000]", "0.9": "0.001"})
+    command = [sys.executable, "-m", "exabragg", "check", "job.toml"]
+    slurm = os.environ | {"SLURM_MEM_PER_NODE": "1000"}
+    done = subprocess.run(command, env=slurm, capture_output=True, text=True, check=False)
+    assert done.returncode == 2
+    assert "400,000,000 pixels needs" in done.stderr
 
 
 def test_a_missing_job_is_named(folder, capsys):

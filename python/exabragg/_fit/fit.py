@@ -245,7 +245,7 @@ class Fit:
             return {name: piece.reshape(self._shapes[name]) for name, piece in pieces}
 
         def fill(flat: Floats) -> None:
-            values = None if reference is None else reference._values
+            values = None if reference is None else reference._settled()
             flat[0], mine = self._local.differentiate(self._own(checked), wanted, values, slopes)
             for name, gradient in split(flat).items():
                 gradient[self._mine[KINDS[name].owner]] = mine[name]

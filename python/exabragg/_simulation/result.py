@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from exabragg._simulation.borrowers import SyclBorrowers
+
 if TYPE_CHECKING:
     from PIL.Image import Image
 
     from exabragg._native._render import Values
 
 _DLPACK_HOST = (1, 0)
+_DLPACK_SYCL = 14
 
 Watcher: TypeAlias = Callable[[str, float], None]
 """It is told now and then which terms are being summed, and what share of them has been begun."""
@@ -44,6 +47,7 @@ class Result:
     ) -> None:
         self._values = values
         self._drawing = drawing
+        self._borrowers: SyclBorrowers | None = None
         self.shape = shape
 
     @property
@@ -54,6 +58,12 @@ class Result:
     def _ready(self) -> "Values":
         self._values.wait(usual_watcher())
         return self._values
+
+    def _settled(self) -> "Values":
+        """The values, with what a borrower has written to them."""
+        if self._borrowers is not None:
+            self._borrowers.wait()
+        return self._ready()
 
     def _rows(self) -> list["Result"]:
         """The shots of a batch."""
@@ -68,7 +78,7 @@ class Result:
         return content.getvalue()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        values = self._ready().on_host().reshape(self.shape)
+        values = self._settled().on_host().reshape(self.shape)
         return np.array(values, dtype) if copy else np.asarray(values, dtype)
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -77,7 +87,7 @@ class Result:
     def __dlpack__(
         self,
         *,
-        stream: int | None = None,
+        stream: Any = None,
         max_version: tuple[int, int] | None = None,
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
@@ -87,6 +97,12 @@ class Result:
         wanted = here if dl_device is None else tuple(dl_device)
         if wanted == _DLPACK_HOST and (here == _DLPACK_HOST or copy is not False):
             return self.__array__(copy=copy).__dlpack__(max_version=max_version)
-        if wanted != here or copy:
+        if wanted != here:
             raise BufferError(f"the result is on DLPack device {here}: take it there, then copy it")
-        return self._ready().dlpack(self.shape)
+        if copy:
+            return Result(self._settled().copy(), self.shape).__dlpack__(stream=stream)
+        if here[0] != _DLPACK_SYCL:
+            return self._ready().dlpack(self.shape, None)
+        self._borrowers = self._borrowers or SyclBorrowers(here[1])
+        self._borrowers.add(stream)
+        return self._ready().dlpack(self.shape, self._borrowers.wait)

@@ -69,6 +69,8 @@ class _MpiTeam(Team):
         os.environ.setdefault("OMP_NUM_THREADS", str(self.cores))
         # Kokkos deals out the visible GPUs by local rank. Not every launcher tells it that.
         os.environ.setdefault("MPI_LOCALRANKID", str(node.rank))
+        if node.size > 1:  # MPI started these ranks, so torchrun's variable is an inherited one.
+            os.environ.pop("LOCAL_RANK", None)
         # Ranks that were given different calls, such as a shard each, work apart.
         self._team = (
             world if all(other == call for other in world.allgather(call)) else MPI.COMM_SELF

@@ -16,4 +16,7 @@ def teach_pytorch() -> None:
 def _stacked(results: Sequence[Result], *, collate_fn_map: object = None) -> Any:
     import torch
 
-    return torch.utils.data.default_collate([torch.from_dlpack(each) for each in results])
+    from exabragg._simulation.series.gpu_batch import GpuBatch
+
+    batch = torch.utils.data.default_collate([torch.from_dlpack(each) for each in results])
+    return batch if batch.is_cpu else GpuBatch.of(batch)
