@@ -1,9 +1,14 @@
 """`python -m exabragg.exascale` runs scripts that import simtbx."""
 
+import re
+import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+
+from exabragg.exascale.diffBragg_utils import memory_report
 
 SCRIPT = """
 import sys
@@ -62,3 +67,13 @@ def test_a_missing_script_is_named(tmp_path):
     done = run(tmp_path / "absent.py")
     assert done.returncode == 2
     assert "absent.py: there is no such file" in done.stderr
+
+
+def test_the_memory_report_gives_the_peak_in_gigabytes():
+    held = b"x" * 2**27
+    report = re.fullmatch(r"Memory usage: (\d+\.\d{6}) GB on node (.*)", memory_report())
+    peak_kB = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+    assert float(report[1]) == pytest.approx(peak_kB / 2**20, rel=0.05)
+    assert float(report[1]) > len(held) / 2**30
+    assert report[2] == socket.gethostname()
+    assert memory_report("After").startswith("After: ")

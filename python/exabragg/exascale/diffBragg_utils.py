@@ -1,5 +1,7 @@
 """The helpers of simtbx.diffBragg.utils that prepare a simulation."""
 
+import resource
+import socket
 from typing import Any
 
 from exabragg.exascale._cctbx import module
@@ -12,8 +14,15 @@ __all__ = [
     "ENERGY_CONV",
     "get_complex_fcalc_from_pdb",
     "load_spectra_file",
+    "memory_report",
     "set_detector_thickness",
 ]
+
+
+def memory_report(prefix: str = "Memory usage") -> str:
+    """A line for a log, with the most memory that this process has had on the host."""
+    peak_kB = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return f"{prefix}: {peak_kB / 2**20:f} GB on node {socket.gethostname()}"
 
 
 def set_detector_thickness(detector: Any, thick: float = 0, mu: float = 0) -> Any:
