@@ -58,13 +58,14 @@ py::dtype sums_type() {
 
 py::dtype finding_type() {
   using Record = Finding;
-  return dtype_of<Record>({EXABRAGG_FIELD(photons, "f4"), EXABRAGG_FIELD(variance, "f4"),
-                           EXABRAGG_FIELD(unit_photons, "f4"), EXABRAGG_FIELD(share, "f4"),
-                           EXABRAGG_FIELD(fast, "f4"), EXABRAGG_FIELD(slow, "f4"),
-                           EXABRAGG_FIELD(partiality, "f4"),
-                           EXABRAGG_FIELD(lorentz_polarization, "f4"),
-                           EXABRAGG_FIELD(efficiency, "f4"), EXABRAGG_FIELD(background, "f4"),
-                           EXABRAGG_FIELD(excess, "f4"), EXABRAGG_FIELD(excess_deviation, "f4")});
+  return dtype_of<Record>(
+      {EXABRAGG_FIELD(photons, "f4"), EXABRAGG_FIELD(variance, "f4"),
+       EXABRAGG_FIELD(unit_photons, "f4"), EXABRAGG_FIELD(share, "f4"), EXABRAGG_FIELD(fast, "f4"),
+       EXABRAGG_FIELD(slow, "f4"), EXABRAGG_FIELD(partiality, "f4"),
+       EXABRAGG_FIELD(lorentz_polarization, "f4"), EXABRAGG_FIELD(efficiency, "f4"),
+       EXABRAGG_FIELD(background, "f4"), EXABRAGG_FIELD(excess, "f4"),
+       EXABRAGG_FIELD(excess_deviation, "f4"), EXABRAGG_FIELD(sum, "f4"),
+       EXABRAGG_FIELD(sum_variance, "f4"), EXABRAGG_FIELD(summed_share, "f4")});
 }
 
 #undef EXABRAGG_FIELD

@@ -85,6 +85,44 @@ public:
             factor_misfit(at.log_factor, trial_.deviation)};
   }
 
+  /// Integrates by summation (Leslie, Acta Cryst. D55, 1696, 1999), before `conclude`. The profile
+  /// only marks the spot's pixels, and the others give a plane by least squares. The spot's own
+  /// pixels, less its model, have a slight weight in that plane, for a box that the spot fills.
+  EXABRAGG_INLINE void add_up(const Solution& solution, Finding& finding) const {
+    constexpr double least_share = 2e-4;
+    constexpr double weight_in_plane = 0.02;
+    Quadratic around{};
+    Vec3 offsets{};
+    Vec3 totals{}; // These are the spot's pixels' photons, the other spots' part, and the share.
+    grid_.for_each(worker_, [&](int pixel, Vec3 offset) {
+      if (const double observed = observed_[pixel]; !std::isnan(observed)) {
+        const double share = scratch_.profile[pixel];
+        const double others = scratch_.slopes[pixel];
+        const bool inside = share > least_share;
+        const double weight = inside ? weight_in_plane : 1;
+        around.add({0, weight * (observed - others - solution.photons * share), weight}, offset, 0);
+        if (inside) {
+          offsets = offsets + offset;
+          totals = totals + Vec3{observed, others, share};
+        }
+      }
+    });
+    around.sum_over(worker_);
+    offsets = worker_.sum_over_threads(offsets);
+    totals = worker_.sum_over_threads(totals);
+    if (offsets.x > 0) {
+      using physics::greater;
+      const Vec3 lever = fit::firm_inverse(around.plane_plane) * offsets;
+      const double background = dot(lever, around.by_plane);
+      const double floor = greater(read_variance_, least_variance);
+      const double in_a_pixel = greater(background / offsets.x, 0.0) + floor;
+      finding.sum = static_cast<float>(totals.x - totals.y - background);
+      finding.sum_variance = static_cast<float>(greater(totals.x, 0.0) + offsets.x * floor +
+                                                in_a_pixel * dot(lever, offsets));
+      finding.summed_share = static_cast<float>(totals.z);
+    }
+  }
+
   /// Sets what the pixels say of the spot, and gives the slope of their weighted loss by ln of its
   /// photons. The scratch then has each pixel's weight and slope.
   EXABRAGG_INLINE double conclude(const Solution& solution, Finding& finding) const {

@@ -168,6 +168,9 @@ private:
       });
     }
     Finding finding{};
+    if (!call.findings.empty()) {
+      fit.add_up(solution, finding);
+    }
     const double by_log_photons = fit.conclude(solution, finding);
     if (finding.share > 0 && call.with_slopes) {
       add_slopes(worker, patches, grid, solution, by_log_photons, sums);

@@ -69,6 +69,9 @@ struct Finding {
   float background;           ///< This is the plane's value in the middle of the box.
   /// The χ² of the pixels, less its mean for a right model, and its deviation for such a model.
   float excess, excess_deviation;
+  /// The photons above the background in the valid pixels that the spot reaches, by summation.
+  float sum, sum_variance;
+  float summed_share; ///< The model has so much of the spot in those pixels.
 };
 
 } // namespace exabragg::refine

@@ -92,6 +92,7 @@ TEST_CASE("a refinement's spots are the simulator's, and its slopes are its loss
     CAPTURE(still.sums[i], findings[i].partiality);
     CHECK(std::abs(findings[i].unit_photons / still.sums[i] - 1) < 0.005);
     CHECK(std::abs(findings[i].photons / still.sums[i] - 1) < 0.005);
+    CHECK(std::abs(findings[i].sum / findings[i].summed_share / still.sums[i] - 1) < 0.005);
     CHECK(std::abs(findings[i].background - level) < 0.05);
   }
 

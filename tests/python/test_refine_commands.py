@@ -94,13 +94,13 @@ def test_integration_has_the_true_photons_of_weak_spots_too(stills, done):
     photons = dict(zip(map(tuple, keys), spots["photons"], strict=True))
     found = np.column_stack([table.column("id"), table.miller_indices]).tolist()
     true = np.array([photons.get(tuple(key), 0) for key in found])
-    scores = (table.column("intensity.prf.value") - true) / np.sqrt(
-        table.column("intensity.prf.variance")
-    )
     assert np.count_nonzero((true > 0) & (true < 60)) > 50
     assert np.count_nonzero(true > 60) > 0.95 * len(stills.columns["id"])
     whole = (np.diff(table.column("bbox")[:, :4].reshape(-1, 2, 2)) >= 9).all(axis=(1, 2))
-    assert 0.9 < np.sqrt(np.mean(scores[whole] ** 2)) < 1.2
+    for kind, expected in {"sum": true, "prf": true / table.column("partiality")}.items():
+        errors = table.column(f"intensity.{kind}.value") - expected
+        scores = errors / np.sqrt(table.column(f"intensity.{kind}.variance"))
+        assert 0.9 < np.sqrt(np.mean(scores[whole] ** 2)) < 1.2
     assert (
         0 < table.column("partiality").min() < 0.01 < 0.95 < table.column("partiality").max() <= 1
     )
@@ -167,7 +167,7 @@ def interrupt(monkeypatch, owner, name, after):
     return calls
 
 
-def test_interrupted_runs_resume(stills, done, tmp_path, monkeypatch):
+def test_interrupted_runs_resume(stills, done, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(state.Setup, "batches", lambda _, parts: ([part] for part in parts))
     calls = interrupt(monkeypatch, commands, "refine_batch", 1)
     command = "refine", done / "pixels.h5", *stills.options, "-o", tmp_path
@@ -178,10 +178,14 @@ def test_interrupted_runs_resume(stills, done, tmp_path, monkeypatch):
 
     calls = interrupt(monkeypatch, cycles.Merger, "_cycle", 2)
     monkeypatch.setattr(cycles, "_SETTLED", 0)
-    command = "merge", tmp_path, "--cycles", 2, "-o", tmp_path / "merged.mtz"
-    assert run(*command) != 0
+    command = "merge", tmp_path, "-o", tmp_path / "merged.mtz"
+    assert run(*command, "--cycles", 2) != 0
+    assert run(*command, "--cycles", 2) == 1
+    assert "did not converge" in capsys.readouterr().err
+    assert not (tmp_path / "merged.mtz").exists()
+    monkeypatch.setattr(cycles, "_SETTLED", 0.15)
     assert run(*command) == 0
-    assert [cycle for _, cycle in calls] == [0, 1, 2, 1, 2]
+    assert [cycle for _, cycle in calls][:7] == [0, 1, 2, 1, 2, 2, 3]
     assert not list(tmp_path.glob(".*"))
 
 

@@ -62,16 +62,16 @@ def test_spots_that_were_held_out_are_predicted(thermolysin, inputs, tmp_path):
             thermolysin, output=tmp_path, gain=GAIN, amplitudes=model, settings=settings
         )
     state = found._state
-    assert not (state.spots["used"] & state.setup.held_out).any()
-    modelled, rows = state.spots["unit_photons"] * state.intensities, state.boxes["row"]
+    part = state.part(state.setup.file.parts)
+    held_out = state.setup.held_out(part.ranges)
+    assert not (part.spots["used"] & held_out).any()
+    (modelled, photons), rows = state.photons(part), part.boxes["row"]
     summed = ReflectionTable("refl", inputs / "measured/thermolysin.refl").column(
         "intensity.sum.value"
     )
     by_dials = np.where(rows >= 0, summed[rows] / GAIN, np.nan)
-    for observed in (state.spots["photons"], by_dials):
-        pairs = np.array([modelled, observed])[
-            :, state.setup.held_out & np.isfinite(modelled + observed)
-        ]
+    for observed in (photons, by_dials):
+        pairs = np.array([modelled, observed])[:, held_out & np.isfinite(modelled + observed)]
         correlation, ratio = np.corrcoef(pairs)[0, 1], np.divide(*pairs.sum(axis=1))
         print(f"\n{pairs.shape[1]} spots: correlation {correlation:.3f}, ratio of sums {ratio:.3f}")
         assert correlation > 0.7

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from exabragg._cli.messages import print_facts
 from exabragg._cli.teams import add_no_mpi, joined
-from exabragg._refine.refinement import Refinement
+from exabragg._refine.refinement import MOST_CYCLES, Refinement
 
 _HEAD = "    d (Å)      reflections  complete  multiplicity     I/σ     CC½"
 _ROW = (
@@ -14,12 +14,19 @@ _ROW = (
 )
 
 
+def energy(text: str) -> float | str:
+    return text if text == "all" else float(text)
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", type=Path, metavar="DIR", help="the output of exabragg refine")
-    add("-o", "--output", type=Path, required=True, metavar="MTZ", help="the file to write")
+    add("-o", "--output", type=Path, required=True, metavar="FILE", help="a .mtz or .cif to write")
     add("--friedel", choices=("apart", "together"), default="apart", help="apart by default")
-    add("--cycles", type=int, default=8, metavar="N", help="refine the shots at most N times (8)")
+    most = f"give up after N cycles ({MOST_CYCLES}); 0 keeps the lattices as they were refined"
+    add("--cycles", type=int, default=MOST_CYCLES, metavar="N", help=most)
+    add("--energy", type=energy, metavar="EV", help="which of several runs to merge, or all")
+    add("--space-group", metavar="GROUP", help="another group of the stills' Laue class")
     add("--overwrite", action="store_true", help="replace a file that is not an earlier merge")
     add_no_mpi(parser)
 
@@ -30,6 +37,8 @@ def run(call: argparse.Namespace) -> None:
             call.output,
             anomalous=call.friedel == "apart",
             cycles=call.cycles,
+            energy_eV=call.energy,
+            space_group=call.space_group,
             overwrite=call.overwrite,
         )
         if team.rank == 0:

@@ -43,7 +43,7 @@ def run(call: argparse.Namespace) -> None:
 
             given = {"amplitudes": call.amplitudes, "gain": call.gain}
             found = refine(call.expt, call.refl, output=call.output, **given, **common)
-            facts = summary(found._state, found.shots)
+            facts = [] if team.rank else summary(found._state, found.shots)
             facts.append(("report", str(call.output / "report.html")))
         if team.rank == 0:
             print_facts(facts)

@@ -155,6 +155,10 @@ class Experiment:
         """Where each panel begins in an image that is stored as one array, as [fast, slow]."""
         return np.array([each.raw_image_offset for each in self._checked(schema.Detector).panels])
 
+    def parallax(self) -> Floats:
+        """Gives each panel the thickness in mm and the μ in 1/mm that DIALS corrects for, or 0."""
+        return np.array([_parallax(each) for each in self._checked(schema.Detector).panels], float)
+
     def imageset(self) -> schema.Imageset:
         return self._checked(schema.Imageset)
 

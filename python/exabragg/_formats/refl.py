@@ -14,7 +14,7 @@ from exabragg._formats.tables import existing_file
 from exabragg._native import _model
 from exabragg._native._model import InputError
 
-_SIGNATURE = "dials::af::reflection_table"
+SIGNATURE = "dials::af::reflection_table"
 _COLUMN_TYPES: dict[str, np.dtype[Any]] = {
     "bool": np.dtype("?"),
     "int": np.dtype("<i4"),
@@ -52,7 +52,7 @@ class _PackedColumns:
         self._source = source
         _model.require_memory(source, 2 * file.stat().st_size)
         content = file.read_bytes()
-        if _SIGNATURE.encode() not in content[:64]:
+        if SIGNATURE.encode() not in content[:64]:
             raise InputError(
                 f"{source} is not a DIALS reflection table: give a .refl file; "
                 "decompress it, or save an old pickled one again with today's DIALS"
@@ -174,17 +174,19 @@ class ReflectionTable:
             )
 
 
+def kind_of(column: NDArray[Any]) -> str:
+    """DIALS's name for the type of a column, which is one that `ReflectionTable.column` gives."""
+    kinds = {dtype: kind for kind, dtype in _COLUMN_TYPES.items()}
+    return kinds[np.dtype((column.dtype, column.shape[1:]))]
+
+
 def table_content(columns: Mapping[str, NDArray[Any]], identifiers: Mapping[int, str]) -> bytes:
-    """A file of equally long columns, each of a type that `ReflectionTable.column` gives."""
+    """A file of equally long columns."""
     import msgpack
 
-    kinds = {dtype: kind for kind, dtype in _COLUMN_TYPES.items()}
-    data = {
-        name: [kinds[np.dtype((values.dtype, values.shape[1:]))], [len(values), values.tobytes()]]
-        for name, values in columns.items()
-    }
+    data = {name: [kind_of(each), [len(each), each.tobytes()]] for name, each in columns.items()}
     table = {"identifiers": dict(identifiers), "nrows": len(columns["id"]), "data": data}
-    return bytes(msgpack.packb([_SIGNATURE, 1, table]))
+    return bytes(msgpack.packb([SIGNATURE, 1, table]))
 
 
 def _shoebox_at(packed: bytes, at: int) -> tuple[list[NDArray[Any]], int]:

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-import gemmi
 import numpy as np
 
 from exabragg._base.checks import refuse_unused
@@ -14,19 +13,21 @@ from exabragg._base.files import destination, making_way
 from exabragg._base.values import Floats, PathLike, note, warn
 from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._native._model import EV_TIMES_A, InputError
+from exabragg._refine import bases
 from exabragg._refine.amplitudes import digest_at, read_amplitudes
 from exabragg._refine.crew import Checkpoints, Crew
 from exabragg._refine.folder import PIXELS_FILE, Results, claimed
+from exabragg._refine.form import OTHER_CELL, OTHER_GROUP, DisagreementError
 from exabragg._refine.integration import integrate_batch
-from exabragg._refine.merging import results
+from exabragg._refine.merging import results, selection
 from exabragg._refine.merging.cycles import Merger
-from exabragg._refine.merging.reflections import Reflections
+from exabragg._refine.merging.reflections import Reflections, highest_length
 from exabragg._refine.own_files import fingerprint_in
 from exabragg._refine.pixel_file import PixelFile
 from exabragg._refine.preparing.reader import Reader, digest_of
 from exabragg._refine.preparing.saving import save
 from exabragg._refine.settings import Settings, read_settings
-from exabragg._refine.solving.reindexing import reindexings
+from exabragg._refine.stages.agreement import AMBIGUOUS, agreed
 from exabragg._refine.stages.lattices import refine_batch
 from exabragg._refine.stages.shared import refine_shared
 from exabragg._refine.stages.start import first_setup
@@ -110,35 +111,63 @@ def refine_into(folder: Path, inputs: Inputs, crew: Crew, *, overwrite: bool) ->
             source = PixelFile(pixels)
         fingerprint = digest_of([], source.fingerprint, *others)
         saved = Checkpoints(folder, "refine", fingerprint)
+        files = Results(folder, claim)
         if crew.on_first(lambda: not overwrite and _is_refined(folder, fingerprint)):
             note("%s has this refinement already", folder)
-            state = load_state(folder)
         else:
             first = first_setup(source, settings, amplitudes, inputs.gain)
-            state = _refined(first, fingerprint, saved, crew)
-        crew.on_first(lambda: _write_refined(folder, state, saved, Results(folder, claim)))
+            setup, errors = refine_shared(first, saved, crew)
+            setup.in_parts("lattices", crew, saved, lambda ranges: refine_batch(setup, ranges))
+            crew.on_first(lambda: _save_refined(folder, fingerprint, setup, errors, saved, files))
+        state = _saved_as_agreed(folder, crew)
+        crew.on_first(lambda: _write_refined(folder, state, files))
 
 
-def _refined(first: Setup, fingerprint: str, saved: Checkpoints, crew: Crew) -> State:
-    setup, errors = refine_shared(first, saved, crew)
-    setup.in_parts("lattices", crew, saved, lambda ranges: refine_batch(setup, ranges))
-    outcomes, spots = crew.on_first(lambda: saved.joined(setup.file.parts, "lattices", "boxes"))
-    return State(fingerprint, setup, errors, outcomes, spots)
-
-
-def _write_refined(folder: Path, state: State, saved: Checkpoints, files: Results) -> None:
-    old = fingerprint_in(folder / STATE_FILE, "refinement")
+def _save_refined(
+    folder: Path, fingerprint: str, setup: Setup, errors: Floats, saved: Checkpoints, files: Results
+) -> None:
+    path, parts = folder / STATE_FILE, setup.file.parts
+    outcomes = np.concatenate([*saved.each(parts, "lattices")])
+    guided = setup.guide is not None
+    state = State(path, fingerprint, setup, errors, outcomes, guided, is_agreed=False)
+    old = fingerprint_in(path, "refinement")
     # What was made from another refinement goes with it.
-    stale = () if old == state.fingerprint else (*_REFINED, *_INTEGRATED)
-    foreign = [] if old else [folder / STATE_FILE]
-    with files.clearing([folder / name for name in stale]), making_way(foreign):
-        state.save(folder)
+    stale = () if old == fingerprint else (*_REFINED, *_INTEGRATED)
+    with files.clearing([folder / name for name in stale]), making_way([] if old else [path]):
+        state.save(saved.each(parts, "boxes"))
     saved.clear()
+
+
+def _agreed_if_possible(state: State, crew: Crew) -> State:
+    try:
+        return agreed(state, crew)
+    except DisagreementError as error:
+        warn(f"these stills cannot be merged, since {error}")
+        return state
+
+
+def _saved_as_agreed(folder: Path, crew: Crew) -> State:
+    loaded = load_state(folder)
+    if (state := _agreed_if_possible(loaded, crew)) is not loaded:
+        crew.on_first(state.save)
+    _warn_of_other_forms(state)
+    return state
+
+
+def _warn_of_other_forms(state: State) -> None:
+    for reason in (OTHER_CELL, OTHER_GROUP, AMBIGUOUS):
+        if count := np.count_nonzero(state.outcomes["reason"] == reason.encode()):
+            warn(f"{count} of {len(state.outcomes)} lattices are left out: {reason}")
+
+
+def _write_refined(folder: Path, state: State, files: Results) -> None:
     shots = shot_columns(state)
     files.write(folder / "shots.csv", csv_text(shots))
-    files.write(folder / "refined.expt", dials.experiments_content(state, only_converged=False))
-    files.write(folder / "refined.refl", dials.refined_table(state))
     files.write(folder / "report.html", report_text(state, shots))
+    with files.writing(folder / "refined.expt") as path:
+        dials.write_experiments(path, state, only_converged=False)
+    with files.writing(folder / "refined.refl") as path:
+        dials.write_refined(path, state)
 
 
 @contextmanager
@@ -158,59 +187,62 @@ def _require_lattices(folder: Path, state: State) -> None:
 
 def integrate_in(folder: Path, state: State, crew: Crew, files: Results) -> int:
     _require_lattices(folder, state)
+    if not state.is_agreed:
+        _warn_of_other_forms(state := _agreed_if_possible(state, crew))
     saved = Checkpoints(folder, "integrate", state.fingerprint)
 
     def write() -> int:
-        (findings,) = saved.joined(state.setup.file.parts, "boxes")
-        kept = findings["share"] > 0
-        files.write(
-            folder / "integrated.expt", dials.experiments_content(state, only_converged=True)
-        )
-        files.write(folder / "integrated.refl", dials.integrated_table(state, findings, kept))
+        findings = saved.each(state.setup.file.parts, "boxes")
+        with files.writing(folder / "integrated.refl") as table:
+            count = dials.write_integrated(table, state, findings)
+            with files.writing(folder / "integrated.expt") as path:
+                dials.write_experiments(path, state, only_converged=True)
         saved.clear()
-        return int(kept.sum())
+        return count
 
     state.setup.in_parts("integrating", crew, saved, lambda ranges: integrate_batch(state, ranges))
     return crew.on_first(write)
 
 
+@dataclass(frozen=True)
+class MergeOptions:
+    anomalous: bool
+    cycles: int
+    energy_eV: float | Literal["all"] | None
+    space_group: str | None
+    overwrite: bool
+
+
 def merge_to(
-    output: Path,
-    folder: Path,
-    state: State,
-    crew: Crew,
-    files: Results,
-    anomalous: bool,
-    cycles: int,
-    *,
-    overwrite: bool,
+    output: Path, folder: Path, state: State, crew: Crew, files: Results, options: MergeOptions
 ) -> dict[str, Floats]:
     _require_lattices(folder, state)
-    file, operations = state.setup.file, state.setup.symmetry.operations
+    file = state.setup.file
     own = [file.path, *(folder / name for name in (STATE_FILE, *_REFINED, *_INTEGRATED))]
-    path = destination("output", output, own)
-    if crew.on_first(lambda: path.exists() and not overwrite and not results.is_merge(path)):
+    path, mmcif = destination("output", output, own), results.is_mmcif(output)
+    if crew.on_first(lambda: path.exists() and not (options.overwrite or results.is_merge(path))):
         raise InputError(
             f"{output} exists, and is no earlier merge: give another name, or overwrite"
         )
-    assert operations is not None
-    unit_cell = np.median(state.outcomes["unit_cell"][state.converged], axis=0)
-    reflections = Reflections(state.indices, operations, unit_cell, anomalous=anomalous)
-    if (group := gemmi.find_spacegroup_by_ops(reflections.operations)) is None:
-        raise InputError("an MTZ file cannot name this space group: index in a standard setting")
-    if state.intensities is None and len(reindexings(reflections.symmetry, unit_cell)) > 1:
-        warn(
-            f"{group.xhm()} can be indexed in several ways, and the stills are merged as they "
-            "were indexed: give amplitudes to refine, or run dials.cosym first"
-        )
-    saved = Checkpoints(folder, f"merge-{'apart' if anomalous else 'together'}", state.fingerprint)
-    combined = Merger(state, reflections, crew).run(cycles, saved)
+    if not state.is_agreed:
+        _warn_of_other_forms(state := agreed(state, crew))
+    merged = selection.lattices_at(state, options.energy_eV)
+    metric = np.median(bases.metrics_of(state.cells_A[merged]), axis=0)
+    symmetry = selection.symmetry_of(state, metric, options.space_group)
+    highest = highest_length(state, merged, metric, crew)
+    reflections = Reflections(symmetry, metric, highest, anomalous=options.anomalous)
+    if symmetry.space_group is None:
+        note("the stills' setting has no name, so they are merged as %s", reflections.group.xhm())
+    fingerprint = digest_of([], state.fingerprint, merged.tobytes(), reflections.group.xhm())
+    saved = Checkpoints(
+        folder, f"merge-{'apart' if options.anomalous else 'together'}", fingerprint
+    )
+    combined = Merger(state, merged, reflections, crew).run(options.cycles, saved)
 
     def write() -> None:
-        wavelength_A = EV_TIMES_A / file.energies_eV[state.converged].mean()
-        files.write(
-            path, results.mtz_content(reflections, combined, wavelength_A), overwrite=overwrite
-        )
+        wavelength_A = EV_TIMES_A / file.energies_eV[merged].mean()
+        content = results.content(reflections, combined, wavelength_A, mmcif=mmcif)
+        files.write(path, content, overwrite=options.overwrite)
         saved.clear()
 
     crew.on_first(write)

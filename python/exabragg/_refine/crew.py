@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _LINE_SECONDS = 10
+_LAYOUT = "v2"
+"""What a release with other records left unfinished is done again."""
 
 
 class Crew(Ranks):
@@ -78,13 +80,12 @@ class Checkpoints:
         with atomically(self._path(name)) as staged, staged.open("wb") as file:
             np.savez(file, **arrays)
 
-    def joined(self, parts: list[range], *names: str) -> list[NDArray[Any]]:
-        """Strings together these arrays of each part, which is saved under its first number."""
-        saved = [self[part.start] for part in parts]
-        return [np.concatenate([each[name] for each in saved]) for name in names]
+    def each(self, parts: list[range], name: str) -> Iterator[NDArray[Any]]:
+        """Reads this array of one part at a time. A part is saved under its first number."""
+        return (self[part.start][name] for part in parts)
 
     def clear(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def _path(self, name: object) -> Path:
-        return self._folder / f"{self._fingerprint}-{name}.npz"
+        return self._folder / f"{self._fingerprint}-{_LAYOUT}-{name}.npz"

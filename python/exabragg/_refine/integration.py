@@ -22,5 +22,5 @@ def integrate_batch(state: State, ranges: list[range]) -> tuple[Records, Records
     for _ in range(3):
         batch.look(lattices, values, spots)
         spots = spots & (batch.indexed | (batch.findings["partiality"] > _LEAST_PARTIALITY))
-    batch.findings["share"] *= spots & trust.is_measured(batch)
+    batch.findings["share"] *= spots & trust.is_measured(batch) & batch.spots_of(lattices)
     return batch.lattices.records, batch.findings

@@ -63,13 +63,13 @@ def observations_of(state: State, lattices: Integers) -> Iterator[Observation]:
     shifts_mm, widths = state.lattices.shifts_mm(values), np.exp(setup.shared[:WIDTH_COUNT])
     for lattice in lattices:
         own_range = range(lattice, lattice + 1)
-        pixels, span = file.read([own_range]), file.span("boxes", own_range)
-        used, sizes = state.spots["used"][span], pixels.sizes.prod(axis=1)
+        image = state.part([file.lattices_of(file.lattices["image"][lattice])])
+        pixels, steered = file.read([own_range]), image.spots["used"]
+        used, sizes = steered[image.owners == lattice], pixels.sizes.prod(axis=1)
         listed = layout.pixels_by_box(pixels.boxes["box"][used].astype(np.int64))
         photons = setup.readout.photons(pixels)[np.repeat(used, sizes)]
-        image = file.span("boxes", file.lattices_of(file.lattices["image"][lattice]))
-        others = state.spots["used"][image] & (state.owners[image] != lattice)
-        taken = layout.pixels_once(state.boxes["box"][image][others].astype(np.int64))
+        others = steered & (image.owners != lattice) & state.converged[image.owners]
+        taken = layout.pixels_once(image.boxes["box"][others].astype(np.int64))
         yield Observation(
             beam=_refined_beam(
                 beams_of(file, pixels)[0], np.exp(values[lattice, own.ENERGY]), widths

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from exabragg._base.files import atomically, remove_staged
 from exabragg._formats.hdf5 import open_hdf5
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
     import h5py
 
 FORMAT_VERSION = 1
+"""This is that of the table of shots, the report and a merge."""
+_VERSIONS = {"pixels": 1, "refinement": 2}
+_CHUNK_BYTES = 1 << 18
 
 
 @contextmanager
@@ -29,7 +33,7 @@ def opened(path: Path, kind: str, remedy: str) -> Iterator["h5py.File"]:
         try:
             if "format" not in file.attrs or text_of(file, "format") != f"exabragg {kind}":
                 raise InputError(f"{path} is not a file of exabragg's {kind}: {remedy}")
-            if (version := file.attrs["format_version"]) != FORMAT_VERSION:
+            if (version := file.attrs["format_version"]) not in range(1, _VERSIONS[kind] + 1):
                 raise InputError(f"{path} has the format version {version}: upgrade exabragg")
             yield file
         except (KeyError, OSError, RuntimeError, zlib.error) as error:
@@ -60,7 +64,7 @@ def created(path: Path, kind: str, **attributes: object) -> Iterator["h5py.File"
         # HDF5 1.10's structures have checksums. With a cache, a full disk would crash the library.
         file = h5py.File(staged, "w", libver=("v110", "v110"), locking=False, rdcc_nbytes=0)
         try:
-            label(file, format=f"exabragg {kind}", format_version=FORMAT_VERSION, **attributes)
+            label(file, format=f"exabragg {kind}", format_version=_VERSIONS[kind], **attributes)
             yield file
             file.close()
         except (OSError, RuntimeError) as error:
@@ -95,6 +99,17 @@ def store(file: "h5py.File", name: str, value: object) -> None:
             within_header,
         )
         dataset.write(h5py.h5s.ALL, h5py.h5s.ALL, array)
+
+
+def append(file: "h5py.File", name: str, rows: NDArray[Any]) -> None:
+    """Saves a list part by part."""
+    if name not in file:
+        chunks = (_CHUNK_BYTES // rows.itemsize,)
+        file.create_dataset(
+            name, (0,), rows.dtype, maxshape=(None,), chunks=chunks, fletcher32=True, compression=1
+        )
+    file[name].resize(len(file[name]) + len(rows), axis=0)
+    file[name][len(file[name]) - len(rows) :] = rows
 
 
 def _fixed(value: Any) -> Any:

@@ -46,6 +46,7 @@ LATTICE = np.dtype(
 )
 BOX = np.dtype([("index", "i4", 3), ("box", "i4", 5), ("row", "i8"), ("centroid_px", "f8", 2)])
 """A spot that DIALS did not index has the row -1 and no centroid."""
+_ROWS_AT_ONCE = 1 << 16
 _LISTS = ("boxes", "counts", "spectra")
 _REMEDY = "give the pixels.h5 that exabragg refine saved"
 
@@ -178,15 +179,22 @@ class PixelFile:
         _model.require_memory(str(self.path), 16.0 * own["counts"].sum())
         return Pixels(own, *(lists[name][self.span(name, lattices)] for name in _LISTS))
 
-    @cached_property
-    def boxes(self) -> Records:
+    def boxes_of(self, ranges: Iterable[range]) -> Records:
         with self._opened() as file:
-            return read_whole(file["boxes"])
+            boxes = file["boxes"]
+            return np.concatenate([boxes[self.span("boxes", each)] for each in ranges])
 
-    def table(self) -> dict[str, NDArray[Any]]:
-        """DIALS's columns that say what was observed."""
+    def table(self, rows: Integers) -> dict[str, NDArray[Any]]:
+        """DIALS's columns that say what was observed, at some rising rows."""
+        windows = np.split(rows, np.flatnonzero(np.diff(rows // _ROWS_AT_ONCE)) + 1)
         with self._opened() as file:
-            return {name: read_whole(file["table"][name]) for name in file["table"]}
+            columns = {name: file["table"][name] for name in file["table"]}
+            return {
+                name: np.concatenate(
+                    [column[:0], *(column[w[0] : w[-1] + 1][w - w[0]] for w in windows if len(w))]
+                )
+                for name, column in columns.items()
+            }
 
     @contextmanager
     def _opened(self) -> Iterator["h5py.File"]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from numpy.typing import NDArray
 
@@ -16,6 +16,8 @@ from exabragg._native._model import InputError
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
+
+MOST_CYCLES = 50
 
 
 def save_pixels(
@@ -124,33 +126,41 @@ class Refinement:
             return integrate_in(self._folder, self._state, self._crew, files)
 
     def merge(
-        self, output: PathLike, *, anomalous: bool = True, cycles: int = 8, overwrite: bool = False
+        self,
+        output: PathLike,
+        *,
+        anomalous: bool = True,
+        cycles: int = MOST_CYCLES,
+        energy_eV: float | Literal["all"] | None = None,
+        space_group: str | None = None,
+        overwrite: bool = False,
     ) -> dict[str, NDArray[Any]]:
-        """Refines the amplitudes against the pixels of all shots, and writes them as an MTZ file.
+        """Refines the amplitudes against the pixels of all shots, and writes them.
 
         Args:
+            output: An MTZ file, or mmCIF if its name ends in `.cif`.
             anomalous: Keeps Friedel mates apart.
             cycles: The lattices are refined against the amplitudes at most so many times.
+            energy_eV: Chooses among runs at several energies, or merges "all" as one.
+            space_group: Another group of the stills' Laue class to merge in.
             overwrite: Replaces `output` even if it is not an earlier merge.
 
         Returns:
             Columns of statistics, with a row for each shell and a last one for all.
+
+        Raises:
+            RuntimeError: The cycles did not converge, and nothing is written.
         """
-        from exabragg._refine.commands import later_stage, merge_to
+        from exabragg._refine.commands import MergeOptions, later_stage, merge_to
 
         cycles = integer_within("cycles", cycles, 0, 1000)
+        if energy_eV is not None and energy_eV != "all":
+            energy_eV = number_within("energy_eV", energy_eV, 1, 1e7)
+        group = None if space_group is None else str(space_group)
+        options = MergeOptions(anomalous, cycles, energy_eV, group, overwrite)
         stage = "merge-apart" if anomalous else "merge-together"
         with later_stage(stage, self._folder, self._state, self._crew) as files:
-            return merge_to(
-                Path(output),
-                self._folder,
-                self._state,
-                self._crew,
-                files,
-                anomalous,
-                cycles,
-                overwrite=overwrite,
-            )
+            return merge_to(Path(output), self._folder, self._state, self._crew, files, options)
 
     def __repr__(self) -> str:
         converged = self._state.converged

@@ -1,7 +1,10 @@
-"""All that a refinement has found, as its later stages read it from `refinement.h5`."""
+"""All that a refinement has found, as its later stages read it from `refinement.h5`.
+
+Every rank has the records of all lattices. Those of boxes stay in the files, and are read in parts.
+"""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +12,7 @@ from typing import Any, TypeAlias
 
 import gemmi
 import numpy as np
+from numpy.typing import NDArray
 
 from exabragg._base.symmetry import Indices, Symmetry
 from exabragg._base.values import Floats, Integers
@@ -16,14 +20,17 @@ from exabragg._experiment.detector import Detector
 from exabragg._formats.hdf5 import read_whole
 from exabragg._native import _render
 from exabragg._native._model import InputError
+from exabragg._refine import bases
 from exabragg._refine.crew import Checkpoints, Crew
-from exabragg._refine.own_files import created, opened, store, text_of
+from exabragg._refine.own_files import append, created, opened, store, text_of
 from exabragg._refine.pixel_file import PixelFile, Records
 from exabragg._refine.settings import Settings
 from exabragg._refine.solving.batch import Batch, Flags, Readout, lattices_of
 from exabragg._refine.solving.descent import Descent
 from exabragg._refine.solving.instrument import Instrument
 from exabragg._refine.solving.parameters import COUNT, Lattices
+from exabragg._refine.solving.reindexing import Guide
+from exabragg._refine.solving.steps import Domain
 from exabragg._refine.solving.verdicts import REASON
 
 STATE_FILE = "refinement.h5"
@@ -46,6 +53,7 @@ SPOT = np.dtype(
         ("centroid_px", "f4", 2),  # This is the model's.
         ("unit_photons", "f4"),  # This and the next are NaN where a spot is not measured.
         ("photons", "f4"),  # These were observed.
+        ("intensity", "f4"),  # This is the F² that was given, or NaN.
     ]
 )
 
@@ -54,6 +62,8 @@ Work: TypeAlias = Callable[[list[range]], tuple[Records, Records]]
 
 _BYTES_PER_PIXEL = 16
 _MOST_PIXELS_IN_A_BATCH = 1 << 29
+_REMEDY = "give the folder of exabragg refine"
+_SAME_CELL = 0.002
 
 
 @dataclass(frozen=True)
@@ -65,10 +75,8 @@ class Setup:
     readout: Readout
     level: int
     """The panels move in the groups of this level of their hierarchy."""
-    reindexings: Integers
+    reindexings: Floats
     """These are the ways to index a lattice, of which the first is DIALS's."""
-    choices: Floats | None
-    """For each of those, this has each box's F², or NaN. Without amplitudes there is none."""
     symmetry: Symmetry
     """This is the amplitudes', where they have one."""
     metric: Floats | None
@@ -78,12 +86,18 @@ class Setup:
     b_factor_A2: float | None
     """The lattices' B factors are restrained to this one."""
     mosaic_method: str
+    guide: Guide | None = None
+    """These are the amplitudes, while they are refined against. `SPOT` keeps what they gave."""
+    exclusions: NDArray[np.bytes_] | None = None
+    """This has why each lattice is not to be refined, or nothing."""
 
-    @cached_property
-    def held_out(self) -> Flags:
-        """Which boxes steer nothing, so that they can test the model."""
-        draws = np.random.default_rng(0).random(int(self.file.firsts["boxes"][-1]))
-        return draws < self.settings.held_out
+    def held_out(self, ranges: list[range]) -> Flags:
+        """Which boxes of these lattices steer nothing, so that they can test the model."""
+        draws = []
+        for span in (self.file.span("boxes", each) for each in ranges):
+            stream = np.random.Generator(np.random.PCG64(0).advance(span.start))
+            draws.append(stream.random(span.stop - span.start))
+        return np.concatenate(draws) < self.settings.held_out
 
     @cached_property
     def instrument(self) -> Instrument:
@@ -97,14 +111,24 @@ class Setup:
         """Puts these lattices on the device, at their start."""
         batch = Batch(self.file, self.file.read(ranges), self.readout, self.mosaic_method)
         batch.place(self.detector, self.shared)
-        if self.choices is not None:
-            batch.intensities, batch.doubts[:] = self.choices[0, self.boxes_in(ranges)], 0
-        domain = batch.lattices.domain(self.settings, self.metric, self.b_factor_A2)
+        if self.guide is not None:
+            choices = self.guide.choices(batch.boxes["index"], lattices_in(ranges)[batch.owners])
+            ways = self.guide.first_ways(batch)[batch.owners]
+            batch.intensities, batch.doubts[:] = choices[ways, np.arange(len(ways))], 0
+        domain = self.domain(batch.lattices)
         values = batch.lattices.first_values(self.settings, domain)
-        return Descent(batch, domain, values, ~self.held_out[self.boxes_in(ranges)])
+        return Descent(batch, domain, values, ~self.held_out(ranges))
 
-    def boxes_in(self, ranges: list[range]) -> Integers:
-        return np.asarray(np.r_[tuple(self.file.span("boxes", each) for each in ranges)], np.int64)
+    def domain(self, lattices: Lattices) -> Domain:
+        """A cell is restrained to the usual one on the axes that DIALS gave it."""
+        metrics = None
+        if self.metric is not None:
+            own = bases.metrics_of(lattices.records["cell_A"])
+            apart = bases.distances(own, self.reindexings, self.metric)
+            apart[:, 0] -= _SAME_CELL
+            back = np.linalg.inv(self.reindexings)[apart.argmin(axis=1)]
+            metrics = back.mT @ self.metric @ back
+        return lattices.domain(self.settings, metrics, self.b_factor_A2)
 
     def pixels_in(self, ranges: list[range]) -> int:
         counts = self.file.firsts["counts"]
@@ -156,18 +180,38 @@ def instrument_of(file: PixelFile, level: int) -> Instrument:
 
 
 def lattices_in(ranges: list[range]) -> Integers:
-    return np.concatenate([np.arange(each.start, each.stop) for each in ranges])
+    return np.concatenate([np.arange(0), *(np.arange(each.start, each.stop) for each in ranges)])
+
+
+@dataclass(frozen=True)
+class Part:
+    """The boxes of some lattices, and what was found of each."""
+
+    ranges: list[range]
+    boxes: Records
+    spots: Records
+    owners: Integers
+    """This has each box's lattice, among all of the file of pixels."""
+    indices: Indices
+    """This has each box's Miller index, once its lattice is reindexed."""
+
+    @cached_property
+    def residuals_px(self) -> Floats:
+        """DIALS's observed centroid less the modelled one, or NaN."""
+        return np.asarray(self.boxes["centroid_px"] - self.spots["centroid_px"])
 
 
 @dataclass(frozen=True)
 class State:
+    path: Path
     fingerprint: str
     setup: Setup
     shared_errors: Floats
     outcomes: Records
     """There is one for each lattice of the file of pixels."""
-    spots: Records
-    """There is one for each of its boxes."""
+    has_amplitudes: bool
+    is_agreed: bool
+    """Whether the lattices that converged are known to be one data set. See `agreed`."""
 
     @cached_property
     def converged(self) -> Flags:
@@ -177,52 +221,68 @@ class State:
     def lattices(self) -> Lattices:
         return lattices_of(self.setup.file, self.setup.file.lattices)
 
-    @property
-    def boxes(self) -> Records:
-        return self.setup.file.boxes
-
-    @cached_property
-    def owners(self) -> Integers:
-        """This has each box's lattice."""
-        return np.repeat(np.arange(len(self.outcomes)), self.setup.file.lattices["boxes"])
-
-    @cached_property
-    def intensities(self) -> Floats | None:
-        """This has each box's F², or NaN, if there are amplitudes."""
-        choices, rows = self.setup.choices, self.outcomes["reindexing"][self.owners]
-        return None if choices is None else choices[rows, np.arange(len(rows))]
-
-    @cached_property
-    def indices(self) -> Indices:
-        """This has each box's Miller index, once its lattice is reindexed."""
-        indices, rows = self.boxes["index"].copy(), self.outcomes["reindexing"][self.owners]
-        for row, matrix in enumerate(self.setup.reindexings):
-            indices[rows == row] = indices[rows == row] @ matrix
-        return indices
-
     @cached_property
     def cells_A(self) -> Floats:
-        """These are the refined cells that belong to `indices`."""
+        """These are the refined cells, once reindexed."""
         matrices = self.setup.reindexings[self.outcomes["reindexing"]]
         return np.asarray(matrices.mT @ self.lattices.cells_A(self.outcomes["values"]))
 
+    def part(self, ranges: list[range]) -> Part:
+        file, lattices = self.setup.file, lattices_in(ranges)
+        boxes, owners = file.boxes_of(ranges), np.repeat(lattices, file.lattices["boxes"][lattices])
+        indices, ways = boxes["index"].copy(), self.outcomes["reindexing"][owners]
+        for way in np.unique(ways[ways > 0]):
+            rows = ways == way
+            indices[rows] = bases.reindexed(indices[rows], self.setup.reindexings[way])
+        return Part(ranges, boxes, self._spots(ranges), owners, indices)
+
+    def parts(self, chosen: list[range] | None = None) -> Iterator[Part]:
+        """Reads one at a time, by default of all the file's."""
+        return (self.part([each]) for each in (self.setup.file.parts if chosen is None else chosen))
+
+    def photons(self, part: Part) -> Floats:
+        """Gives the modelled and the observed photons. Without amplitudes, the model's F² is 1."""
+        intensities = part.spots["intensity"] if self.has_amplitudes else 1
+        return np.array([part.spots["unit_photons"] * intensities, part.spots["photons"]], float)
+
+    def _spots(self, ranges: list[range]) -> Records:
+        pixels, found = self.setup.file, []
+        with opened(self.path, "refinement", _REMEDY) as file:
+            if text_of(file, "fingerprint") != self.fingerprint:
+                raise InputError(f"{self.path} has been refined anew since it was opened")
+            for each in ranges:
+                span = pixels.span("boxes", each)
+                spots = file["spots"][span]
+                if file.attrs["format_version"] == 1:
+                    ways = np.repeat(
+                        self.outcomes["reindexing"][each], pixels.lattices["boxes"][each]
+                    )
+                    choices = file["choices"][:, span] if self.has_amplitudes else None
+                    spots = _from_version_1(spots, choices, ways)
+                found.append(spots)
+        return np.concatenate(found)
+
     def descent(self, ranges: list[range]) -> tuple[Descent, Integers]:
         """Puts these lattices on the device as refined, and lists those that converged."""
-        descent, chosen = self.setup.descent(ranges), lattices_in(ranges)
+        descent, chosen, spots = (
+            self.setup.descent(ranges),
+            lattices_in(ranges),
+            self._spots(ranges),
+        )
         descent.values[:] = self.outcomes["values"][chosen]
         descent.batch.deviations[:] = self.outcomes["deviation"][chosen]
-        if self.intensities is not None:
-            descent.batch.intensities = self.intensities[self.setup.boxes_in(ranges)]
-        descent.candidates = ~self.spots["iced"][self.setup.boxes_in(ranges)]
+        if self.has_amplitudes:
+            descent.batch.intensities, descent.batch.doubts[:] = spots["intensity"].astype(float), 0
+        descent.candidates = ~spots["iced"]
         return descent, np.flatnonzero(self.converged[chosen])
 
-    def save(self, folder: Path) -> None:
+    def save(self, spots: Iterable[Records] | None = None) -> None:
+        """`spots` are those of each part. By default they are the ones that the file has."""
         setup, operations = self.setup, self.setup.symmetry.operations
         assert operations is not None
+        pixels = os.path.relpath(setup.file.path.resolve(), self.path.parent.resolve())
         arrays = {
-            "pixels": np.bytes_(
-                os.fsencode(os.path.relpath(setup.file.path.resolve(), folder.resolve()))
-            ),
+            "pixels": np.bytes_(os.fsencode(pixels)),
             "settings": setup.settings.model_dump_json(exclude={"pixels"}, exclude_unset=True),
             "gains": setup.readout.gains,
             "read_noise_photons": setup.readout.read_noise_photons,
@@ -233,21 +293,34 @@ class State:
             **{name: getattr(self, name) for name in _STATE_ARRAYS},
         }
         fingerprints = {"fingerprint": self.fingerprint, "of_pixels": setup.file.fingerprint}
-        with created(folder / STATE_FILE, "refinement", **fingerprints) as file:
+        with created(self.path, "refinement", **fingerprints) as file:
             for name, value in arrays.items():
                 if value is not None:
                     store(file, name, value)
+            for each in spots or (self._spots([part]) for part in setup.file.parts):
+                append(file, "spots", each)
 
 
-_SETUP_ARRAYS = "reindexings", "choices", "metric", "shared", "b_factor_A2"
-_OPTIONAL = "choices", "metric", "read_noise_photons"
-_STATE_ARRAYS = "shared_errors", "outcomes", "spots"
+_SETUP_ARRAYS = "reindexings", "metric", "shared", "b_factor_A2"
+_OPTIONAL = "metric", "read_noise_photons"
+_STATE_ARRAYS = "shared_errors", "outcomes", "has_amplitudes", "is_agreed"
+_BY_BOX = "spots", "choices"
+
+
+def _from_version_1(old: Records, choices: Floats | None, ways: Integers) -> Records:
+    """That version kept each box's F² apart, for every way to index its lattice."""
+    spots = np.zeros(len(old), SPOT)
+    spots[list(old.dtype.names or ())] = old
+    spots["intensity"] = np.nan if choices is None else choices[ways, np.arange(len(ways))]
+    return spots
 
 
 def load_state(folder: Path) -> State:
-    with opened(folder / STATE_FILE, "refinement", "give the folder of exabragg refine") as file:
+    with opened(path := folder.resolve() / STATE_FILE, "refinement", _REMEDY) as file:
         saved: dict[str, Any] = dict.fromkeys(_OPTIONAL)
-        saved |= {name: read_whole(file[name])[()] for name in file}
+        saved |= {name: read_whole(file[name])[()] for name in file if name not in _BY_BOX}
+        if file.attrs["format_version"] == 1:
+            saved |= {"has_amplitudes": "choices" in file, "is_agreed": False}
         fingerprint, of_pixels = text_of(file, "fingerprint"), text_of(file, "of_pixels")
         pixels = PixelFile(folder.resolve() / os.fsdecode(saved["pixels"]))
         if pixels.fingerprint != of_pixels:
@@ -262,4 +335,4 @@ def load_state(folder: Path) -> State:
             symmetry=Symmetry(operations=operations),
             **{name: saved[name] for name in _SETUP_ARRAYS},
         )
-        return State(fingerprint, setup, *(saved[name] for name in _STATE_ARRAYS))
+        return State(path, fingerprint, setup, *(saved[name] for name in _STATE_ARRAYS))

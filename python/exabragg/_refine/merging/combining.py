@@ -7,10 +7,12 @@ import numpy as np
 from exabragg._base.values import Floats, Integers
 from exabragg._fit.ranks import Ranks
 from exabragg._native._model import InputError
-from exabragg._refine.merging.reflections import Reflections
 
 _OUTLIER = 4.5
-_ITERATIONS = 5
+_ITERATIONS = 3
+_BISECTIONS = 12
+_FULL_VOTE = 2
+"""A spot that is so many σ from a trial value pulls on it as hard as any spot can."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Combined:
     """This has the sums for each half of the images, as [half, reflection]. So has the next."""
     weighted: Floats
     counts: Integers
+    noise: Floats
+    """These variances have only the pixels' noise. Unlike the others, they do not follow I²."""
 
     @property
     def intensities(self) -> Floats:
@@ -41,6 +45,10 @@ class Combined:
     @property
     def variances(self) -> Floats:
         return _ratio(np.ones(len(self.counts)), self.weights.sum(axis=0), np.inf)
+
+    def scaled(self, factors: Floats) -> "Combined":
+        weights, weighted = self.weights / factors**2, self.weighted / factors
+        return Combined(weights, weighted, self.counts, self.noise * factors**2)
 
     @property
     def halves(self) -> Floats:
@@ -51,33 +59,79 @@ def _ratio(above: Floats, below: Floats, otherwise: float) -> Floats:
     return np.divide(above, below, out=np.full_like(above, otherwise), where=below > 0)
 
 
-def combine(reflections: Reflections, spots: Measurements, ranks: Ranks) -> tuple[Combined, Floats]:
-    """Gives the weighted means over all ranks, and the weight of each of this rank's spots."""
-    count, numbers = len(reflections), spots.numbers
-    places = spots.halves * count + numbers
+def _summed(count: int, places: Integers, ranks: Ranks, *terms: Floats) -> Floats:
+    """Has a row for each of the terms, with its sums over all ranks at each of `count` places."""
 
-    def summed(weights: Floats) -> Combined:
-        def fill(sums: Floats) -> None:
-            for row, values in zip(
-                sums.reshape(3, -1), (weights, weights * spots.intensities, None), strict=True
-            ):
-                row[:] = np.bincount(places, values, 2 * count)
+    def fill(sums: Floats) -> None:
+        sums[:] = np.concatenate([np.bincount(places, term, count) for term in terms])
 
-        totals, weighted, counts = ranks.sum(6 * count, fill).reshape(3, 2, count)
-        return Combined(totals, weighted, counts.sum(axis=0).astype(np.int64))
+    return ranks.sum(len(terms) * count, fill).reshape(len(terms), count)
 
-    weights = 1 / spots.variances
-    combined = summed(weights)
-    if not combined.counts.any():
+
+def _consensus(count: int, spots: Measurements, ranks: Ranks) -> Floats:
+    """Huber's centre of each reflection, by bisection. A small variance buys no second vote.
+
+    A weighted mean is no start for finding outliers: a shaded spot has few photons and so little
+    noise, and would make outliers of any number of lit ones.
+    """
+    numbers, values = spots.numbers, spots.intensities
+    widths = _FULL_VOTE * np.sqrt(spots.variances + spots.relative_variances * values**2)
+    precisions = 1 / np.sqrt(spots.variances)
+    total, above, below, counts = _summed(
+        count,
+        numbers,
+        ranks,
+        precisions,
+        *(precisions * side.clip(0) for side in (values, -values)),
+        np.ones(len(values)),
+    )
+    # The search is in asinh(I / noise), so its steps are relative ones for a strong reflection.
+    noise = _ratio(counts, total, 1)
+    low, high = -np.arcsinh(below), np.arcsinh(100 * above)
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        votes = ((values - (noise * np.sinh(middle))[numbers]) / widths).clip(-1, 1)
+        rises = _summed(count, numbers, ranks, votes)[0] >= 0
+        low, high = np.where(rises, middle, low), np.where(rises, high, middle)
+    return np.asarray(noise * np.sinh((low + high) / 2))
+
+
+def combine(count: int, spots: Measurements, ranks: Ranks) -> tuple[Combined, Floats]:
+    """Gives the weighted means over all ranks, and the weight of each of this rank's spots.
+
+    Spots that disagree with the majority of their reflection lose their weight. Where there is no
+    majority, all keep some, and the variance takes in their disagreement.
+    """
+    numbers, values, ones = spots.numbers, spots.intensities, np.ones(len(spots.numbers))
+    means = _consensus(count, spots, ranks)
+    for _ in range(_ITERATIONS):
+        variances = spots.variances + spots.relative_variances * means[numbers].clip(0) ** 2
+        squares = (values - means[numbers]) ** 2
+        trusts = 1 / (1 + (squares / (variances * _OUTLIER**2)).clip(max=1e9) ** 3)
+        total, weighted, against, gaps = _summed(
+            count,
+            numbers,
+            ranks,
+            trusts / variances,
+            trusts / variances * values,
+            1 - trusts,
+            (1 - trusts) * squares,
+        )
+        means = _ratio(weighted, total, 0)
+    # A spot that is too noisy to tell the outliers from the rest supports neither.
+    gaps = _ratio(gaps, against, 0)
+    telling = gaps[numbers] / (gaps[numbers] + _OUTLIER * variances)
+    support, precisions = _summed(count, numbers, ranks, trusts * telling, 1 / spots.variances)
+    # This goes smoothly from 0 for a majority of one to 1 for a tie, so that the cycles can settle.
+    doubts = (2 * (against - support) + 1.2).clip(0, 1) * (2 * against - 1).clip(0, 1)
+    weights = (trusts + doubts[numbers] * (1 - trusts)) / (variances + (doubts * gaps / 2)[numbers])
+    totals, weighted, counts = _summed(
+        2 * count, spots.halves * count + numbers, ranks, weights, weights * values, ones
+    ).reshape(3, 2, count)
+    if not counts.any():
         raise InputError("no spot could be measured, so there is nothing to merge: see shots.csv")
-    for iteration in range(_ITERATIONS):
-        means = combined.intensities[numbers]
-        variances = spots.variances + spots.relative_variances * means.clip(0) ** 2
-        weights = 1 / variances
-        if iteration > 1:
-            weights /= 1 + ((spots.intensities - means) ** 2 / (variances * _OUTLIER**2)) ** 3
-        combined = summed(weights)
-    return combined, weights
+    noise = _ratio(np.ones(count), precisions, np.inf)
+    return Combined(totals, weighted, counts.sum(axis=0).astype(np.int64), noise), weights
 
 
 def priors(expected: Floats, weights: Floats, weighted: Floats) -> tuple[Floats, Floats]:
@@ -86,6 +140,8 @@ def priors(expected: Floats, weights: Floats, weighted: Floats) -> tuple[Floats,
     Returns:
         Intensities that are above 0, and their relative variances.
     """
-    variances = 1 / (weights.clip(0) + expected**-2)
-    means = np.maximum(variances * (weighted + 1 / expected), 0.7 * np.sqrt(variances))
+    # Real intensities have longer tails than Wilson's, so it must not shrink a strong one much.
+    widths = np.maximum(expected, 2 * weighted / (weights.clip(0) + (30 * expected) ** -2))
+    variances = 1 / (weights.clip(0) + widths**-2)
+    means = np.maximum(variances * (weighted + expected / widths**2), 0.7 * np.sqrt(variances))
     return means, np.minimum(variances / means**2, 2)

@@ -4,16 +4,18 @@ A lattice is refined against what the other spots say of each reflection, and ne
 So it cannot confirm its own errors, however few spots a reflection has.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from exabragg._base.values import Floats, Integers, note
+from exabragg._base.values import Floats, Integers, note, warn
+from exabragg._native._model import InputError
 from exabragg._refine.crew import Checkpoints, Crew
 from exabragg._refine.merging.combining import Combined, Measurements, combine, priors
 from exabragg._refine.merging.reflections import Reflections
 from exabragg._refine.solving import trust
+from exabragg._refine.solving.batch import Flags
 from exabragg._refine.solving.descent import Descent
 from exabragg._refine.solving.parameters import B_FACTOR, SCALE
 from exabragg._refine.state import State, lattices_in, room_for_pixels
@@ -21,8 +23,14 @@ from exabragg._refine.state import State, lattices_in, room_for_pixels
 _LEAST_PARTIALITY = 0.01
 _FIRST_DEVIATION = 0.5
 """This is the least relative error of a model that was refined without amplitudes."""
-_SETTLED = 0.15
-"""The cycles end once the intensities move by less than so many σ, in the r.m.s."""
+_LEAST_DEVIATION = 0.003
+"""The shares of pixels are computed no better than this."""
+_SETTLED, _SETTLED_SIGMAS = 0.15, 0.05
+"""The cycles end once the intensities move by less than so many σ, and the σ by less than this
+share, in the r.m.s."""
+_STRAY_DEVIATION, _TIMES_THE_USUAL = 0.5, 4
+"""A lattice whose model errs by more than both is of some other structure, or is misindexed."""
+_DEVIATION_EDGES = np.geomspace(_LEAST_DEVIATION / 2, 2, 200)
 _ARBITRARY_SCALE = 1e4
 
 
@@ -31,123 +39,196 @@ class _Share:
     """One batch of a rank's lattices. It stays on the device if there is room."""
 
     ranges: list[range]
-    lattices: Integers
-    boxes: Integers
+    lattices: slice
+    """These are its places among the rank's own lattices. The next is among its boxes."""
+    boxes: slice
     descent: Descent | None = None
 
 
 class Merger:
-    def __init__(self, state: State, reflections: Reflections, crew: Crew) -> None:
+    """Holds one rank's lattices and boxes. The ranks exchange only sums by reflection."""
+
+    def __init__(self, state: State, merged: Flags, reflections: Reflections, crew: Crew) -> None:
+        """`merged` says which of the state's lattices take part."""
         self._state, self._reflections, self._crew = state, reflections, crew
         setup = state.setup
         parts = crew.share_of(setup.file.parts)
-        self._shares = [
-            _Share(each, lattices_in(each), setup.boxes_in(each)) for each in setup.batches(parts)
-        ]
         self._keeps = setup.pixels_in(parts) < room_for_pixels() / crew.size
-        self._values = state.outcomes["values"].copy()
-        self._deviations = state.outcomes["deviation"].copy()
-        count = len(state.boxes)
-        self._intensities, self._doubts = np.ones((2, count))
-        if state.intensities is None:
+        self._mine = mine = lattices_in(parts)
+        self._merged = merged[mine]
+        self._values, self._deviations = (state.outcomes[n][mine] for n in ("values", "deviation"))
+        self._steps = np.full(len(mine), 0.5)
+        """Each lattice goes this share of the way that the other spots lead it."""
+        self._strays = np.zeros(len(mine), bool)
+        counts = setup.file.lattices["boxes"][mine]
+        self._owners, firsts = (
+            np.repeat(np.arange(len(mine)), counts),
+            np.append(0, counts.cumsum()),
+        )
+        self._halves = setup.file.lattices["image"][mine] % 2
+        self._shares = []
+        for ranges in setup.batches(parts):
+            begin = int(np.searchsorted(mine, ranges[0].start))
+            end = begin + sum(map(len, ranges))
+            self._shares.append(_Share(ranges, slice(begin, end), slice(*firsts[[begin, end]])))
+        self._numbers = np.zeros(firsts[-1], np.int64)
+        self._intensities, self._doubts = np.ones((2, firsts[-1]))
+        crew.gather(self._read)
+
+    def _read(self) -> None:
+        for share in self._shares:
+            part = self._state.part(share.ranges)
+            self._numbers[share.boxes] = self._reflections.numbers_of(part.indices)
+            given = part.spots["intensity"]
+            if (known := given > 0).any():
+                self._intensities[share.boxes] = np.where(
+                    known, given, np.quantile(given[known], 0.25)
+                )
+                self._doubts[share.boxes] = np.where(known, 0.0, 4)
+        if not self._state.has_amplitudes:
             self._deviations.clip(_FIRST_DEVIATION, out=self._deviations)
-        else:
-            known = state.intensities > 0
-            self._intensities = np.where(
-                known, state.intensities, np.quantile(state.intensities[known], 0.25)
-            )
-            self._doubts = np.where(known, 0.0, 4)
 
     def run(self, cycles: int, saved: Checkpoints) -> Combined:
         """A run that resumes first measures its spots again, at the saved parameters."""
-        first, last, crew = 0, None, self._crew
-        if crew.on_first(lambda: "cycle" in saved):
-            found = crew.on_first(lambda: saved["cycle"])
-            first, self._values, self._deviations = (
-                int(found["cycle"]),
-                found["values"],
-                found["deviations"],
-            )
-            self._intensities, self._doubts = (
-                found[name][self._reflections.numbers] for name in ("intensities", "doubts")
-            )
-            note("resuming an unfinished merge after cycle %d", first)
-        for cycle in range(first, max(cycles, first) + 1):
-            combined, whole = self._cycle(cycle, refines=cycle > first)
-            progress = {"cycle": cycle, "values": self._values, "deviations": self._deviations}
-            progress |= dict(zip(("intensities", "doubts"), whole, strict=True))
-            crew.on_first(partial(saved.save, "cycle", progress))
-            combined = self._on_first_scale(combined)
-            if last is not None:
-                moved = np.sqrt(
-                    np.nanmean((combined.intensities - last.intensities) ** 2 / combined.variances)
+        if cycles == 0:
+            if not self._state.has_amplitudes:
+                raise InputError(
+                    "cycles = 0: without amplitudes the lattices are not on one scale until the "
+                    "cycles converge; leave it out"
                 )
-                note("cycle %d: the intensities moved by %.2f σ", cycle, moved)
-                if moved < _SETTLED:
-                    break
+            return self._on_first_scale(self._cycle(0, refines=False)[0])
+        first = self._resume(cycles, saved)
+        last = self._on_first_scale(self._cycle(first, refines=False)[0])
+        for cycle in range(first + 1, cycles + 1):
+            combined, whole = self._cycle(cycle, refines=True)
+            self._save(cycle, whole, saved)
+            combined = self._on_first_scale(combined)
+            moved, changed = _movement(last, combined)
+            note(
+                "cycle %d: the intensities moved by %.2f σ, and the σ by %.0f %%",
+                *(cycle, moved, 100 * changed),
+            )
+            if moved < _SETTLED and changed < _SETTLED_SIGMAS:
+                if strays := sum(self._crew.gather(lambda: int(self._strays.sum()))):
+                    warn(
+                        f"{strays} lattices are left out, since their intensities do not follow "
+                        "the others': they are misindexed, or of another structure"
+                    )
+                return combined
             last = combined
-        return combined
+        raise RuntimeError(
+            f"the merge did not converge, so nothing is written: in cycle {cycles} the intensities "
+            f"still moved by {moved:.2f} σ and the σ by {changed:.0%}; give more cycles, and it "
+            "goes on from there"
+        )
+
+    def _save(self, cycle: int, whole: tuple[Floats, Floats], saved: Checkpoints) -> None:
+        """Each rank saves its own lattices, and leaves the last cycle's until all have."""
+        crew = self._crew
+        own = {"lattices": self._mine, "values": self._values, "deviations": self._deviations}
+        crew.gather(lambda: saved.save(f"lattices-{cycle % 2}-{crew.rank}", own))
+        head = {"cycle": cycle, "ranks": crew.size, "priors": whole}
+        crew.on_first(lambda: saved.save("cycle", head))
+
+    def _resume(self, cycles: int, saved: Checkpoints) -> int:
+        """Gives the cycle that was saved, if this run would have gone through it, or else 0."""
+        if not self._crew.on_first(lambda: "cycle" in saved):
+            return 0
+        head = self._crew.on_first(lambda: saved["cycle"])
+        if (cycle := int(head["cycle"])) >= cycles:
+            return 0
+
+        def read() -> None:
+            for rank in range(head["ranks"]):
+                theirs = saved[f"lattices-{cycle % 2}-{rank}"]
+                _, own, rows = np.intersect1d(self._mine, theirs["lattices"], return_indices=True)
+                self._values[own] = theirs["values"][rows]
+                self._deviations[own] = theirs["deviations"][rows]
+
+        self._crew.gather(read)
+        self._intensities, self._doubts = head["priors"][:, self._numbers]
+        note("resuming an unfinished merge after cycle %d", cycle)
+        return cycle
 
     def _cycle(self, cycle: int, *, refines: bool) -> tuple[Combined, tuple[Floats, Floats]]:
         """Gives the sums, and the priors that all spots together give each reflection."""
-        found: list[tuple[Integers, Floats, Floats, Floats]] = [
-            (np.zeros(0, np.int64), np.zeros(0), np.zeros(0), np.zeros(0))
-        ]
-        mine = np.concatenate([np.zeros(0, np.int64), *(share.lattices for share in self._shares)])
+        boxes, intensities, variances, relative = self._measurements(cycle, refines=refines)
+        numbers, owners = self._numbers, self._owners[boxes]
+        spots = Measurements(numbers[boxes], self._halves[owners], intensities, variances, relative)
+        combined, weights = combine(len(self._reflections), spots, self._crew)
 
-        def work() -> tuple[Integers, Floats, Floats]:
-            with self._crew.showing(f"cycle {cycle}", len(mine), "lattices") as advance:
-                for share in self._shares:
-                    found.append(self._measure(share, refines=refines))
-                    advance(len(share.lattices))
-            return mine, self._values[mine], self._deviations[mine]
-
-        for lattices, values, deviations in self._crew.gather(work):
-            self._values[lattices], self._deviations[lattices] = values, deviations
-        boxes, intensities, variances, relative = map(np.concatenate, zip(*found, strict=True))
-        numbers, state = self._reflections.numbers, self._state
-        halves = state.setup.file.lattices["image"][state.owners[boxes]] % 2
-        spots = Measurements(numbers[boxes], halves, intensities, variances, relative)
-        combined, weights = combine(self._reflections, spots, self._crew)
-
-        expected = self._reflections.expected(combined.intensities, combined.variances)
+        expected = self._reflections.expected(combined.intensities, combined.noise)
         totals = combined.weights.sum(axis=0), combined.weighted.sum(axis=0)
         others = totals[0][numbers], totals[1][numbers]
         others[0][boxes] -= weights
         others[1][boxes] -= weights * intensities
         self._intensities, self._doubts = priors(expected[numbers], *others)
+
+        # The other lattices move too. Two that each went the whole way would swap their errors for
+        # ever, so a step leaves out the lattice's own share in its reflections.
+        telling = 1 / (self._doubts[boxes] + relative + variances / self._intensities[boxes] ** 2)
+        own, whole = (
+            np.bincount(owners, telling * share, len(self._mine))
+            for share in (weights / totals[0][numbers[boxes]], 1)
+        )
+        self._steps = np.asarray(1 - own / (whole + 1e-300)).clip(0.5, 1)
         return combined, priors(expected, *totals)
+
+    def _measurements(self, cycle: int, *, refines: bool) -> Iterator[np.ndarray]:
+        """Gives the boxes that count, and their intensities, variances and relative variances."""
+        found = [(np.zeros(0, np.int64), np.zeros(0), np.zeros(0), np.zeros(0))]
+
+        def work(counts: Floats) -> None:
+            with self._crew.showing(f"cycle {cycle}", len(self._mine), "lattices") as advance:
+                for share in self._shares:
+                    found.append(self._measure(share, refines=refines))
+                    advance(sum(map(len, share.ranges)))
+            counts[:] = np.histogram(self._deviations[self._merged], _DEVIATION_EDGES)[0]
+
+        below = self._crew.sum(len(_DEVIATION_EDGES) - 1, work).cumsum()
+        usual = _DEVIATION_EDGES[1 + np.searchsorted(below, below[-1] / 2)]
+        limit = max(_STRAY_DEVIATION, _TIMES_THE_USUAL * usual)
+        self._strays = self._merged & (self._deviations > limit)
+        boxes, *rest = map(np.concatenate, zip(*found, strict=True))
+        kept = ~self._strays[self._owners[boxes]]
+        return (each[kept] for each in (boxes, *rest))
 
     def _measure(self, share: _Share, *, refines: bool) -> tuple[Integers, Floats, Floats, Floats]:
         descent = share.descent or self._state.descent(share.ranges)[0]
-        batch, lattices = descent.batch, np.flatnonzero(self._state.converged[share.lattices])
-        descent.values[:], batch.deviations[:] = (
-            self._values[share.lattices],
-            self._deviations[share.lattices],
-        )
+        batch, numbers = descent.batch, self._numbers[share.boxes]
+        lattices = np.flatnonzero(self._merged[share.lattices])
+        values, deviations = self._values[share.lattices], self._deviations[share.lattices]
+        descent.values[:], batch.deviations[:] = values, deviations
         batch.intensities, batch.doubts = self._intensities[share.boxes], self._doubts[share.boxes]
         if share.descent is None:  # Spots that overlap do not know each other yet.
+            descent.candidates &= numbers >= 0
+            batch.least_deviation = _LEAST_DEVIATION
             batch.look(lattices, descent.values[lattices], descent.candidates)
         share.descent = descent if self._keeps else None
+        steps = self._steps[share.lattices]
         if refines:
             descent.converge(lattices, 1)
-        kept = batch.deviations.copy()
+            values += steps[:, np.newaxis] * (descent.values - values)
+            descent.values[:] = values
         descent.reweigh(lattices)
-        if not refines:
-            batch.deviations = kept
-        self._values[share.lattices], self._deviations[share.lattices] = (
-            descent.values,
-            batch.deviations,
-        )
+        if refines:
+            deviations[lattices] *= (batch.deviations / deviations.clip(1e-9))[lattices] ** steps[
+                lattices
+            ]
         spots = descent.candidates & batch.spots_of(lattices) & trust.is_measured(batch)
         spots &= batch.findings["partiality"] > _LEAST_PARTIALITY
-        findings = batch.findings[spots]
+        findings, owners = batch.findings[spots], batch.owners[spots]
         units = findings["unit_photons"].astype(np.float64)
+        relative = batch.tails[spots] * deviations[owners] ** 2
+        if refines:  # A lattice that shares few reflections has a doubtful scale and B.
+            errors = descent.covariances()[:, [[SCALE], [B_FACTOR]], [SCALE, B_FACTOR]][owners]
+            by_b = -0.5 * self._reflections.lengths[numbers[spots]] ** 2
+            relative += errors[:, 0, 0] + by_b * (2 * errors[:, 0, 1] + by_b * errors[:, 1, 1])
         return (
-            share.boxes[spots],
+            share.boxes.start + np.flatnonzero(spots),
             findings["photons"] / units,
             findings["variance"] / batch.weights[spots] / units**2,
-            batch.tails[spots] * batch.deviations[batch.owners[spots]] ** 2,
+            relative,
         )
 
     def _on_first_scale(self, combined: Combined) -> Combined:
@@ -156,11 +237,20 @@ class Merger:
         So these are chosen to leave the lattices' means as they were with the given amplitudes.
         Without any, the mean B becomes 0.
         """
-        state = self._state
-        change = (self._values - state.outcomes["values"])[state.converged].mean(axis=0)
-        log_scale, b_factor_A2 = change[[SCALE, B_FACTOR]]
-        if state.intensities is None:
-            log_scale += np.log(_ARBITRARY_SCALE)
-            b_factor_A2 = self._values[state.converged, B_FACTOR].mean()
-        factors = np.exp(log_scale - b_factor_A2 / 2 * self._reflections.lengths**2)
-        return Combined(combined.weights / factors**2, combined.weighted / factors, combined.counts)
+        state, kept = self._state, self._merged & ~self._strays
+        change = self._values - state.outcomes["values"][self._mine]
+        if not state.has_amplitudes:
+            change[:, SCALE] += np.log(_ARBITRARY_SCALE)
+            change[:, B_FACTOR] = self._values[:, B_FACTOR]
+        own = *change[kept][:, [SCALE, B_FACTOR]].sum(axis=0), kept.sum()
+        log_scale, b_factor_A2, count = self._crew.sum(3, lambda sums: np.copyto(sums, own))
+        factors = np.exp((log_scale - b_factor_A2 / 2 * self._reflections.lengths**2) / count)
+        return combined.scaled(factors)
+
+
+def _movement(last: Combined, now: Combined) -> tuple[float, float]:
+    """The r.m.s. change of the intensities in σ, and of ln σ. A few large ones count little."""
+    seen = np.isfinite(last.variances + now.variances)
+    moves = (now.intensities - last.intensities)[seen] ** 2 / now.variances[seen]
+    changes = np.log(now.variances[seen] / last.variances[seen]) ** 2 / 4
+    return float(np.sqrt(moves.clip(max=1).mean())), float(np.sqrt(changes.clip(max=0.1).mean()))

@@ -6,42 +6,70 @@ from numpy.typing import NDArray
 
 from exabragg._base.symmetry import Indices, Symmetry, from_keys
 from exabragg._base.values import Floats, Integers
+from exabragg._native import _model
+from exabragg._refine import bases
+from exabragg._refine.crew import Crew
+from exabragg._refine.form import cell_of, symmetric
+from exabragg._refine.solving.batch import Flags
+from exabragg._refine.state import State
 
 _IN_A_SHELL = 150
 _MOST_SHELLS = 40
+_BYTES_PER_REFLECTION = 400
 
 
-def without_inversion(operations: gemmi.GroupOps) -> gemmi.GroupOps:
-    """DIALS often has only the Laue group, in which Friedel mates would be equal."""
-    if operations.is_centrosymmetric() and not any(any(op.tran) for op in operations.sym_ops):
-        return gemmi.GroupOps([op for op in operations if op.det_rot() > 0])
-    return operations
+def highest_length(state: State, lattices: Flags, metric: Floats, crew: Crew) -> float:
+    """The greatest 1/d among the boxes of the chosen lattices."""
+    reciprocal = np.linalg.inv(metric)
+
+    def highest() -> float:
+        parts = state.parts(crew.share_of(state.setup.file.parts))
+        chosen = (part.indices[lattices[part.owners]] for part in parts)
+        return max((np.vecdot(h @ reciprocal, h).max(initial=0) for h in chosen), default=0.0)
+
+    return float(np.sqrt(max(crew.gather(highest))))
 
 
 class Reflections:
-    """The reflections that some Miller indices belong to.
+    """All unique reflections out to the 1/d `highest`, seen or not, so every rank has the same.
 
     Attributes:
-        numbers: The reflection of each of the indices that were given.
+        group: The space group, in a setting that has a name.
+        setting: The reindexing from the stills' axes to that setting.
         indices: One Miller index for each reflection.
         lengths: Its 1/d.
     """
 
     def __init__(
-        self, given: Indices, operations: gemmi.GroupOps, unit_cell: Floats, *, anomalous: bool
+        self, symmetry: Symmetry, metric: Floats, highest: float, *, anomalous: bool
     ) -> None:
-        self.operations, self.anomalous = without_inversion(operations), anomalous
-        self.unit_cell = gemmi.UnitCell(*unit_cell)
+        self.group, self.setting = bases.named_setting(symmetry, symmetric(metric, symmetry))
+        self.operations, self.anomalous = self.group.operations(), anomalous
         self.symmetry = Symmetry(operations=self.operations)
-        orbits = self.symmetry.orbits(given)
-        if not anomalous:
-            orbits = np.maximum(orbits, self.symmetry.orbits(-given))
-        self.orbits, self.numbers = np.unique(orbits, return_inverse=True)
-        self.indices = from_keys(self.orbits)
+        metric = symmetric(self.setting.T @ metric @ self.setting, self.symmetry)
+        self.unit_cell = gemmi.UnitCell(*cell_of(metric))
+        count = 4 / 3 * np.pi * highest**3 * self.unit_cell.volume / len(self.operations)
+        _model.require_memory(f"reflections to {1 / highest:.2f} Å", _BYTES_PER_REFLECTION * count)
+        unique = gemmi.make_miller_array(self.unit_cell, self.group, 0.999 / highest)
+        self._orbits = np.unique(self._orbits_of(np.concatenate([unique, -unique])))
+        self.indices = from_keys(self._orbits)
         self.lengths = np.sqrt(self.unit_cell.calculate_1_d2_array(self.indices), dtype=np.float64)
-        self.absent = self.operations.systematic_absences(self.indices)
         self.centric = self.operations.centric_flag_array(self.indices)
         self._epsilons = self.operations.epsilon_factor_without_centering_array(self.indices)
+
+    def _orbits_of(self, indices: Indices) -> Integers:
+        orbits = self.symmetry.orbits(indices)
+        return orbits if self.anomalous else np.maximum(orbits, self.symmetry.orbits(-indices))
+
+    def find(self, indices: Indices) -> Integers:
+        """The reflection of each index of the named setting, or -1 if it is absent or beyond."""
+        orbits = self._orbits_of(indices)
+        places = np.searchsorted(self._orbits, orbits).clip(max=len(self) - 1)
+        return np.where(self._orbits[places] == orbits, places, -1)
+
+    def numbers_of(self, indices: Indices) -> Integers:
+        """As `find`, for the stills' indices."""
+        return self.find(bases.reindexed(indices, self.setting))
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -52,7 +80,7 @@ class Reflections:
 
     def expected(self, intensities: Floats, variances: Floats) -> Floats:
         """The mean intensity at each reflection's resolution, for its symmetry."""
-        seen = np.flatnonzero(np.isfinite(variances) & ~self.absent)
+        seen = np.flatnonzero(np.isfinite(variances))
         lengths, logs = [], []
         for shell in self.shells(seen, int(np.clip(len(seen) // _IN_A_SHELL, 1, _MOST_SHELLS))):
             values, spreads = (
@@ -72,14 +100,14 @@ class Reflections:
         return np.asarray(self._epsilons * np.exp(np.interp(self.lengths, lengths, logs)))
 
     def amplitudes(
-        self, intensities: Floats, variances: Floats, known: NDArray[np.bool_]
+        self, intensities: Floats, variances: Floats, expected: Floats, known: NDArray[np.bool_]
     ) -> tuple[Floats, Floats]:
         """The mean and the deviation of each known |F| under Wilson's distribution, by quadrature.
 
         This is the estimate of French and Wilson (Acta Cryst. A34, 517, 1978).
         """
         centric = self.centric[known]
-        rates = np.where(centric, 0.5, 1) / self.expected(intensities, variances)[known]
+        rates = np.where(centric, 0.5, 1) / expected[known]
         intensities, variances = intensities[known], variances[known]
         peaks = intensities - rates * variances
         low = np.sqrt((peaks - 6 * np.sqrt(variances)).clip(0))

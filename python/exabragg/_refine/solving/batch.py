@@ -85,6 +85,7 @@ class Batch:
         intensities: Each spot's F², or NaN.
         doubts: The relative variance of each of those.
         deviations: The relative error of each lattice's model, at the peak of a rocking curve.
+        least_deviation: No deviation falls below this.
         tails: Each spot's model has so many times that variance, since it errs more in a tail.
         weights: The factor on the loss of each spot's pixels.
         used: Which spots steer their lattice.
@@ -119,6 +120,7 @@ class Batch:
         count = len(spots)
         self.intensities, self.doubts, self.weights = np.ones((3, count))
         self.deviations = np.ones(len(self.beams))
+        self.least_deviation = 0.005
         self.used = self.indexed.copy()
         self.findings = np.zeros(count, _render.FINDING)
         self.tails = np.ones(count)

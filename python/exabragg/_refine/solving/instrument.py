@@ -22,7 +22,7 @@ _SPOTS_FOR_A_GROUP = 100
 _GAUGE_RAD = 1e-6
 
 
-def usual_level(groups: Integers, spots_by_panel: Integers) -> int:
+def usual_level(groups: Integers, spots_by_panel: Floats) -> int:
     """The deepest level of `Experiment.panel_groups` at which most groups have enough spots."""
     enough = [np.median(np.bincount(row, spots_by_panel)) >= _SPOTS_FOR_A_GROUP for row in groups]
     return int(np.flatnonzero(enough).max(initial=0))

@@ -59,7 +59,7 @@ class Lattices:
     directions: Floats
     """These are the beams'."""
 
-    def __getitem__(self, chosen: Integers) -> "Lattices":
+    def __getitem__(self, chosen: Integers | slice) -> "Lattices":
         return Lattices(self.records[chosen], self.strains[chosen], self.directions[chosen])
 
     def start(self, settings: Settings) -> Floats:
@@ -79,7 +79,7 @@ class Lattices:
     def domain(
         self, settings: Settings, metric: Floats | None, b_factor_A2: float | None
     ) -> Domain:
-        """Restrains the cells to `metric` or else to their own, and B to any given centre."""
+        """Restrains each cell to its `metric` or else to its own, and B to any given centre."""
         deviations, strides, lows, highs, powers = np.zeros((5, COUNT))
         for name, (columns, deviation, stride, low, high) in _TABLE.items():
             deviations[columns], lows[columns], highs[columns] = deviation, low, high

@@ -1,44 +1,67 @@
-"""Chooses among the ways to index a lattice that has more symmetry than its amplitudes.
+"""Indexes each lattice in the way that follows the given amplitudes best."""
 
-A reindexing is a matrix M. It takes a row of indices h to h M, and a cell's rows C to Mᵀ C.
-"""
+from dataclasses import dataclass
 
-import gemmi
 import numpy as np
 
-from exabragg._base.symmetry import Symmetry
+from exabragg._base.symmetry import Indices
 from exabragg._base.values import Floats, Integers
+from exabragg._experiment.structure_factors import StructureFactors
+from exabragg._refine import bases
 from exabragg._refine.solving.batch import Batch, Flags
 from exabragg._refine.solving.trust import is_measured
 
-_OBLIQUITY_DEG = 0.5
 _CLEARLY_LESS = 0.9
+_SAME_CELL, _POSSIBLE_CELL = 0.005, 0.04
+"""A way whose cell is further from the amplitudes' than another's, by this strain, is not the first
+guess, or is not tried."""
 
 
-def reindexings(symmetry: Symmetry, unit_cell: Floats) -> Integers:
-    """The identity, and then the others that keep both the cell and the point group."""
-    found = [np.eye(3, dtype=np.int64)]
-    if symmetry.operations and (group := gemmi.find_spacegroup_by_ops(symmetry.operations)):
-        rotations = np.array([each.rot for each in symmetry.operations.sym_ops])
-        for law in gemmi.find_twin_laws(gemmi.UnitCell(*unit_cell), group, _OBLIQUITY_DEG, False):
-            matrix, fractions = np.divmod(law.rot, law.DEN)
-            equal = (matrix @ rotations)[:, np.newaxis] == rotations @ matrix
-            if not fractions.any() and equal.all(axis=(2, 3)).any(axis=1).all():
-                found.append(matrix)
-    return np.array(found)
+@dataclass(frozen=True)
+class Guide:
+    """The given amplitudes, for lattices that can be indexed in these `ways`."""
 
+    amplitudes: StructureFactors
+    ways: Floats
+    metric: Floats
+    """This is of the amplitudes' cell."""
+    energies_eV: Floats
+    """The amplitudes of each lattice of the file of pixels are those at this energy."""
 
-def best_indexing(batch: Batch, spots: Flags, choices: Floats) -> Integers:
-    """Gives each lattice the row of `choices`, F² by spot, that its `spots` follow best."""
-    findings = batch.findings
-    spots = spots & is_measured(batch) & (findings["partiality"] > 0.05) & (choices > 0).all(axis=0)
-    photons = np.maximum(findings["photons"][spots], np.sqrt(findings["variance"][spots]))
-    counts = batch.count_by_lattice(spots).clip(1)
-    scatters = np.array(
-        [
-            batch.sum_by_lattice(logs**2, spots) - batch.sum_by_lattice(logs, spots) ** 2 / counts
-            for logs in np.log(photons / findings["unit_photons"][spots] / choices[:, spots])
-        ]
-    )
-    scatters[0] *= _CLEARLY_LESS
-    return np.asarray(scatters.argmin(axis=0))
+    def choices(self, indices: Indices, lattices: Integers) -> Floats:
+        """Gives F² or NaN, as [way, spot], for spots of these lattices of the file."""
+        rows = np.array([self.amplitudes._rows_of(bases.reindexed(indices, w)) for w in self.ways])
+        found, energies_eV = np.empty(rows.shape), self.energies_eV[lattices]
+        for energy_eV in np.unique(energies_eV):
+            listed = np.append(self.amplitudes._amplitudes_at(float(energy_eV)) ** 2, np.nan)
+            found[:, energies_eV == energy_eV] = listed[rows[:, energies_eV == energy_eV]]
+        return found
+
+    def first_ways(self, batch: Batch) -> Integers:
+        """Each lattice stays as DIALS indexed it, unless its cell says otherwise."""
+        apart = self._distances(batch)
+        apart[:, 0] -= _SAME_CELL
+        return np.asarray(apart.argmin(axis=1))
+
+    def best_ways(self, batch: Batch, spots: Flags, choices: Floats) -> Integers:
+        """Gives each lattice the row of `choices` that its `spots` follow best."""
+        findings = batch.findings
+        spots = spots & is_measured(batch) & (findings["partiality"] > 0.05)
+        spots &= (choices > 0).all(axis=0)
+        photons = np.maximum(findings["photons"][spots], np.sqrt(findings["variance"][spots]))
+        counts = batch.count_by_lattice(spots).clip(1)
+        scatters = 1e-9 + np.transpose(
+            [
+                batch.sum_by_lattice(logs**2, spots)
+                - batch.sum_by_lattice(logs, spots) ** 2 / counts
+                for logs in np.log(photons / findings["unit_photons"][spots] / choices[:, spots])
+            ]
+        )
+        scatters[np.arange(len(counts)), self.first_ways(batch)] *= _CLEARLY_LESS
+        apart = self._distances(batch)
+        scatters[apart > apart.min(axis=1, keepdims=True) + _POSSIBLE_CELL] = np.inf
+        return np.asarray(scatters.argmin(axis=1))
+
+    def _distances(self, batch: Batch) -> Floats:
+        metrics = bases.metrics_of(batch.lattices.records["cell_A"])
+        return bases.distances(metrics, self.ways, self.metric)

@@ -11,7 +11,7 @@ LEAST_SHARE = 0.5
 _LEAST_PARTIALITY = 0.005
 _MISFIT_OF_A_SPOT = 6
 """A box whose χ² is too high is weighted down until it is too high by about this."""
-_DEVIATIONS = 0.005, 1.5
+_GREATEST_DEVIATION = 1.5
 _OUTLIER = 3
 _ICE_D_A = np.array([3.897, 3.669, 3.441, 2.671, 2.249, 2.072, 1.948, 1.918, 1.883, 1.721])
 """These are the strong rings of hexagonal ice (Garman and Schneider, J. Appl. Cryst. 30, 211)."""
@@ -74,7 +74,7 @@ def _deviations(batch: Batch, spots: Flags) -> Floats:
         variances = batch.sum_by_lattice(weights * excess, spots) / (
             batch.sum_by_lattice(weights * growth, spots) + 1e-300
         )
-        variances = variances.clip(*np.square(_DEVIATIONS))
+        variances = variances.clip(batch.least_deviation**2, _GREATEST_DEVIATION**2)
     return np.sqrt(variances)
 
 

@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from exabragg._base.values import Floats, Integers
 from exabragg._native._model import EV_TIMES_A
+from exabragg._refine.form import DUPLICATE, duplicates
 from exabragg._refine.preparing.centroids import Geometry, usual_depth_mm
 from exabragg._refine.solving import trust, verdicts
 from exabragg._refine.solving.batch import Flags
 from exabragg._refine.solving.descent import Descent
-from exabragg._refine.solving.reindexing import best_indexing
-from exabragg._refine.state import OUTCOME, SPOT, Setup
+from exabragg._refine.state import OUTCOME, SPOT, Setup, lattices_in
 
 _MOST_ROUNDS = 12
 _DARK = 0.01
@@ -32,21 +32,28 @@ def refine_lattices(setup: Setup, ranges: list[range]) -> Refined:
     descent = setup.descent(ranges)
     batch, allowed, count = descent.batch, descent.candidates, len(descent.values)
     descent.take_rough_scales(np.arange(count))
-    reasons = verdicts.judge_start(batch)
+    reasons, numbers = verdicts.judge_start(batch), lattices_in(ranges)
+    if setup.exclusions is not None:
+        reasons = np.where(reasons == b"", setup.exclusions[numbers], reasons)
+    # Of a lattice that was indexed twice, the copy with more spots stays.
+    ranked = np.argsort(-batch.count_by_lattice(batch.indexed), kind="stable")
+    sound = numbers[ranked[reasons[ranked] == b""]]
+    again = duplicates(setup.file, sound, setup.file.cells_A[sound], setup.symmetry)
+    reasons[np.isin(numbers, again)] = DUPLICATE
     lattices, ways = np.flatnonzero(reasons == b""), np.zeros(count, np.int64)
     # The spots that are known to be there come first, since the others mislead a poor model.
     descent.candidates = allowed & batch.indexed
     descent.converge(lattices, 2)
     batch.look(lattices, descent.values[lattices], np.ones_like(allowed))
-    if setup.choices is not None and len(setup.choices) > 1:
-        choices = setup.choices[:, setup.boxes_in(ranges)]
-        ways = best_indexing(batch, descent.candidates & batch.spots_of(lattices), choices)
+    if setup.guide is not None and len(setup.reindexings) > 1:
+        choices = setup.guide.choices(batch.boxes["index"], numbers[batch.owners])
+        ways = setup.guide.best_ways(batch, descent.candidates & batch.spots_of(lattices), choices)
         batch.intensities = choices[ways[batch.owners], np.arange(len(allowed))]
     iced = trust.under_ice(batch, batch.spots_of(lattices))
     descent.candidates = allowed & ~iced
     moving = descent.converge(lattices, _MOST_ROUNDS)
     batch.look(lattices, descent.values[lattices], np.ones_like(allowed))
-    with_amplitudes = setup.choices is not None
+    with_amplitudes = setup.guide is not None
     reasons[lattices] = verdicts.judge(descent, lattices, moving, with_amplitudes=with_amplitudes)
     return Refined(descent, reasons, ways, iced)
 
@@ -78,8 +85,12 @@ def refine_batch(setup: Setup, ranges: list[range]) -> tuple[NDArray[np.void], N
     found = refine_lattices(setup, ranges)
     descent, batch = found.descent, found.descent.batch
     outcomes, spots = np.zeros(len(descent.values), OUTCOME), np.zeros(len(batch.boxes), SPOT)
-    outcomes["reason"], outcomes["reindexing"] = found.reasons, found.reindexings
+    outcomes["reason"], outcomes["reindexing"] = (
+        found.reasons,
+        found.reindexings * (found.reasons == b""),
+    )
     spots["iced"] = found.iced
+    spots["intensity"] = np.nan if setup.guide is None else batch.intensities
     covariances = descent.join_shots(np.flatnonzero(found.reasons == b""))
     outcomes["values"], outcomes["deviation"] = descent.values, batch.deviations
     outcomes["errors"] = np.sqrt(np.diagonal(covariances, axis1=1, axis2=2).clip(0))

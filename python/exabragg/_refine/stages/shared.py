@@ -38,14 +38,12 @@ def _refine_instrument(setup: Setup, crew: Crew) -> tuple[Setup, Floats]:
         factors = np.concatenate(crew.gather(start))
         advance(1)
         # A few shots say little, and amplitudes that are given are meant to be about right.
-        doubt = 0 if setup.choices is None else 2
+        doubt = 0 if setup.guide is None else 2
         b_factor_A2 = (
             float(np.median(factors) * len(factors) / (len(factors) + doubt)) if len(factors) else 0
         )
         if descent is not None:
-            descent.domain = descent.batch.lattices.domain(
-                setup.settings, setup.metric, b_factor_A2
-            )
+            descent.domain = replace(setup, b_factor_A2=b_factor_A2).domain(descent.batch.lattices)
         domain = setup.instrument.domain(setup.settings)
         own = descent if len(lattices) else None
         together = joint.Joint(own, lattices, setup.instrument, domain, setup.shared, crew)

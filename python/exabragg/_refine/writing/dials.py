@@ -1,101 +1,140 @@
 """The refined models and spots, as DIALS's experiments and reflection tables."""
 
 import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import numpy as np
 
 from exabragg._base.layout import unit
+from exabragg._base.symmetry import Symmetry
 from exabragg._base.values import Floats, Integers
-from exabragg._formats.expt_editing import Json, moved_detector, shifted_detector, with_models
-from exabragg._formats.refl import table_content
+from exabragg._formats.expt_editing import Json, moved_detector, shifted_detector
 from exabragg._native._model import EV_TIMES_A
 from exabragg._refine.pixel_file import Records
-from exabragg._refine.preparing.centroids import usual_depth_mm
 from exabragg._refine.solving.batch import Flags
 from exabragg._refine.solving.parameters import DOMAIN, MOSAIC
-from exabragg._refine.state import State
+from exabragg._refine.state import Part, State
+from exabragg._refine.strain import symmetrised
 from exabragg._refine.writing.shots import Columns
+from exabragg._refine.writing.table import write_table
 
 # These are the bits of DIALS's flags.
 _PREDICTED, _INDEXED, _USED_IN_REFINEMENT, _STRONG = 1, 4, 8, 32
-_INTEGRATED = 256 | 512
+_SUMMED, _PROFILE_FITTED = 256, 512
+_LEAST_SUMMED_SHARE = 0.9
 
 
-def experiments_content(state: State, *, only_converged: bool) -> bytes:
-    """An experiment that failed keeps its own beam and crystal."""
+def write_experiments(path: Path, state: State, *, only_converged: bool) -> None:
+    """An experiment that failed keeps its own beam and crystal. Models are made one at a time."""
     file, values = state.setup.file, state.outcomes["values"]
     first: Json = file.experiments[0].models["detector"]  # type: ignore[assignment]
     detector = moved_detector(first, *state.setup.instrument.motions(state.setup.shared))
-    cells_A, wavelengths_A = state.cells_A, _wavelengths_A(state)
-    shifts_mm = state.lattices.shifts_mm(values * state.converged[:, np.newaxis])
-    order = file.by_experiment
-    models: dict[str, list[Json]] = {"beam": [], "crystal": [], "detector": []}
-    entries = []
-    for experiment, entry, i in zip(
-        file.experiments, file.document["experiment"], order, strict=True
-    ):
-        beam, crystal = (file.document[name][entry[name]] for name in ("beam", "crystal"))
-        if state.converged[i]:
-            beam = beam | {"wavelength": wavelengths_A[i]}
-            crystal = {
-                key: value
-                for key, value in crystal.items()
-                if "covariance" not in key and not key.startswith("recalculated")
-            }
-            crystal |= dict(
-                zip(
-                    ("real_space_a", "real_space_b", "real_space_c"),
-                    cells_A[i].tolist(),
-                    strict=True,
-                )
-            )
-            crystal["ML_domain_size_ang"], crystal["ML_half_mosaicity_deg"] = np.exp(
-                values[i, [DOMAIN, MOSAIC]]
-            )
-        elif only_converged:
-            continue
-        entries.append(entry | {"identifier": _identifier(experiment.identifier, i)})
-        for name, model in zip(
-            models, (beam, crystal, shifted_detector(detector, shifts_mm[i])), strict=True
-        ):
-            models[name].append(model)
-    return json.dumps(with_models(file.document | {"experiment": entries}, models)).encode()
+    order = _listed(state, only_converged=only_converged)
+    positions, wavelengths_A = file.lattices["experiment"], _wavelengths_A(state)
+    shifts_mm = state.lattices.shifts_mm(values * state.converged[:, np.newaxis])[order]
+    moves = np.append(True, np.diff(shifts_mm, axis=0).any(axis=1))
 
+    def given(name: str, lattice: int) -> Json:
+        return dict(file.document[name][file.document["experiment"][positions[lattice]][name]])
 
-def _identifier(given: str, lattice: int) -> str:
-    return given or f"exabragg-{lattice}"
+    def beam(i: int) -> Json:
+        return given("beam", i) | ({"wavelength": wavelengths_A[i]} if state.converged[i] else {})
 
+    def crystal(i: int) -> Json:
+        if not state.converged[i]:
+            return given("crystal", i)
+        kept = {
+            key: value
+            for key, value in given("crystal", i).items()
+            if "covariance" not in key and not key.startswith("recalculated")
+        }
+        cell_A = state.cells_A[i]
+        if state.outcomes["reindexing"][i]:  # It may have been refined about another unique axis.
+            group = Symmetry(operations=file.experiments[positions[i]].space_group())
+            cell_A = symmetrised(cell_A, group.rotations)
+        kept |= {f"real_space_{n}": row for n, row in zip("abc", cell_A.tolist(), strict=True)}
+        kept["ML_domain_size_ang"], kept["ML_half_mosaicity_deg"] = np.exp(
+            values[i, [DOMAIN, MOSAIC]]
+        )
+        return kept
 
-def _wavelengths_A(state: State) -> Floats:
-    return EV_TIMES_A / state.lattices.energies_eV(state.outcomes["values"])
-
-
-def _calculated(state: State, boxes: Integers, places_px: Floats) -> Columns:
-    """The columns that follow from where the model has these spots."""
-    owners, panels = state.owners[boxes], state.boxes["box"][boxes, 0]
-    values, detector = state.outcomes["values"], state.setup.detector
-    layout, indices = detector._layout, state.indices[boxes]
-    lengths_mm = np.linalg.norm(layout.steps_mm, axis=-1)[panels]
-    corners = layout.origins_mm[panels] + state.lattices.shifts_mm(values)[owners]
-    depth_mm = usual_depth_mm(detector, state.setup.file.energy_eV)
-    normals = layout.normals[panels]
-    rays = unit(
-        corners + np.einsum("sa,sax->sx", places_px, layout.steps_mm[panels]) + depth_mm * normals
+    changes = np.array([n == 0 or beam(i) != beam(order[n - 1]) for n, i in enumerate(order)])
+    numbers = zip(
+        order, (changes.cumsum() - 1).tolist(), (moves.cumsum() - 1).tolist(), strict=True
     )
-    entries = (
-        rays * (np.vecdot(corners, normals) / np.vecdot(rays, normals))[:, np.newaxis] - corners
-    )
-    g = np.vecdot(np.linalg.inv(state.cells_A)[owners], indices[:, np.newaxis])
-    k, length = 1 / _wavelengths_A(state)[owners], np.linalg.norm(g, axis=1)
-    towards = -np.vecdot(g, state.lattices.directions[owners]) / length
-    zeros = np.zeros((len(boxes), 1))
-    return {
-        "miller_index": np.ascontiguousarray(indices, np.int32),
-        "panel": panels.astype(np.uint64),
-        "xyzcal.px": np.hstack([places_px, zeros]),
-        "xyzcal.mm": np.hstack(
-            [np.vecdot(layout.duals[panels], entries[:, np.newaxis]) * lengths_mm, zeros]
+    lists: dict[str, Iterable[Json]] = {
+        "experiment": (
+            file.document["experiment"][positions[i]]
+            | {"identifier": _identifier(state, i), "crystal": n, "beam": b, "detector": d}
+            for n, (i, b, d) in enumerate(numbers)
         ),
+        "beam": map(beam, order[changes]),
+        "crystal": map(crystal, order),
+        "detector": (shifted_detector(detector, shift_mm) for shift_mm in shifts_mm[moves]),
+    }
+    with path.open("w") as text:
+        text.write(json.dumps({k: v for k, v in file.document.items() if k not in lists})[:-1])
+        for name, models in lists.items():
+            text.write(f', "{name}": [')
+            text.writelines(", " * (n > 0) + json.dumps(each) for n, each in enumerate(models))
+            text.write("]")
+        text.write("}")
+
+
+def _listed(state: State, *, only_converged: bool) -> Integers:
+    """The lattice of each experiment that is written."""
+    order = state.setup.file.by_experiment
+    return order[state.converged[order]] if only_converged else order
+
+
+def _identifier(state: State, lattice: int) -> str:
+    file = state.setup.file
+    return (
+        file.experiments[file.lattices["experiment"][lattice]].identifier or f"exabragg-{lattice}"
+    )
+
+
+def _wavelengths_A(state: State, lattices: Integers | slice = slice(None)) -> Floats:
+    return EV_TIMES_A / state.lattices[lattices].energies_eV(state.outcomes["values"][lattices])
+
+
+def _on_face(state: State, part: Part, boxes: Integers, places_px: Floats) -> tuple[Floats, Floats]:
+    """Where the rays to these places enter their panels, in mm, and the rays' directions.
+
+    This is dxtbx's conversion (model/parallax_correction.h), which DIALS's programs will assume.
+    """
+    layout, panels = state.setup.detector._layout, part.boxes["box"][boxes, 0]
+    lattices, owners = np.unique(part.owners[boxes], return_inverse=True)
+    shifts_mm = state.lattices[lattices].shifts_mm(state.outcomes["values"][lattices])
+    corners, axes = layout.origins_mm[panels] + shifts_mm[owners], unit(layout.steps_mm)[panels]
+    places_mm = places_px * np.linalg.norm(layout.steps_mm, axis=-1)[panels]
+    rays = unit(corners + np.einsum("sa,sax->sx", places_mm, axes))
+    thicknesses_mm, mus = state.setup.file.experiments[0].parallax()[panels].T
+    paths_mm = thicknesses_mm / np.abs(np.vecdot(rays, layout.normals[panels]))
+    lengths_mm = np.divide(1, mus, out=np.zeros_like(mus), where=mus > 0)
+    offsets_mm = lengths_mm - (paths_mm + lengths_mm) * np.exp(-mus * paths_mm)
+    places_mm -= np.vecdot(axes, rays[:, np.newaxis]) * offsets_mm[:, np.newaxis]
+    return places_mm, unit(corners + np.einsum("sa,sax->sx", places_mm, axes))
+
+
+def _with_z(places: Floats) -> Floats:
+    return np.pad(places, ((0, 0), (0, 1)))
+
+
+def _calculated(state: State, part: Part, boxes: Integers, places_px: Floats) -> Columns:
+    """The columns that follow from where the model has these spots. The id is the lattice."""
+    lattices, owners = np.unique(part.owners[boxes], return_inverse=True)
+    indices, (places_mm, rays) = part.indices[boxes], _on_face(state, part, boxes, places_px)
+    g = np.vecdot(np.linalg.inv(state.cells_A[lattices])[owners], indices[:, np.newaxis])
+    k, length = 1 / _wavelengths_A(state, lattices)[owners], np.linalg.norm(g, axis=1)
+    towards = -np.vecdot(g, state.lattices.directions[lattices][owners]) / length
+    return {
+        "id": part.owners[boxes],
+        "miller_index": np.ascontiguousarray(indices, np.int32),
+        "panel": part.boxes["box"][boxes, 0].astype(np.uint64),
+        "xyzcal.px": _with_z(places_px),
+        "xyzcal.mm": _with_z(places_mm),
         "s1": rays * k[:, np.newaxis],
         "d": 1 / length,
         "delpsical.rad": np.arcsin(towards) - np.arcsin((length / (2 * k)).clip(max=1)),
@@ -103,65 +142,76 @@ def _calculated(state: State, boxes: Integers, places_px: Floats) -> Columns:
     }
 
 
-def _content(state: State, boxes: Integers, columns: Columns, listed: Flags) -> bytes:
-    """`listed` says which lattices the experiments' file has."""
-    file = state.setup.file
-    order = file.by_experiment[listed[file.by_experiment]]
-    ids = np.zeros(len(listed), np.int32)
+def _write(path: Path, state: State, blocks: Iterable[Columns], *, only_converged: bool) -> int:
+    order = _listed(state, only_converged=only_converged)
+    ids = np.zeros(len(state.outcomes), np.int32)
     ids[order] = np.arange(len(order))
-    experiments = (file.experiments[position] for position in file.lattices["experiment"][order])
-    identifiers = {
-        n: _identifier(each.identifier, i)
-        for n, (i, each) in enumerate(zip(order, experiments, strict=True))
-    }
-    columns = columns | {"id": ids[state.owners[boxes]]}
-    rows = np.argsort(columns["id"], kind="stable")
-    return table_content({name: column[rows] for name, column in columns.items()}, identifiers)
+
+    def numbered(columns: Columns) -> Columns:
+        columns = columns | {"id": ids[columns["id"]]}
+        rows = np.argsort(columns["id"], kind="stable")
+        return {name: column[rows] for name, column in columns.items()}
+
+    identifiers = {n: _identifier(state, i) for n, i in enumerate(order)}
+    return write_table(path, map(numbered, blocks), identifiers)
 
 
-def refined_table(state: State) -> bytes:
+def write_refined(path: Path, state: State) -> None:
     """Has the indexed spots of the lattices that converged, with DIALS's observations."""
-    spots = state.spots
-    kept = (state.boxes["row"] >= 0) & state.converged[state.owners]
-    boxes = np.flatnonzero(kept)
-    boxes = boxes[np.argsort(state.boxes["row"][boxes])]
-    columns = {
-        name: column[state.boxes["row"][boxes]] for name, column in state.setup.file.table().items()
-    }
-    columns |= _calculated(state, boxes, spots["centroid_px"][boxes].astype(np.float64))
-    flags = _PREDICTED | _INDEXED | _STRONG | _USED_IN_REFINEMENT * spots["used"][boxes]
-    columns["flags"] = flags.astype(np.uint64)
-    return _content(state, boxes, columns, np.ones(len(state.outcomes), bool))
+
+    def columns_of(part: Part) -> Columns:
+        spots, rows = part.spots, part.boxes["row"]
+        boxes = np.flatnonzero((rows >= 0) & state.converged[part.owners])
+        boxes = boxes[np.argsort(rows[boxes])]
+        flags = _PREDICTED | _INDEXED | _STRONG | _USED_IN_REFINEMENT * spots["used"][boxes]
+        return (
+            state.setup.file.table(rows[boxes])
+            | _calculated(state, part, boxes, spots["centroid_px"][boxes].astype(np.float64))
+            | {"flags": flags.astype(np.uint64)}
+        )
+
+    _write(path, state, map(columns_of, state.parts()), only_converged=False)
 
 
-def integrated_table(state: State, findings: Records, kept: Flags) -> bytes:
+def write_integrated(path: Path, state: State, findings: Iterable[Records]) -> int:
+    """There are findings for each part of the file of pixels. Gives the number of spots."""
+
+    def blocks() -> Iterator[Columns]:
+        usual = None
+        for part, own in zip(state.parts(), findings, strict=True):
+            if (kept := (own["share"] > 0) & state.converged[part.owners]).any():
+                usual = usual or float(np.median(own["lorentz_polarization"][kept]))
+            yield _integrated(state, part, own, kept, usual or 1)
+
+    return _write(path, state, blocks(), only_converged=True)
+
+
+def _integrated(
+    state: State, part: Part, findings: Records, kept: Flags, usual_lp: float
+) -> Columns:
     boxes = np.flatnonzero(kept)
     found = {name: findings[name][boxes].astype(np.float64) for name in findings.dtype.names or ()}
-    columns = _calculated(state, boxes, np.column_stack([found["fast"], found["slow"]]))
-    listed = state.boxes[boxes]
+    places_px, listed = np.column_stack([found["fast"], found["slow"]]), part.boxes[boxes]
     indexed = listed["row"] >= 0
-    observed = np.where(indexed[:, np.newaxis], listed["centroid_px"], columns["xyzcal.px"][:, :2])
-    moved_px = np.column_stack([observed, np.zeros(len(boxes))]) - columns["xyzcal.px"]
-    pixel_mm = np.linalg.norm(state.setup.detector._layout.steps_mm, axis=-1)[listed["box"][:, 0]]
-    intensities = (
-        np.full(len(state.boxes), np.nan) if state.intensities is None else state.intensities
-    )
+    observed_px = np.where(indexed[:, np.newaxis], listed["centroid_px"], places_px)
     # A spiky spectrum can light a spot more than its mean would. DIALS takes no partiality over 1.
-    beyond = np.maximum(found["partiality"], 1)
-    columns |= {
-        "flags": (_PREDICTED | _INTEGRATED | (_INDEXED | _STRONG) * indexed).astype(np.uint64),
-        "bbox": np.column_stack([listed["box"][:, 1:], np.tile([0, 1], (len(boxes), 1))]).astype(
-            np.int32
-        ),
-        "xyzobs.px.value": columns["xyzcal.px"] + moved_px,
-        "xyzobs.mm.value": columns["xyzcal.mm"] + moved_px * np.pad(pixel_mm, ((0, 0), (0, 1))),
-        "partiality": found["partiality"] / beyond,
-        "lp": found["lorentz_polarization"] / beyond / np.median(found["lorentz_polarization"]),
+    partialities = found["partiality"].clip(1e-12, 1)
+    shares = found["summed_share"].clip(1e-3)
+    flags = _PREDICTED | _PROFILE_FITTED | _SUMMED * (shares > _LEAST_SUMMED_SHARE)
+    frames = np.tile([0, 1], (len(boxes), 1))
+    return _calculated(state, part, boxes, places_px) | {
+        "flags": (flags | (_INDEXED | _STRONG) * indexed).astype(np.uint64),
+        "bbox": np.column_stack([listed["box"][:, 1:], frames]).astype(np.int32),
+        "xyzobs.px.value": _with_z(observed_px),
+        "xyzobs.mm.value": _with_z(_on_face(state, part, boxes, observed_px)[0]),
+        "partiality": partialities,
+        "lp": found["lorentz_polarization"] / found["partiality"].clip(1) / usual_lp,
         "qe": found["efficiency"],
         "background.mean": found["background"],
-        "intensity.model.value": found["unit_photons"] * intensities[boxes],
+        "intensity.model.value": found["unit_photons"] * part.spots["intensity"][boxes],
+        # DIALS divides a sum by the partiality, and takes a fitted profile for the whole.
+        "intensity.prf.value": found["photons"] / partialities,
+        "intensity.prf.variance": found["variance"] / partialities**2,
+        "intensity.sum.value": found["sum"] / shares,
+        "intensity.sum.variance": found["sum_variance"] / shares**2,
     }
-    for kind in ("prf", "sum"):
-        columns[f"intensity.{kind}.value"] = found["photons"]
-        columns[f"intensity.{kind}.variance"] = found["variance"]
-    return _content(state, boxes, columns, state.converged)

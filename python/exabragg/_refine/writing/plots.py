@@ -8,8 +8,9 @@ import numpy as np
 from exabragg._base.values import Floats
 from exabragg._fit.pictures import draw_pairs
 from exabragg._refine.observations import observations_of
+from exabragg._refine.stages.start import sample_of
 from exabragg._refine.state import State
-from exabragg._refine.writing.shots import Columns, residuals_px
+from exabragg._refine.writing.shots import Columns
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,7 +26,7 @@ _HISTOGRAMS = {
     "distance_mm": "Distance (mm)",
 }
 _LOGARITHMIC = "scale_um3", "domain_size_A"
-_MOST_POINTS = 5000
+_MOST_POINTS, _MOST_IMAGES = 5000, 100
 _SPOTS_OF_A_SHOT = 18
 
 
@@ -56,26 +57,28 @@ def histograms(shots: Columns) -> bytes:
 
 def residuals_by_panel(state: State) -> Floats:
     """Each panel's number of spots, their mean residual along fast and slow, and its r.m.s."""
-    residuals, count = residuals_px(state), len(state.setup.detector.panels)
-    kept = state.converged[state.owners] & np.isfinite(residuals[:, 0])
-    panels, residuals = state.boxes["box"][kept, 0], residuals[kept]
-    spots = np.bincount(panels, minlength=count)
-    fast, slow, squares = (
-        np.bincount(panels, values, count) / np.where(spots, spots, np.nan)
-        for values in (*residuals.T, (residuals**2).sum(axis=1))
-    )
-    return np.column_stack([spots, fast, slow, np.sqrt(squares)])
+    count = len(state.setup.detector.panels)
+    sums = np.zeros((4, count))
+    for part in state.parts():
+        kept = state.converged[part.owners] & np.isfinite(part.residuals_px[:, 0])
+        panels, residuals = part.boxes["box"][kept, 0], part.residuals_px[kept]
+        terms = None, *residuals.T, (residuals**2).sum(axis=1)
+        sums += [np.bincount(panels, term, count) for term in terms]
+    fast, slow, squares = sums[1:] / np.where(sums[0], sums[0], np.nan)
+    return np.column_stack([sums[0], fast, slow, np.sqrt(squares)])
 
 
-def residuals(state: State) -> bytes:
-    """Draws the panels as they lie across the beam, and observed against modelled photons."""
+def residuals(state: State, table: Floats) -> bytes:
+    """Draws the panels as they lie across the beam, and observed against modelled photons.
+
+    `table` is that of `residuals_by_panel`.
+    """
     from matplotlib.collections import PolyCollection
 
     figure, layout = _figure(12, 5.2), state.setup.detector._layout
     left, right = figure.subplots(1, 2)
     across = np.delete(np.arange(3), np.abs(state.setup.instrument.direction).argmax())
     corners = layout.grid_mm().reshape(-1, 4, 3)[:, (0, 1, 3, 2)][..., across]
-    table = residuals_by_panel(state)
     outlines = PolyCollection(list(corners), array=table[:, 3], edgecolor="grey", cmap="YlOrRd")
     outlines.set_clim(0, np.nan_to_num(table[:, 3]).max() * 1.5 + 1e-3)
     left.add_collection(outlines)
@@ -88,9 +91,9 @@ def residuals(state: State) -> bytes:
     left.set(aspect="equal", xlabel="mm", ylabel="mm")
     figure.colorbar(outlines, ax=left, label="R.m.s. centroid residual (pixels)")
 
-    intensities = 1 if state.intensities is None else state.intensities
-    pairs = np.array([state.spots["unit_photons"] * intensities, state.spots["photons"]])
-    pairs = pairs[:, state.converged[state.owners] & state.spots["used"] & (pairs > 1).all(axis=0)]
+    part = state.part(sample_of(state.setup.file, _MOST_IMAGES))
+    pairs = state.photons(part)
+    pairs = pairs[:, state.converged[part.owners] & part.spots["used"] & (pairs > 1).all(axis=0)]
     right.plot(*pairs[:, :: pairs.shape[1] // _MOST_POINTS + 1], ".", markersize=3, alpha=0.5)
     ends = 1, 2 * pairs.max(initial=10)
     right.plot(ends, ends, "k", linewidth=0.7)
@@ -105,7 +108,7 @@ def spots(state: State, lattice: int) -> bytes:
     descent, lattices = state.descent([image])
     for _ in range(4):
         descent.batch.look(lattices, descent.values[lattices], descent.candidates)
-    used = state.spots["used"][file.span("boxes", image)]
+    used = state.part([image]).spots["used"]
     boxes = np.flatnonzero(used & (descent.batch.owners == lattice - image.start))
     modelled = np.concatenate([descent.batch.modelled(box) for box in boxes.tolist()])
     (observation,) = observations_of(state, np.array([lattice]))

@@ -42,7 +42,8 @@ def summary(state: State, shots: Columns) -> list[tuple[str, str]]:
     if iced := np.count_nonzero(shots["flags"] == "ice"):
         facts.append(("ice", f"{iced} have ice rings, whose spots were left out"))
     if reindexed := np.count_nonzero(shots["reindexed"] != ""):
-        facts.append(("reindexed", f"{reindexed}, to match the amplitudes"))
+        guide = "amplitudes" if state.has_amplitudes else "others"
+        facts.append(("reindexed", f"{reindexed}, to match the {guide}"))
     if not converged.any():
         return facts
 
@@ -86,20 +87,25 @@ def summary(state: State, shots: Columns) -> list[tuple[str, str]]:
 
 
 def _cross_check(state: State) -> Iterator[tuple[str, str]]:
-    setup, spots = state.setup, state.spots
-    intensities = 1 if state.intensities is None else state.intensities
-    pairs = np.array([spots["unit_photons"] * intensities, spots["photons"]])
-    kept = setup.held_out & state.converged[state.owners] & ~spots["iced"]
-    modelled, observed = pairs[:, kept & np.isfinite(pairs).all(axis=0)]
-    if len(modelled) > 2:
-        ratio, correlation = (
-            modelled.sum() / observed.sum(),
-            np.corrcoef(modelled, observed).item(1),
-        )
+    if not state.setup.settings.held_out:
+        return
+    moments = np.zeros(
+        (3, 3)
+    )  # These are the sums of products of 1, the modelled and the observed.
+    for part in state.parts():
+        pairs = state.photons(part)
+        kept = state.setup.held_out(part.ranges) & state.converged[part.owners]
+        kept &= ~part.spots["iced"] & np.isfinite(pairs).all(axis=0)
+        terms = np.vstack([np.ones(kept.sum()), pairs[:, kept]])
+        moments += terms @ terms.T
+    if (count := round(moments[0, 0])) > 2:
+        spread = moments[1:, 1:] - np.outer(moments[0, 1:], moments[0, 1:]) / count
+        ratio = moments[0, 1] / moments[0, 2]
+        correlation = spread[0, 1] / np.sqrt(spread[0, 0] * spread[1, 1])
         compared = (
             f"are {ratio:.2f} times the observed, and correlate with them at {correlation:.3f}"
         )
-        yield "held out", f"{len(modelled)} spots: the modelled photons {compared}"
+        yield "held out", f"{count} spots: the modelled photons {compared}"
 
 
 def _table(head: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
@@ -120,10 +126,10 @@ def _pictures(state: State, shots: Columns) -> Iterator[str]:
     yield "<h2>Parameters of the lattices</h2>"
     yield _image(plots.histograms(shots), "Histograms of the parameters")
     yield "<h2>Residuals</h2><p>A residual is DIALS's observed centroid less the modelled one.</p>"
-    yield _image(
-        plots.residuals(state), "Residuals by panel, and observed against modelled photons"
-    )
     table = plots.residuals_by_panel(state)
+    yield _image(
+        plots.residuals(state, table), "Residuals by panel, and observed against modelled photons"
+    )
     yield "<details><summary>Residuals by panel, in pixels</summary>"
     rows = ((panel, int(row[0]), *row[1:]) for panel, row in enumerate(table.tolist()))
     yield _table(("Panel", "Spots", "Mean along fast", "Mean along slow", "R.m.s."), rows)

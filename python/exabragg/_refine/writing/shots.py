@@ -6,7 +6,8 @@ import gemmi
 import numpy as np
 from numpy.typing import NDArray
 
-from exabragg._base.values import Floats, Integers
+from exabragg._base.unit_cell import parameters
+from exabragg._base.values import Floats
 from exabragg._fit.measured.models import FLUENCE_PER_M2
 from exabragg._native import _model
 from exabragg._refine.own_files import FORMAT_VERSION
@@ -28,15 +29,10 @@ def volumes_um3(state: State) -> Floats:
     return np.asarray(np.exp(values[:, own.SCALE]) / per_um3)
 
 
-def residuals_px(state: State) -> Floats:
-    """For each box, DIALS's observed centroid less the modelled one, or NaN."""
-    return np.asarray(state.boxes["centroid_px"] - state.spots["centroid_px"])
-
-
-def _spelled(matrix: Integers) -> str:
+def _spelled(matrix: Floats) -> str:
     """Such as "k,h,-l", or nothing for the identity."""
     operation = gemmi.Op()
-    operation.rot = (operation.DEN * matrix.T).tolist()
+    operation.rot = np.rint(operation.DEN * matrix.T).astype(int).tolist()
     return (
         ""
         if operation == gemmi.Op()
@@ -45,19 +41,23 @@ def _spelled(matrix: Integers) -> str:
 
 
 def _spot_columns(state: State) -> Columns:
-    def total(values: NDArray[Any]) -> Floats:
-        return np.bincount(state.owners, np.nan_to_num(values), len(state.outcomes)).astype(float)
-
-    squares = (residuals_px(state) ** 2).sum(axis=1)
-    compared = total(np.isfinite(squares))
+    totals = np.zeros((5, len(state.outcomes)))
+    for part in state.parts():
+        (own,), squares = part.ranges, (part.residuals_px**2).sum(axis=1)
+        counted = part.spots["iced"], part.boxes["row"] >= 0, part.spots["used"]
+        totals[:, own] = [
+            np.bincount(part.owners - own.start, term, len(own))
+            for term in (*counted, np.isfinite(squares), np.nan_to_num(squares))
+        ]
+    iced, indexed, used, compared, squares = totals
     return {
-        "flags": np.where(total(state.spots["iced"]) > 0, "ice", ""),
+        "flags": np.where(iced > 0, "ice", ""),
         "reindexed": np.array([*map(_spelled, state.setup.reindexings)])[
             state.outcomes["reindexing"]
         ],
-        "indexed_spots": total(state.boxes["row"] >= 0).astype(int),
-        "used_spots": total(state.spots["used"]).astype(int) * state.converged,
-        "rmsd_px": np.sqrt(total(squares) / np.where(state.converged, compared, np.nan)),
+        "indexed_spots": indexed.astype(int),
+        "used_spots": used.astype(int) * state.converged,
+        "rmsd_px": np.sqrt(squares / np.where(state.converged, compared, np.nan)),
     }
 
 
@@ -73,8 +73,13 @@ def _parameters(state: State) -> dict[str, tuple[Floats, Floats]]:
     found["b_factor_A2"] = values[:, own.B_FACTOR], errors[:, own.B_FACTOR]
     for i, axis in enumerate("xyz"):
         found[f"rotation_{axis}_deg"] = np.degrees(_turns(state)[:, i]), np.degrees(errors[:, i])
+    # A reindexed axis has the error of the old one that it is nearest to, and so has its angle.
+    axes = np.abs(state.setup.reindexings).argmax(axis=1)[outcomes["reindexing"]]
+    cell_errors = np.take_along_axis(outcomes["unit_cell_errors"], np.hstack([axes, axes + 3]), 1)
+    cells = outcomes["unit_cell"].copy()
+    cells[outcomes["reindexing"] > 0] = parameters(state.cells_A[outcomes["reindexing"] > 0])
     for i, name in enumerate(_CELL_NAMES):
-        found[name] = outcomes["unit_cell"][:, i], outcomes["unit_cell_errors"][:, i]
+        found[name] = cells[:, i], cell_errors[:, i]
     for stem, unit, columns, shape in (
         ("domain_size", "A", own.DOMAINS, state.setup.settings.frees("domain_shape")),
         ("mosaic_spread", "deg", own.MOSAICS, state.setup.settings.frees("mosaic_shape")),
@@ -116,7 +121,7 @@ def shot_columns(state: State) -> Columns:
         "mosaic_method": np.full(len(failed), state.setup.mosaic_method),
         "model_error": state.outcomes["deviation"] + failed,
     }
-    if state.intensities is None:
+    if not state.has_amplitudes:
         columns["model_error"][:] = np.nan
     for name, (value, error) in _parameters(state).items():
         columns |= {name: value + failed, f"{name}_error": error + failed}
