@@ -21,7 +21,8 @@ using namespace refine;
 py::dtype spot_type() {
   using Record = Spot;
   return dtype_of<Record>({EXABRAGG_FIELD(index, "(3,)i4"), EXABRAGG_FIELD(box, "(5,)i4"),
-                           EXABRAGG_FIELD(lattice, "i4"), EXABRAGG_FIELD(image, "i4")});
+                           EXABRAGG_FIELD(lattice, "i4"), EXABRAGG_FIELD(image, "i4"),
+                           EXABRAGG_FIELD(offset_px, "(2,)f4")});
 }
 
 py::dtype variables_type() {

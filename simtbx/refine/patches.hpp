@@ -265,7 +265,10 @@ private:
         landing.patch.mass =
             T(weight * spectrum.intensity * spectrum.share * turn.share) * landing.patch.mass;
         for (int depth = 0; depth < division.depth_rule.count(); ++depth) {
-          visit(render::patch_of(scene, pairing, division, landing, depth));
+          physics::Patch<T> patch = render::patch_of(scene, pairing, division, landing, depth);
+          patch.x = patch.x + T(spot_.offset_px[0]);
+          patch.y = patch.y + T(spot_.offset_px[1]);
+          visit(patch);
         }
       }
     }

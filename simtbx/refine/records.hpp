@@ -14,6 +14,8 @@ struct Spot {
   PixelBox box;
   std::int32_t lattice;
   std::int32_t image; ///< Spots of one image add where their boxes overlap.
+  /// The detector's distortion moves the spot by this, along fast and slow.
+  std::array<float, 2> offset_px;
 };
 
 /// Everything that the spots of one lattice depend on. Each double is a variable.

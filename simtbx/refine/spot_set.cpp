@@ -84,6 +84,9 @@ SpotSet::SpotSet(const Detector& detector, std::vector<Shot> stills, std::span<c
   require_count("the spots", spots.size(), 0, most_records);
   for (const Spot& spot : spots) {
     require_within("a spot's lattice", spot.lattice, 0, static_cast<double>(stills_.size()) - 1);
+    for (const float offset : spot.offset_px) {
+      require_within("a spot's offset", offset, -1e3, 1e3);
+    }
     first_pixels_.push_back(first_pixels_.back() + pixels_in(detector, spot.box));
   }
   const auto pixels = static_cast<std::size_t>(first_pixels_.back());

@@ -287,7 +287,7 @@ def test_each_shot_has_the_spectrum_and_the_file_of_its_own_frame():
     write_refl([(n, 0, 0, 1, 0, 1) for n in range(3)])
     write_images(weights=[[1, 1, 1, 1], [1, 2, 3, -0.5], [0, 0, 1, 4]])
     write_images("b.h5", FRAMES + 5)
-    first, second, third = load(images=".")
+    first, second, third = load(images=".", shift_spectra=False)
     assert [shot.photons[0] for shot in (first, second, third)] == [1000, 5, 2000]
     assert first.beam.weights.tolist() == [1, 2, 3, 0]
     assert third.beam.mean_energy_eV == pytest.approx(7102.8, abs=1e-3)
@@ -295,6 +295,22 @@ def test_each_shot_has_the_spectrum_and_the_file_of_its_own_frame():
     rebinned = load(images=".", experiments=[0], channel_width_eV=2)[0].beam
     assert rebinned.weights == pytest.approx([3, 3])
     assert load(images=".", beam={"energy_eV": 7000})[0].beam.mean_energy_eV == pytest.approx(7000)
+
+
+@pytest.mark.parametrize(
+    ("frames", "energy_eV", "means_eV"),
+    [([2], 7150, [7150]), ([0, 1, 2], 7150, [7149, 7149, 7152]), ([0, 2], 7102, [7100, 7103])],
+)
+def test_spectra_move_to_the_calibrated_wavelength(frames, energy_eV, means_eV):
+    """Shots that share a wavelength keep their jitter, and stay if that explains the difference."""
+    write_expt(frames)
+    text = Path("a.expt").read_text().replace("1.7", str(12398.419843320026 / energy_eV))
+    Path("a.expt").write_text(text)
+    write_refl([(n, 0, 0, 1, 0, 1) for n in range(len(frames))])
+    write_images(weights=np.eye(4)[[0, 0, 3]])
+    found = [shot.beam.mean_energy_eV for shot in load(images=True)]
+    assert found == pytest.approx(means_eV, abs=1e-3)
+    assert load(images=True, experiments=[0])[0].beam.mean_energy_eV == found[0]
 
 
 def test_crystals_take_dials_s_estimates_unless_others_are_given():
@@ -307,13 +323,10 @@ def test_crystals_take_dials_s_estimates_unless_others_are_given():
     assert (crystal.cells.tolist(), len(crystal.mosaic_rotations)) == ([5, 6, 7], 1)
 
 
-def test_what_is_not_applied_gets_a_warning():
-    write_expt(imageset={"mask": "pixels.mask"})
+def test_another_detector_gets_a_warning():
+    write_expt()
     write_expt(name="moved.expt", origin=[0.2, 0, -50])
     write_refl([(0, 0, 0, 1, 0, 1)], [([[1]], [[5]])])
-    write_images()
-    with pytest.warns(InputWarning, match=r"pixels\.mask is not read"):
-        load(images=True)
     with pytest.warns(InputWarning, match="panels up to 10 pixels"):
         load(Detector.from_file("moved.expt"))
 
@@ -334,6 +347,7 @@ def test_what_is_not_applied_gets_a_warning():
         ({}, {"images": True, "experiments": [0, 0]}, "give each once"),
         ({}, {"images": True, "experiments": [1]}, "from the 0 to 0"),
         ({}, {"images": True, "channel_width_eV": 1}, "takes no spectrum"),
+        ({"imageset": {"mask": "lost.mask"}}, {"images": True}, "no file lost.mask.*give mask"),
         ({"frames": [3]}, {"images": True}, "not frame 3"),
         ({"image_size": [SLOW, FAST]}, {"images": True}, "not the detector's"),
         ({"frames": [0, 0], "files": ["a.h5", "b.h5"]}, {"images": "a.h5"}, "names 2 files"),

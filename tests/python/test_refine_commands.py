@@ -327,7 +327,7 @@ def test_other_and_damaged_files_are_refused(stills, done, tmp_path, capsys):
     assert "give the pixels.h5" in refusal(capsys, "refine", stills.images, "-o", tmp_path)
     copy = Path(shutil.copy(done / "pixels.h5", tmp_path / "copy.h5"))
     with h5py.File(copy, "r+") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] += 1
     assert "upgrade exabragg" in refusal(capsys, "refine", copy, "-o", tmp_path)
     os.truncate(copy, 5000)
     assert "copy.h5" in refusal(capsys, "refine", copy, "-o", tmp_path)

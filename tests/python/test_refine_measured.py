@@ -57,10 +57,9 @@ def test_thermolysin(thermolysin, inputs, tmp_path):
 
 def test_spots_that_were_held_out_are_predicted(thermolysin, inputs, tmp_path):
     model, settings = inputs / "measured/4tnl.pdb", NORMAL | {"held_out": 0.3}
-    with pytest.warns(exabragg.InputWarning, match="variance"):
-        found = exabragg.refine(
-            thermolysin, output=tmp_path, gain=GAIN, amplitudes=model, settings=settings
-        )
+    found = exabragg.refine(
+        thermolysin, output=tmp_path, gain=GAIN, amplitudes=model, settings=settings
+    )
     state = found._state
     part = state.part(state.setup.file.parts)
     held_out = state.setup.held_out(part.ranges)

@@ -114,7 +114,7 @@ def test_the_command_draws_a_file_as_python_draws_its_job(whitelist, tmp_path, m
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("job.toml", "cannot read it as HDF5"),
+        ("job.toml", "is not NXmx, miniCBF or SMV"),
         ("a.h5 --frame 1", "frames 0 to 0"),
         ("a.h5 -o a.h5", ".png"),
         ("a.h5 --size 5", "64"),

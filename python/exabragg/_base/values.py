@@ -5,7 +5,9 @@ import logging
 import os
 import reprlib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
@@ -18,6 +20,7 @@ Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
 PathLike: TypeAlias = str | os.PathLike[str]
 T = TypeVar("T")
+_PHRASES: ContextVar[Mapping[str, str] | None] = ContextVar("phrases", default=None)
 _UNMASKED = (np.ndarray, tuple, list)
 _WHOLE = range(-(1 << 63), 1 << 63)
 
@@ -27,12 +30,31 @@ class InputWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, InputWarning, stacklevel=3)
+    warnings.warn(_reworded(message), InputWarning, stacklevel=3)
 
 
 def note(message: str, *values: object) -> None:
     """Logs what was chosen or done. The command shows it."""
-    logging.getLogger("exabragg").info(message, *values)
+    logging.getLogger("exabragg").info("%s", _reworded(message % values if values else message))
+
+
+@contextmanager
+def rewording(phrases: Mapping[str, str]) -> Iterator[None]:
+    """Changes errors, warnings and notes, for a caller whose users know the keys by other names."""
+    token = _PHRASES.set(phrases)
+    try:
+        yield
+    except InputError as error:
+        error.args = (_reworded(str(error)),)
+        raise
+    finally:
+        _PHRASES.reset(token)
+
+
+def _reworded(message: str) -> str:
+    for old, new in (_PHRASES.get() or {}).items():
+        message = message.replace(old, new)
+    return message
 
 
 def _array(key: str, value: ArrayLike, shape: tuple[int, ...], noun: str) -> NDArray[Any]:

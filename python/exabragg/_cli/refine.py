@@ -9,6 +9,8 @@ from exabragg._cli.teams import add_no_mpi, joined
 from exabragg._native._model import InputError
 from exabragg._refine.refinement import refine, save_pixels
 
+_COMMON = "settings", "images", "mask", "gain_map", "pedestal_map", "distortion", "overwrite"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -21,6 +23,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--gain", type=float, metavar="G", help="counts for a photon; by default, the .expt's")
     add("--settings", type=Path, metavar="TOML", help="what to free, hold and restrain")
     add("--images", type=Path, metavar="FOLDER", help="where the images are, if they have moved")
+    add("--mask", type=Path, metavar="FILE", help="a mask of DIALS's, beside the .expt's")
+    for name in ("gain", "pedestal"):
+        add(f"--{name}-map", type=Path, metavar="FILE", help="DIALS's, in place of the .expt's")
+    add("--distortion", type=Path, nargs=2, metavar=("DX", "DY"), help="likewise, its two maps")
     add("--pixels-only", action="store_true", help="only save DIR/pixels.h5, which needs no GPU")
     add("--overwrite", action="store_true", help="replace the results of other inputs")
     add_no_mpi(parser)
@@ -28,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(call: argparse.Namespace) -> None:
     with joined(call) as team:
-        common = {name: getattr(call, name) for name in ("settings", "images", "overwrite")}
+        common = {name: getattr(call, name) for name in _COMMON}
         common |= {"progress": True, "communicator": team.communicator}
         if call.pixels_only:
             refuse_unused(

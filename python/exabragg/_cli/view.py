@@ -2,11 +2,12 @@
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from exabragg._base.files import destination
 from exabragg._base.values import note
 from exabragg._datasets.replacing import save_picture
-from exabragg._datasets.saved import SavedFrame, read_frame
+from exabragg._datasets.saved import SavedFrame, is_saved, read_frame
 from exabragg._experiment.detector import Detector
 from exabragg._job.arrays import read_array
 from exabragg._job.loader import Job
@@ -14,12 +15,20 @@ from exabragg._native._model import InputError
 from exabragg._simulation.view import view
 from exabragg._simulation.whitelist import Whitelist
 
+if TYPE_CHECKING:
+    from exabragg._refine.viewing import MeasuredFrame
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", type=Path, metavar="FILE", help="a .h5 or .npy file from simulate")
+    add(
+        "file",
+        type=Path,
+        metavar="FILE",
+        help="an image, DIALS's .expt file, or a .npy file from simulate",
+    )
     add("-o", "--output", type=Path, metavar="PNG", help="default: FILE with the ending .png")
-    add("--frame", type=int, default=0, metavar="N", help="the frame, from 0")
+    add("--frame", type=int, default=0, metavar="N", help="the frame or experiment, from 0")
     add("--size", type=int, default=1200, metavar="PIXELS", help="the longer side; default: 1200")
     add(
         "--shoeboxes",
@@ -28,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="outline a .refl file's boxes, or a .toml job's whitelist or predicted spots",
     )
     add("--experiment", type=int, metavar="ID", help="outline only the .refl's rows with this id")
+    add("--images", type=Path, metavar="FOLDER", help="where an .expt's images are, if moved")
     arrays = parser.add_argument_group("for a .npy file, which holds no geometry")
     arrays.add_argument("--job", type=Path, metavar="JOB.toml", help="the job that made it")
     arrays.add_argument("--pixels", type=Path, metavar="LIST.npy", help="as given to simulate")
@@ -51,11 +61,21 @@ def run(call: argparse.Namespace) -> None:
     note("wrote %s", output)
 
 
-def _frame(call: argparse.Namespace) -> SavedFrame:
-    if call.file.suffix.lower() != ".npy":
+def _frame(call: argparse.Namespace) -> "SavedFrame | MeasuredFrame":
+    suffix = call.file.suffix.lower()
+    if call.images and suffix != ".expt":
+        raise InputError(f"--images is for .expt files: {call.file} does not need it")
+    if suffix != ".npy":
         if call.job or call.pixels:
             raise InputError(f"--job and --pixels are for .npy files: {call.file} needs neither")
-        return read_frame(call.file, call.frame)
+        if is_saved(call.file):
+            return read_frame(call.file, call.frame)
+        # The reader of experiments needs pydantic, which is slow to import.
+        from exabragg._refine.viewing import frame_of_experiment, frame_of_file
+
+        if suffix == ".expt":
+            return frame_of_experiment(call.file, call.frame, call.images)
+        return frame_of_file(call.file, call.frame)
     if call.job is None:
         raise InputError(f"{call.file} holds no geometry: give --job JOB.toml")
     if call.frame != 0:

@@ -37,6 +37,16 @@ class Reader:
         self.close()
 
 
+def is_saved(path: PathLike) -> bool:
+    """Whether it is an HDF5 file of exabragg's images."""
+    import h5py
+
+    if not h5py.is_hdf5(path):
+        return False
+    with open_hdf5(path) as file:
+        return "entry/exabragg" in file
+
+
 def open_saved(path: PathLike) -> "h5py.File":
     """Opens a file, once it is known to be ours and to have all its parts."""
     file = open_hdf5(path)

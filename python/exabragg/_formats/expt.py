@@ -111,7 +111,8 @@ class Experiment:
             raise InputError(f"{self.source}: the scan's image_range, {first} to {last}, is empty")
         return range(first, last + 1)
 
-    def detector(self) -> PlainDetector:
+    def detector(self, *, undistorted: bool = False) -> PlainDetector:
+        """Warns of any distortion, unless the caller wants the panels `undistorted`."""
         detector = self._checked(schema.Detector)
         placed = list(_placed_panels(detector))
         if sorted(index for index, _ in placed) != list(range(len(detector.panels))):
@@ -128,7 +129,8 @@ class Experiment:
         wavelength_A = self._checked(schema.Beam).wavelength if "beam" in self.models else 0
         energy_eV = _model.EV_TIMES_A / wavelength_A if wavelength_A > 0 else None
         sensor = self._sensor(detector.panels, energy_eV)
-        self._warn_of_distortion(detector.panels)
+        if not undistorted:
+            self.warn_of_distortion()
         return PlainDetector(self.source, panels, masked, sensor, energy_eV)
 
     def panel_groups(self) -> Integers:
@@ -182,8 +184,8 @@ class Experiment:
             return imageset.template, first - 1
         return re.sub(r"#+(?=[^#]*$)", lambda run: f"{first:0{len(run[0])}}", imageset.template), 0
 
-    def _warn_of_distortion(self, panels: Sequence[schema.Panel]) -> None:
-        maps = []
+    def warn_of_distortion(self) -> None:
+        maps, panels = [], self._checked(schema.Detector).panels
         with suppress(InputError):  # A detector needs no imageset.
             maps = [name for name in (self.imageset().dx, self.imageset().dy) if name]
         if maps or any(panel.px_mm_strategy.type.startswith("Offset") for panel in panels):

@@ -28,6 +28,15 @@ def with_models(document: Json, models: Mapping[str, Sequence[Json]]) -> Json:
     return changed
 
 
+def with_lookups(document: Json, files: Mapping[int, Mapping[str, Path]]) -> Json:
+    """Names these masks and maps in the imagesets of these numbers."""
+    imagesets = [
+        imageset | {kind: str(path.absolute()) for kind, path in files.get(number, {}).items()}
+        for number, imageset in enumerate(document["imageset"])
+    ]
+    return document | {"imageset": imagesets}
+
+
 def with_absolute_paths(document: Json, folder: Path, images: Mapping[str, Path]) -> Json:
     """Makes the copy independent of the original's `folder`. `images` says where some files are."""
     folders = {Path(name).parent: file.parent for name, file in images.items()}

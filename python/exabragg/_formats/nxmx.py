@@ -66,7 +66,7 @@ class _Stack:
 class NxmxFrames:
     """The frames of one open file, on a detector whose panels are the file's modules."""
 
-    def __init__(self, file: "h5py.File", layout: Layout) -> None:
+    def __init__(self, file: "h5py.File", layout: Layout | None) -> None:
         import nxmx
 
         self._path = file.filename
@@ -99,11 +99,19 @@ class NxmxFrames:
             return self._spectrum(frame)
 
     def _counts(self, frame: int, pixels: Integers) -> Floats:
+        assert self._layout is not None
         image = self._stack.frame(frame)
-        self._require_panels(image.shape)
+        self._require_panels(self._layout.sizes.tolist(), image.shape)
         panel, slow, fast = self._layout.address(pixels)
         *module, first_slow, first_fast = self._origins[panel].T
-        where = (*module, first_slow + slow, first_fast + fast)
+        return self._marked(frame, image, (*module, first_slow + slow, first_fast + fast))
+
+    def whole(self, frame: int) -> Floats:
+        """Works like `counts`, for a frame as it is stored. It needs no layout."""
+        image = self._stack.frame(frame)
+        return self._marked(frame, image, (slice(None),) * image.ndim)
+
+    def _marked(self, frame: int, image: NDArray[Any], where: tuple[Any, ...]) -> Floats:
         counts: Floats = image[where].astype(np.float64)
         if self._mask is not None and self._mask.size:
             mask = self._mask[frame] if self._mask.ndim > len(where) else self._mask
@@ -114,9 +122,8 @@ class NxmxFrames:
             counts[(counts == top - 1) | (counts == top - 2) | (counts >= 2**31)] = np.nan
         return counts
 
-    def _require_panels(self, shape: tuple[int, ...]) -> None:
+    def _require_panels(self, panels: list[list[int]], shape: tuple[int, ...]) -> None:
         """Dectris may give the size of its one module as (fast, slow), or give no module."""
-        panels = self._layout.sizes.tolist()
         whole = panels == [list(shape[::-1])] and self._sizes in ([], [list(shape)])
         if self._sizes != panels and not whole:
             raise InputError(
@@ -156,6 +163,11 @@ def _reading(path: PathLike) -> Iterator[None]:
         raise InputError(
             f"{path} is not NXmx, or is damaged ({error}): give the images that DIALS read"
         ) from None
+
+
+def stored_frame(path: Path, frame: int) -> Floats:
+    with open_hdf5(path) as file, _reading(path):
+        return NxmxFrames(file, None).whole(frame)
 
 
 @contextmanager

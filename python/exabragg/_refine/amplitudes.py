@@ -11,6 +11,7 @@ from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._formats.reflection_columns import ModelGivenError
 from exabragg._formats.tables import existing_file
 from exabragg._native._model import InputError
+from exabragg._refine.settings import Settings
 
 _SAME_LENGTH, _SAME_ANGLE_DEG = 0.04, 3
 
@@ -26,20 +27,23 @@ def digest_at(amplitudes: StructureFactors, energy_eV: float) -> str:
 
 
 def read_amplitudes(
-    given: PathLike | StructureFactors, column: str | None, cells_A: Floats, d_min_A: float
+    given: PathLike | StructureFactors, settings: Settings, cells_A: Floats, d_min_A: float
 ) -> StructureFactors:
     """Takes a reflection file or a model, and refuses one of another cell than the stills'."""
     amplitudes, source, is_listed = given, "amplitudes", False
+    column, symmetry = settings.amplitudes_column, settings.amplitudes_symmetry
     if not isinstance(amplitudes, StructureFactors):
         file: Path = existing_file("amplitudes", amplitudes)
         source = f"amplitudes: {given}"
         try:
-            amplitudes, is_listed = StructureFactors.from_file(file, column=column), True
+            amplitudes, is_listed = (
+                StructureFactors.from_file(file, column=column, **symmetry),
+                True,
+            )
         except ModelGivenError:
-            amplitudes = StructureFactors.from_model(file, d_min_A=0.98 * d_min_A)
-        except InputError as error:
-            message = str(error).replace("structure_factors.column", "amplitudes_column")
-            raise InputError(message.replace("structure_factors.files", "amplitudes")) from None
+            amplitudes = StructureFactors.from_model(file, d_min_A=0.98 * d_min_A, **symmetry)
+    elif symmetry:
+        raise InputError(f"amplitudes_{min(symmetry)} is for a file: give it to StructureFactors")
     if column is not None and not is_listed:
         raise InputError(f"amplitudes_column is for a reflection file: remove it to use {source}")
     if amplitudes.unit_cell is not None:

@@ -24,7 +24,7 @@ from exabragg._refine.merging.cycles import Merger
 from exabragg._refine.merging.reflections import Reflections, highest_length
 from exabragg._refine.own_files import fingerprint_in
 from exabragg._refine.pixel_file import PixelFile
-from exabragg._refine.preparing.reader import Reader, digest_of
+from exabragg._refine.preparing.reader import Reader, Sources, digest_of
 from exabragg._refine.preparing.saving import save
 from exabragg._refine.settings import Settings, read_settings
 from exabragg._refine.stages.agreement import AMBIGUOUS, agreed
@@ -41,21 +41,18 @@ _INTEGRATED = "integrated.expt", "integrated.refl"
 
 
 @dataclass(frozen=True)
-class Inputs:
-    expt: PathLike
-    refl: PathLike | None
+class Inputs(Sources):
     amplitudes: PathLike | StructureFactors | None
     gain: float | None
     settings: PathLike | Mapping[str, Any] | None
-    images: PathLike | None
 
 
 def _source_of(inputs: Inputs, settings: Settings) -> Reader | PixelFile:
     if inputs.refl is not None:
-        return Reader(inputs.expt, inputs.refl, settings.pixels)
+        return Reader(inputs, settings.pixels)
     if Path(inputs.expt).suffix == ".expt":
         raise InputError(f"{inputs.expt} needs its spots: give DIALS's .refl file after it")
-    refuse_unused("refine", "with a file of pixels", images=inputs.images)
+    refuse_unused("refine", "with a file of pixels", images=inputs.images, **vars(inputs.maps))
     if settings.pixels.model_fields_set:
         note("%s keeps the pixels that it was saved with, whatever [pixels] says", inputs.expt)
     return PixelFile(Path(inputs.expt))
@@ -90,13 +87,10 @@ def refine_into(folder: Path, inputs: Inputs, crew: Crew, *, overwrite: bool) ->
     settings = read_settings(inputs.settings)
     source, amplitudes = _source_of(inputs, settings), None
     if inputs.amplitudes is None:
-        refuse_unused(
-            "settings", "without amplitudes", amplitudes_column=settings.amplitudes_column
-        )
+        given = {key: value for key, value in settings if key.startswith("amplitudes_")}
+        refuse_unused("settings", "without amplitudes", **given)
     else:
-        amplitudes = read_amplitudes(
-            inputs.amplitudes, settings.amplitudes_column, source.cells_A, source.d_min_A
-        )
+        amplitudes = read_amplitudes(inputs.amplitudes, settings, source.cells_A, source.d_min_A)
     others = (
         inputs.gain,
         settings.model_dump_json(exclude={"pixels"}),
@@ -107,7 +101,7 @@ def refine_into(folder: Path, inputs: Inputs, crew: Crew, *, overwrite: bool) ->
         if isinstance(source, Reader):
             # The results of other inputs are refused before any image is read.
             crew.on_first(lambda: overwrite or pixels.exists() or _is_refined(folder, None))
-            save(source, inputs.images, pixels, crew, claim, overwrite=overwrite)
+            save(source, pixels, crew, claim, overwrite=overwrite)
             source = PixelFile(pixels)
         fingerprint = digest_of([], source.fingerprint, *others)
         saved = Checkpoints(folder, "refine", fingerprint)

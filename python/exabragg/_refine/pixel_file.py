@@ -44,7 +44,15 @@ LATTICE = np.dtype(
         ("spectra", "i8"),
     ]
 )
-BOX = np.dtype([("index", "i4", 3), ("box", "i4", 5), ("row", "i8"), ("centroid_px", "f8", 2)])
+BOX = np.dtype(
+    [
+        ("index", "i4", 3),
+        ("box", "i4", 5),
+        ("row", "i8"),
+        ("centroid_px", "f8", 2),
+        ("offset_px", "f4", 2),  # The detector's distortion has moved the spot by so much.
+    ]
+)
 """A spot that DIALS did not index has the row -1 and no centroid."""
 _ROWS_AT_ONCE = 1 << 16
 _LISTS = ("boxes", "counts", "spectra")
@@ -83,6 +91,7 @@ def write_pixels(
     path: Path,
     origin: Mapping[str, str],
     d_min_A: float,
+    gains: Floats,
     document: Json,
     table: Mapping[str, NDArray[Any]],
     parts: Iterable[Pixels],
@@ -90,10 +99,11 @@ def write_pixels(
     """`origin` has the digests of the "inputs" and of the files of the "images"."""
     import hdf5plugin
 
-    digest = hashlib.sha256(origin["inputs"].encode())
+    digest = hashlib.sha256(origin["inputs"].encode() + gains.tobytes())
     with created(path, "pixels", **origin, d_min_A=d_min_A) as file:
         text = zlib.compress(json.dumps(document).encode())
         store(file, "experiments", np.frombuffer(text, np.uint8))
+        store(file, "gains", gains)
         for name, column in table.items():
             store(file, f"table/{name}", column)
         for part in parts:
@@ -117,6 +127,15 @@ def write_pixels(
         label(file, fingerprint=digest.hexdigest()[:24])
 
 
+def _with_offsets(boxes: Records) -> Records:
+    """Version 1 knew no distortion."""
+    if boxes.dtype == BOX:
+        return boxes
+    whole = np.zeros(len(boxes), BOX)
+    whole[list(boxes.dtype.names or ())] = boxes
+    return whole
+
+
 class PixelFile:
     """An open file of pixels.
 
@@ -132,13 +151,21 @@ class PixelFile:
             self.d_min_A = float(file.attrs["d_min_A"])
             self.lattices: Records = read_whole(file["lattices"])
             self.document: Json = json.loads(zlib.decompress(read_whole(file["experiments"]).data))
+            self._gains = read_whole(file["gains"]) if file.attrs["format_version"] > 1 else None
         self.experiments: list[Experiment] = experiments_of(str(path), self.document)
         self.firsts = {name: np.append(0, self.lattices[name].cumsum()) for name in _LISTS}
 
     @cached_property
     def detector(self) -> Detector:
         """The first experiment's. The others' differ from it by their lattices' shifts."""
-        return Detector._from_plain(self.experiments[0].detector(), {"layers": 1})
+        plain = self.experiments[0].detector(undistorted=self._gains is not None)
+        return Detector._from_plain(plain, {"layers": 1})
+
+    @property
+    def gains(self) -> Floats:
+        """Each panel's counts for a photon. Version 1 has them only in its experiments."""
+        gains = self.experiments[0].readout()[:, 2] if self._gains is None else self._gains
+        return np.where(gains > 0, gains, 1)
 
     @property
     def cells_A(self) -> Floats:
@@ -177,12 +204,13 @@ class PixelFile:
     def _read(self, lists: Mapping[str, "h5py.Dataset"], lattices: range) -> Pixels:
         own = self.lattices[lattices.start : lattices.stop]
         _model.require_memory(str(self.path), 16.0 * own["counts"].sum())
-        return Pixels(own, *(lists[name][self.span(name, lattices)] for name in _LISTS))
+        boxes, *others = (lists[name][self.span(name, lattices)] for name in _LISTS)
+        return Pixels(own, _with_offsets(boxes), *others)
 
     def boxes_of(self, ranges: Iterable[range]) -> Records:
         with self._opened() as file:
             boxes = file["boxes"]
-            return np.concatenate([boxes[self.span("boxes", each)] for each in ranges])
+            return _with_offsets(np.concatenate([boxes[self.span("boxes", n)] for n in ranges]))
 
     def table(self, rows: Integers) -> dict[str, NDArray[Any]]:
         """DIALS's columns that say what was observed, at some rising rows."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from numpy.typing import NDArray
 
 from exabragg._base.checks import integer_within, number_within
-from exabragg._base.values import PathLike, integers
+from exabragg._base.values import PathLike, integers, rewording, warn
 from exabragg._experiment.detector import Detector
 from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._fit.observation import Observation
@@ -26,6 +26,10 @@ def save_pixels(
     output: PathLike,
     *,
     images: PathLike | None = None,
+    mask: PathLike | None = None,
+    gain_map: PathLike | None = None,
+    pedestal_map: PathLike | None = None,
+    distortion: Sequence[PathLike] | None = None,
     settings: PathLike | Mapping[str, Any] | None = None,
     overwrite: bool = False,
     progress: bool = False,
@@ -35,11 +39,16 @@ def save_pixels(
 
     It needs no GPU. Of the settings, it takes those of `[pixels]`.
     """
+    from exabragg._fit.measured.maps import MapFiles
     from exabragg._refine.crew import Crew
+    from exabragg._refine.preparing.reader import Sources
     from exabragg._refine.preparing.saving import save_alone
+    from exabragg._refine.settings import OWN_WORDS
 
     crew = Crew(communicator, progress)
-    save_alone((expt, refl), images, settings, Path(output), crew, overwrite=overwrite)
+    given = Sources(expt, refl, images, MapFiles(mask, gain_map, pedestal_map, distortion))
+    with rewording(OWN_WORDS):
+        save_alone(given, settings, Path(output), crew, overwrite=overwrite)
 
 
 def refine(
@@ -51,6 +60,10 @@ def refine(
     gain: float | None = None,
     settings: PathLike | Mapping[str, Any] | None = None,
     images: PathLike | None = None,
+    mask: PathLike | None = None,
+    gain_map: PathLike | None = None,
+    pedestal_map: PathLike | None = None,
+    distortion: Sequence[PathLike] | None = None,
     overwrite: bool = False,
     progress: bool = False,
     communicator: "Intracomm | None" = None,
@@ -61,19 +74,26 @@ def refine(
         expt, refl: The experiments and their indexed spots, or the one file of `save_pixels`.
         output: The folder for the results.
         amplitudes: A reflection file or a model. Without it, each spot has a free intensity.
-        gain: Counts for a photon; by default, the panels' in `expt`.
+        gain: Counts for a photon; by default, as `expt` has it. It scales a map of gains.
         settings: A TOML file, or a dictionary with its keys.
         images: The folder that holds the images, where `expt` names other paths.
+        mask: A mask of DIALS's, which counts beside any that `expt` names.
+        gain_map, pedestal_map: Maps of DIALS's, in place of any that `expt` names.
+        distortion: Likewise, the two maps dx and dy.
         overwrite: Replaces the results of other inputs, and reads the images again.
         progress: Shows a bar on a terminal.
         communicator: From mpi4py. Every rank makes the same call.
     """
+    from exabragg._fit.measured.maps import MapFiles
     from exabragg._refine.commands import Inputs, refine_into
     from exabragg._refine.crew import Crew
+    from exabragg._refine.settings import OWN_WORDS
 
     checked_gain = None if gain is None else number_within("gain", gain, 1e-6, 1e9)
-    inputs = Inputs(expt, refl, amplitudes, checked_gain, settings, images)
-    refine_into(Path(output), inputs, Crew(communicator, progress), overwrite=overwrite)
+    maps = MapFiles(mask, gain_map, pedestal_map, distortion)
+    inputs = Inputs(expt, refl, images, maps, amplitudes, checked_gain, settings)
+    with rewording(OWN_WORDS):
+        refine_into(Path(output), inputs, Crew(communicator, progress), overwrite=overwrite)
     return Refinement(output, progress=progress, communicator=communicator)
 
 
@@ -110,6 +130,8 @@ class Refinement:
         """The pixels and refined models, for a `Fit`, of these experiments that converged."""
         from exabragg._refine.observations import observations_of
 
+        if self._state.setup.file.experiments[0].imageset().dx:
+            warn("a Fit does not follow the detector's distortion, so its spots lie off by that")
         lattices = self._state.setup.file.by_experiment
         if not isinstance(experiments, slice):
             listed = integers("experiments", experiments, -1)

@@ -33,6 +33,28 @@ Positive: TypeAlias = Annotated[float, Field(ge=1e-6, le=1e6)]
 
 _USUALLY_HELD: frozenset[Name] = frozenset({"domain_shape", "mosaic_shape", "energy"})
 
+OWN_WORDS = {
+    "structure_factors.column": "amplitudes_column",
+    "unit_cell and space_group": "unit_cell and amplitudes_space_group",
+    "give unit_cell": "give amplitudes_unit_cell",
+    "give space_group": "give amplitudes_space_group",
+    "structure_factors.space_group": "amplitudes_space_group",
+    "structure_factors.unit_cell": "amplitudes_unit_cell",
+    "structure_factors.d_min_A": "pixels.d_min_A",
+    "structure_factors.solvent_e_per_A3 = 0": "a reflection file",
+    "structure_factors.files": "amplitudes",
+    "structure_factors.model": "amplitudes",
+    "detector.bad_pixels": "pixels.bad_pixels",
+    "Shoeboxes.channel_width_eV": "pixels.channel_width_eV",
+    "beam.spectrum.channel_width_eV": "pixels.channel_width_eV",
+    "beam.spectrum.": "the spectrum's ",
+    "give beam.energy_eV, wavelength_A or spectrum": "give the file as DIALS wrote it",
+    "or images=True": "or leave out images",
+    "one image: leave out images": "one image: give stills that DIALS has indexed",
+    "relative to the job file": "relative to the settings file",
+}
+"""The readers speak of a job's keys and of `Shoeboxes`. These are a refinement's words for them."""
+
 
 class Pixels(Table):
     """These decide which pixels are saved."""
@@ -42,6 +64,8 @@ class Pixels(Table):
     pedestal: float | None = None
     bad_pixels: InputFile | None = None
     channel_width_eV: Positive | None = None
+    shift_spectra: bool = True
+    find_shadows: bool = True
 
 
 class Start(Table):
@@ -80,6 +104,8 @@ class Settings(Table):
     shared_shots: Annotated[int, Field(ge=1, le=2000)] | None = None
     read_noise_photons: Annotated[float, Field(ge=0, le=1e3)] | None = None
     amplitudes_column: str | None = None
+    amplitudes_space_group: str | None = None
+    amplitudes_unit_cell: Annotated[list[float], Field(min_length=6, max_length=6)] | None = None
     pixels: Pixels = Pixels()
     start: Start = Start()
     restraints: Restraints = Restraints()
@@ -93,6 +119,12 @@ class Settings(Table):
         if self.panel_level is not None and not self.frees("panels"):
             raise ValueError("panel_level is not used where the panels are held: remove it")
         return self
+
+    @property
+    def amplitudes_symmetry(self) -> dict[str, Any]:
+        """The arguments for `StructureFactors` that were given."""
+        given = {"space_group": self.amplitudes_space_group, "unit_cell": self.amplitudes_unit_cell}
+        return {name: value for name, value in given.items() if value is not None}
 
     def frees(self, name: Name) -> bool:
         return name in (self.free or ()) or name not in _USUALLY_HELD.union(self.hold or ())

@@ -8,20 +8,32 @@ from numpy.typing import ArrayLike, NDArray
 
 from exabragg._base.layout import Layout
 from exabragg._base.values import Floats, Integers, number
+from exabragg._fit.measured.maps import Kind, Maps
+from exabragg._formats.expt import Experiment
 from exabragg._native._model import InputError
 
 
 class Calibration:
-    """The user's gain and pedestal, and DIALS's where none is given."""
+    """The user's gain and pedestal; where none is given, those of the maps or else the panels."""
 
-    def __init__(self, layout: Layout, gain: ArrayLike | None, pedestal: ArrayLike | None) -> None:
-        self._layout = layout
+    def __init__(
+        self, layout: Layout, maps: Maps, gain: ArrayLike | None, pedestal: ArrayLike | None
+    ) -> None:
+        self._layout, self._maps = layout, maps
         self._gain = self._correction("gain", gain)
         self._pedestal = self._correction("pedestal", pedestal)
         if self._gain is not None and not np.any(self._gain > 0):
             raise InputError(f"gain = {reprlib.repr(gain)}: give counts per photon, over 0")
 
-    def photons(self, pixels: Integers, values: Floats, readout: Floats, *, raw: bool) -> Floats:
+    def photons(
+        self,
+        experiment: Experiment,
+        pixels: Integers,
+        values: Floats,
+        readout: Floats,
+        *,
+        raw: bool,
+    ) -> Floats:
         """Converts values to photons, with NaN where a value is not trusted.
 
         Args:
@@ -34,7 +46,9 @@ class Calibration:
         if not raw:
             counts, gain, pedestal = values * gain + pedestal, np.ones(()), np.zeros(())
         trusted = (least >= greatest) | ((least <= counts) & (counts <= greatest))
-        gain, pedestal = _at(self._gain, pixels, gain), _at(self._pedestal, pixels, pedestal)
+        trusted &= ~self._maps.bad(experiment, pixels)
+        gain = self._at(experiment, "gain", self._gain, pixels, gain)
+        pedestal = self._at(experiment, "pedestal", self._pedestal, pixels, pedestal)
         return (values - pedestal) / np.where(trusted & (gain > 0), gain, np.nan)
 
     def _correction(self, key: str, given: ArrayLike | None) -> NDArray[Any] | None:
@@ -45,8 +59,15 @@ class Calibration:
             return np.array(number(key, given))  # type: ignore[arg-type]
         return np.concatenate(list(self._layout.split(key, np.asarray(given))), axis=None)
 
-
-def _at(correction: NDArray[Any] | None, pixels: Integers, default: Floats) -> Floats:
-    if correction is None:
-        return default
-    return np.asarray(correction[pixels] if correction.ndim else correction, np.float64)
+    def _at(
+        self,
+        experiment: Experiment,
+        kind: Kind,
+        given: NDArray[Any] | None,
+        pixels: Integers,
+        default: Floats,
+    ) -> Floats:
+        correction = self._maps.image(experiment, kind) if given is None else given
+        if correction is None:
+            return default
+        return np.asarray(correction[pixels] if correction.ndim else correction, np.float64)

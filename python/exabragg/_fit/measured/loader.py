@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from exabragg._experiment.beam import Beam
 from exabragg._experiment.crystal import Crystal
 from exabragg._experiment.detector import Detector
 from exabragg._fit.measured.calibration import Calibration
+from exabragg._fit.measured.maps import KINDS, MapFiles, Maps
 from exabragg._fit.measured.models import beam_of, crystal_of, require_arguments
 from exabragg._fit.measured.sources import ImageSource, ShoeboxSource
 from exabragg._fit.observation import Observation
@@ -25,11 +27,6 @@ from exabragg._formats.refl import ReflectionTable
 from exabragg._native._model import InputError
 
 _SAME_PLACE_PX = 0.1
-_REMEDIES = {
-    "mask": "give its array to detector.with_bad_pixels",
-    "gain": "give its array to gain",
-    "pedestal": "give its array to pedestal",
-}
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,9 @@ class Options:
     margin_px: int
     gain: ArrayLike | None
     pedestal: ArrayLike | None
+    mask: PathLike | None
     channel_width_eV: float | None
+    shift_spectra: bool
     experiments: slice | Sequence[int]
     beam: Mapping[str, Any]
     crystal: Mapping[str, Any]
@@ -64,8 +63,10 @@ class Loader:
             unused = {"margin_px": margin or None, "channel_width_eV": options.channel_width_eV}
             refuse_unused("Shoeboxes", "without images", **unused)
         self._options, self._detector, self._layout = options, detector, detector._layout
-        self._calibration = Calibration(self._layout, options.gain, options.pedestal)
         self._expt, self._experiments = expt, read_experiments("expt", expt)
+        named = () if options.images is None else KINDS  # DIALS has applied them to its shoeboxes.
+        maps = Maps(MapFiles(options.mask), self._layout, Path(expt).parent, options.images, named)
+        self._calibration = Calibration(self._layout, maps, options.gain, options.pedestal)
         table = ReflectionTable("refl", refl)
         self._table_source = table.source
         self._boxes = self._layout.clip(table.source, table.boxes, margin)
@@ -98,8 +99,8 @@ class Loader:
 
     def _images(self, given: PathLike | Literal[True]) -> ImageSource:
         chosen = [self._still(position) for position in self._positions]
-        named = {image[0] for image in self._lattices_of_image if isinstance(image, tuple)}
-        return ImageSource(given, self._expt, chosen, named, self._layout, _REMEDIES)
+        every, shift = self._experiments, self._options.shift_spectra
+        return ImageSource(given, self._expt, chosen, every, self._layout, shift_spectra=shift)
 
     def _still(self, position: int) -> Experiment:
         if not (experiment := self._experiments[position]).is_still:
@@ -131,7 +132,7 @@ class Loader:
         else:
             values, spectrum = self._source.read(rows, boxes)
         photons = self._calibration.photons(
-            pixels, values, self._readout, raw=isinstance(self._source, ImageSource)
+            experiment, pixels, values, self._readout, raw=isinstance(self._source, ImageSource)
         )
         mask = np.isfinite(photons) & ~among(pixels, self._masked)
         mask &= ~among(pixels, self._pixels_of_other_lattices(position))

@@ -22,7 +22,9 @@ class Shoeboxes(Sequence[Observation]):
         margin_px: With `images`, widens each box on every side.
         gain, pedestal: photons = (value - pedestal) / gain; one number, or an image. For images
             they are DIALS's by default; DIALS has already applied those to its shoeboxes.
+        mask: A mask of DIALS's, which counts beside any that `expt` names.
         channel_width_eV: Rebins the spectra of `images`.
+        shift_spectra: Moves those spectra to the wavelengths of `expt`.
         experiments: The positions in `expt` to load, such as `slice(rank, None, size)`.
         beam, crystal: Arguments of `Beam` and `Crystal`, in place of DIALS's or beside them.
 
@@ -41,7 +43,9 @@ class Shoeboxes(Sequence[Observation]):
         margin_px: int = 0,
         gain: ArrayLike | None = None,
         pedestal: ArrayLike | None = None,
+        mask: PathLike | None = None,
         channel_width_eV: float | None = None,
+        shift_spectra: bool = True,
         experiments: slice | Sequence[int] = slice(None),
         beam: Mapping[str, Any] | None = None,
         crystal: Mapping[str, Any] | None = None,
@@ -54,7 +58,9 @@ class Shoeboxes(Sequence[Observation]):
             margin_px,
             gain,
             pedestal,
+            mask,
             channel_width_eV,
+            shift_spectra,
             experiments,
             beam or {},
             crystal or {},

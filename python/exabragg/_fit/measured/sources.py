@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -10,8 +10,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from exabragg._base.layout import Layout
-from exabragg._base.values import Floats, Integers, PathLike, note, warn
+from exabragg._base.values import Floats, Integers, PathLike, note
 from exabragg._experiment.spectrum import Spectrum
+from exabragg._fit.measured.maps import MissingFileError
+from exabragg._fit.measured.spectra import SpectrumShifts
 from exabragg._formats.expt import Experiment
 from exabragg._formats.images import Frames, Storage, files_of, open_images
 from exabragg._formats.refl import ReflectionTable
@@ -23,8 +25,11 @@ _VALID = 1
 """This bit of a shoebox's mask marks a valid pixel."""
 
 
-class MissingImageError(InputError):
-    """An experiment's image file is not where it is looked for."""
+def stamp_of(files: Iterable[Path]) -> str:
+    """Changes whenever one of the files is moved or written to."""
+    found = {each.resolve(): each.stat() for each in files}
+    states = [(str(name), s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in found.items()]
+    return hashlib.sha256(repr(states).encode()).hexdigest()
 
 
 class ShotPixels(NamedTuple):
@@ -67,8 +72,8 @@ class ShoeboxSource:
 class ImageSource(ExitStack):
     """The raw counts of image files. One file is open at a time.
 
-    Only the files of `experiments` are needed; `named` has all the files of `expt`. `remedies`
-    says what to do in place of DIALS's "mask", "gain" and "pedestal" files.
+    Only the files of `experiments` are needed; `every` has all of those of `expt`. With
+    `shift_spectra`, spectra are moved to the wavelengths that DIALS indexed with.
     """
 
     def __init__(
@@ -76,15 +81,17 @@ class ImageSource(ExitStack):
         given: PathLike | Literal[True],
         expt: PathLike,
         experiments: list[Experiment],
-        named: set[str],
+        every: list[Experiment],
         layout: Layout,
-        remedies: Mapping[str, str],
+        *,
+        shift_spectra: bool,
     ) -> None:
         super().__init__()
         self._layout = layout
         self._open: tuple[Path, Frames] | None = None
         self._offsets: Integers | None = None
         self._noted = False
+        self._shifts = SpectrumShifts(every) if shift_spectra else None
         self._stamps: dict[Path, str] = {}
         names = {self._image(each)[0] for each in experiments}
         if given is True:
@@ -93,8 +100,9 @@ class ImageSource(ExitStack):
             self.files = {name: Path(given) / Path(name).name for name in names}
         else:
             self.files = dict.fromkeys(names, existing_file("images", given))
-            own, every = ({Path(name).name for name in each} for each in (names, named))
-            if own and Path(given).name in every - own:
+            named = {image[0] for each in every if (image := each.image())}
+            own, known = ({Path(name).name for name in each} for each in (names, named))
+            if own and Path(given).name in known - own:
                 raise InputError(
                     f"images = {given} is the file of other experiments in {expt}: "
                     f"give {min(own)}, or the folder that holds it"
@@ -107,21 +115,16 @@ class ImageSource(ExitStack):
             )
         for name, file in self.files.items():
             if not file.is_file():
-                raise MissingImageError(
+                raise MissingFileError(
                     f"{expt} names the image {name}, but there is no file {file}: "
                     "give images, the folder that holds them"
                 )
-        for kind, remedy in remedies.items():
-            if lookups := {getattr(each.imageset(), kind) for each in experiments} - {""}:
-                warn(f"DIALS's {kind} file {min(lookups)} is not read: {remedy}")
 
     def stamp(self, experiment: Experiment) -> str:
-        """Changes whenever the files of its image are moved or written to."""
+        """That of the files of its image."""
         file = self.files[self._image(experiment)[0]]
         if file not in self._stamps:
-            found = {each.resolve(): each.stat() for each in files_of(file)}
-            states = [(str(n), s.st_size, s.st_mtime_ns, s.st_ctime_ns) for n, s in found.items()]
-            self._stamps[file] = hashlib.sha256(repr(states).encode()).hexdigest()
+            self._stamps[file] = stamp_of(files_of(file))
         return self._stamps[file]
 
     def read(self, experiment: Experiment, pixels: Integers) -> ShotPixels:
@@ -135,12 +138,18 @@ class ImageSource(ExitStack):
             opened = open_images(existing_file("images", file), self._layout, storage)
             self._open = file, self.enter_context(opened)
         frames = self._open[1]
-        values = frames.counts(frame, pixels)
-        channels = frames.spectrum(frame)
-        source = f"{file}, frame {frame}"
-        return ShotPixels(values, None if channels is None else self._spectrum(source, *channels))
+        values, spectrum = frames.counts(frame, pixels), self._spectrum(frame)
+        if spectrum is not None and self._shifts is not None:
+            spectrum = self._shifts.moved(experiment, spectrum, self._spectrum)
+        return ShotPixels(values, spectrum)
 
-    def _spectrum(self, source: str, wavelengths_A: Floats, weights: Floats) -> Spectrum:
+    def _spectrum(self, frame: int) -> Spectrum | None:
+        """That of a frame of the open file."""
+        assert self._open is not None
+        file, frames = self._open
+        if (channels := frames.spectrum(frame)) is None:
+            return None
+        source, (wavelengths_A, weights) = f"{file}, frame {frame}", channels
         if (weights < 0).any() and not self._noted:
             note("%s: negative spectral weights are set to 0", source)
             self._noted = True

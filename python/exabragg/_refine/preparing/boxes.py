@@ -1,5 +1,7 @@
 """The boxes of one lattice: round its indexed spots, and round all that it may have lit."""
 
+from collections.abc import Callable
+
 import gemmi
 import numpy as np
 
@@ -76,6 +78,21 @@ def predicted_boxes(
     kept &= (np.abs(misses) < _REACH * rocking) & indices.any(axis=1)
     kept &= ~group.systematic_absences(indices.astype(np.int32))
     return records(indices[kept], panels[kept], places[kept], np.full(kept.sum(), side_px))
+
+
+def distorted(
+    indexed: Records, predicted: Records, offsets_px: Callable[[Integers, Floats], Floats]
+) -> Records:
+    """Joins the boxes. Those that were predicted move to where a distortion puts their spots."""
+
+    def offsets_of(boxes: Records) -> Floats:
+        box = boxes["box"]
+        return offsets_px(box[:, 0], (box[:, 1::2] + box[:, 2::2]) / 2)
+
+    predicted["box"][:, 1:] += np.rint(offsets_of(predicted)).astype(np.int32).repeat(2, axis=1)
+    boxes = np.concatenate([indexed, predicted])
+    boxes["offset_px"] = offsets_of(boxes)
+    return boxes
 
 
 def each_once(boxes: Records, detector: Detector) -> Records:

@@ -3,22 +3,26 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from exabragg._base.checks import refuse_unused
 from exabragg._base.layout import unit
 from exabragg._base.symmetry import LARGEST_INDEX, Symmetry
 from exabragg._base.values import Floats, PathLike, warn
 from exabragg._experiment.detector import Detector
 from exabragg._fit.measured.calibration import Calibration
 from exabragg._fit.measured.loader import among, rows_by_experiment
+from exabragg._fit.measured.maps import KINDS, Kind, MapFiles, Maps
 from exabragg._fit.measured.models import beam_of
-from exabragg._fit.measured.sources import ImageSource
+from exabragg._fit.measured.sources import ImageSource, stamp_of
 from exabragg._formats.expt import Experiment, experiments_of, read_document
-from exabragg._formats.expt_editing import Json, with_absolute_paths, with_models
+from exabragg._formats.expt_editing import Json, with_absolute_paths, with_lookups, with_models
 from exabragg._formats.refl import ReflectionTable
 from exabragg._job.arrays import read_array
 from exabragg._native._model import EV_TIMES_A, InputError
@@ -26,6 +30,8 @@ from exabragg._refine import settings
 from exabragg._refine.pixel_file import BOX, IMAGES_IN_A_PART, LATTICE, Pixels, Records
 from exabragg._refine.preparing import boxes as boxing
 from exabragg._refine.preparing.centroids import Geometry, Settled, settle, usual_depth_mm
+from exabragg._refine.preparing.screening import Image, Screen
+from exabragg._refine.preparing.shadows import Probes
 from exabragg._refine.strain import symmetrised
 
 FEWEST_SPOTS = 8
@@ -36,11 +42,6 @@ _OBSERVED = (
     *("miller_index", "panel", "bbox", "n_signal", "intensity.sum.value", "intensity.sum.variance"),
     *(f"xyzobs.{unit}.{what}" for unit in ("px", "mm") for what in ("value", "variance")),
 )
-_REMEDIES = {
-    "mask": "save its bad pixels with numpy.save, and name that file as pixels.bad_pixels",
-    "gain": "give gain, if one number serves",
-    "pedestal": "set pixels.pedestal, if one number serves",
-}
 _SAME_PLACE_PX = 0.5
 
 
@@ -53,11 +54,27 @@ def digest_of(files: Sequence[PathLike | None], *values: object) -> str:
     return digest.hexdigest()[:24]
 
 
+def _detector_of(experiment: Experiment) -> Detector:
+    return Detector._from_plain(experiment.detector(undistorted=True), {"layers": 1})
+
+
+@dataclass(frozen=True)
+class Sources:
+    """DIALS's two files, and what the user adds to them."""
+
+    expt: PathLike
+    refl: PathLike | None
+    images: PathLike | None
+    maps: MapFiles
+
+
 class Reader:
     """Checks all that can be checked without reading an image."""
 
-    def __init__(self, expt: PathLike, refl: PathLike, options: settings.Pixels) -> None:
-        self._expt, self._options = expt, options
+    def __init__(self, given: Sources, options: settings.Pixels) -> None:
+        expt, refl = given.expt, given.refl
+        assert refl is not None
+        self.given, self._expt, self._options = given, expt, options
         self._document = read_document("expt", expt)
         self._experiments = experiments_of(f"expt: {expt}", self._document)
         self._table = table = ReflectionTable("refl", refl)
@@ -71,13 +88,21 @@ class Reader:
             images[experiment.image() or position].append(position)
         self._images = list(images.values())
         self.image_count = len(images)
-        self._detector = Detector._from_plain(self._experiments[0].detector(), {"layers": 1})
+        self._detector = _detector_of(self._experiments[0])
         if options.bad_pixels is not None:
             bad = read_array("pixels.bad_pixels", options.bad_pixels)
             self._detector = self._detector.with_bad_pixels(bad)
         self._layout = layout = self._detector._layout
         self._masked = layout.pixels_once(layout.clip("masked", self._detector.masked))
-        self._calibration = Calibration(layout, 1, options.pedestal)
+        if options.pedestal is not None:
+            refuse_unused("refine", "with pixels.pedestal", pedestal_map=given.maps.pedestal_map)
+        self._kinds = [kind for kind in KINDS if kind != "pedestal" or options.pedestal is None]
+        self._maps = Maps(given.maps, layout, Path(expt).parent, given.images, self._kinds)
+        if not self._maps.files(self._experiments[0], "dx"):
+            self._experiments[0].warn_of_distortion()  # Its panels may have had maps all the same.
+        self._calibration = Calibration(layout, self._maps, None, options.pedestal)
+        self._screen = Screen(Probes(layout) if options.find_shadows else None)
+        self._lookups: dict[int, dict[Kind, list[Path]]] = {}
         self._last_detector: tuple[object, Floats, Floats] | None = None
 
         self._indices, self._centroids = table.miller_indices, table.centroids_px[:, :2]
@@ -105,32 +130,54 @@ class Reader:
     def energy_eV(self) -> float:
         return beam_of(self._experiments[0], {}, None, None).mean_energy_eV
 
-    def images(self, given: PathLike | None) -> ImageSource:
-        named = {image[0] for each in self._experiments if (image := each.image())}
-        return ImageSource(
-            given or True, self._expt, self._experiments, named, self._layout, _REMEDIES
-        )
+    @cached_property
+    def gains(self) -> Floats:
+        """Each panel's counts for a photon. Other gains are scaled to the first experiment's."""
+        first = self._experiments[0]
+        gains, image = first.readout()[:, 2], self._maps.image(first, "gain")
+        if image is not None:
+            gains[:] = np.median(image[image > 0])
+        return np.where(gains > 0, gains, 1)
+
+    def images(self) -> ImageSource:
+        """Requires all the images and maps to be there."""
+        every, shift = self._experiments, self._options.shift_spectra
+        given: PathLike | Literal[True] = self.given.images or True
+        source = ImageSource(given, self._expt, every, every, self._layout, shift_spectra=shift)
+        self._lookups = {
+            entry["imageset"]: {kind: self._maps.files(each, kind) for kind in self._kinds}
+            for entry, each in zip(self._document["experiment"], every, strict=True)
+        }
+        return source
 
     def document(self, source: ImageSource) -> Json:
         detectors: list[Any] = [each.models["detector"] for each in self._experiments]
         document = with_models(self._document, {"detector": detectors})
-        return with_absolute_paths(document, Path(self._expt).parent, source.files)
+        document = with_absolute_paths(document, Path(self._expt).parent, source.files)
+        firsts: dict[int, dict[str, Path]] = {
+            number: {kind: files[0] for kind, files in own.items() if files}
+            for number, own in self._lookups.items()
+        }
+        return with_lookups(document, firsts)
 
     def observed_columns(self) -> dict[str, NDArray[Any]]:
         return {name: self._table.column(name) for name in _OBSERVED if name in self._table}
 
     def part_names(self, source: ImageSource) -> list[str]:
-        """Names the parts. A name changes if any of that part's image files does."""
+        """Names the parts. A name changes if a map does, or any of that part's image files."""
         stamps = [source.stamp(self._experiments[positions[0]]) for positions in self._images]
+        used = {(k, p) for own in self._lookups.values() for k, paths in own.items() for p in paths}
+        maps = [(kind, stamp_of([path])) for kind, path in sorted(used)]
         firsts = range(0, self.image_count, IMAGES_IN_A_PART)
-        return [digest_of([], i, stamps[i : i + IMAGES_IN_A_PART]) for i in firsts]
+        return [digest_of([], i, maps, stamps[i : i + IMAGES_IN_A_PART]) for i in firsts]
 
     def part(self, number: int, source: ImageSource, advance: Callable[[int], None]) -> Pixels:
         read = []
         for image in range(self.image_count)[number * IMAGES_IN_A_PART :][:IMAGES_IN_A_PART]:
             read.append(self._image(image, source))
             advance(1)
-        return Pixels.joined(read)
+        self._screen.apply(read)
+        return Pixels.joined(image.pixels for image in read)
 
     def _require_one_run(self) -> None:
         tried = [i for i, rows in enumerate(self._rows) if len(rows) >= FEWEST_SPOTS]
@@ -159,7 +206,7 @@ class Reader:
         """Gives the shift of its detector from the first one, and its readout."""
         model = experiment.models.get("detector")
         if self._last_detector is None or self._last_detector[0] != model:
-            theirs = Detector._from_plain(experiment.detector(), {"layers": 1})._layout
+            theirs = _detector_of(experiment)._layout
             if not np.array_equal(theirs.sizes, self._layout.sizes):
                 raise InputError(
                     f"{experiment.source} has other panels than the first experiment: "
@@ -195,8 +242,9 @@ class Reader:
         cell_A = symmetrised(cell_A, rotations)
         if len(rows) < FEWEST_SPOTS:
             return geometry, Settled(cell_A, 1e-3, np.nan)
-        spots = self._indices[rows], self._panels[rows], self._centroids[rows]
-        return geometry, settle(geometry, cell_A, rotations, *spots)
+        panels, seen_px = self._panels[rows], self._centroids[rows]
+        true_px = seen_px - self._maps.offsets_px(experiment, panels, seen_px)
+        return geometry, settle(geometry, cell_A, rotations, self._indices[rows], panels, true_px)
 
     def _boxes(self, position: int, geometry: Geometry, settled: Settled) -> Records:
         if not settled.distance_px <= FARTHEST_PX:
@@ -214,17 +262,21 @@ class Reader:
         predicted = boxing.predicted_boxes(
             self._detector, geometry, settled, group, self.d_min_A, self._side_px
         )
-        return boxing.each_once(np.concatenate([indexed, predicted]), self._detector)
+        offsets_px = partial(self._maps.offsets_px, self._experiments[position])
+        return boxing.each_once(boxing.distorted(indexed, predicted, offsets_px), self._detector)
 
-    def _image(self, image: int, source: ImageSource) -> Pixels:
+    def _image(self, image: int, source: ImageSource) -> Image:
         positions = self._images[image]
         starts = [self._settled(position) for position in positions]
         boxes = [self._boxes(i, *start) for i, start in zip(positions, starts, strict=True)]
         pixels = [self._layout.pixels_by_box(each["box"].astype(np.int64)) for each in boxes]
         experiment, listed = self._experiments[positions[0]], np.concatenate(pixels)
-        values, spectrum = source.read(experiment, listed)
-        counts = self._calibration.photons(listed, values, self._placement(experiment)[1], raw=True)
-        counts[among(listed, self._masked) | ~np.isfinite(counts)] = np.nan
+        wanted = np.concatenate([listed, self._screen.pixels])
+        values, spectrum = source.read(experiment, wanted)
+        readout = self._placement(experiment)[1]
+        photons = self._calibration.photons(experiment, wanted, values, readout, raw=True)
+        photons[among(wanted, self._masked) | ~np.isfinite(photons)] = np.nan
+        counts = photons[: len(listed)] * self.gains[self._layout.address(listed)[0]]
         beam = beam_of(experiment, {}, spectrum, self._options.channel_width_eV)
         channels = np.empty((0, 2))
         if beam.spectrum is not None:
@@ -245,4 +297,5 @@ class Reader:
                 ),
             )
         spectra = np.tile(channels, (len(positions), 1))
-        return Pixels(lattices, np.concatenate(boxes), counts.astype(np.float32), spectra)
+        own = Pixels(lattices, np.concatenate(boxes), counts.astype(np.float32), spectra)
+        return Image(own, listed, values[: len(listed)], photons[len(listed) :], beam)

@@ -7,40 +7,38 @@ from typing import Any
 from exabragg._base.claim import Claim
 from exabragg._base.files import destination, making_way
 from exabragg._base.values import PathLike, note
-from exabragg._fit.measured.sources import ImageSource, MissingImageError
+from exabragg._fit.measured.maps import MissingFileError
+from exabragg._fit.measured.sources import ImageSource
 from exabragg._native._model import InputError
 from exabragg._refine.crew import Checkpoints, Crew
 from exabragg._refine.folder import claimed
 from exabragg._refine.own_files import fingerprint_in
 from exabragg._refine.pixel_file import IMAGES_IN_A_PART, PixelFile, Pixels, write_pixels
-from exabragg._refine.preparing.reader import Reader, digest_of
+from exabragg._refine.preparing.reader import Reader, Sources, digest_of
 from exabragg._refine.settings import read_settings
 
 
 def save_alone(
-    files: tuple[PathLike, PathLike],
-    images: PathLike | None,
+    given: Sources,
     settings: PathLike | Mapping[str, Any] | None,
     path: Path,
     crew: Crew,
     *,
     overwrite: bool,
 ) -> None:
-    reader = Reader(*files, read_settings(settings).pixels)
+    reader = Reader(given, read_settings(settings).pixels)
     path.parent.mkdir(parents=True, exist_ok=True)
-    path = destination("output", path, map(Path, files))
+    path = destination("output", path, map(Path, filter(None, (given.expt, given.refl))))
     with claimed(path, crew) as claim:
-        save(reader, images, path, crew, claim, overwrite=overwrite)
+        save(reader, path, crew, claim, overwrite=overwrite)
 
 
-def _source(
-    reader: Reader, images: PathLike | None, path: Path, *, is_saved: bool
-) -> ImageSource | None:
+def _source(reader: Reader, path: Path, *, is_saved: bool) -> ImageSource | None:
     """Gives None if pixels that are saved have outlived their images."""
     try:
-        source = reader.images(images)
-    except MissingImageError:
-        if is_saved and images is None:
+        source = reader.images()
+    except MissingFileError:
+        if is_saved and reader.given.images is None and not reader.given.maps:
             return None
         raise
     if path.exists() and any(map(path.samefile, source.files.values())):
@@ -50,7 +48,6 @@ def _source(
 
 def save(
     reader: Reader,
-    images: PathLike | None,
     path: Path,
     crew: Crew,
     claim: Claim,
@@ -68,8 +65,8 @@ def save(
     must_agree = exists and not overwrite
     if must_agree and inputs != reader.fingerprint:
         raise InputError(f"{path} exists, and has other pixels: give another output, or overwrite")
-    if (source := _source(reader, images, path, is_saved=must_agree)) is None:
-        note("the images are gone, so the pixels are those that %s has", path)
+    if (source := _source(reader, path, is_saved=must_agree)) is None:
+        note("images or maps are gone, so the pixels are those that %s has", path)
         return
     # A part's name stands for its images, so that no run takes up what was read from others.
     names = crew.on_first(lambda: reader.part_names(source))
@@ -82,9 +79,11 @@ def save(
     old = PixelFile(path) if must_agree else None
 
     def checked(number: int, part: Pixels) -> Pixels:
-        if old is not None and part.digest != old.read([old.parts[number]]).digest:
+        if old is not None and (
+            part.digest != old.read([old.parts[number]]).digest or (old.gains != reader.gains).any()
+        ):
             raise InputError(
-                f"{path} exists, and has the pixels of other images: "
+                f"{path} exists, and has the pixels of other images or maps: "
                 "give another output, or overwrite"
             )
         return part
@@ -101,7 +100,7 @@ def save(
         document, table = reader.document(source), reader.observed_columns()
         claim.require_held()
         with making_way([path] if exists and not fingerprint_in(path, "pixels") else []):
-            write_pixels(path, origin, reader.d_min_A, document, table, saved)
+            write_pixels(path, origin, reader.d_min_A, reader.gains, document, table, saved)
         parts.clear()
 
     crew.gather(read)

@@ -100,7 +100,8 @@ class Batch:
         self.owners = np.repeat(np.arange(len(self.beams)), pixels.lattices["boxes"])
         self.indexed: Flags = self.boxes["row"] >= 0
         spots = np.zeros(len(self.boxes), _render.SPOT)
-        spots["index"], spots["box"] = self.boxes["index"], self.boxes["box"]
+        for name in ("index", "box", "offset_px"):
+            spots[name] = self.boxes[name]
         spots["lattice"], spots["image"] = self.owners, pixels.lattices["image"][self.owners]
         widths = {"domain_size_A": 1e3, "mosaic_spread_deg": 0.1, "mosaic_method": mosaic_method}
         stills = [

@@ -78,6 +78,7 @@ def _centroids_px(setup: Setup, descent: Descent) -> Floats:
     reciprocal = np.linalg.inv(lattices.cells_A(values))[owners]
     g = np.vecdot(reciprocal, batch.boxes["index"][dark, np.newaxis])
     centroids[dark] = geometry.places(g, batch.boxes["box"][dark, 0])[0]
+    centroids[dark] += batch.boxes["offset_px"][dark]
     return centroids
 
 

@@ -48,8 +48,7 @@ def first_setup(
     file: PixelFile, settings: Settings, amplitudes: StructureFactors | None, gain: float | None
 ) -> Setup:
     first, sample = file.experiments[0], sample_of(file, _IMAGES_FOR_THE_GAIN)
-    gains = first.readout()[:, 2]
-    gains = np.where(gains > 0, gains, 1) if gain is None else np.full(len(gains), gain)
+    gains = file.gains if gain is None else np.full(len(file.gains), gain)
     pixels = file.read(sample)
     readout = Readout(gains, read_noise_of(pixels, gains, settings.read_noise_photons))
 

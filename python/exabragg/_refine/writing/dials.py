@@ -108,7 +108,8 @@ def _on_face(state: State, part: Part, boxes: Integers, places_px: Floats) -> tu
     lattices, owners = np.unique(part.owners[boxes], return_inverse=True)
     shifts_mm = state.lattices[lattices].shifts_mm(state.outcomes["values"][lattices])
     corners, axes = layout.origins_mm[panels] + shifts_mm[owners], unit(layout.steps_mm)[panels]
-    places_mm = places_px * np.linalg.norm(layout.steps_mm, axis=-1)[panels]
+    true_px = places_px - part.boxes["offset_px"][boxes]
+    places_mm = true_px * np.linalg.norm(layout.steps_mm, axis=-1)[panels]
     rays = unit(corners + np.einsum("sa,sax->sx", places_mm, axes))
     thicknesses_mm, mus = state.setup.file.experiments[0].parallax()[panels].T
     paths_mm = thicknesses_mm / np.abs(np.vecdot(rays, layout.normals[panels]))
