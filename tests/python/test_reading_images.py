@@ -124,6 +124,12 @@ def test_rigakus_counters_have_32_bits(tmp_path):
     np.testing.assert_array_equal(read_plain(tmp_path / "a.img").values, COUNTS)
 
 
+def test_a_header_that_has_outgrown_its_size_is_refused(tmp_path):
+    (tmp_path / "a.img").write_bytes(smv(SHORTS, "").replace(b";\n", b";\r\n", 5))
+    with pytest.raises(InputError, match="longer than its HEADER_BYTES"):
+        read_plain(tmp_path / "a.img")
+
+
 @pytest.mark.parametrize("name", DIALECTS)
 def test_a_file_that_is_cut_short_is_refused(tmp_path, name):
     for size in np.linspace(0, len(DIALECTS[name]) - 1, 20).astype(int):

@@ -157,6 +157,10 @@ def _smv(path: Path, content: bytes, header_bytes: int) -> PlainImage:
     order = ">" if fields.get("byte_order") == "big_endian" else "<"
     shape = _count(path, fields, "SIZE2"), _count(path, fields, "SIZE1")
     values = _array(path, memoryview(content)[header_bytes:], order + kind, shape)
+    # What is left over must not be the header's own end, as it is once an editor has added to it.
+    before = content[header_bytes : len(content) - values.nbytes]
+    if before and (before.isspace() or b"}" not in content[:header_bytes]):
+        raise _damaged(path, f"its header is longer than its HEADER_BYTES, {header_bytes}")
     return PlainImage(values, _smv_geometry(fields))
 
 
