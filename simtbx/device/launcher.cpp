@@ -26,7 +26,7 @@ std::optional<std::string> variable(const char* name) {
 std::optional<std::string> local_rank() {
   constexpr std::size_t most_digits = 9;
   for (const char* name : names) {
-    const std::string rank = variable(name).value_or("");
+    std::string rank = variable(name).value_or("");
     if (!rank.empty() && rank.size() <= most_digits &&
         rank.find_first_not_of("0123456789") == std::string::npos) {
       return rank;

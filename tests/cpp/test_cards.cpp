@@ -6,6 +6,7 @@
 #include "tests/cpp/kernel_demands.hpp"
 
 #include <array>
+#include <utility>
 
 using namespace exabragg::device;
 using namespace exabragg::test;
@@ -41,7 +42,7 @@ bool starts(Card card, Bounds bounds, Demand team) {
     const int bytes = team.scratch_bytes + 16 + 8 * threads;
     const int blocks = std::min({card.blocks, card.threads / threads,
                                  warps_by_registers * 32 / threads, card.shared_kB * 1024 / bytes});
-    if (bytes <= 48 * 1024 && blocks >= static_cast<int>(bounds.least_teams)) {
+    if (bytes <= 48 * 1024 && std::cmp_greater_equal(blocks, bounds.least_teams)) {
       return bounds.most_threads <= 1024;
     }
   }
