@@ -155,8 +155,8 @@ private:
     const Scene& scene = exposed.scene;
     for (int l = 0; l < device::lanes_per_thread; ++l) {
       bool counts = false;
-      for (int depth = 0; depth < landed[l].depths && !counts; ++depth) {
-        counts = (landed[l].patch<float>(scene, scratch(), depth).blocks & sloping) != 0;
+      for (int part = 0; part < landed[l].patches && !counts; ++part) {
+        counts = (landed[l].patch<float>(scene, scratch(), part).blocks & sloping) != 0;
       }
       scratch().counts[worker_.lane(l)] = counts;
     }
@@ -194,8 +194,8 @@ private:
         turn_part(scene, pairing, division, number.turn));
     SpotSums added{};
     const bool landed = landing.miss2 < reach_in_deviations * reach_in_deviations;
-    for (int depth = 0; landed && depth < division.depth_rule.count(); ++depth) {
-      const physics::Patch<Dual> patch = patch_of(scene, pairing, division, landing, depth);
+    for (int part = 0; landed && part < division.patches(); ++part) {
+      const physics::Patch<Dual> patch = patch_of(scene, pairing, division, landing, part);
       const physics::Patch<double> value = value_of(patch);
       const auto staged = stage_patch<float>(value, landing.miss2, division.sharpness);
       if ((staged.blocks & sloping) == 0) {

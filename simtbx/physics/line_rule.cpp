@@ -44,6 +44,10 @@ std::vector<LineNode> whole_rules() {
     }
     rest = rest.subspan(half.size());
   }
+  constexpr double spacing = 1.0 / LineRule::flat_order;
+  for (int i = 0; i < LineRule::flat_order; ++i) {
+    nodes.push_back({spacing, (i + 0.5) * spacing - 0.5, spacing / 1.5});
+  }
   return nodes;
 }
 

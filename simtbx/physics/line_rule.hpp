@@ -13,12 +13,14 @@ struct LineNode {
   double weight, mean, deviation;
 };
 
-/// The nodes of the rules with 1, 2, ... 8 Gaussians, one rule after another.
+/// The nodes of the rules with 1, 2, ... 9 Gaussians, one rule after another.
 std::span<const LineNode> line_nodes();
 
 /// A line cut into equal segments, each of which is replaced by the rule with `order` Gaussians.
 struct LineRule {
   static constexpr int highest_order = 8;
+  /// The other rules ripple unless they are blurred. This one is flat, but has soft ends.
+  static constexpr int flat_order = 9;
   static constexpr double most_segments = 1 << 24;
 
   int segments = 1, order = 1;
@@ -41,6 +43,14 @@ struct LineRule {
     const auto over = [&](double limit) { return decay > limit * parts ? 1 : 0; };
     return {parts, greater(order, 1 + over(0.9) + over(1.9) + over(3.2))};
   }
+
+  /// The rule, or a flat one in its place if it has more than `most` segments.
+  [[nodiscard]] EXABRAGG_INLINE LineRule at_most(double most) const {
+    return segments > most ? LineRule{static_cast<int>(most), flat_order} : *this;
+  }
+
+  /// The Gaussians of a segment reach so far past its ends, as a share of its length.
+  [[nodiscard]] EXABRAGG_INLINE double overhang() const { return order == flat_order ? 0.3 : 0.1; }
 
   [[nodiscard]] EXABRAGG_INLINE int count() const { return segments * order; }
 

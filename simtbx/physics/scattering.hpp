@@ -229,10 +229,14 @@ EXABRAGG_INLINE Landing<T> land(const SettingOf<S>& setting, const Reflection<T>
   const T shortening = T(1) - T(0.5) * wander * reciprocal(norm2(reflection.g) + T(1e-30));
   const T k = prior.k.mean + moved.x;
   const T per_k = reciprocal(k);
-  // The sphere curves away from the part of that movement which is across the ray.
+  // The sphere curves away from the part of that movement which is across the ray, and likewise
+  // from that part of the domain's transform.
   const T along_ray =
       dot(first.mosaic, pulled) + T(prior.angle.variance) * first.angle * first.angle;
-  const T sag = T(0.5) * per_k * (wander - along_ray * (T(1) - along_ray * first_per_variance));
+  const Matrix<T>& domain = reflection.domain;
+  const T across_ray = norm2(domain.x) + norm2(domain.y) + norm2(domain.z) - norm2(first.domain);
+  const T sag =
+      T(0.5) * per_k * (wander + across_ray - along_ray * (T(1) - along_ray * first_per_variance));
   const Photon<T, S> photon(setting, reflection, k, T(prior.angle.mean) + moved.y,
                             multiply_add(pull, pulled, standard), shortening);
   if (static_cast<double>(photon.cos_incidence) < least_cos_incidence) {
@@ -276,13 +280,20 @@ struct Layer {
   double depth_mm, variance;
 };
 
+/// A Gaussian times an exponential is a Gaussian that lies less deep, by so many mm. `rate` is the
+/// attenuation for each mm of depth.
+template <class T> EXABRAGG_INLINE T lift_of(const Layer& layer, T rate) {
+  const T lift = rate * T(layer.variance);
+  // A ray that grazes the panel stops at its front face.
+  return static_cast<double>(lift) > layer.depth_mm ? T(layer.depth_mm) : lift;
+}
+
 /// The photons of a landing that one layer absorbs. The landing's plane is `plane_mm` deep.
 template <class T>
 EXABRAGG_INLINE Patch<T> absorbed(const Landing<T>& landing, const Layer& layer, double plane_mm,
                                   double attenuation_per_mm) {
-  // A Gaussian times an exponential is a Gaussian that lies less deep.
   const T rate = T(attenuation_per_mm) * landing.secant;
-  const T lift = rate * T(layer.variance);
+  const T lift = lift_of(layer, rate);
   const T share = rate * T(layer.thickness_mm) * decay(rate * (T(layer.depth_mm) - T(0.5) * lift));
   const T deeper = T(layer.depth_mm - plane_mm) - lift;
   const T along_x = landing.x_per_depth_mm;

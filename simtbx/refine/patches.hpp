@@ -264,8 +264,8 @@ private:
         }
         landing.patch.mass =
             T(weight * spectrum.intensity * spectrum.share * turn.share) * landing.patch.mass;
-        for (int depth = 0; depth < division.depth_rule.count(); ++depth) {
-          physics::Patch<T> patch = render::patch_of(scene, pairing, division, landing, depth);
+        for (int part = 0; part < division.patches(); ++part) {
+          physics::Patch<T> patch = render::patch_of(scene, pairing, division, landing, part);
           patch.x = patch.x + T(spot_.offset_px[0]);
           patch.y = patch.y + T(spot_.offset_px[1]);
           visit(patch);

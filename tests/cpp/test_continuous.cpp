@@ -82,6 +82,21 @@ TEST_CASE("each rule has the mass, the variance and the blurred profile of its l
   }
 }
 
+TEST_CASE("a rule that may not be fine enough is flat without any blur") {
+  const physics::LineRule rule = physics::LineRule::of(1e6, 1e6).at_most(5);
+  REQUIRE(rule.segments == 5);
+  for (int step = -30; step <= 30; ++step) {
+    double density = 0;
+    for (int i = 0; i < rule.count(); ++i) {
+      const auto node = rule.node(physics::line_nodes(), i / rule.order, i % rule.order);
+      density += node.weight *
+                 std::exp(-std::pow((0.013 * step - node.mean) / node.deviation, 2) / 2) /
+                 (node.deviation * std::sqrt(2 * pi));
+    }
+    CHECK(density == Approx(1).margin(0.001));
+  }
+}
+
 TEST_CASE("a pixel's share of a Gaussian is its integral") {
   std::mt19937 engine(GENERATE(1, 2));
   const auto between = [&](double low, double high) {

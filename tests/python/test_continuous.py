@@ -291,22 +291,48 @@ def test_coarse_sampling_recommends_the_method_where_it_would_work(changes, advi
         assert render(beam, sharp.replace(**advised), scan=SCAN).any()
 
 
-BACKWARDS = Detector(
-    [DETECTOR.panels[0].replace(origin_mm=(-12, 12, 60))],
-)
+BACKWARDS = Detector([DETECTOR.panels[0].replace(origin_mm=(-12, 12, 60))])
+GRAZING = Detector([DETECTOR.panels[0].replace(origin_mm=(-12, 1, -60), slow_axis=(0, 0, 1))])
+WIDE = CRYSTAL.replace(mosaic_spread_deg=1, mosaic_method="normal")
+FAR = StructureFactors([[62, 0, 0]], [1])
 
 
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"crystal": CRYSTAL.replace(domain_size_A=100)}, "domains of 100 Å are under"),
-        ({"crystal": CRYSTAL.replace(cells=(2, 9, 9))}, "domains of 80 Å are under"),
+        ({"crystal": CRYSTAL.replace(domain_size_A=50)}, "domains of 50 Å are under"),
+        ({"crystal": CRYSTAL.replace(cells=(1, 9, 9))}, "domains of 40 Å are under"),
         ({"crystal": CRYSTAL.replace(domain_size_A=(200, 200, 9000))}, "200 by 9000 Å"),
-        ({"crystal": CRYSTAL.replace(mosaic_spread_deg=3)}, "mosaic_spread_deg has 3"),
+        ({"crystal": WIDE.replace(mosaic_spread_deg=5)}, "mosaic_spread_deg has 5"),
         ({"beam": BEAM.replace(divergence_mrad=[1, 20])}, "divergence_mrad has 20"),
-        ({"detector": BACKWARDS, "amplitudes": StructureFactors([[62, 0, 0]], [1])}, "2θ of 150°"),
+        (
+            {"crystal": WIDE, "detector": BACKWARDS, "amplitudes": FAR},
+            "has 1, too wide.*2θ of 1[678]",
+        ),
+        ({"detector": GRAZING}, "meet a panel at up to 89°"),
     ],
 )
 def test_what_may_be_beyond_the_bound_gets_a_warning(changes, cause):
     with pytest.warns(InputWarning, match=f"may be over 1 % off.*{cause}"):
         render(**changes)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"crystal": CRYSTAL.replace(domain_size_A=60)},
+        {"crystal": WIDE.replace(mosaic_spread_deg=3), "scan": SCAN.replace(width_deg=10)},
+        {"beam": BEAM.replace(spectrum=SPECTRUM, divergence_mrad=12)},
+        {"detector": BACKWARDS, "amplitudes": FAR},
+        {
+            "crystal": WIDE,
+            "detector": Detector.named(
+                "square", size=48, pixel_size_mm=0.5, distance_mm=60, two_theta_deg=120
+            ),
+            "amplitudes": FAR,
+        },
+    ],
+)
+def test_what_is_within_the_bound_gets_no_warning(changes):
+    with warnings.catch_warnings(action="error"):
+        assert np.isfinite(render(**changes)).all()

@@ -89,7 +89,7 @@ class Sampling:
         if not lit or self._amplitudes is None:
             return
         sin_theta = max(blur.reach / (2 * blur.wavenumber) for blur in lit)
-        for kind, cause in beyond_the_bound(shot, sin_theta):
+        for kind, cause in beyond_the_bound(shot, sin_theta, self._detector):
             if kind not in self._warned:
                 # What is refused needs no warning.
                 detector = self._detector._for(shot.method)

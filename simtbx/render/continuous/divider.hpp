@@ -150,7 +150,9 @@ public:
     const double thickness_mm = exposed_.exposure.continuum.thickness_mm;
     // A sensor blurs the arc as well, by more than this deviation in its depth.
     const double blur_mm = 0.2 * thickness_mm * physics::reciprocal(1 + 0.3 * rate * thickness_mm);
-    divide_arc(division, photon, linear, Ruler(unnarrowed.with(by_depth, blur_mm * blur_mm)), k);
+    const float arc2 = divide_arc(division, photon, linear,
+                                  Ruler(unnarrowed.with(by_depth, blur_mm * blur_mm)), k);
+    divide_fan(division, photon, static_cast<float>(k), arc2);
     const Vec3 by_arc{dot(division.arc, linear.excess.mosaic), dot(division.arc, linear.x.mosaic),
                       dot(division.arc, linear.y.mosaic)};
     const Covariance narrowed = unnarrowed.with(by_arc, -division.arc_narrowed);
@@ -163,9 +165,10 @@ public:
     // This is about the least deviation of k that a finely divided channel has.
     const physics::LineRule& channel = division.channel_rule;
     const double finest = 0.03 * band_.widest / channel.segments;
-    const double steepest = by_angle.x + (by_angle.x < 0 ? -window.bending : window.bending);
+    // Beside the axis the reflection turns back, and its curved path needs shorter Gaussians.
+    const double steepest = by_angle.x + (by_angle.x < 0 ? -3 : 3) * window.bending;
     divide_scan(division,
-                channel.order == physics::LineRule::highest_order
+                channel.order >= physics::LineRule::highest_order
                     ? Ruler(narrowed.with(by_k, finest * finest))
                     : ruler,
                 {steepest, by_angle.y, by_angle.z}, window, added);
@@ -233,8 +236,9 @@ private:
 
   /// The mosaic draws a spot out along its ring, which curves, and which a tilted panel shows in
   /// perspective. Gaussians that are s times as long as the arc leave s⁴ of that error.
-  EXABRAGG_INLINE void divide_arc(Division& division, const physics::Photon<double>& photon,
-                                  const Linear& linear, const Ruler& ruler, double k) const {
+  /// This gives the variance of K along the whole arc.
+  EXABRAGG_INLINE float divide_arc(Division& division, const physics::Photon<double>& photon,
+                                   const Linear& linear, const Ruler& ruler, double k) const {
     using physics::greater, physics::lesser, physics::reciprocal, physics::root, physics::square;
     constexpr float tolerance = 0.004F;
     division.arc = {};
@@ -259,21 +263,64 @@ private:
     const float error = greater(0.6F * sag, 0.3F * at_edge) +
                         greater(0.9F * sag * sag, 0.25F * at_edge * bare_sag) + skew;
     if (error <= tolerance) {
-      return;
+      return static_cast<float>(length2);
     }
     division.arc = physics::inverse_root(length2) * arc;
     if (error <= 2 * tolerance) { // Gauss and Hermite's rule with three nodes serves.
       division.arc_narrowed = 0.3;
       division.arc_spacing = 0.9486832980505138; // This is √(3 × 0.3).
       division.arc_half = 1;
-      return;
+      return static_cast<float>(length2);
     }
     const float kept = lesser(greater(root(tolerance * reciprocal(error)), 1e-3F), 0.45F);
-    const float spacing = 1.65F * root(kept * (1 - kept));
+    const float spacing = widest_spacing * root(kept * (1 - kept));
     division.arc_spacing = spacing;
     division.arc_narrowed = 1 - kept;
     division.arc_half =
         static_cast<int>(reach_in_deviations * root(1 - kept) * reciprocal(spacing));
+    return static_cast<float>(length2);
+  }
+
+  /// The domains' size and the divergence spread the rays in a fan, which a steep panel shows in
+  /// perspective. As with the arc, parts that are s times as wide leave s⁴ of that error.
+  EXABRAGG_INLINE void divide_fan(Division& division, const physics::Photon<double>& photon,
+                                  float k, float arc2) const {
+    using physics::greater, physics::lesser, physics::reciprocal, physics::root, physics::square;
+    constexpr float tolerance = 0.004F;
+    constexpr float widest = 0.1F; // Beyond this, parts of any width graze the panel.
+    const physics::Setting& setting = pairing_.setting;
+    const auto forwards = static_cast<float>(dot(photon.direction, setting.beam));
+    const float per_k2 = reciprocal(k * k);
+    // An offset along g moves the ray by 1 / cos θ times as much.
+    const float fan2 =
+        square(blur_.widest_domain) * per_k2 * 2 * reciprocal(greater(1 + forwards, 0.1F)) +
+        square(exposed_.exposure.continuum.widest_divergence);
+    const float secant2 = reciprocal(square(static_cast<float>(photon.cos_incidence)));
+    if (const float skew2 = fan2 * (secant2 - 1); skew2 > square(tolerance)) {
+      const float skew = lesser(root(skew2), widest);
+      const float half =
+          reach_in_deviations / widest_spacing * root(root(skew * (1.5F / tolerance)));
+      division.fans = static_cast<std::uint8_t>(2 * static_cast<int>(half) + 3);
+      return;
+    }
+    // This bounds the square of the slope of ln(weight) by the ray's angle.
+    const auto kept = static_cast<float>(physics::polarization(
+        photon.direction, setting.beam, setting.electric, setting.kahn_factor));
+    const auto air = static_cast<float>(setting.air_opacity);
+    const float slope2 = 4 * (1 - kept) * reciprocal(greater(kept, 1e-6F)) +
+                         (secant2 - 1) * greater(air * air * secant2, 1.0F);
+    const float part2 = arc2 * per_k2 * static_cast<float>(1 - division.arc_narrowed);
+    // A fan goes on widening in the sensor, which shows where that is close to the sample.
+    const double thickness_mm = exposed_.exposure.continuum.thickness_mm;
+    const double allowed_mm = tolerance * setting.distance_mm;
+    bool deepens = false;
+    if (thickness_mm > 2 * allowed_mm) {
+      const double mean_mm =
+          thickness_mm *
+          physics::mean_depth(thickness_mm * pairing_.attenuation_per_mm * root(secant2));
+      deepens = greater(std::fabs(mean_mm - pairing_.plane_mm), 0.4 * mean_mm) > allowed_mm;
+    }
+    division.fans = deepens || greater(fan2, part2) * slope2 > square(1.5F * tolerance) ? 1 : 0;
   }
 
   static EXABRAGG_INLINE physics::LineRule rule_for(const Ruler& ruler, Vec3 line, float added) {
@@ -283,7 +330,7 @@ private:
   EXABRAGG_INLINE void divide_depth(Division& division, const Ruler& ruler, Vec3 per_mm,
                                     double rate, float added) const {
     constexpr double opaque = 13; // No photon is followed through more attenuation lengths.
-    constexpr int most_segments = 16;
+    constexpr int most_segments = 128;
     const Continuum& continuum = exposed_.exposure.continuum;
     division.depth_rule = {};
     division.depth_mm = continuum.thickness_mm;
@@ -307,15 +354,17 @@ private:
     division.channel_rule = {};
     division.merged = 1;
     if (band_.widest * per_k > widest_group) {
-      // A frame is a box in the angle, which smooths a channel as a pixel does.
+      // A frame is a box in the angle, which smooths a channel as a pixel does. It counts for
+      // less, since the ripple that it leaves is in a whole spot's photons.
       const Ruler boxed(
-          covariance.with(by_angle, pixel_variance * physics::square(pairing_.scan_step)));
-      physics::LineRule& rule = division.channel_rule;
-      rule = physics::LineRule::of(band_.widest * per_k,
-                                   band_.widest * boxed.length(by_k, pixel_variance));
-      rule.segments = lesser(rule.segments, most_segments);
+          covariance.with(by_angle, pixel_variance / 16 * physics::square(pairing_.scan_step)));
+      division.channel_rule =
+          physics::LineRule::of(band_.widest * per_k,
+                                band_.widest * boxed.length(by_k, pixel_variance))
+              .at_most(most_segments);
     } else {
-      const float room = widest_group - band_.widest * per_k;
+      // Lines have the variance of channels that fill the gaps between them.
+      const float room = greater(widest_group - greater(band_.widest, band_.pitch) * per_k, 0.0F);
       division.merged += static_cast<int>(
           lesser(room * physics::reciprocal(band_.pitch * per_k + 1e-9F), float{band_channels}));
     }
@@ -331,7 +380,7 @@ private:
   EXABRAGG_INLINE void divide_scan(Division& division, const Ruler& ruler, Vec3 by_angle,
                                    const Window& window, float added) const {
     using physics::greater, physics::lesser;
-    constexpr double most_met = 256;
+    constexpr double most_met = 512;
     division.scan_rule = {};
     division.scan_segments = {0, 1};
     if (pairing_.scan_step == 0) {
@@ -342,14 +391,12 @@ private:
     if (rule.segments > 1) {
       const double per_step = physics::reciprocal(pairing_.scan_step);
       const double half = window.half * per_step;
-      if (2 * half * rule.segments > most_met) {
-        rule.segments = static_cast<int>(most_met / (2 * half));
-      }
+      rule = rule.at_most(most_met * physics::reciprocal(2 * half + 1e-12));
       const double middle = std::fma(window.middle, per_step, 0.5);
-      // A segment's Gaussians reach a little past its ends.
-      const int first = greater(static_cast<int>((middle - half) * rule.segments - 0.1), 0);
-      const int last =
-          lesser(static_cast<int>((middle + half) * rule.segments + 0.1), rule.segments - 1);
+      const int first =
+          greater(static_cast<int>((middle - half) * rule.segments - rule.overhang()), 0);
+      const int last = lesser(static_cast<int>((middle + half) * rule.segments + rule.overhang()),
+                              rule.segments - 1);
       division.scan_segments = {first, last - first + 1};
     }
   }

@@ -1,6 +1,7 @@
 // The continuous method divides a spot into patches: Gaussians on the panel whose sum is the spot.
-// Each patch has one Gaussian of each of the spectrum, the scan, the mosaic's arc and the sensor's
-// depth. These are the records that a worker keeps while it goes through a spot's patches.
+// Each patch has one Gaussian of each of the spectrum, the scan, the mosaic's arc, the fan of
+// rays and the sensor's depth. These are the records that a worker keeps while it goes through a
+// spot's patches.
 #pragma once
 
 #include "simtbx/physics/scattering.hpp"
@@ -11,6 +12,9 @@ namespace exabragg::render {
 
 /// How the share of a patch in a pixel is found: by physics::WideShare of an order, or SharpShare.
 enum class Sharpness : std::uint8_t { order_1, order_2, order_3, sharp };
+
+/// Gaussians add up to a smooth whole if they are up to so many of their own deviations apart.
+inline constexpr float widest_spacing = 1.65F;
 
 /// What the spots of one lattice, band and orientation have in common, as one square sees them.
 /// Places on the panel are in pixels from the square's corner.
@@ -29,6 +33,9 @@ struct Division {
   double spread;
   double photons; ///< This is the factor from a patch's mass times w F² to its photons.
   Sharpness sharpness;
+  /// A landing is cut into this odd number of parts, as a physics::Sight has them. It is 0 where
+  /// the rays are so alike that a landing needs no correction.
+  std::uint8_t fans;
 
   /// Either neighbouring channels are merged in groups, or each channel is divided by a rule.
   Slice channels;
@@ -50,6 +57,11 @@ struct Division {
   /// There is a landing for each of so many Gaussians of the spectrum and each of so many turns.
   /// Where both are 0, nothing else is set.
   int spectra, turns;
+
+  /// Each landing has so many.
+  [[nodiscard]] EXABRAGG_INLINE int patches() const {
+    return depth_rule.count() * physics::greater(int{fans}, 1);
+  }
 
   [[nodiscard]] EXABRAGG_INLINE physics::Reflection<double>
   reflection(const Pairing& pairing) const {

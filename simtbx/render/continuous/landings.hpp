@@ -48,16 +48,16 @@ private:
   LandingNumber first_{};
 };
 
-/// One lane's landing. It has a patch for each of `depths` Gaussians, which may be none.
+/// One lane's landing. It may have no patches.
 struct Landed {
-  int division, depths;
+  int division, patches;
   physics::Landing<double> landing;
 
   EXABRAGG_INLINE void make(const Scene& scene, const DivisionScratch& scratch,
                             const LandingRow& row, int lane) {
     const LandingNumber number = row.number(lane);
     division = number.division;
-    depths = 0;
+    patches = 0;
     if (!row.holds(number)) {
       return;
     }
@@ -68,16 +68,16 @@ struct Landed {
       landing = landing_of(pairing, divided, divided.reflection(pairing), spectrum.k, spectrum,
                            turn_part(scene, pairing, divided, number.turn));
       if (landing.miss2 < reach_in_deviations * reach_in_deviations) {
-        depths = divided.depth_rule.count();
+        patches = divided.patches();
       }
     }
   }
 
   template <class Real>
   [[nodiscard]] EXABRAGG_INLINE StagedPatch<Real>
-  patch(const Scene& scene, const DivisionScratch& scratch, int depth) const {
+  patch(const Scene& scene, const DivisionScratch& scratch, int number) const {
     const Division& divided = scratch.divisions[division];
-    return stage_patch<Real>(patch_of(scene, scratch.pairing, divided, landing, depth),
+    return stage_patch<Real>(patch_of(scene, scratch.pairing, divided, landing, number),
                              landing.miss2, divided.sharpness);
   }
 };

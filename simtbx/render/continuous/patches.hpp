@@ -1,6 +1,7 @@
 // Makes the patches of a divided spot, and readies them for the pixels.
 #pragma once
 
+#include "simtbx/physics/perspective.hpp"
 #include "simtbx/physics/pixel_share.hpp"
 #include "simtbx/render/continuous/division.hpp"
 #include "simtbx/render/continuous/reach.hpp"
@@ -33,7 +34,9 @@ EXABRAGG_INLINE SpectrumPart spectrum_part(const Scene& scene, const Division& d
         rule.node(scene.line_nodes, within / rule.order, within % rule.order);
     const double mean = std::fma(width, node.mean + 0.5, edges.low);
     const double reach = reach_in_deviations * width * node.deviation;
-    const bool met = mean + reach >= division.k.low && mean - reach <= division.k.high;
+    // The interval may end at this very line's k, rounded to float32.
+    const bool met = static_cast<float>(mean + reach) >= division.k.low &&
+                     static_cast<float>(mean - reach) <= division.k.high;
     return {{channel, 1},
             met ? scene.weighted_intensity(division.row, channel) : 0,
             node.weight,
@@ -106,20 +109,54 @@ EXABRAGG_CALLED physics::Landing<T> landing_of(const Pairing& pairing, const Div
   return landing;
 }
 
-/// The part of a landing that Gaussian `number` of the sensor's depth absorbs.
+/// Gaussian `number` of the sensor's depth. All is 0 without a sensor.
+EXABRAGG_INLINE physics::Layer layer_of(const Scene& scene, const Division& division, int number) {
+  const physics::LineRule& rule = division.depth_rule;
+  const physics::LineNode node =
+      rule.node(scene.line_nodes, number / rule.order, number % rule.order);
+  return {division.depth_mm * node.weight, division.depth_mm * (node.mean + 0.5),
+          physics::square(division.depth_mm * node.deviation)};
+}
+
+/// The patch that one layer has of part `number` of a landing's fan of rays.
+template <class T>
+EXABRAGG_CALLED physics::Patch<T> fan_patch(const Pairing& pairing, const Division& division,
+                                            physics::Landing<T> landing,
+                                            const physics::Layer& layer, int number) {
+  if (const int half = division.fans / 2; half > 0) {
+    // The outermost parts then lie at the reach.
+    const double width = reach_in_deviations / widest_spacing * physics::reciprocal(1.0 * half);
+    const double narrowed = 1 - width * width;
+    const double spacing = widest_spacing * width;
+    const double miss = spacing * (number - half);
+    landing =
+        physics::Sight<T>(pairing.setting, landing).part(miss * physics::root(narrowed), narrowed);
+    landing.patch.mass =
+        T(physics::normal_peak * spacing * physics::bell(miss * miss)) * landing.patch.mass;
+  }
+  const double attenuation = pairing.attenuation_per_mm;
+  const T deeper_mm = T(layer.depth_mm - pairing.plane_mm) -
+                      physics::lift_of(layer, T(attenuation) * landing.secant);
+  landing = physics::Sight<T>(pairing.setting, landing)
+                .weighted(division.depth_mm * attenuation, deeper_mm);
+  return division.depth_mm == 0 ? landing.patch
+                                : physics::absorbed(landing, layer, pairing.plane_mm, attenuation);
+}
+
+/// One of a landing's Division::patches().
 template <class T>
 EXABRAGG_INLINE physics::Patch<T> patch_of(const Scene& scene, const Pairing& pairing,
                                            const Division& division,
                                            const physics::Landing<T>& landing, int number) {
+  if (const int fans = division.fans; fans > 0) [[unlikely]] {
+    return fan_patch(pairing, division, landing, layer_of(scene, division, number / fans),
+                     number % fans);
+  }
   if (division.depth_mm == 0) {
     return landing.patch;
   }
-  const physics::LineRule& rule = division.depth_rule;
-  const physics::LineNode node =
-      rule.node(scene.line_nodes, number / rule.order, number % rule.order);
-  const physics::Layer layer{division.depth_mm * node.weight, division.depth_mm * (node.mean + 0.5),
-                             physics::square(division.depth_mm * node.deviation)};
-  return physics::absorbed(landing, layer, pairing.plane_mm, pairing.attenuation_per_mm);
+  return physics::absorbed(landing, layer_of(scene, division, number), pairing.plane_mm,
+                           pairing.attenuation_per_mm);
 }
 
 /// Calls use(share), with the type that finds a patch's share of a pixel as its argument's `type`.

@@ -25,13 +25,13 @@ EXABRAGG_CALLED void sum_square(const Worker& worker, const ExposedPanel& expose
   auto& scratch = worker.scratch<SquareScratch<Real>>();
   worker.share(Square::pixels, [&](int i) { scratch.sums[i] = 0; });
   const auto add_row = [&](const LandingRow& /*row*/, const PerLane<Landed>& landed) {
-    const int depths = worker.greatest([&](int l) { return landed[l].depths; });
-    for (int depth = 0; depth < depths; ++depth) {
+    const int patches = worker.greatest([&](int l) { return landed[l].patches; });
+    for (int number = 0; number < patches; ++number) {
       for (int l = 0; l < device::lanes_per_thread; ++l) {
         StagedPatch<Real>& staged = scratch.patches[worker.lane(l)];
         staged.blocks = 0;
-        if (depth < landed[l].depths) {
-          staged = landed[l].template patch<Real>(exposed.scene, scratch, depth);
+        if (number < landed[l].patches) {
+          staged = landed[l].template patch<Real>(exposed.scene, scratch, number);
         }
       }
       worker.barrier();
