@@ -168,6 +168,7 @@ void bind_noise(py::module_& module) {
       .def(py::init<PointSpread::Shape, double, std::optional<std::int64_t>>(), "shape"_a,
            "fwhm_px"_a, "radius_px"_a);
   py::class_<Noise>(module, "Noise", "The steps from photons to counts.")
+      .def_readwrite("threshold", &Noise::threshold, "It makes a mask in place of counts.")
       .def(py::init([](std::int64_t seed, double flicker, double calibration,
                        std::int64_t calibration_seed, std::optional<PointSpread> spread,
                        double gain, double offset, double read_noise, std::int64_t saturation) {

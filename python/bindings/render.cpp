@@ -105,12 +105,6 @@ void bind_rendering(py::module_& module) {
           },
           "shots"_a, "amplitudes"_a, "watcher"_a, WithoutGil(), "The values of each shot in turn.")
       .def(
-          "mask",
-          [](AnySimulator& any, const Result& values, double threshold) {
-            return finish::masked(any.workshop(), values, threshold);
-          },
-          "values"_a, "threshold"_a, WithoutGil(), "1 or 0 for each of its own values, as int32.")
-      .def(
           "pool",
           [](AnySimulator& any, const Result& values, std::array<int, 2> panel,
              std::array<int, 2> begin, std::array<int, 2> squares, int side, bool greatest) {

@@ -18,16 +18,6 @@ template <class Use> void with_type(ValueType type, const Use& use) {
   }
 }
 
-template <class T> struct Compare {
-  const T* values;
-  std::int32_t* mask;
-  double threshold;
-
-  EXABRAGG_INLINE void operator()(std::int64_t i) const {
-    mask[i] = static_cast<double>(values[i]) >= threshold ? 1 : 0;
-  }
-};
-
 template <class T> struct Pool {
   const T* values;
   T* squares;
@@ -55,20 +45,6 @@ template <class T> struct Pool {
 };
 
 } // namespace
-
-Result masked(render::Workshop& workshop, const Result& images, double threshold) {
-  const auto size = static_cast<std::int64_t>(images.size());
-  const auto rows = static_cast<std::int64_t>(images.row_count());
-  return workshop.derive(images, {size / rows, ValueType::int32, images.row_count()},
-                         [&](const Memory& from, const Memory& to) {
-                           with_type(images.type(), [&]<class T>(T) {
-                             device::launch_range("exabragg::mask", size,
-                                                  Compare<T>{from.as<T>().data(),
-                                                             to.as<std::int32_t>().data(),
-                                                             threshold});
-                           });
-                         });
-}
 
 Result pooled(render::Workshop& workshop, const Result& images, const Pooling& pooling) {
   const auto panels = static_cast<std::int64_t>(images.size()) / pooling.width / pooling.height;

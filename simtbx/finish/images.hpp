@@ -1,13 +1,10 @@
-// Makes masks and smaller images from rendered ones, where they lie. Each call returns at once, and
+// Makes smaller images from rendered ones, where they lie. Each call returns at once, and
 // takes a result of the workshop that it is given.
 #pragma once
 
 #include "simtbx/render/workshop.hpp"
 
 namespace exabragg::finish {
-
-/// int32: 1 for each value that is at least the threshold, and 0 for the rest.
-Result masked(render::Workshop& workshop, const Result& images, double threshold);
 
 /// A window on every panel, whose pixels are pooled in squares.
 struct Pooling {

@@ -19,6 +19,7 @@ int PointSpread::radius() const {
 
 void validate(const Noise& noise) {
   constexpr double most_counts = std::numeric_limits<std::int32_t>::max();
+  require_within("spot_threshold", noise.threshold.value_or(1), 1e-30, 1e30);
   require_within("noise.flicker", noise.flicker, 0, 1);
   require_within("noise.calibration", noise.calibration, 0, 1);
   if (const auto& spread = noise.point_spread) {

@@ -36,6 +36,9 @@ struct Noise {
   double read_noise = 0; ///< R.m.s., in counts.
   /// The count of a pixel that reaches it or would pass it.
   std::int64_t saturation = std::numeric_limits<std::int32_t>::max();
+  /// With it nothing is counted, and only the point spread applies. A pixel is then 1 if it is not
+  /// masked and expects so many photons, and otherwise 0.
+  std::optional<double> threshold{};
 
   bool operator==(const Noise&) const = default;
 };

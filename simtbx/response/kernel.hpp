@@ -117,6 +117,25 @@ struct ReadOut {
   }
 };
 
+/// It takes the place of the counting and the read-out, where the noise has a threshold.
+struct Outline {
+  double threshold;
+  Reals signal; ///< It has a value for each slot or, after a point spread, each pixel of `widened`.
+  bool is_spread;
+  PixelSet widened;
+  Counts counts;
+  std::int64_t slots; ///< Of one image.
+
+  EXABRAGG_INLINE void operator()(const Pixels& pixels) const {
+    const Counts image{counts.values, counts.masked, pixels.shot * slots};
+    for (int l = 0; l < pixels.count; ++l) {
+      const std::int64_t slot = pixels.slot[l];
+      const double photons = signal.get(is_spread ? widened.place(pixels.flat[l]) : slot);
+      image.values[slot] = photons >= threshold && !image.hides(slot) ? 1 : 0;
+    }
+  }
+};
+
 template <PixelIndexing Indexing>
 void Launches<Indexing>::list(std::span<std::int64_t> pixels) const {
   launch("exabragg::list pixels", *this, List{pixels});
@@ -133,18 +152,28 @@ void Launches<Indexing>::count(const Frame& frame, Reals photons, Counts counts)
   const std::int64_t slots = std::ssize(counts.values) / shots;
   const Launches<detail::Batch<Indexing>> all{
       {indexing, {static_cast<std::uint32_t>(tile_count), slots}}, shots * tile_count, panels};
-  launch("exabragg::count", all, Count{frame, photons, counts, slots});
+  if (const auto& threshold = frame.noise.threshold) {
+    launch("exabragg::outline", all, Outline{*threshold, photons, false, {}, counts, slots});
+  } else {
+    launch("exabragg::count", all, Count{frame, photons, counts, slots});
+  }
 }
 
 template <PixelIndexing Indexing>
 void Launches<Indexing>::detect(const Frame& frame, Reals photons) const {
-  launch("exabragg::detect", *this, Detect{frame, photons});
+  if (!frame.noise.threshold) {
+    launch("exabragg::detect", *this, Detect{frame, photons});
+  }
 }
 
 template <PixelIndexing Indexing>
 void Launches<Indexing>::read_out(const Frame& frame, PixelSet widened, Reals signal,
                                   Counts counts) const {
-  launch("exabragg::read out", *this, ReadOut{frame, widened, signal, counts});
+  if (const auto& threshold = frame.noise.threshold) {
+    launch("exabragg::outline", *this, Outline{*threshold, signal, true, widened, counts, 0});
+  } else {
+    launch("exabragg::read out", *this, ReadOut{frame, widened, signal, counts});
+  }
 }
 
 } // namespace exabragg::response

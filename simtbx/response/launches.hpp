@@ -42,10 +42,12 @@ struct Counts {
   MaskBits masked;
   std::int64_t first = 0; ///< This is the first slot of the image in hand.
 
-  EXABRAGG_INLINE void set(std::int64_t slot, double value) const {
+  [[nodiscard]] EXABRAGG_INLINE bool hides(std::int64_t slot) const {
     const std::int64_t own = slot - first;
-    const bool hidden = !masked.empty() && (masked[own >> 5] >> (own & 31) & 1) != 0;
-    values[slot] = hidden ? masked_count : static_cast<std::int32_t>(value);
+    return !masked.empty() && (masked[own >> 5] >> (own & 31) & 1) != 0;
+  }
+  EXABRAGG_INLINE void set(std::int64_t slot, double value) const {
+    values[slot] = hides(slot) ? masked_count : static_cast<std::int32_t>(value);
   }
 };
 

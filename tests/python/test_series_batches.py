@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.ndimage import convolve1d
+from scipy.special import ndtr
 
 import exabragg
 from commands import run
@@ -154,6 +156,35 @@ def test_spectra_of_different_lengths_go_one_by_one_but_make_no_batch():
     assert len({len(labels["weights"]) for _, labels in series}) > 3
     with pytest.raises(InputError, match="one number of channels"):
         series.batch(range(9))
+
+
+@pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize("fwhm_px", [None, 2.5])
+def test_the_spot_mask_has_the_point_spread_and_no_gaps(fwhm_px, exact):
+    spread = {"point_spread": "gauss", "point_spread_fwhm_px": fwhm_px} if fwhm_px else {}
+    arguments = {
+        "detector": DETECTOR.replace(masked=[[0, 0, 36, 10, 16]]),
+        "noise": Noise(seed=1, gain=3, offset=10, **spread),
+        "background": WATER,
+        "parts": ["bragg", "spot_mask"],
+        "spot_threshold": 30,
+        "exact": exact,
+    }
+    counts, labels = series_of(**arguments).batch([0, 3, 4])
+    photons, mask = np.array(labels["bragg"], float), np.asarray(labels["spot_mask"])
+    if fwhm_px:
+        edges = (np.arange(-6, 8) - 0.5) * np.sqrt(8 * np.log(2)) / fwhm_px
+        for axis in (-1, -2):
+            photons = convolve1d(photons, np.diff(ndtr(edges)), axis, mode="constant")
+    in_gap, is_spot = np.asarray(counts) == -1, photons >= 30
+    assert (is_spot & in_gap).any()
+    assert 0.01 < is_spot.mean() < 0.9
+    is_clear = np.abs(photons - 30) > 0.03
+    np.testing.assert_array_equal(mask[is_clear], (is_spot & ~in_gap)[is_clear])
+
+    pixels = np.arange(5, 36 * 36, 7)
+    _, listed = series_of(**arguments, policy=Whitelist(pixels)).batch([0, 3, 4])
+    np.testing.assert_array_equal(listed["spot_mask"], mask.reshape(3, -1)[:, pixels])
 
 
 @pytest.mark.parametrize("pooling", ["sum", "max"])

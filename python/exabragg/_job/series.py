@@ -40,7 +40,8 @@ class Series(PlanImages):
             unless orientations are random. `d_min_A` may vary, as a key of `shots` does.
         noise: The detector's response, which turns the images into counts.
         parts: Further images, put among the labels: "bragg", "background" and "spot_mask".
-        spot_threshold: The expected Bragg photons from which a pixel is in "spot_mask".
+        spot_threshold: The expected Bragg photons, after any point spread, from which a pixel that
+            is not masked is in "spot_mask".
         crop: Keeps [fast begin, fast end, slow begin, slow end] of each panel.
         pool: Then joins squares of so many pixels a side.
         pooling: A square's value is its pixels' "sum", which is the default, or their "max".

@@ -164,6 +164,7 @@ class PointSpread:
     def __init__(self, shape: SpreadShape, fwhm_px: float, radius_px: int | None) -> None: ...
 
 class Noise:
+    threshold: float | None
     def __init__(
         self,
         seed: int,

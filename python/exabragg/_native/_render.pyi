@@ -40,7 +40,6 @@ class Simulator:
     def queue(
         self, shots: Sequence[_model.Shot], amplitudes: Sequence[Amplitudes], watcher: _Watcher
     ) -> Values: ...
-    def mask(self, values: Values, threshold: float) -> Values: ...
     def pool(
         self,
         values: Values,

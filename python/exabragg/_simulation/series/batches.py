@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import ArrayLike
 
 from exabragg._base.checks import choice, number_within
+from exabragg._experiment.noise import Noise
 from exabragg._simulation.result import Result, usual_watcher
 from exabragg._simulation.series.labels import Columns, columns_of
 from exabragg._simulation.series.plan import Drawn, Plan
@@ -41,7 +42,8 @@ class BatchRenderer:
         self.plan = plan
         parts = [options.parts] if isinstance(options.parts, str) else options.parts
         self._parts = {choice("parts", part, _PARTS) for part in parts}
-        self._threshold = number_within("spot_threshold", options.spot_threshold, 1e-30, 1e30)
+        threshold = number_within("spot_threshold", options.spot_threshold, 1e-30, 1e30)
+        self._outline = _outline(plan._template.noise, threshold)
         self._window = window = Window.of(
             plan.detector, policy, options.crop, options.pool, options.pooling
         )
@@ -64,20 +66,18 @@ class BatchRenderer:
         """Gives the images and their parts. The images are queued last."""
         simulator, watcher, count = self._simulator, usual_watcher(), len(drawn)
 
-        def expected(**left_out: Any) -> "Values":
+        def expected(noise: Noise | None = None, **left_out: Any) -> "Values":
             shots = [
-                each._replace(shot=replace(each.shot, noise=None, **left_out)) for each in drawn
+                each._replace(shot=replace(each.shot, noise=noise, **left_out)) for each in drawn
             ]
             return simulator._queue_all(shots, watcher)
 
         parts = {}
-        if self._parts & {"bragg", "spot_mask"}:
-            bragg = expected(backgrounds=())
-            if "bragg" in self._parts:
-                parts["bragg"] = self._finished(bragg, count)
-            if "spot_mask" in self._parts:
-                mask = simulator._native.mask(bragg, self._threshold)
-                parts["spot_mask"] = self._finished(mask, count, greatest=True)
+        if "bragg" in self._parts:
+            parts["bragg"] = self._finished(expected(backgrounds=()), count)
+        if "spot_mask" in self._parts:
+            mask = expected(self._outline, backgrounds=())
+            parts["spot_mask"] = self._finished(mask, count, greatest=True)
         if "background" in self._parts:
             parts["background"] = self._finished(expected(lattices=()), count)
         return self._finished(simulator._queue_all(drawn, watcher), count), parts
@@ -93,3 +93,11 @@ class BatchRenderer:
                 greatest or window.greatest,
             )
         return Result(values, (count, *self._shape), self._drawing)
+
+
+def _outline(noise: Noise | None, threshold: float) -> Noise:
+    """A response that has only the point spread of `noise`, and gives a mask in place of counts."""
+    names = ("point_spread", "point_spread_fwhm_px", "point_spread_radius_px")
+    outline = Noise(seed=0, **{name: getattr(noise, name) for name in names if noise is not None})
+    outline._native.threshold = threshold
+    return outline
