@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 from scipy.spatial.transform import Rotation
 
-from exabragg import InputError
+from exabragg import InputError, InputWarning
 from exabragg._job.loader import Job
 from small_jobs import write_job
 
@@ -147,6 +147,53 @@ def test_stills_from_an_expt(tmp_path, inputs):
         assert labels["domain_size_A"][number, 0] == pytest.approx(crystal["ML_domain_size_ang"])
         assert labels["wavelength_A"][number] == pytest.approx(beam["wavelength"])
         assert labels["beam_direction"][number] == pytest.approx(-np.array(beam["direction"]))
+
+
+def stills_with_panels(folder, *changes):
+    """A file with a still for each change to the panel of the small job."""
+    panel = {"origin": [-21, 18, -60], "fast_axis": [1, 0, 0], "slow_axis": [0, -1, 0]}
+    panel |= {"pixel_size": [0.9, 0.9], "image_size": [48, 40]}
+    content = {
+        "experiment": [{"beam": 0, "crystal": 0, "detector": i} for i in range(len(changes))],
+        "beam": [{"direction": [0, 0, 1], "wavelength": 1.3}],
+        "crystal": [
+            {f"real_space_{edge}": row for edge, row in zip("abc", CELL.tolist(), strict=True)}
+        ],
+        "detector": [{"panels": [panel | change]} for change in changes],
+    }
+    (folder / "stills.expt").write_text(json.dumps(content))
+    return 'file = "stills.expt"\n'
+
+
+@pytest.mark.parametrize(
+    ("keys", "shifts"),
+    [
+        ("", [[1, 0, -5], [0, -2, 3]]),
+        ("distance_mm = 70", [[1, 0, -10], [0, -2, -10]]),
+        ("beam_centre_shift_mm = [1, 1]", [[0, -1, -5], [-1, -3, 3]]),
+    ],
+)
+def test_each_still_brings_its_own_detector(tmp_path, keys, shifts):
+    file = stills_with_panels(tmp_path, {"origin": [-20, 18, -65]}, {"origin": [-21, 16, -57]})
+    assert drawn(tmp_path, file + keys)["detector_shift_mm"] == pytest.approx(np.array(shifts))
+
+
+def test_stills_that_share_a_detector_leave_the_job_its_own(tmp_path):
+    file = stills_with_panels(tmp_path, *[{"origin": [-21, 18, -90]}] * 2)
+    assert not drawn(tmp_path, file)["detector_shift_mm"].any()
+
+
+def test_another_detector_moves_as_the_stills_do(tmp_path):
+    file = stills_with_panels(tmp_path, {"origin": [-21, 18, -90]}, {"origin": [-21, 18, -92]})
+    with pytest.warns(InputWarning, match="has other panels than the detector"):
+        labels = drawn(tmp_path, file, replace={"[48, 40]": "[30, 30]"})
+    assert labels["distance_mm"] == pytest.approx([59, 61])
+
+
+def test_stills_whose_panels_turn_are_refused(tmp_path):
+    file = stills_with_panels(tmp_path, {}, {"fast_axis": [1, 0, 0.002]})
+    with pytest.raises(InputError, match=r"experiment 1.*turned or rearranged"):
+        drawn(tmp_path, file)
 
 
 def test_a_sweep_from_an_expt(tmp_path, inputs):

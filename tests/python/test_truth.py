@@ -184,12 +184,27 @@ def test_dxtbx_opens_the_experiments_with_their_images_after_a_move(dials):
     np.testing.assert_allclose(sweep["cells"], np.outer(scales, one["cell"]))
 
 
-@pytest.mark.parametrize("tables", [STILLS.replace("{list = [1, 0, 2]}", "1"), SWEEP])
+SINGLE_HITS = STILLS.replace("{list = [1, 0, 2]}", "1")
+SHIFTING = "distance_mm = {list = [50, 64, 50]}\nbeam_centre_shift_mm = [2, -1]\n"
+
+
+def test_each_still_has_its_own_detector():
+    write_job(Path(), add=STILLS.replace("[1, 0, 2]", "[1, 2, 0]") + SHIFTING)
+    assert run(*SIMULATE) == 0
+    content = json.loads(Path("set_data/truth.expt").read_text())
+    assert len(content["detector"]) == 2
+    for entry in content["experiment"]:
+        distance_mm = [50, 64][int(entry["identifier"].split("-")[0]) % 3]
+        (panel,) = content["detector"][entry["detector"]]["panels"]
+        assert panel["origin"] == pytest.approx([-23, 19, -distance_mm])
+
+
+@pytest.mark.parametrize("tables", [SINGLE_HITS, SINGLE_HITS + SHIFTING + SECOND_PANEL, SWEEP])
 def test_the_experiments_make_the_same_frames_again(tables):
     write_job(Path(), add=tables, replace=TILTED_BEAM)
     assert run(*SIMULATE) == 0
-    scan = SWEEP.partition("[shots]")[0] if tables == SWEEP else ""
-    write_job(Path(), add=f'{scan}[shots]\nfile = "set_data/truth.expt"', replace=TILTED_BEAM)
+    kept = tables.partition("[shots]")[0] + SECOND_PANEL * (SECOND_PANEL in tables)
+    write_job(Path(), add=f'{kept}[shots]\nfile = "set_data/truth.expt"', replace=TILTED_BEAM)
     assert run("simulate", "job.toml", "-o", "again.h5") == 0
     first = frames("set.h5")
     assert np.linalg.norm(frames("again.h5") - first) < 1e-4 * np.linalg.norm(first)

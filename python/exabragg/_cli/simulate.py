@@ -143,8 +143,8 @@ def _simulator(request: Request) -> Simulator:
     job.validate()
     if job.shots.variation.moves_detector:
         warn(
-            "shots.distance_mm and beam_centre_shift_mm move the detector, but a file has one "
-            "detector: DIALS will take every frame to be at the place that [detector] gives"
+            "[shots] moves the detector, but a file has one detector, at the place that [detector] "
+            "gives: open stills in DIALS through truth.expt, which has each one's own"
         )
     simulator = PlanSimulator(job.shots.plan, policy=job.whitelist, exact=request.exact)
     job.require_memory(exact=request.exact)  # The amplitudes and Kokkos have now taken theirs.

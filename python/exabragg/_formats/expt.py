@@ -111,21 +111,30 @@ class Experiment:
             raise InputError(f"{self.source}: the scan's image_range, {first} to {last}, is empty")
         return range(first, last + 1)
 
-    def detector(self, *, undistorted: bool = False) -> PlainDetector:
-        """Warns of any distortion, unless the caller wants the panels `undistorted`."""
+    def panels(self) -> list[dict[str, Any]]:
+        """Gives the arguments of each `Panel`."""
         detector = self._checked(schema.Detector)
         placed = list(_placed_panels(detector))
         if sorted(index for index, _ in placed) != list(range(len(detector.panels))):
             raise InputError(f"{self.source}: the detector's hierarchy must name each panel once")
         parents = dict(placed)
-        panels, masked = [], []
+        panels = []
         for index, panel in enumerate(detector.panels):
             fast, slow, _, origin = (parents[index] @ frame_matrix(panel))[:3].T
             panels.append(
                 {"origin_mm": origin, "fast_axis": fast, "slow_axis": slow}
                 | {"pixel_size_mm": panel.pixel_size, "size": panel.image_size}
             )
-            masked += [(index, f0, f1, s0, s1) for f0, s0, f1, s1 in panel.mask]
+        return panels
+
+    def detector(self, *, undistorted: bool = False) -> PlainDetector:
+        """Warns of any distortion, unless the caller wants the panels `undistorted`."""
+        detector, panels = self._checked(schema.Detector), self.panels()
+        masked = [
+            (index, f0, f1, s0, s1)
+            for index, panel in enumerate(detector.panels)
+            for f0, s0, f1, s1 in panel.mask
+        ]
         wavelength_A = self._checked(schema.Beam).wavelength if "beam" in self.models else 0
         energy_eV = _model.EV_TIMES_A / wavelength_A if wavelength_A > 0 else None
         sensor = self._sensor(detector.panels, energy_eV)

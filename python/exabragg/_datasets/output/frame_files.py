@@ -51,7 +51,8 @@ class _FrameFilesWriter(SeriesWriter[None]):
                 raise InputError(f"{self._KIND} holds every pixel, not a whitelist: write HDF5")
             if job.shots.variation.moves_detector:
                 raise InputError(
-                    f"shots.distance_mm and beam_centre_shift_mm: a series of {self._KIND} has "
+                    "[shots] moves the detector, by distance_mm, beam_centre_shift_mm or its file, "
+                    f"but a series of {self._KIND} has "
                     "one detector, and each header would misplace it; write HDF5"
                 )
             scan = job.shots.variation.scan

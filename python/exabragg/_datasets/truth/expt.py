@@ -1,4 +1,4 @@
-"""The true beams, crystals and detector as a DIALS .expt file, in the job's laboratory frame."""
+"""The true beams, crystals and detectors as a DIALS .expt file, in the job's laboratory frame."""
 
 import json
 import os
@@ -53,6 +53,8 @@ class Experiments:
     ) -> None:
         self._job, self._blocks, self._images, self._folder = job, blocks, images, folder
         self._first = job.shot(0)
+        self._places: dict[tuple[float, ...], int] = {}
+        """This numbers the detector's shifts, as the experiments come to them."""
         self._groups = [_SpaceGroup(each) for each in job.shots.plan.structures if each is not None]
 
     def write(self, stream: TextIO, image_name: str | None = None) -> None:
@@ -64,7 +66,7 @@ class Experiments:
         stream.write(f'{{"__id__": "ExperimentList", "exabragg_format_version": {_FORMAT_VERSION}')
         if image_name is not None:
             stream.write(f', "exabragg_image": {json.dumps(image_name)}')
-        for name, models in (lists | {"detector": [self._detector()]}).items():
+        for name, models in (lists | {"detector": self._detectors()}).items():
             stream.write(f',\n"{name}": [')
             for position, model in enumerate(models):
                 stream.write(",\n" if position else "\n")
@@ -81,7 +83,7 @@ class Experiments:
         crystals = count()
         return {
             "experiment": (
-                self._experiment(f"{shot['number']}-{lattice}", position, next(crystals))
+                self._experiment(f"{shot['number']}-{lattice}", position, next(crystals), shot)
                 for position, shot in enumerate(shots())
                 for lattice in range(max(shot["lattices"], 1))
             ),
@@ -95,7 +97,7 @@ class Experiments:
         }
 
     def _sweep(self, scan: Scan) -> dict[str, Iterable[Model]]:
-        frames = self._job.shots.count
+        frames, first = self._job.shots.count, next(self._blocks()).shots[0]
         cells = np.concatenate([block.shots["cell_vectors_A"].copy() for block in self._blocks()])
         crystals = [
             self._swept_crystal(each) for each in cells.swapaxes(0, 1) if np.isfinite(each).any()
@@ -106,22 +108,23 @@ class Experiments:
         times = {"exposure_time": np.zeros(frames), "epochs": np.zeros(frames)}
         return {
             "experiment": [
-                self._experiment(f"0-{lattice}", 0, lattice if crystals else None)
+                self._experiment(f"0-{lattice}", 0, lattice if crystals else None, first)
                 | {"goniometer": 0, "scan": 0}
                 for lattice in range(max(len(crystals), 1))
             ],
             "imageset": [] if self._images is None else [self._sequence(self._images)],
-            "beam": [self._beam(next(self._blocks()).shots[0])],
+            "beam": [self._beam(first)],
             "crystal": crystals,
             "goniometer": [goniometer | {"rotation_axis": sense * unit(scan.axis)}],
             "scan": [{"image_range": [1, frames], "batch_offset": 0} | angles | times],
         }
 
-    def _experiment(self, identifier: str, image: int, crystal: int | None) -> Model:
+    def _experiment(self, identifier: str, image: int, crystal: int | None, shot: np.void) -> Model:
+        shift_mm = tuple(shot["detector_shift_mm"].tolist())
         return {
             "__id__": "Experiment",
             "identifier": identifier,
-            "detector": 0,
+            "detector": self._places.setdefault(shift_mm, len(self._places)),
             "beam": image,
             "crystal": crystal if self._groups else None,
             "imageset": None if self._images is None else image,
@@ -181,7 +184,13 @@ class Experiments:
         reciprocal = np.linalg.inv(_right_handed(ends.T.reshape(-1, 3, 3)))
         return crystal | {"A_at_scan_points": reciprocal.reshape(-1, 9)}
 
-    def _detector(self) -> Model:
+    def _detectors(self) -> Iterator[Model]:
+        """It must be read after the experiments."""
+        panels = self._panels()
+        for shift_mm in self._places or [(0, 0, 0)]:
+            yield {"panels": [each | {"origin": each["origin"] + shift_mm} for each in panels]}
+
+    def _panels(self) -> list[Model]:
         detector, noise = self._job.detector, self._first.noise
         length_mm = detector._attenuation_length_for(self._first.beam)
         lowest, highest = trusted_range(None) if self._images is None else self._images.trusted
@@ -204,7 +213,7 @@ class Experiments:
             place = {"fast_axis": fast, "slow_axis": slow, "origin": panel.origin_mm}
             grid = {"image_size": panel.size, "pixel_size": panel.pixel_size_mm}
             panels.append({"name": f"panel{number}"} | place | grid | shared)
-        return {"panels": panels}
+        return panels
 
 
 class _SpaceGroup:

@@ -97,6 +97,11 @@ class Plan:
         return self.variation.moves_detector
 
     @cached_property
+    def _recorded_shifts_mm(self) -> Floats | None:
+        placements = self.variation.placements
+        return None if placements is None else placements.shifts_mm(self.detector._layout)
+
+    @cached_property
     def _forward(self) -> Floats:
         return unit(self._template.beam.direction)
 
@@ -142,15 +147,17 @@ class Plan:
         )
 
     def _detector_shift(self, draws: Draws) -> tuple[float, float, float]:
-        x = y = further = 0.0
+        x = y = z = further = 0.0
         forward, distance_mm = self._plain_geometry
+        if self._recorded_shifts_mm is not None:
+            x, y, z = self._recorded_shifts_mm[draws.number].tolist()
         if "beam_centre_shift_mm" in draws:
-            x, y = (0 - draws.value("beam_centre_shift_mm")).tolist()  # The beam stays.
+            x, y = ((x, y) - draws.value("beam_centre_shift_mm")).tolist()  # The beam stays.
         if "distance_mm" in draws:
             further = float(draws.value("distance_mm")) - (
-                distance_mm + x * forward[0] + y * forward[1]
+                distance_mm + x * forward[0] + y * forward[1] + z * forward[2]
             )
-        return x + further * forward[0], y + further * forward[1], 0 + further * forward[2]
+        return x + further * forward[0], y + further * forward[1], z + further * forward[2]
 
     def _beamstop(self, draws: Draws) -> Beamstop | None:
         beamstop = self._template.beamstop

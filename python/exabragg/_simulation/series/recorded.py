@@ -1,17 +1,22 @@
-"""The beams and crystals of a DIALS .expt file, shot by shot."""
+"""The beams, crystals and detectors of a DIALS .expt file, shot by shot."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from exabragg._base.values import Floats, PathLike
+from exabragg._base.layout import Layout, unit
+from exabragg._base.values import Floats, PathLike, warn
 from exabragg._experiment.scan import Scan
 from exabragg._native import _model
 from exabragg._native._model import InputError
 
 if TYPE_CHECKING:
     from exabragg._formats.expt import Experiment
+
+_TOLERANCE_PX = 0.003
+"""Panels that lie closer than this are in one place."""
 
 
 @dataclass(frozen=True)
@@ -24,13 +29,90 @@ class Record:
     estimates: dict[str, float]
 
 
-def read_records(path: PathLike) -> tuple[list[Record], Scan | None]:
-    """A record for each still, or for each image of one sweep with its first image's scan."""
+class Placements:
+    """Where the stills of a file have their detectors, which must differ by shifts alone.
+
+    Attributes:
+        vary: Whether any still's detector lies apart from the first's.
+    """
+
+    def __init__(self, path: PathLike, experiments: Sequence["Experiment"]) -> None:
+        self._path = path
+        self._shifts_mm = np.zeros((len(experiments), 3))
+        self.vary = False
+        models = [id(each.models.get("detector")) for each in experiments]
+        if len(set(models)) == 1:
+            return
+        self._first = _layout_of(experiments[0])
+        known: dict[int, Floats] = {}
+        for number, (model, experiment) in enumerate(zip(models, experiments, strict=True)):
+            if model not in known:
+                if (shift_mm := _shift_between(self._first, _layout_of(experiment))) is None:
+                    raise InputError(
+                        f"{experiment.source}: its panels are turned or rearranged from those of "
+                        "the first still, but a series can only shift its detector: give the "
+                        "stills one detector (dials.combine_experiments has average_detector for "
+                        "that), or give each still a job of its own (dials.split_experiments)"
+                    )
+                known[model] = shift_mm
+            self._shifts_mm[number] = known[model]
+        self.vary = bool(np.abs(self._shifts_mm).max() > _tolerance_mm(self._first))
+
+    def shifts_mm(self, layout: Layout) -> Floats:
+        """How far each still moves the detector that has this layout, where they `vary`."""
+        if (to_first := _shift_between(layout, self._first)) is not None:
+            return self._shifts_mm + to_first
+        warn(
+            f"shots.file: {self._path} has other panels than the detector, which therefore only "
+            "moves as each still's does from their mean; for the stills' own panels, give that "
+            "file as detector.file too"
+        )
+        return np.asarray(self._shifts_mm - self._shifts_mm.mean(axis=0))
+
+
+def _layout_of(experiment: "Experiment") -> Layout:
+    panels = experiment.panels()
+    axes = unit(np.array([(each["fast_axis"], each["slow_axis"]) for each in panels]))
+    return Layout(
+        np.array([each["origin_mm"] for each in panels]),
+        axes * np.array([each["pixel_size_mm"] for each in panels])[:, :, np.newaxis],
+        np.array([each["size"] for each in panels]),
+    )
+
+
+def _tolerance_mm(layout: Layout) -> float:
+    return _TOLERANCE_PX * float(np.linalg.norm(layout.steps_mm, axis=-1).min())
+
+
+def _shift_between(start: Layout, end: Layout) -> Floats | None:
+    """The shift that takes every panel of one layout to the other's, or None if there is none."""
+    if not np.array_equal(start.sizes, end.sizes):
+        return None
+    moves_mm = (_corners_mm(end) - _corners_mm(start)).reshape(-1, 3)
+    mean_mm = np.asarray(moves_mm.mean(axis=0))
+    return mean_mm if np.abs(moves_mm - mean_mm).max() <= _tolerance_mm(start) else None
+
+
+def _corners_mm(layout: Layout) -> Floats:
+    """They are those of perpendicular axes, since dxtbx holds no others."""
+    fast, slow = unit(layout.steps_mm[:, 0]), layout.steps_mm[:, 1]
+    upright = unit(slow - np.vecdot(slow, fast)[:, np.newaxis] * fast)
+    steps_mm = [layout.steps_mm[:, 0], upright * np.linalg.norm(slow, axis=1, keepdims=True)]
+    return Layout(layout.origins_mm, np.stack(steps_mm, axis=1), layout.sizes).grid_mm()
+
+
+def read_records(path: PathLike) -> tuple[list[Record], Scan | None, Placements | None]:
+    """A record for each still, or for each image of one sweep with its first image's scan.
+
+    There are placements only where the stills' detectors differ.
+    """
     from exabragg._formats.expt import read_experiments  # It is slow to import.
 
     experiments = read_experiments("shots.file", path)
     if all(experiment.is_still for experiment in experiments):
-        return [_record(experiment, None) for experiment in experiments], None
+        records = [_record(experiment, None) for experiment in experiments]
+        placements = Placements(path, experiments)
+        return records, None, placements if placements.vary else None
     sweep, *others = experiments
     if others:
         raise InputError(
@@ -38,7 +120,11 @@ def read_records(path: PathLike) -> tuple[list[Record], Scan | None]:
             "give stills, or one sweep (dials.split_experiments makes those)"
         )
     _model.require_memory(f"shots.file: {path}", 1000 * len(sweep.images))
-    return [_record(sweep, image) for image in sweep.images], Scan(**sweep.scan(), steps="auto")
+    return (
+        [_record(sweep, image) for image in sweep.images],
+        Scan(**sweep.scan(), steps="auto"),
+        None,
+    )
 
 
 def _record(experiment: "Experiment", image: int | None) -> Record:

@@ -13,7 +13,7 @@ from exabragg._base.values import instance, note, warn
 from exabragg._experiment.spectrum import ENERGIES_EV, Spectrum
 from exabragg._native import _model
 from exabragg._native._model import InputError
-from exabragg._simulation.series.recorded import Record, read_records
+from exabragg._simulation.series.recorded import Placements, Record, read_records
 from exabragg._simulation.series.variables import Range, Variable
 from exabragg._simulation.shot import Shot, listed
 
@@ -96,10 +96,13 @@ class Variation:
         self._seed = checked_seed("shots.seed", seed)
         self.records: list[Record] = []
         self.scan = template.scan
+        self.placements: Placements | None = None
         if "file" in keys:
-            self.records, scan = read_records(keys.pop("file"))
+            self.records, scan, self.placements = read_records(keys.pop("file"))
             self.scan = self.scan or scan
             note("shots.file sets each shot's cell, orientation, wavelength and beam direction")
+            if self.placements is not None:
+                note("shots.file also moves the detector, since its stills have their own")
         elif count is None:
             raise InputError("shots.count is missing: add it")
         most = len(self.records) or _MOST_SHOTS
@@ -139,7 +142,8 @@ class Variation:
 
     @property
     def moves_detector(self) -> bool:
-        return bool(self.variables.keys() & {"distance_mm", "beam_centre_shift_mm"})
+        keys = self.variables.keys() & {"distance_mm", "beam_centre_shift_mm"}
+        return bool(keys) or self.placements is not None
 
     @property
     def changes_energy(self) -> bool:
