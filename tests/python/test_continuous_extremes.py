@@ -5,6 +5,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from exabragg import Beam, Crystal, Detector, Panel, Scan, Simulator, Spectrum, StructureFactors
+from exabragg._datasets.truth.reflections import reflections_of
 from exabragg._native._model import trace_photons
 from exabragg._simulation.shot import Shot
 from norms import error
@@ -81,6 +82,9 @@ def test_no_line_is_lost_to_the_rounding_of_its_wavelength(scan):
         for other_A in (0.98, 1.02):
             beam = BEAM.replace(wavelengths_A=[wavelength_A, other_A], weights=[1, 3])
             assert error(4 * rendered(detector, crystal, beam, scan), alone) < 0.003
+            shot = Shot(beam, (crystal,), scan=scan, method="continuous")
+            (photons,) = reflections_of(shot, detector, AMPLITUDE)["photons"]
+            assert 4 * photons == pytest.approx(alone.sum(), rel=0.003)
 
 
 @pytest.mark.parametrize("domain_size_A", [1e4, 1e6, 1e7])
