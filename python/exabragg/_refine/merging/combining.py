@@ -1,6 +1,6 @@
 """One intensity for each reflection, from what the pixels of each of its spots say."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,6 +25,11 @@ class Measurements:
     variances: Floats
     relative_variances: Floats
     """These are of the model that takes an intensity to a spot's photons."""
+
+    def scaled(self, factors: Floats) -> "Measurements":
+        return replace(
+            self, intensities=self.intensities * factors, variances=self.variances * factors**2
+        )
 
 
 @dataclass(frozen=True)
@@ -59,7 +64,7 @@ def _ratio(above: Floats, below: Floats, otherwise: float) -> Floats:
     return np.divide(above, below, out=np.full_like(above, otherwise), where=below > 0)
 
 
-def _summed(count: int, places: Integers, ranks: Ranks, *terms: Floats) -> Floats:
+def summed(count: int, places: Integers, ranks: Ranks, *terms: Floats) -> Floats:
     """Has a row for each of the terms, with its sums over all ranks at each of `count` places."""
 
     def fill(sums: Floats) -> None:
@@ -77,7 +82,7 @@ def _consensus(count: int, spots: Measurements, ranks: Ranks) -> Floats:
     numbers, values = spots.numbers, spots.intensities
     widths = _FULL_VOTE * np.sqrt(spots.variances + spots.relative_variances * values**2)
     precisions = 1 / np.sqrt(spots.variances)
-    total, above, below, counts = _summed(
+    total, above, below, counts = summed(
         count,
         numbers,
         ranks,
@@ -91,7 +96,7 @@ def _consensus(count: int, spots: Measurements, ranks: Ranks) -> Floats:
     for _ in range(_BISECTIONS):
         middle = (low + high) / 2
         votes = ((values - (noise * np.sinh(middle))[numbers]) / widths).clip(-1, 1)
-        rises = _summed(count, numbers, ranks, votes)[0] >= 0
+        rises = summed(count, numbers, ranks, votes)[0] >= 0
         low, high = np.where(rises, middle, low), np.where(rises, high, middle)
     return np.asarray(noise * np.sinh((low + high) / 2))
 
@@ -108,7 +113,7 @@ def combine(count: int, spots: Measurements, ranks: Ranks) -> tuple[Combined, Fl
         variances = spots.variances + spots.relative_variances * means[numbers].clip(0) ** 2
         squares = (values - means[numbers]) ** 2
         trusts = 1 / (1 + (squares / (variances * _OUTLIER**2)).clip(max=1e9) ** 3)
-        total, weighted, against, gaps = _summed(
+        total, weighted, against, gaps = summed(
             count,
             numbers,
             ranks,
@@ -121,11 +126,11 @@ def combine(count: int, spots: Measurements, ranks: Ranks) -> tuple[Combined, Fl
     # A spot that is too noisy to tell the outliers from the rest supports neither.
     gaps = _ratio(gaps, against, 0)
     telling = gaps[numbers] / (gaps[numbers] + _OUTLIER * variances)
-    support, precisions = _summed(count, numbers, ranks, trusts * telling, 1 / spots.variances)
+    support, precisions = summed(count, numbers, ranks, trusts * telling, 1 / spots.variances)
     # This goes smoothly from 0 for a majority of one to 1 for a tie, so that the cycles can settle.
     doubts = (2 * (against - support) + 1.2).clip(0, 1) * (2 * against - 1).clip(0, 1)
     weights = (trusts + doubts[numbers] * (1 - trusts)) / (variances + (doubts * gaps / 2)[numbers])
-    totals, weighted, counts = _summed(
+    totals, weighted, counts = summed(
         2 * count, spots.halves * count + numbers, ranks, weights, weights * values, ones
     ).reshape(3, 2, count)
     if not counts.any():

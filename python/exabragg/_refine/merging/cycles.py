@@ -14,6 +14,7 @@ from exabragg._native._model import InputError
 from exabragg._refine.crew import Checkpoints, Crew
 from exabragg._refine.merging.combining import Combined, Measurements, combine, priors
 from exabragg._refine.merging.reflections import Reflections
+from exabragg._refine.merging.scaling import scale_steps
 from exabragg._refine.solving import trust
 from exabragg._refine.solving.batch import Flags
 from exabragg._refine.solving.descent import Descent
@@ -156,12 +157,15 @@ class Merger:
         numbers, owners = self._numbers, self._owners[boxes]
         spots = Measurements(numbers[boxes], self._halves[owners], intensities, variances, relative)
         combined, weights = combine(len(self._reflections), spots, self._crew)
+        if refines:
+            spots = self._rescaled(spots, weights, owners, combined)
+            combined, weights = combine(len(self._reflections), spots, self._crew)
 
         expected = self._reflections.expected(combined.intensities, combined.noise)
         totals = combined.weights.sum(axis=0), combined.weighted.sum(axis=0)
         others = totals[0][numbers], totals[1][numbers]
         others[0][boxes] -= weights
-        others[1][boxes] -= weights * intensities
+        others[1][boxes] -= weights * spots.intensities
         self._intensities, self._doubts = priors(expected[numbers], *others)
 
         # The other lattices move too. Two that each went the whole way would swap their errors for
@@ -173,6 +177,17 @@ class Merger:
         )
         self._steps = np.asarray(1 - own / (whole + 1e-300)).clip(0.5, 1)
         return combined, priors(expected, *totals)
+
+    def _rescaled(
+        self, spots: Measurements, weights: Floats, owners: Integers, combined: Combined
+    ) -> Measurements:
+        """Moves the scales and B factors that are free, and gives what the spots then say."""
+        free = np.array([self._state.setup.settings.frees(name) for name in ("scale", "b_factor")])
+        lengths = self._reflections.lengths[spots.numbers]
+        slopes = free[:, np.newaxis] * np.array([np.ones_like(lengths), -0.5 * lengths**2])
+        steps = scale_steps(spots, weights, owners, slopes, combined, len(self._mine), self._crew)
+        self._values[:, [SCALE, B_FACTOR]] += steps
+        return spots.scaled(np.exp(-(slopes * steps.T[:, owners]).sum(axis=0)))
 
     def _measurements(self, cycle: int, *, refines: bool) -> Iterator[np.ndarray]:
         """Gives the boxes that count, and their intensities, variances and relative variances."""
