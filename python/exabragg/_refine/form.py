@@ -28,6 +28,9 @@ _SEEDS, _SAMPLE = 25, 400
 _LEAST_TURN = np.radians(0.1)
 """Lattices that are nearer than this, or than their rocking width, have the same spots."""
 _LEAST_GAP_EV, _WIDE_GAP = 3, 0.01
+_NARROW_GAPS = {2: 20, 10: 2, 50: 0.5}
+"""A narrow gap in the energies parts two runs if so many further shots on each side of it span so
+many times less, which jitter hardly ever does."""
 
 
 class DisagreementError(InputError):
@@ -181,10 +184,13 @@ def run_energies_eV(file: PixelFile) -> Floats:
     _, firsts, shots = np.unique(file.lattices["image"], return_index=True, return_inverse=True)
     order = np.argsort(file.energies_eV[firsts], kind="stable")
     energies = file.energies_eV[firsts][order]
-    gaps, padded = np.diff(energies), np.pad(energies, 2, constant_values=(-np.inf, np.inf))
-    # A narrow gap parts two runs only if three shots on each side of it are far closer.
-    beside = np.maximum(energies[:-1] - padded[:-5], padded[5:] - energies[1:])
-    cuts = (gaps > _WIDE_GAP * energies[1:]) | (gaps > np.maximum(20 * beside, _LEAST_GAP_EV))
+    gaps = np.diff(energies)
+    cuts = gaps > _WIDE_GAP * energies[1:]
+    for count, times in _NARROW_GAPS.items():
+        padded = np.pad(energies, count, constant_values=(-np.inf, np.inf))
+        below, above = padded[: len(gaps)], padded[2 * count + 1 :]
+        spans = np.maximum(energies[:-1] - below, above - energies[1:])
+        cuts |= gaps > np.maximum(times * spans, _LEAST_GAP_EV)
     means = np.empty(len(energies))
     for begin, end in pairwise([0, *np.flatnonzero(cuts) + 1, len(energies)]):
         means[order[begin:end]] = energies[begin:end].mean()

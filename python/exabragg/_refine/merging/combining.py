@@ -10,7 +10,7 @@ from exabragg._native._model import InputError
 
 _OUTLIER = 4.5
 _ITERATIONS = 3
-_BISECTIONS = 12
+_BISECTIONS = 13
 _FULL_VOTE = 2
 """A spot that is so many σ from a trial value pulls on it as hard as any spot can."""
 
@@ -81,18 +81,11 @@ def _consensus(count: int, spots: Measurements, ranks: Ranks) -> Floats:
     """
     numbers, values = spots.numbers, spots.intensities
     widths = _FULL_VOTE * np.sqrt(spots.variances + spots.relative_variances * values**2)
-    precisions = 1 / np.sqrt(spots.variances)
-    total, above, below, counts = summed(
-        count,
-        numbers,
-        ranks,
-        precisions,
-        *(precisions * side.clip(0) for side in (values, -values)),
-        np.ones(len(values)),
-    )
+    sides = values.clip(0), (-values).clip(0)
+    precisions, above, below = summed(count, numbers, ranks, 1 / spots.variances, *sides)
     # The search is in asinh(I / noise), so its steps are relative ones for a strong reflection.
-    noise = _ratio(counts, total, 1)
-    low, high = -np.arcsinh(below), np.arcsinh(100 * above)
+    noise = np.sqrt(_ratio(np.ones(count), precisions, 1))
+    low, high = -np.arcsinh(below / noise), np.arcsinh(above / noise)
     for _ in range(_BISECTIONS):
         middle = (low + high) / 2
         votes = ((values - (noise * np.sinh(middle))[numbers]) / widths).clip(-1, 1)
