@@ -59,7 +59,10 @@ def test_scales_cross_a_chain_of_lattices_in_one_step():
     random, count = np.random.default_rng(0), 12
     owners = np.repeat(np.arange(count), 80)
     numbers = 40 * owners + np.tile(np.arange(80), count)  # Only neighbours share reflections.
-    true, squares = random.uniform(1, 3, numbers.max() + 1), random.uniform(0, 0.2, numbers.max() + 1)
+    true, squares = (
+        random.uniform(1, 3, numbers.max() + 1),
+        random.uniform(0, 0.2, numbers.max() + 1),
+    )
     slopes = np.array([np.ones(len(owners)), -squares[numbers] / 2])
     errors = np.outer(np.linspace(-1, 1, count), [0.02, 0.2])
     values = true[numbers] * np.exp((slopes * errors.T[:, owners]).sum(axis=0))
@@ -72,7 +75,9 @@ def test_scales_cross_a_chain_of_lattices_in_one_step():
 def ways_found(lattices, ways, families, each, *, scatter=0.3, twinned=False, seed=0):
     """Reflections come in families, which the ways of indexing permute in a cycle."""
     random = np.random.default_rng(seed)
-    true = np.broadcast_to(random.exponential(size=(1 if twinned else ways, families)), (ways, families))
+    true = np.broadcast_to(
+        random.exponential(size=(1 if twinned else ways, families)), (ways, families)
+    )
     given, owners = random.integers(ways, size=lattices), np.repeat(np.arange(lattices), each)
     members, family = (random.integers(n, size=len(owners)) for n in (ways, families))
     values = true[members, family] * random.lognormal(0, scatter, len(owners))
@@ -83,7 +88,9 @@ def ways_found(lattices, ways, families, each, *, scatter=0.3, twinned=False, se
 
 
 @pytest.mark.parametrize("ways", [2, 3, 4])
-@pytest.mark.parametrize(("lattices", "families", "each"), [(3, 150, 150), (12, 500, 150), (300, 4000, 100)])
+@pytest.mark.parametrize(
+    ("lattices", "families", "each"), [(3, 150, 150), (12, 500, 150), (300, 4000, 100)]
+)
 @pytest.mark.parametrize("seed", range(2))
 def test_lattices_agree_on_one_indexing(lattices, ways, families, each, seed):
     given, found = ways_found(lattices, ways, families, each, seed=seed)

@@ -49,7 +49,9 @@ def join(stills, other):
         imageset["images"] = [str(other.images)]
     sizes = {name: len(theirs[name]) for name in ("beam", "detector", "crystal", "imageset")}
     entries = [e | {n: e[n] + size for n, size in sizes.items()} for e in ours["experiment"]]
-    first = [e | {"identifier": f"{other.folder.name}-{e['identifier']}"} for e in theirs["experiment"]]
+    first = [
+        e | {"identifier": f"{other.folder.name}-{e['identifier']}"} for e in theirs["experiment"]
+    ]
     ours |= {name: theirs[name] + ours[name] for name in sizes} | {"experiment": first + entries}
     stills.columns["id"] += len(first)
     stills.columns = {n: np.concatenate([other.columns[n], c]) for n, c in stills.columns.items()}
@@ -83,8 +85,7 @@ def r_factor(stills, mtz, ways=(), degree=1):
 def tetragonal(tmp_path_factory):
     """They are in P4, and a third are indexed the other way. A thick sensor gives parallax."""
     detector = f'{SQUARE}, material = "Si", thickness_mm = 1'
-    wide = "domain_size_A = 300\nmosaic_spread_deg = 0.3"
-    parts = {"detector": detector, "beam": "energy_eV = 15000", "d_min_A": 2.5, "shots": wide}
+    parts = {"detector": detector, "beam": "energy_eV = 15000", "d_min_A": 2.5}
     made = stills_of(tmp_path_factory.mktemp("p4"), 12, (30, 30, 38, 90, 90, 90), "P 4", **parts)
     reindex(made, (0, 4, 5, 9), SWAP)
     made.found = refined(made)
@@ -109,11 +110,17 @@ def test_dials_cosym_finds_the_group_and_one_indexing(tetragonal, dials, tmp_pat
     files = (tetragonal.folder / f"out/integrated.{kind}" for kind in ("expt", "refl"))
     options = "output.html=None", "partiality_threshold=0.02"  # Stills share few fuller spots.
     assert "Best solution: P 4/m\n" in dials("dials.cosym", *files, *options, cwd=tmp_path)
-    table, truth = ReflectionTable("refl", tmp_path / "symmetrized.refl"), TrueIntensities(tetragonal.mtz)
+    table, truth = (
+        ReflectionTable("refl", tmp_path / "symmetrized.refl"),
+        TrueIntensities(tetragonal.mtz),
+    )
     kept = table.column("partiality") > 0.4
     values = (table.column("intensity.prf.value") * table.column("lp") / table.column("qe"))[kept]
     indices = table.miller_indices[kept]
-    assert min(truth.r_factor(truth.averaged(indices @ way, values)) for way in (SWAP, SWAP @ SWAP)) < 0.02
+    assert (
+        min(truth.r_factor(truth.averaged(indices @ way, values)) for way in (SWAP, SWAP @ SWAP))
+        < 0.02
+    )
 
 
 PARALLAX = """
@@ -125,7 +132,8 @@ for stem in "refined", "integrated":
     table = table.select(table["id"] == 3)
     px, mm = (flex.vec2_double(*table[f"xyzcal.{unit}"].parts()[:2]) for unit in ("px", "mm"))
     rays = panel.get_lab_coord(mm).each_normalize() - table["s1"].each_normalize()
-    print(*(flex.max(each.dot() ** 0.5) for each in (panel.pixel_to_millimeter(px) - mm, px * 0.25 - mm, rays)))
+    errors = panel.pixel_to_millimeter(px) - mm, px * 0.25 - mm, rays
+    print(*(flex.max(each.dot() ** 0.5) for each in errors))
 """
 
 
@@ -231,7 +239,9 @@ def test_another_structure_in_the_same_cell_is_left_out(tmp_path):
     stills = stills_of(tmp_path / "usual", 10, *ORTHORHOMBIC)
     other = stills_of(tmp_path / "other", 2, ORTHORHOMBIC[0], "P 2 2 2")
     for crystal in other.document["crystal"]:
-        crystal["space_group_hall_symbol"] = stills.document["crystal"][0]["space_group_hall_symbol"]
+        crystal["space_group_hall_symbol"] = stills.document["crystal"][0][
+            "space_group_hall_symbol"
+        ]
     join(stills, other)
     found = refined(stills)
     with pytest.warns(exabragg.InputWarning, match="2 lattices are left out, since their intens"):

@@ -27,7 +27,7 @@ class Recorder:
         self.sizes.append(len(pickle.dumps(mine)))
         return [mine]
 
-    def Allreduce(self, mine, total):  # noqa: N802
+    def Allreduce(self, mine, total):
         self.sizes.append(mine.nbytes)
         total[:] = mine
 
@@ -47,7 +47,9 @@ def files(tmp_path_factory):
             part.lattices[name] += 2 * number
     table = one.table(np.arange(len(stills.columns["id"])))
     origin = {"inputs": "copies", "images": ""}
-    write_pixels(stills.folder / f"{COPIES}.h5", origin, one.d_min_A, document, table, parts)
+    write_pixels(
+        stills.folder / f"{COPIES}.h5", origin, one.d_min_A, one.gains, document, table, parts
+    )
     return stills
 
 
@@ -57,7 +59,9 @@ def test_messages_and_memory_do_not_grow_with_the_boxes(files, tmp_path, monkeyp
     for copies in (1, COPIES):
         recorder, pixels = Recorder(), files.folder / f"{copies}.h5"
         options = {"amplitudes": files.mtz, "settings": QUICK | {"shared_shots": 1}}
-        found = exabragg.refine(pixels, output=tmp_path / str(copies), communicator=recorder, **options)
+        found = exabragg.refine(
+            pixels, output=tmp_path / str(copies), communicator=recorder, **options
+        )
         others = len(recorder.sizes)
         found.merge(tmp_path / f"{copies}.mtz", cycles=0)
         by_reflection, recorder.sizes = max(recorder.sizes[others:]), recorder.sizes[:others]
