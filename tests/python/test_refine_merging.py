@@ -1,14 +1,16 @@
 """Stills that do not simply belong together are merged right, left out or refused."""
 
 import shutil
+import subprocess
 
 import gemmi
 import h5py
 import numpy as np
 import pytest
+from numpy.lib.recfunctions import drop_fields
 
 import exabragg
-from commands import run
+from commands import COMMAND, run
 from exabragg._formats.refl import ReflectionTable
 from exabragg._refine.merging.results import is_merge
 from lattices import cell_of
@@ -68,24 +70,18 @@ def merged(found, stills, **options):
     return gemmi.read_mtz_file(str(stills.folder / "merged.mtz"))
 
 
-def r_factor(stills, mtz, ways=(), degree=1):
-    """The least over the ways to index the whole data set."""
+def r_factor(stills, mtz):
     truth = TrueIntensities(stills.mtz)
-    found = []
-    for way in (np.eye(3), *ways):
-        rows = np.array(mtz)
-        rows[:, :3] = rows[:, :3] @ way
-        mtz.set_data(rows)
-        mtz.ensure_asu()
-        found.append(truth.r_factor(truth.columns(mtz, "I"), degree))
-    return min(found)
+    return truth.r_factor(truth.columns(mtz, "I"))
 
 
 @pytest.fixture(scope="module")
 def tetragonal(tmp_path_factory):
     """They are in P4, and a third are indexed the other way. A thick sensor gives parallax."""
-    detector = f'{SQUARE}, material = "Si", thickness_mm = 1'
+    detector = SQUARE.replace("200", "300").replace("70", "105")
+    detector += ', material = "Si", thickness_mm = 1'
     parts = {"detector": detector, "beam": "energy_eV = 15000", "d_min_A": 2.5}
+    parts["shots"] = "domain_size_A = 500\nmosaic_spread_deg = 0.5\nilluminated_volume_um3 = 2"
     made = stills_of(tmp_path_factory.mktemp("p4"), 12, (30, 30, 38, 90, 90, 90), "P 4", **parts)
     reindex(made, (0, 4, 5, 9), SWAP)
     made.found = refined(made)
@@ -96,6 +92,21 @@ def tetragonal(tmp_path_factory):
 def test_stills_agree_on_one_indexing_without_amplitudes(tetragonal):
     assert np.flatnonzero(tetragonal.found.shots["reindexed"] != "").tolist() == [0, 4, 5, 9]
     assert r_factor(tetragonal, merged(tetragonal.found, tetragonal)) < 0.02
+
+
+def test_ranks_resolve_the_indexing_of_a_refinement_of_version_1(
+    tetragonal, tmp_path, mpi_anywhere
+):
+    old = shutil.copytree(tetragonal.folder / "out", tmp_path / "old")
+    with h5py.File(old / "refinement.h5", "r+") as file:
+        outcomes, spots = file["outcomes"][()], drop_fields(file["spots"][()], "intensity")
+        outcomes["reindexing"], file.attrs["format_version"] = 0, 1
+        for name in ("outcomes", "spots", "reindexings", "has_amplitudes", "is_agreed"):
+            del file[name]
+        file.update(outcomes=outcomes, spots=spots, reindexings=np.eye(3, dtype=int)[np.newaxis])
+    command = "merge", old, "--friedel", "together", "-o", tmp_path / "merged.mtz"
+    subprocess.run(["mpiexec", "-n", "2", *COMMAND, *command], check=True, timeout=300)
+    assert r_factor(tetragonal, gemmi.read_mtz_file(str(tmp_path / "merged.mtz"))) < 0.02
 
 
 @pytest.mark.parametrize("choice", ["profile", "sum"])

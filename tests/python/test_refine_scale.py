@@ -1,18 +1,18 @@
 """Neither a rank's memory nor any message grows with the boxes of the other ranks."""
 
-import json
+import copy
 import pickle
 import tracemalloc
 
 import numpy as np
-import pytest
 
 import exabragg
 from exabragg._refine import pixel_file
-from exabragg._refine.pixel_file import PixelFile, write_pixels
+from exabragg._refine.pixel_file import PixelFile
+from exabragg._refine.preparing import reader, saving, spots
 from stills import FEW, QUICK, Stills
 
-COPIES = 12
+FEWER, MORE = 3, 12
 
 
 class Recorder:
@@ -32,47 +32,58 @@ class Recorder:
         total[:] = mine
 
 
-@pytest.fixture(scope="module")
-def files(tmp_path_factory):
-    """Two stills in P4, and a file that repeats them."""
-    symmetry = 'unit_cell = [50, 50, 60, 90, 90, 90]\nspace_group = "P 4"'
-    stills = Stills(tmp_path_factory.mktemp("stills"), 2, symmetry=symmetry, **FEW)
-    exabragg.save_pixels(*stills.files, stills.folder / "1.h5")
-    one = PixelFile(stills.folder / "1.h5")
-    document = json.loads(json.dumps(one.document))
-    document["experiment"] = [e | {"identifier": ""} for e in document["experiment"]] * COPIES
-    parts = [one.read(one.parts) for _ in range(COPIES)]
-    for number, part in enumerate(parts):
-        for name in ("experiment", "image"):
-            part.lattices[name] += 2 * number
-    table = one.table(np.arange(len(stills.columns["id"])))
-    origin = {"inputs": "copies", "images": ""}
-    write_pixels(
-        stills.folder / f"{COPIES}.h5", origin, one.d_min_A, one.gains, document, table, parts
-    )
-    return stills
+def repeated(stills, copies, folder):
+    """Each copy of the stills has images of its own, by a link."""
+    other, count = copy.deepcopy(stills), len(stills.document["experiment"])
+    entries, imagesets = other.document["experiment"], other.document["imageset"]
+    other.document["experiment"], other.document["imageset"] = [], []
+    for number in range(copies):
+        (link := stills.folder / f"{copies}-{number}.h5").symlink_to(stills.images)
+        first = len(other.document["imageset"])
+        other.document["imageset"] += [each | {"images": [str(link)]} for each in imagesets]
+        other.document["experiment"] += [
+            e | {"identifier": f"{number}-{i}", "imageset": first + e["imageset"]}
+            for i, e in enumerate(entries)
+        ]
+    other.columns = {name: np.concatenate([each] * copies) for name, each in stills.columns.items()}
+    other.columns["id"] += count * np.repeat(np.arange(copies), len(stills.columns["id"]))
+    other.files = folder / f"{copies}.expt", folder / f"{copies}.refl"
+    other.save()
+    return other.files
 
 
-def test_messages_and_memory_do_not_grow_with_the_boxes(files, tmp_path, monkeypatch):
-    monkeypatch.setattr(pixel_file, "IMAGES_IN_A_PART", 2)
-    largest, peaks, boxes = {}, {}, {}
-    for copies in (1, COPIES):
-        recorder, pixels = Recorder(), files.folder / f"{copies}.h5"
-        options = {"amplitudes": files.mtz, "settings": QUICK | {"shared_shots": 1}}
-        found = exabragg.refine(
-            pixels, output=tmp_path / str(copies), communicator=recorder, **options
-        )
-        others = len(recorder.sizes)
-        found.merge(tmp_path / f"{copies}.mtz", cycles=0)
-        by_reflection, recorder.sizes = max(recorder.sizes[others:]), recorder.sizes[:others]
-        tracemalloc.start()
-        found = exabragg.Refinement(tmp_path / str(copies), communicator=recorder)
-        assert len(found.shots["status"]) == 2 * copies
-        found.integrate()
-        peaks[copies] = tracemalloc.get_traced_memory()[1]
+def peak_of(work, *arguments, **keywords):
+    tracemalloc.start()
+    try:
+        work(*arguments, **keywords)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
         tracemalloc.stop()
-        largest[copies] = max(recorder.sizes), by_reflection
-        boxes[copies] = PixelFile(pixels).lattices["boxes"].sum()
-    print(largest, peaks, boxes)
-    np.testing.assert_allclose(largest[COPIES], largest[1], rtol=0.01)
-    assert peaks[COPIES] < 1.1 * peaks[1]
+
+
+def test_messages_and_memory_do_not_grow_with_the_boxes(tmp_path, monkeypatch):
+    for module in (pixel_file, reader, saving):
+        monkeypatch.setattr(module, "IMAGES_IN_A_PART", 1)
+    monkeypatch.setattr(spots, "ROWS_AT_ONCE", 500)
+    monkeypatch.setattr(spots, "_SAMPLE", 2)
+    symmetry = 'unit_cell = [60, 60, 80, 90, 90, 90]\nspace_group = "P 4"'
+    stills, found = Stills(tmp_path / "stills", 1, symmetry=symmetry, **FEW), {}
+    for copies in (FEWER, MORE):
+        recorder, folder = Recorder(), tmp_path / str(copies)
+        files, settings = repeated(stills, copies, tmp_path), QUICK | {"shared_shots": 1}
+        options = {"amplitudes": stills.mtz, "settings": settings, "communicator": recorder}
+        refinement = exabragg.refine(*files, output=folder, **options)
+        peaks = [
+            peak_of(exabragg.save_pixels, *files, tmp_path / f"{copies}.h5"),
+            peak_of(lambda f=folder: exabragg.Refinement(f).shots),
+            peak_of(refinement.integrate),
+        ]
+        others = len(recorder.sizes)
+        refinement.merge(folder / "merged.mtz", cycles=0)
+        messages = max(recorder.sizes[:others]), max(recorder.sizes[others:])
+        found[copies] = PixelFile(folder / "pixels.h5").lattices["boxes"].sum(), *messages, *peaks
+    boxes, *growth = np.subtract(found[MORE], found[FEWER])
+    assert boxes > 3000
+    assert growth[:2] == [0, 0]
+    # The models of the lattices grow. A box's record alone would have more bytes than this.
+    assert max(growth[2:]) / boxes < 0.5 * pixel_file.BOX.itemsize

@@ -1,9 +1,10 @@
 """DIALS reflection tables, in MessagePack, which is also written, and in HDF5."""
 
+import copy
 import struct
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +28,8 @@ _COLUMN_TYPES: dict[str, np.dtype[Any]] = {
 # These are bits of the column "flags".
 _FOUND = 4 | 32 | 64  # Indexed, strong, or a reference for integration.
 _PREDICTED = 1 | 256 | 512  # Predicted, or integrated by either method.
+# After each of these marks, MessagePack gives the length of some binary data in so many bytes.
+_BIN_WIDTHS = {b"\xc4": 1, b"\xc5": 2, b"\xc6": 4}
 _SHOEBOX_HEAD = struct.Struct("<I6iB")
 # The tag that ends a shoebox's head chooses among these. With 0 there are no arrays.
 _MASK_TYPES = {1: "<i4", 2: "u1"}
@@ -46,38 +49,82 @@ def _damaged(source: str, part: str) -> InputError:
 
 
 class _PackedColumns:
+    """Knows where each column lies in the file, and reads rows on request."""
+
     def __init__(self, source: str, file: Path) -> None:
         import msgpack
 
-        self._source = source
-        _model.require_memory(source, 2 * file.stat().st_size)
-        content = file.read_bytes()
-        if SIGNATURE.encode() not in content[:64]:
-            raise InputError(
-                f"{source} is not a DIALS reflection table: give a .refl file; "
-                "decompress it, or save an old pickled one again with today's DIALS"
-            )
-        try:
-            _, version, table = msgpack.unpackb(content, strict_map_key=False)
-            self.identifiers: dict[int, str] = dict(table.get("identifiers", {}))
-            self.rows = int(table["nrows"])
-            self._columns = {
-                name: (str(kind), packed) for name, (kind, (_, packed)) in table["data"].items()
-            }
-        except (ValueError, TypeError, KeyError, AttributeError, msgpack.UnpackException):
-            raise _damaged(source, "its table") from None
+        self._source, self._file = source, file
+        self._columns: dict[str, tuple[str, range]] = {}
+        with file.open("rb") as content:
+            if SIGNATURE.encode() not in content.read(64):
+                raise InputError(
+                    f"{source} is not a DIALS reflection table: give a .refl file; "
+                    "decompress it, or save an old pickled one again with today's DIALS"
+                )
+            try:
+                version, table = self._outline(content)
+                self.identifiers: dict[int, str] = dict(table.get("identifiers", {}))
+                self.rows = int(table["nrows"])
+            except (ValueError, TypeError, LookupError, AttributeError, msgpack.UnpackException):
+                raise _damaged(source, "its table") from None
         if version not in (1, 2):
             raise InputError(f"{source} has table version {version!r}: give version 1 or 2")
         self.names = set(self._columns)
 
-    def column(self, name: str) -> NDArray[Any]:
-        kind, packed = self._packed(name)
-        if kind not in _COLUMN_TYPES or len(packed) != self.rows * _COLUMN_TYPES[kind].itemsize:
+    def _outline(self, content: BinaryIO) -> tuple[object, dict[str, Any]]:
+        """Gives the version, and the table but for its "data", whose columns it locates."""
+        import msgpack
+
+        at, size = 0, self._file.stat().st_size
+
+        def take(method: str = "unpack") -> Any:
+            nonlocal at
+            content.seek(at)
+            unpacker = msgpack.Unpacker(
+                content,
+                read_size=min(size, 4096),
+                max_buffer_size=min(size, 1 << 30),
+                strict_map_key=False,
+            )
+            value = getattr(unpacker, method)()
+            at += unpacker.tell()
+            return value
+
+        take("read_array_header"), take()
+        version, table = take(), {}
+        for _ in range(take("read_map_header")):
+            if (key := take()) != "data":
+                table[key] = take()
+                continue
+            for _ in range(take("read_map_header")):
+                name, _, kind = take(), take("read_array_header"), take()
+                take("read_array_header"), take()
+                content.seek(at)
+                if (width := _BIN_WIDTHS.get(content.read(1))) is None:
+                    take("skip")  # A column of texts is a list, and is never asked for.
+                    span = range(0)
+                else:
+                    span = range(
+                        at + 1 + width, at + 1 + width + int.from_bytes(content.read(width))
+                    )
+                    at = span.stop
+                self._columns[name] = str(kind), span
+        if at != size:
+            raise ValueError("the table does not end with the file")
+        return version, table
+
+    def column(self, name: str, rows: range) -> NDArray[Any]:
+        kind, span = self._columns[name]
+        if kind not in _COLUMN_TYPES or len(span) != self.rows * _COLUMN_TYPES[kind].itemsize:
             raise _damaged(self._source, f"column {name}")
-        return np.frombuffer(packed, _COLUMN_TYPES[kind])
+        size = _COLUMN_TYPES[kind].itemsize
+        return np.frombuffer(
+            self._read(name, span[rows.start * size : rows.stop * size]), _COLUMN_TYPES[kind]
+        )
 
     def shoeboxes(self) -> Iterator[list[NDArray[Any]]]:
-        _, packed = self._packed("shoebox")
+        packed = self._read("shoebox", self._columns["shoebox"][1])
         at = 0
         for _ in range(self.rows):
             try:
@@ -86,14 +133,17 @@ class _PackedColumns:
                 raise _damaged(self._source, "column shoebox") from None
             yield arrays
 
-    def _packed(self, name: str) -> tuple[str, bytes]:
-        if not isinstance(self._columns[name][1], bytes):
-            raise _damaged(self._source, f"column {name}")
-        return self._columns[name]
+    def _read(self, name: str, span: range) -> bytes:
+        _model.require_memory(self._source, 2 * len(span))
+        with self._file.open("rb") as content:
+            content.seek(span.start)
+            if len(packed := content.read(len(span))) != len(span):
+                raise _damaged(self._source, f"column {name}")
+        return packed
 
 
 class ReflectionTable:
-    """A table whose columns are unpacked on request.
+    """A table whose columns are read on request.
 
     Attributes:
         source: The key and the file, as messages name them.
@@ -107,9 +157,16 @@ class ReflectionTable:
             kind = Hdf5Columns if content.read(4) == b"\x89HDF" else _PackedColumns
         self._columns = kind(self.source, file)
         self.identifiers = self._columns.identifiers
+        self._rows = range(self._columns.rows)
+
+    def window(self, start: int, stop: int) -> Self:
+        """The table of these rows. Only they are read, but for `shoeboxes`."""
+        other = copy.copy(self)
+        other._rows = self._rows[start:stop]
+        return other
 
     def __len__(self) -> int:
-        return self._columns.rows
+        return len(self._rows)
 
     def __contains__(self, name: str) -> bool:
         return name in self._columns.names
@@ -117,7 +174,7 @@ class ReflectionTable:
     def column(self, name: str) -> NDArray[Any]:
         """A read-only column of numbers, under DIALS's name, such as "flags" or "xyzcal.px"."""
         self._require(name)
-        values = self._columns.column(name)
+        values = self._columns.column(name, self._rows)
         for dtype in _COLUMN_TYPES.values():
             if values.shape == (len(self), *dtype.shape) and values.dtype.kind == dtype.base.kind:
                 return read_only(values.astype(dtype.base, copy=False))

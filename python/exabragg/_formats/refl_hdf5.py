@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from exabragg._base.values import Integers
 from exabragg._formats.hdf5 import open_hdf5, read_whole
+from exabragg._native import _model
 from exabragg._native._model import InputError
 
 if TYPE_CHECKING:
@@ -28,25 +30,37 @@ class Hdf5Columns:
         self.identifiers: dict[int, str] = {}
         with self._tables() as tables:
             self.names = set.intersection(*map(set, tables))
-            ids = [read_whole(table["id"]).astype(np.int32) for table in tables]
-            first = 0
-            for table, own in zip(tables, ids, strict=True):
+            self._firsts = np.cumsum([0, *(len(table["id"]) for table in tables)])
+            self.rows, first = int(self._firsts[-1]), 0
+            self._ids: list[Integers] = []  # Where there are several tables, each one's own.
+            for table in tables:
                 pairs = zip(table.attrs["experiment_ids"], table.attrs["identifiers"], strict=True)
                 named = {int(n): t.decode() if isinstance(t, bytes) else str(t) for n, t in pairs}
                 if len(tables) > 1:  # Each table's experiments are numbered after the last one's.
-                    old, new = np.unique(own[own >= 0], return_inverse=True)
-                    own[own >= 0] = first + new
+                    old = np.unique(read_whole(table["id"]))
+                    self._ids.append(old := old[old >= 0])
                     named = {i: named[n] for i, n in enumerate(old.tolist(), first) if n in named}
                     first += len(old)
                 self.identifiers |= named
-            self._ids = np.concatenate(ids)
-            self.rows = len(self._ids)
 
-    def column(self, name: str) -> NDArray[Any]:
-        if name == "id":
-            return self._ids
+    def column(self, name: str, rows: range) -> NDArray[Any]:
+        found = []
         with self._tables() as tables:
-            return np.concatenate([read_whole(table[name]) for table in tables])
+            for number, (table, first) in enumerate(zip(tables, self._firsts, strict=False)):
+                column = table[name]
+                if len(column) != self._firsts[number + 1] - first:
+                    raise ValueError(f"column {name} has another length")
+                _model.require_memory(
+                    self._source, 4.0 * len(rows) * column.nbytes / max(len(column), 1)
+                )
+                values = column[max(rows.start - first, 0) : max(rows.stop - first, 0)]
+                if name == "id" and self._ids:
+                    before = sum(map(len, self._ids[:number]))
+                    values = np.where(
+                        values < 0, values, before + self._ids[number].searchsorted(values)
+                    )
+                found.append(values.astype(np.int32) if name == "id" else values)
+            return np.concatenate(found)
 
     def shoeboxes(self) -> Iterator[list[NDArray[Any]]]:
         """Each row's data, mask and background."""

@@ -104,9 +104,15 @@ def store(file: "h5py.File", name: str, value: object) -> None:
 def append(file: "h5py.File", name: str, rows: NDArray[Any]) -> None:
     """Saves a list part by part."""
     if name not in file:
-        chunks = (_CHUNK_BYTES // rows.itemsize,)
+        shape = rows.shape[1:]
         file.create_dataset(
-            name, (0,), rows.dtype, maxshape=(None,), chunks=chunks, fletcher32=True, compression=1
+            name,
+            (0, *shape),
+            rows.dtype,
+            maxshape=(None, *shape),
+            chunks=(_CHUNK_BYTES // (rows.itemsize * int(np.prod(shape))), *shape),
+            fletcher32=True,
+            compression=1,
         )
     file[name].resize(len(file[name]) + len(rows), axis=0)
     file[name][len(file[name]) - len(rows) :] = rows

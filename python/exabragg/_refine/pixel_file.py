@@ -20,7 +20,7 @@ from exabragg._formats.expt_editing import Json
 from exabragg._formats.hdf5 import read_whole
 from exabragg._native import _model
 from exabragg._native._model import InputError
-from exabragg._refine.own_files import created, label, opened, store, text_of
+from exabragg._refine.own_files import append, created, label, opened, store, text_of
 
 if TYPE_CHECKING:
     import h5py
@@ -93,7 +93,7 @@ def write_pixels(
     d_min_A: float,
     gains: Floats,
     document: Json,
-    table: Mapping[str, NDArray[Any]],
+    table: Iterable[Mapping[str, NDArray[Any]]],
     parts: Iterable[Pixels],
 ) -> None:
     """`origin` has the digests of the "inputs" and of the files of the "images"."""
@@ -104,8 +104,9 @@ def write_pixels(
         text = zlib.compress(json.dumps(document).encode())
         store(file, "experiments", np.frombuffer(text, np.uint8))
         store(file, "gains", gains)
-        for name, column in table.items():
-            store(file, f"table/{name}", column)
+        for rows in table:
+            for name, column in rows.items():
+                append(file, f"table/{name}", column)
         for part in parts:
             digest.update(part.digest)
             for name in ("lattices", *_LISTS):

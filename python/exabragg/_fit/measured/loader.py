@@ -182,7 +182,7 @@ class Loader:
 def rows_by_experiment(
     table: ReflectionTable, experiments: list[Experiment], usable: NDArray[np.bool_]
 ) -> list[Integers]:
-    """Groups the indexed rows: by identifiers if both files have them, and else by position."""
+    """Groups the indexed rows that are usable."""
     ids = table.ids
     usable = usable & (ids >= 0)
     if "miller_index" in table:
@@ -191,16 +191,20 @@ def rows_by_experiment(
     rows = rows[np.argsort(ids[rows], kind="stable")]
     found, firsts = np.unique(ids[rows], return_index=True)
     by_id = dict(zip(found.tolist(), np.split(rows, firsts[1:]), strict=False))
-    wanted: Sequence[int | None] = range(len(experiments))
+    return [by_id.get(id_, rows[:0]) for id_ in ids_of(table, experiments, max(by_id, default=0))]
+
+
+def ids_of(table: ReflectionTable, experiments: list[Experiment], greatest: int) -> Sequence[int]:
+    """Each experiment's id or -1: by identifiers if both files have them, and else by position."""
     if table.identifiers and all(each.identifier for each in experiments):
         named = {identifier: id_ for id_, identifier in table.identifiers.items()}
-        wanted = [named.get(each.identifier) for each in experiments]
-    elif max(by_id, default=0) >= len(experiments):
+        return [named.get(each.identifier, -1) for each in experiments]
+    if greatest >= len(experiments):
         raise InputError(
-            f"{table.source} has the id {max(by_id)}, but there are {len(experiments)} "
+            f"{table.source} has the id {greatest}, but there are {len(experiments)} "
             "experiments: give two files of one run of DIALS"
         )
-    return [by_id.get(id_, rows[:0]) for id_ in wanted]
+    return range(len(experiments))
 
 
 def among(pixels: Integers, rising: Integers) -> NDArray[np.bool_]:

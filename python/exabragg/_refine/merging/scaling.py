@@ -43,7 +43,8 @@ def scale_steps(
     def curved(steps: Floats) -> Floats:
         changes = (columns * steps.T[:, owners]).sum(axis=0)
         (followed,) = summed(len(totals), numbers, ranks, weights * changes)
-        return by_lattice(changes - followed[numbers] / totals[numbers]) + steps / _USUAL_STEPS**2
+        bent = by_lattice(changes - followed[numbers] / totals[numbers])
+        return np.asarray(bent + steps / _USUAL_STEPS**2)
 
     def dot(one: Floats, other: Floats) -> float:
         return float(ranks.sum(1, lambda total: total.fill(np.vdot(one, other)))[0])

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from exabragg._base.checks import refuse_unused
 from exabragg._base.layout import unit
-from exabragg._base.symmetry import LARGEST_INDEX, Symmetry
+from exabragg._base.symmetry import Symmetry
 from exabragg._base.values import Floats, PathLike, warn
 from exabragg._experiment.detector import Detector
 from exabragg._fit.measured.calibration import Calibration
-from exabragg._fit.measured.loader import among, rows_by_experiment
+from exabragg._fit.measured.loader import among
 from exabragg._fit.measured.maps import KINDS, Kind, MapFiles, Maps
 from exabragg._fit.measured.models import beam_of
 from exabragg._fit.measured.sources import ImageSource, stamp_of
@@ -32,6 +32,7 @@ from exabragg._refine.preparing import boxes as boxing
 from exabragg._refine.preparing.centroids import Geometry, Settled, settle, usual_depth_mm
 from exabragg._refine.preparing.screening import Image, Screen
 from exabragg._refine.preparing.shadows import Probes
+from exabragg._refine.preparing.spots import IndexedSpots, Spots, windows
 from exabragg._refine.strain import symmetrised
 
 FEWEST_SPOTS = 8
@@ -105,22 +106,12 @@ class Reader:
         self._lookups: dict[int, dict[Kind, list[Path]]] = {}
         self._last_detector: tuple[object, Floats, Floats] | None = None
 
-        self._indices, self._centroids = table.miller_indices, table.centroids_px[:, :2]
-        boxes = table.boxes
-        self._panels, self._extents = boxes[:, 0], (boxes[:, 2::2] - boxes[:, 1::2]).max(axis=1)
-        within = np.hstack([np.abs(self._centroids) < 1e6, np.abs(self._indices) <= LARGEST_INDEX])
-        usable = np.asarray(within.all(axis=1)) & ~table.only_predicted
-        if table.only_predicted.any() and not usable.any():
-            raise InputError(
-                f"{table.source} has only spots that DIALS predicted: give those that it indexed, "
-                "such as indexed.refl"
-            )
-        self._rows = rows_by_experiment(table, self._experiments, usable)
-        rows = np.concatenate(self._rows)
-        layout.clip(table.source, boxes[rows])
+        self._spots = IndexedSpots(table, self._experiments, layout)
         self._require_one_run()
-        self._side_px = options.box_px or boxing.usual_side_px(self._extents[rows])
-        self.d_min_A = options.d_min_A or self._usual_d_min_A()
+        sample = self._spots.sample()
+        extents_px = np.concatenate([each.extents_px for each in sample.values()])
+        self._side_px = options.box_px or boxing.usual_side_px(extents_px)
+        self.d_min_A = options.d_min_A or self._usual_d_min_A(sample)
 
     @property
     def cells_A(self) -> Floats:
@@ -160,8 +151,10 @@ class Reader:
         }
         return with_lookups(document, firsts)
 
-    def observed_columns(self) -> dict[str, NDArray[Any]]:
-        return {name: self._table.column(name) for name in _OBSERVED if name in self._table}
+    def observed_columns(self) -> Iterator[dict[str, NDArray[Any]]]:
+        """Gives some rows at a time."""
+        for _, window in windows(self._table):
+            yield {name: window.column(name) for name in _OBSERVED if name in window}
 
     def part_names(self, source: ImageSource) -> list[str]:
         """Names the parts. A name changes if a map does, or any of that part's image files."""
@@ -180,7 +173,7 @@ class Reader:
         return Pixels.joined(image.pixels for image in read)
 
     def _require_one_run(self) -> None:
-        tried = [i for i, rows in enumerate(self._rows) if len(rows) >= FEWEST_SPOTS]
+        tried = np.flatnonzero(self._spots.counts >= FEWEST_SPOTS).tolist()
         remedy = "give two files of one run of DIALS, such as refined.expt and indexed.refl"
         if not tried:
             raise InputError(
@@ -194,11 +187,12 @@ class Reader:
                 f"{np.median(distances):.3g} pixels from where the lattices put them; {remedy}"
             )
 
-    def _usual_d_min_A(self) -> float:
+    def _usual_d_min_A(self, sample: dict[int, Spots]) -> float:
         """Goes a fifth beyond the resolution of nearly all indexed spots."""
+        cells_A = self.cells_A
         lengths = [
-            np.linalg.norm(self._indices[rows] @ np.linalg.pinv(cell).T, axis=1)
-            for rows, cell in zip(self._rows, self.cells_A, strict=True)
+            np.linalg.norm(spots.indices @ np.linalg.pinv(cells_A[position]).T, axis=1)
+            for position, spots in sample.items()
         ]
         return float(1 / (1.2 * np.quantile(np.concatenate(lengths), 0.995)))
 
@@ -224,7 +218,7 @@ class Reader:
         return self._last_detector[1:]
 
     def _settled(self, position: int) -> tuple[Geometry, Settled]:
-        experiment, rows = self._experiments[position], self._rows[position]
+        experiment, spots = self._experiments[position], self._spots[position]
         beam = beam_of(experiment, {}, None, None)
         geometry = Geometry(
             self._layout,
@@ -240,25 +234,23 @@ class Reader:
                 f"{experiment.source} has a flat cell: give the file as DIALS wrote it"
             )
         cell_A = symmetrised(cell_A, rotations)
-        if len(rows) < FEWEST_SPOTS:
+        if len(spots.rows) < FEWEST_SPOTS:
             return geometry, Settled(cell_A, 1e-3, np.nan)
-        panels, seen_px = self._panels[rows], self._centroids[rows]
+        panels, seen_px = spots.panels, spots.centroids_px
         true_px = seen_px - self._maps.offsets_px(experiment, panels, seen_px)
-        return geometry, settle(geometry, cell_A, rotations, self._indices[rows], panels, true_px)
+        return geometry, settle(geometry, cell_A, rotations, spots.indices, panels, true_px)
 
     def _boxes(self, position: int, geometry: Geometry, settled: Settled) -> Records:
         if not settled.distance_px <= FARTHEST_PX:
             return np.zeros(0, BOX)
-        rows, group = self._rows[position], self._experiments[position].space_group()
-        lengths = np.linalg.norm(self._indices[rows] @ np.linalg.inv(settled.cell_A).T, axis=1)
-        rows = rows[lengths * (self._options.d_min_A or 0) <= 1]
-        sides = boxing.indexed_sides_px(self._extents[rows], self._side_px)
+        spots, group = self._spots[position], self._experiments[position].space_group()
+        lengths = np.linalg.norm(spots.indices @ np.linalg.inv(settled.cell_A).T, axis=1)
+        spots = spots[lengths * (self._options.d_min_A or 0) <= 1]
+        sides = boxing.indexed_sides_px(spots.extents_px, self._side_px)
         if self._options.box_px:
             sides[:] = self._side_px
-        indexed = boxing.records(
-            self._indices[rows], self._panels[rows], self._centroids[rows], sides
-        )
-        indexed["row"], indexed["centroid_px"] = rows, self._centroids[rows]
+        indexed = boxing.records(spots.indices, spots.panels, spots.centroids_px, sides)
+        indexed["row"], indexed["centroid_px"] = spots.rows, spots.centroids_px
         predicted = boxing.predicted_boxes(
             self._detector, geometry, settled, group, self.d_min_A, self._side_px
         )
