@@ -25,7 +25,7 @@ NAVIGATION = {
     ],
     "Data sets": ["series", "batch", "truth", "output", "rotation-files", "pictures"],
     "Measured data": ["refinement", "refinement-method", "fitting"],
-    "Reference": ["api", "simtbx", "model", "performance", "architecture"],
+    "Reference": ["api", "simtbx", "model", "performance", "architecture", "../CHANGELOG"],
 }
 API = """
 ```{eval-rst}
@@ -39,7 +39,7 @@ API = """
 project = "exabragg"
 release = metadata.version("exabragg")
 root_doc = "README"
-include_patterns = ["README.md", "data/README.md", "docs/**.md"]
+include_patterns = ["README.md", "CHANGELOG.md", "data/README.md", "docs/**.md"]
 exclude_patterns = [".*", "build", "python"]
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 

@@ -8,14 +8,18 @@ add_library(
   model/crystal.cpp
   model/detector.cpp
   model/error.cpp
+  model/fingerprint.cpp
   model/limits.cpp
+  model/linearity.cpp
   model/method.cpp
   model/noise.cpp
+  model/outlook.cpp
   model/prediction/cones.cpp
   model/prediction/partiality.cpp
   model/prediction/shell.cpp
   model/prediction/spots.cpp
   model/prediction/targets.cpp
+  model/sampling.cpp
   model/seeds.cpp
   model/shot.cpp
   model/structure_factors.cpp)

@@ -72,6 +72,8 @@ public:
   /// The same where each shot has its own amplitudes.
   Result queue(std::span<const Shot> shots, render::AmplitudesByShot amplitudes,
                const Watcher& watcher) {
+    std::vector<Shot> copies;
+    shots = render::settled(shots, amplitudes, *stage_, copies);
     const std::vector<render::Leg> legs =
         render::legs_of(shots, amplitudes, *stage_, policy_.tile_count(), mode_ == Mode::exact);
     const std::optional<Noise>& noise = shots.front().noise;
@@ -148,7 +150,8 @@ private:
       stage_->repeat(work, policy_.slot_count());
     }
     if (noise) {
-      fill_counts(work, {*noise, leg.shots.front().number, work.scene.numbers}, bench.values);
+      fill_counts(work, {*noise, leg.shots.front().number.value_or(0), work.scene.numbers},
+                  bench.values);
     } else {
       add(work, policy_, bench.values);
     }

@@ -35,8 +35,7 @@ void write_still(const std::filesystem::path& path) {
       .a_A = cell.x, .b_A = cell.y, .c_A = cell.z, .cells = Vec3{10, 8, 7}, .scale = 1e6};
   const Shot shot{.beam = {.wavelengths_A = {1.3}, .fluence_per_m2 = 1e24},
                   .lattices = {crystal},
-                  .noise = Noise{.seed = 1},
-                  .method = Method::continuous};
+                  .noise = Noise{.seed = 1}};
 
   Simulator<FullDetector> simulator(detector, equal_amplitudes(30, 100), Mode::culled);
   const Result result = simulator.render(shot);

@@ -7,6 +7,8 @@
 #include "simtbx/io/description.hpp"
 #include "simtbx/model/error.hpp"
 #include "simtbx/model/limits.hpp"
+#include "simtbx/model/linearity.hpp"
+#include "simtbx/model/sampling.hpp"
 #include "simtbx/model/seeds.hpp"
 #include "simtbx/model/shot.hpp"
 
@@ -29,18 +31,26 @@ void bind_constants(py::module_& module) {
   module.attr("FWHM_PER_SIGMA") = fwhm_per_sigma;
   module.attr("GAUSS_WIDTH2") = gauss_width2;
   module.attr("TOPHAT_RIM") = tophat_rim;
+  module.attr("USUAL_KAHN_FACTOR") = usual_kahn_factor;
+  module.attr("NORMAL_REACH") = normal_reach;
+  module.attr("COARSEST_STEP") = coarsest_step;
   module.attr("HDF5_FORMAT_VERSION") = io::format_version;
   module.attr("MOST_IN_BATCH") = limits::batch;
   module.attr("MOST_LATTICES") = limits::lattices;
   module.attr("MOST_LAYERS") = limits::layers;
   module.attr("MOST_ORIENTATIONS") = limits::orientations;
   module.attr("MOST_OVERSAMPLE") = limits::oversample;
+  module.attr("MOST_PICKED_OVERSAMPLE") = limits::picked_oversample;
+  module.attr("MOST_PICKED_STEPS") = limits::picked_steps;
   module.attr("MOST_SOURCES") = limits::sources;
   module.attr("LARGEST_MILLER_INDEX") = limits::miller_index;
   const auto ends = [](limits::Range range) { return py::make_tuple(range.low, range.high); };
   module.attr("B_FACTOR_RANGE_A2") = ends(limits::b_factor_A2);
   module.attr("CELL_EDGE_RANGE_A") = ends(limits::cell_edge_A);
   module.attr("CELLS_RANGE") = ends(limits::cells);
+  module.attr("CONTINUOUS_DIVERGENCE_RANGE_MRAD") = ends(limits::continuous_divergence_mrad);
+  module.attr("CONTINUOUS_MOSAIC_RANGE_DEG") = ends(limits::continuous_mosaic_deg);
+  module.attr("ILLUMINATED_FWHM_RANGE_UM") = ends(limits::illuminated_fwhm_um);
   module.attr("D_MIN_RANGE_A") = ends(limits::d_min_A);
   module.attr("DOMAIN_SIZE_RANGE_A") = ends(limits::domain_size_A);
   module.attr("FLUENCE_RANGE_PER_M2") = ends(limits::fluence_per_m2);
@@ -55,12 +65,13 @@ void bind_detector(py::module_& module) {
            "origin_mm"_a, "fast_axis"_a, "slow_axis"_a, "pixel_size_mm"_a, "size"_a);
   py::class_<Detector>(module, "Detector", "Panels, their sensor and their masked boxes.")
       .def(py::init([](std::vector<Panel> panels, double thickness,
-                       std::optional<double> attenuation, std::int64_t layers,
-                       const Array<int>& masked) {
-             return Detector(std::move(panels), {thickness, attenuation, layers},
+                       std::optional<double> attenuation, const Array<int>& masked) {
+             return Detector(std::move(panels), {thickness, attenuation},
                              copy_records<PixelBox>(masked));
            }),
-           "panels"_a, "thickness_mm"_a, "attenuation_length_mm"_a, "layers"_a, "masked"_a)
+           "panels"_a, "thickness_mm"_a, "attenuation_length_mm"_a, "masked"_a)
+      .def("enough_layers", &Detector::enough_layers, "attenuation_length_mm"_a,
+           "The depths that the discrete method needs.")
       .def(
           "require_pixels",
           [](const Detector& detector, const Array<std::int64_t>& pixels) {
@@ -88,10 +99,11 @@ void bind_crystal(py::module_& module) {
       .def_readonly("spread_deg", &Mosaic::spread_deg);
   py::class_<Diffuse>(module, "Diffuse", "Halos from correlated motion.")
       .def(py::init([](Vec3 gamma, Vec3 sigma, std::int64_t stencil, double scale,
-                       const Array<double>& operators) {
-             return validated(Diffuse{gamma, sigma, stencil, scale, copy_records<Mat3>(operators)});
+                       const Array<double>& operators, const Mat3& axes) {
+             return validated(
+                 Diffuse{gamma, sigma, stencil, scale, copy_records<Mat3>(operators), axes});
            }),
-           "gamma_A"_a, "sigma_A"_a, "stencil"_a, "scale"_a, "operators"_a);
+           "gamma_A"_a, "sigma_A"_a, "stencil"_a, "scale"_a, "operators"_a, "axes"_a);
   py::class_<Crystal>(module, "Crystal", "One lattice.")
       .def(py::init([](const Mat3& cell, std::optional<Vec3> cells,
                        std::optional<DomainSize> domain_size, Shape shape, double scale,
@@ -107,13 +119,19 @@ void bind_crystal(py::module_& module) {
       .def_readonly("mosaic_rotations", &Crystal::mosaic_rotations)
       .def_readonly("mosaic", &Crystal::mosaic)
       .def(
-          "with_distributions",
-          [](Crystal crystal, const std::optional<Mosaic>& mosaic, Vec3 illuminated_fwhm_um) {
+          "with_mosaic",
+          [](Crystal crystal, const Mosaic& mosaic) {
             crystal.mosaic = mosaic;
+            return validated(std::move(crystal));
+          },
+          "mosaic"_a, "A copy for the continuous method.")
+      .def(
+          "lit_over",
+          [](Crystal crystal, Vec3 illuminated_fwhm_um) {
             crystal.illuminated_fwhm_um = illuminated_fwhm_um;
             return validated(std::move(crystal));
           },
-          "mosaic"_a, "illuminated_fwhm_um"_a, "A copy for the continuous method.")
+          "illuminated_fwhm_um"_a, "A copy for the continuous method.")
       .def(
           "turned_to",
           [](Crystal crystal, const Array<double>& cell) {
@@ -127,7 +145,6 @@ void bind_crystal(py::module_& module) {
       .def(
           "signed_volume_A3", [](const Crystal& crystal) { return determinant(crystal.cell()); },
           "The cell's volume, which is negative if it is left-handed.")
-      .def("spot_metric", &Crystal::spot_metric, "T in rho = |T delta|, by rows.")
       .def("cell_count", &Crystal::cell_count, "The number of cells in a domain.");
 }
 
@@ -168,15 +185,17 @@ void bind_noise(py::module_& module) {
       .def(py::init<PointSpread::Shape, double, std::optional<std::int64_t>>(), "shape"_a,
            "fwhm_px"_a, "radius_px"_a);
   py::class_<Noise>(module, "Noise", "The steps from photons to counts.")
+      .def(
+          py::init([](std::int64_t seed, double flicker, double calibration,
+                      std::int64_t calibration_seed, std::optional<PointSpread> spread, double gain,
+                      std::optional<double> offset, double read_noise, std::int64_t saturation) {
+            return validated(Noise{seed, flicker, calibration, calibration_seed, spread, gain,
+                                   offset, read_noise, saturation});
+          }),
+          "seed"_a, "flicker"_a, "calibration"_a, "calibration_seed"_a, "point_spread"_a, "gain"_a,
+          "offset"_a, "read_noise"_a, "saturation"_a)
       .def_readwrite("threshold", &Noise::threshold, "It makes a mask in place of counts.")
-      .def(py::init([](std::int64_t seed, double flicker, double calibration,
-                       std::int64_t calibration_seed, std::optional<PointSpread> spread,
-                       double gain, double offset, double read_noise, std::int64_t saturation) {
-             return validated(Noise{seed, flicker, calibration, calibration_seed, spread, gain,
-                                    offset, read_noise, saturation});
-           }),
-           "seed"_a, "flicker"_a, "calibration"_a, "calibration_seed"_a, "point_spread"_a, "gain"_a,
-           "offset"_a, "read_noise"_a, "saturation"_a);
+      .def("pedestal", &Noise::pedestal, "The offset, whether it was given or not.");
 }
 
 void bind_shot(py::module_& module) {
@@ -222,8 +241,7 @@ void bind_shot(py::module_& module) {
            }),
            "stol_per_A"_a, "amplitudes"_a, "molecules"_a);
   py::class_<Scan>(module, "Scan", "A rotation during the exposure.")
-      .def(py::init<>())
-      .def(py::init([](Vec3 axis, double start, double width, std::int64_t steps) {
+      .def(py::init([](Vec3 axis, double start, double width, std::optional<std::int64_t> steps) {
              return validated(Scan{axis, start, width, steps});
            }),
            "axis"_a, "start_deg"_a, "width_deg"_a, "steps"_a);
@@ -236,13 +254,26 @@ void bind_shot(py::module_& module) {
       .value("discrete", Method::discrete)
       .value("continuous", Method::continuous)
       .finalize();
+  py::class_<Sharpness>(module, "Sharpness", "How far a lattice's spots move, in their own width.")
+      .def_readonly("pixel", &Sharpness::pixel)
+      .def_readonly("turn", &Sharpness::turn)
+      .def_readonly("ray", &Sharpness::ray)
+      .def_readonly("source", &Sharpness::source);
   py::class_<Shot>(module, "Shot", "Everything that may change from one image to the next.")
-      .def(py::init<Beam, std::vector<Crystal>, std::vector<Background>, Scan, std::int64_t,
-                    std::optional<double>, std::optional<double>, Vec3, std::optional<Beamstop>,
-                    std::optional<Noise>, std::int64_t, double, Method>(),
+      .def(py::init<Beam, std::vector<Crystal>, std::vector<Background>, Scan,
+                    std::optional<std::int64_t>, std::optional<double>, std::optional<double>, Vec3,
+                    std::optional<Beamstop>, std::optional<Noise>, std::optional<std::int64_t>,
+                    double, Method, std::optional<std::int64_t>>(),
            "beam"_a, "lattices"_a, "backgrounds"_a, "scan"_a, "oversample"_a, "d_min_A"_a,
            "attenuation_length_mm"_a, "detector_shift_mm"_a, "beamstop"_a, "noise"_a, "number"_a,
-           "air_attenuation_per_mm"_a, "method"_a = Method::discrete)
+           "air_attenuation_per_mm"_a, "method"_a, "layers"_a)
+      .def_property_readonly("oversample",
+                             [](const Shot& shot) { return shot.oversample.value_or(1); })
+      .def_property_readonly("steps", [](const Shot& shot) { return shot.scan.step_count(); })
+      .def("settled", &settled, "detector"_a, "amplitudes"_a, "A copy with all of its counts.")
+      .def("beyond_the_bound", &beyond_the_bound, "detector"_a, "amplitudes"_a,
+           "Why the continuous method may miss its bound, or None.")
+      .def("sharpness", &sharpness_of, "detector"_a, "amplitudes"_a, "That of each lattice.")
       .def("validate",
            py::overload_cast<const Shot&, const Detector&, const StructureFactors*>(&validate),
            "detector"_a, "amplitudes"_a, "Check each part, and that the parts fit together.");

@@ -38,7 +38,6 @@ def main(options: argparse.Namespace) -> None:
         stills.detector,
         exabragg.StructureFactors.from_model(options.model, d_min_A=options.d_min, sites=sites),
         stills.observations(),
-        method="continuous",
         read_noise_photons=stills.read_noise_photons,
         sites=options.sites,
         energies_eV=options.energies,

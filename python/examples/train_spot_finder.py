@@ -29,7 +29,6 @@ def make_series() -> exabragg.Series:
             unit_cell=(40, 45, 50, 90, 90, 90), domain_size_A=200, illuminated_volume_um3=2
         ),
         background=exabragg.Background.from_material("water", thickness_mm=0.0005, beam=beam),
-        method="continuous",
         noise=exabragg.Noise(seed=0),
         count=BATCH * STEPS + HELD_OUT,
         orientation="random",

@@ -1,6 +1,7 @@
 #include "simtbx/fit/fit.hpp"
 
 #include "simtbx/model/limits.hpp"
+#include "simtbx/model/sampling.hpp"
 
 #include <limits>
 
@@ -14,13 +15,13 @@ using device::Memory;
 constexpr std::size_t batches = 12;
 constexpr std::size_t least_batch = 100;
 
-void validate_observation(const Observation& observation, const Settings& settings) {
-  const Shot& shot = observation.shot;
+void validate_observation(const Observation& observation, const Shot& shot,
+                          const Settings& settings) {
   if (shot.lattices.size() != 1 || !shot.backgrounds.empty() || shot.noise) {
     refuse("an observation has one lattice: give it no other, and no background or noise");
   }
   if (shot.method == Method::discrete &&
-      (shot.scan.steps != 1 || shot.scan.start_deg != 0 || shot.scan.width_deg != 0)) {
+      (shot.scan.step_count() != 1 || shot.scan.start_deg != 0 || shot.scan.width_deg != 0)) {
     refuse("the discrete method fits stills alone: give the observation no scan, or the method ",
            "\"continuous\"");
   }
@@ -33,7 +34,7 @@ void validate_observation(const Observation& observation, const Settings& settin
 }
 
 /// Checks what must be right before anything is allocated.
-std::vector<Shot> checked_shots(std::span<const Observation> observations,
+std::vector<Shot> checked_shots(std::span<const Observation> observations, const Detector& detector,
                                 const StructureFactors* amplitudes, const Settings& settings) {
   if (observations.empty() || amplitudes == nullptr) {
     refuse("a fit needs structure factors and at least one observation: give them");
@@ -44,8 +45,8 @@ std::vector<Shot> checked_shots(std::span<const Observation> observations,
   Extent extent{};
   std::vector<Shot> shots;
   for (const Observation& observation : observations) {
-    validate_observation(observation, settings);
-    const Shot& shot = shots.emplace_back(observation.shot);
+    const Shot& shot = shots.emplace_back(settled(observation.shot, detector, amplitudes));
+    validate_observation(observation, shot, settings);
     extent.shots += 1;
     extent.pixels += static_cast<double>(observation.pixels.size());
     extent.boxes += observation.boxes.empty() ? 0 : std::ranges::max(observation.boxes) + 1.0;
@@ -103,7 +104,7 @@ void require_room(const Extent& extent, const StructureFactors& amplitudes, Mode
 Fit::Fit(const Detector& detector, const std::shared_ptr<const StructureFactors>& amplitudes,
          std::span<const Observation> observations, const Settings& settings)
     : Fit(detector, amplitudes, observations, settings,
-          checked_shots(observations, amplitudes.get(), settings)) {}
+          checked_shots(observations, detector, amplitudes.get(), settings)) {}
 
 Fit::Fit(const Detector& detector, const std::shared_ptr<const StructureFactors>& amplitudes,
          std::span<const Observation> observations, const Settings& settings,

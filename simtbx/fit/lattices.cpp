@@ -1,6 +1,7 @@
 #include "simtbx/fit/lattices.hpp"
 
 #include "simtbx/model/error.hpp"
+#include "simtbx/model/method.hpp"
 #include "simtbx/model/mosaic.hpp"
 
 #include <numbers>
@@ -103,7 +104,8 @@ FittedLattices::FittedLattices(const Detector& detector, std::span<const Shot> s
   for (const Shot& shot : shots) {
     const double deflection =
         detector.greatest_deflection(unit(shot.beam.direction(0)), shot.detector_shift_mm);
-    entries_.push_back({shot.lattices[0], shot.lattices[0], shot.scan, shot.method,
+    entries_.push_back({shot.lattices[0], shot.lattices[0], shot.scan,
+                        detail::method_of(shot, detector.sensor()),
                         deflection / std::ranges::min(shot.beam.wavelengths_A)});
   }
 }

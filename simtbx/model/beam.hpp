@@ -14,13 +14,17 @@ inline constexpr double electron_radius_squared_m2 = 7.94079248018965e-30;
 /// A Gaussian's full width at half maximum, in standard deviations: √(8 ln 2).
 inline constexpr double fwhm_per_sigma = 2.3548200450309493;
 
+/// That of a synchrotron or an XFEL. It is the polarization fraction of 0.999 that DIALS takes an
+/// image file to have.
+inline constexpr double usual_kahn_factor = 0.998;
+
 /// Directions and axes need not be normalised.
 struct Beam {
   std::vector<double> wavelengths_A{};
   std::vector<double> weights{};            ///< Relative, one a source; equal if empty.
   std::vector<Vec3> directions{{0, 0, -1}}; ///< Of travel: one for all, or one a source.
   double fluence_per_m2 = 0;                ///< Photons, of all sources together.
-  double kahn_factor = 0;
+  double kahn_factor = usual_kahn_factor;
   Vec3 polarization_axis{1, 0, 0}; ///< The electric vector.
   /// Each source's table of amplitudes; the table of its own number if empty.
   std::vector<int> tables{};

@@ -38,9 +38,9 @@ void validate_cell(const Crystal& crystal) {
   }
 }
 
-void validate_axes(const Mat3& axes) {
+void validate_axes(const Mat3& axes, std::string_view key = "crystal.domain_axes") {
   if (!orthonormal(unit_rows(axes), 0.01)) {
-    refuse("crystal.domain_axes = ", axes.x, ", ", axes.y, ", ", axes.z,
+    refuse(key, " = ", axes.x, ", ", axes.y, ", ", axes.z,
            ": give three axes that are perpendicular, to within 0.01");
   }
 }
@@ -87,6 +87,15 @@ bool whole(Vec3 v) {
   return v == Vec3{std::round(v.x), std::round(v.y), std::round(v.z)} && norm(v) < 1e3;
 }
 
+/// The greatest eigenvalue of a symmetric matrix, from the cosine form of its cubic's roots.
+double greatest_eigenvalue(const Mat3& m) {
+  const double mean = (m.x.x + m.y.y + m.z.z) / 3;
+  const Mat3 rest{m.x - mean * identity.x, m.y - mean * identity.y, m.z - mean * identity.z};
+  const double radius = std::sqrt((norm2(rest.x) + norm2(rest.y) + norm2(rest.z)) / 6);
+  const double cosine = radius > 0 ? determinant(rest) / (2 * std::pow(radius, 3)) : 1;
+  return mean + 2 * radius * std::cos(std::acos(std::clamp(cosine, -1.0, 1.0)) / 3);
+}
+
 } // namespace
 
 Mat3 Crystal::spot_metric() const {
@@ -101,7 +110,20 @@ double Crystal::cell_count() const {
   return extent.x * extent.y * extent.z / (domain_size ? cell_volume_A3() : 1);
 }
 
+std::array<double, 2> Crystal::domain_extremes_A() const {
+  if (domain_size) {
+    const auto [x, y, z] = domain_size->lengths_A;
+    return {std::min({x, y, z}), std::max({x, y, z})};
+  }
+  const auto stretch = [](const Mat3& m) {
+    return std::sqrt(greatest_eigenvalue(m * transpose(m)));
+  };
+  const Mat3 edges = spot_metric() * cell();
+  return {1 / stretch(inverse(edges)), stretch(edges)};
+}
+
 void validate(const Diffuse& diffuse) {
+  validate_axes(diffuse.axes, "diffuse.axes");
   require_within("diffuse.gamma_A", diffuse.gamma_A, 0, 1e6);
   require_within("diffuse.sigma_A", diffuse.sigma_A, 0, 1e3);
   require_within("diffuse.stencil", static_cast<double>(diffuse.stencil), 0, limits::stencil);

@@ -3,6 +3,7 @@
 
 #include "simtbx/model/linear.hpp"
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -35,13 +36,14 @@ struct Mosaic {
   MosaicLaw law = MosaicLaw::normal;
 };
 
-/// Halos from motion of amplitude sigma, correlated over gamma; both along laboratory x, y, z.
+/// Halos from motion of amplitude sigma, correlated over gamma; both along the `axes`.
 struct Diffuse {
   Vec3 gamma_A{};
   Vec3 sigma_A{};
   std::int64_t stencil = 1;
   double scale = 1;
   std::vector<Mat3> operators{identity}; ///< Integer matrices that act on the column (h, k, l).
+  Mat3 axes = identity; ///< One row an axis; in the laboratory frame, turning with the crystal.
 };
 
 struct Crystal {
@@ -66,6 +68,8 @@ struct Crystal {
   [[nodiscard]] Mat3 spot_metric() const;
   /// N, the number of cells in a domain.
   [[nodiscard]] double cell_count() const;
+  /// A domain's shortest and longest sizes, which set a spot's greatest and least widths.
+  [[nodiscard]] std::array<double, 2> domain_extremes_A() const;
 };
 
 /// Throws InputError.

@@ -34,7 +34,8 @@ void normalise(Panel& panel, const std::string& key) {
 
 void validate(const Sensor& sensor) {
   require_within("detector.thickness_mm", sensor.thickness_mm, 0, 1e3);
-  require_within("detector.layers", static_cast<double>(sensor.layers), 1, limits::layers);
+  require_within("detector.layers", static_cast<double>(sensor.layers.value_or(1)), 1,
+                 limits::layers);
   if (sensor.attenuation_length_mm) {
     require_within("detector.attenuation_length_mm", *sensor.attenuation_length_mm, 1e-9, 1e9);
   }
@@ -59,10 +60,8 @@ std::vector<Vec3> outline_of(const std::vector<Panel>& panels) {
   Vec3 low = axes * panels[0].origin_mm;
   Vec3 high = low;
   for (const Panel& panel : panels) {
-    const Vec3 fast = static_cast<double>(panel.size[0]) * panel.pixel_size_mm[0] * panel.fast_axis;
-    const Vec3 slow = static_cast<double>(panel.size[1]) * panel.pixel_size_mm[1] * panel.slow_axis;
-    for (const Vec3 corner : {Vec3{}, fast, slow, fast + slow}) {
-      const Vec3 point = axes * (panel.origin_mm + corner);
+    for (const Vec3 corner : panel.corners_mm()) {
+      const Vec3 point = axes * corner;
       low = {std::min(low.x, point.x), std::min(low.y, point.y), std::min(low.z, point.z)};
       high = {std::max(high.x, point.x), std::max(high.y, point.y), std::max(high.z, point.z)};
     }
@@ -83,6 +82,16 @@ std::vector<Vec3> outline_of(const std::vector<Panel>& panels) {
 Vec3 Panel::normal() const {
   const Vec3 either = unit(cross(fast_axis, slow_axis));
   return dot(either, origin_mm) < 0 ? -1.0 * either : either;
+}
+
+std::array<Vec3, 2> Panel::edges_mm() const {
+  return {static_cast<double>(size[0]) * pixel_size_mm[0] * fast_axis,
+          static_cast<double>(size[1]) * pixel_size_mm[1] * slow_axis};
+}
+
+std::array<Vec3, 4> Panel::corners_mm() const {
+  const auto [fast, slow] = edges_mm();
+  return {origin_mm, origin_mm + fast, origin_mm + slow, origin_mm + (fast + slow)};
 }
 
 Detector::Detector(std::vector<Panel> panels, Sensor sensor, std::vector<PixelBox> masked)
@@ -114,6 +123,28 @@ double Detector::greatest_deflection(Vec3 beam, Vec3 shift_mm) const {
     greatest = std::max(greatest, norm(unit(corner + shift_mm) - beam));
   }
   return greatest;
+}
+
+std::int64_t Detector::enough_layers(double attenuation_length_mm) const {
+  std::int64_t layers = 1;
+  for (const Panel& panel : panels_) {
+    double cosine = 1;
+    for (const Vec3 corner : panel.corners_mm()) {
+      cosine = std::min(cosine, dot(unit(corner), panel.normal()));
+    }
+    const double pixels_per_mm =
+        std::sqrt(1 - cosine * cosine) / cosine / std::ranges::min(panel.pixel_size_mm);
+    const double depth = attenuation_length_mm * cosine;
+    const auto is_too_thick = [&](double layer_mm) {
+      const double miss = layer_mm / 2 / std::tanh(layer_mm / 2 / depth) - depth;
+      return std::max(layer_mm, miss / 0.05) * pixels_per_mm > 1;
+    };
+    while (sensor_.thickness_mm > 0 && layers < limits::picked_layers &&
+           is_too_thick(sensor_.thickness_mm / static_cast<double>(layers))) {
+      ++layers;
+    }
+  }
+  return layers;
 }
 
 PixelAddress Detector::address(std::int64_t pixel) const {

@@ -20,13 +20,17 @@ struct Panel {
 
   /// The unit normal that points away from the sample.
   [[nodiscard]] Vec3 normal() const;
+  /// Its whole length along the fast axis, and along the slow one. The axes must be normalised.
+  [[nodiscard]] std::array<Vec3, 2> edges_mm() const;
+  [[nodiscard]] std::array<Vec3, 4> corners_mm() const;
 };
 
 /// The absorbing layer behind every panel. Without a thickness every photon is counted.
 struct Sensor {
   double thickness_mm = 0;
   std::optional<double> attenuation_length_mm{}; ///< If absent, each shot gives it.
-  std::int64_t layers = 1;
+  /// The depths that the discrete method samples. Without a number, enough are picked.
+  std::optional<std::int64_t> layers{};
 };
 
 /// A half-open rectangle of pixels on one panel.
@@ -56,6 +60,10 @@ public:
   [[nodiscard]] double largest_solid_angle() const { return largest_solid_angle_; }
   /// A bound on |d - `beam`| over the directions d to the panels, once they are shifted.
   [[nodiscard]] double greatest_deflection(Vec3 beam, Vec3 shift_mm) const;
+  /// The layers that give the most oblique ray an unbroken streak with the right centroid. They lie
+  /// at most one pixel apart across the face, and counting each one's photons at its middle moves
+  /// their centroid by at most 0.05 pixel.
+  [[nodiscard]] std::int64_t enough_layers(double attenuation_length_mm) const;
   [[nodiscard]] PixelAddress address(std::int64_t pixel) const;
   /// Refuses a list that is too long or names a pixel which the detector does not have.
   void require_pixels(std::span<const std::int64_t> pixels) const;

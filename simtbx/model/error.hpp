@@ -22,11 +22,15 @@ template <class T> std::ostream& operator<<(std::ostream& out, const Vector<T>& 
 
 namespace detail {
 
-template <class... Parts> [[noreturn]] void refuse(const Parts&... parts) {
+template <class... Parts> std::string worded(const Parts&... parts) {
   std::ostringstream message;
   message.precision(10);
   (message << ... << parts);
-  throw InputError(message.str());
+  return message.str();
+}
+
+template <class... Parts> [[noreturn]] void refuse(const Parts&... parts) {
+  throw InputError(worded(parts...));
 }
 
 /// Refuses a value outside [low, high], and NaN.

@@ -31,6 +31,11 @@ inline constexpr std::int64_t miller_box = std::int64_t{1} << 30;
 inline constexpr int predicted_reflections = 100'000'000;
 inline constexpr std::int64_t whitelist_pixels = (std::int64_t{1} << 32) - 1;
 
+// No more samples than these are picked for a shot that gives no number.
+inline constexpr int picked_layers = 32;
+inline constexpr int picked_oversample = 50;
+inline constexpr int picked_steps = 10'000;
+
 /// The values that a quantity may take, with both ends.
 struct Range {
   double low, high;

@@ -2,14 +2,16 @@
 
 #include "simtbx/model/error.hpp"
 
+#include <algorithm>
+
 namespace exabragg::detail {
 namespace {
 
 constexpr std::string_view discrete = "sampling.method = \"discrete\"";
 
-void refuse_count(std::string_view key, std::int64_t count) {
-  if (count != 1) {
-    refuse(key, " = ", count,
+void refuse_count(std::string_view key, std::optional<std::int64_t> count) {
+  if (count && *count != 1) {
+    refuse(key, " = ", *count,
            " has no meaning for the continuous method, which integrates: ", "remove it, or give ",
            discrete);
   }
@@ -17,7 +19,7 @@ void refuse_count(std::string_view key, std::int64_t count) {
 
 void validate_continuous(const Shot& shot, const Sensor& sensor) {
   refuse_count("sampling.oversample", shot.oversample);
-  refuse_count("detector.layers", sensor.layers);
+  refuse_count("detector.layers", shot.layers ? shot.layers : sensor.layers);
   refuse_count("scan.steps", shot.scan.steps);
   require_within("scan.width_deg", shot.scan.width_deg, limits::continuous_frame_deg);
   std::int64_t rotations = 0;
@@ -42,7 +44,8 @@ void validate_continuous(const Shot& shot, const Sensor& sensor) {
 void validate_discrete(const Shot& shot) {
   const auto refuse_if = [](bool given, std::string_view key, std::string_view remedy) {
     if (given) {
-      refuse(key, " needs sampling.method = \"continuous\": give that, or ", remedy);
+      refuse(key, " needs sampling.method = \"continuous\", with Gaussian spots and no number of ",
+             "samples: give that, or ", remedy);
     }
   };
   refuse_if(!shot.beam.channels_eV.empty(), "beam.channels_eV", "list more wavelengths");
@@ -60,8 +63,17 @@ std::int64_t continuous_steps(const Scan& scan) {
   return std::max<std::int64_t>(std::llround(std::ceil(std::abs(scan.width_deg) - 1e-6)), 1);
 }
 
+Method method_of(const Shot& shot, const Sensor& sensor) {
+  const bool counted = shot.oversample || shot.scan.steps ||
+                       (sensor.thickness_mm > 0 && (shot.layers || sensor.layers));
+  const bool integrable = std::ranges::all_of(shot.lattices, [](const Crystal& crystal) {
+    return crystal.shape == Shape::gauss && !crystal.diffuse;
+  });
+  return shot.method.value_or(integrable && !counted ? Method::continuous : Method::discrete);
+}
+
 void validate_method(const Shot& shot, const Sensor& sensor) {
-  if (shot.method == Method::continuous) {
+  if (method_of(shot, sensor) == Method::continuous) {
     validate_continuous(shot, sensor);
   } else {
     validate_discrete(shot);

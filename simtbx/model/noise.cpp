@@ -17,6 +17,8 @@ int PointSpread::radius() const {
       radius_px.value_or(std::min<std::int64_t>(suited, limits::spread_radius)));
 }
 
+double Noise::pedestal() const { return offset.value_or(std::ceil(normal_reach * read_noise)); }
+
 void validate(const Noise& noise) {
   constexpr double most_counts = std::numeric_limits<std::int32_t>::max();
   require_within("spot_threshold", noise.threshold.value_or(1), 1e-30, 1e30);
@@ -28,11 +30,11 @@ void validate(const Noise& noise) {
                    static_cast<double>(spread->radius_px.value_or(1)), 1, limits::spread_radius);
   }
   require_within("noise.gain", noise.gain, 1e-6, 1e9);
-  require_within("noise.offset", noise.offset, 0, most_counts);
   require_within("noise.read_noise", noise.read_noise, 0, 1e9);
+  require_within("noise.offset", noise.pedestal(), 0, most_counts);
   require_within("noise.saturation", static_cast<double>(noise.saturation), 1, most_counts);
-  if (noise.offset >= static_cast<double>(noise.saturation)) {
-    refuse("noise.offset = ", noise.offset,
+  if (noise.pedestal() >= static_cast<double>(noise.saturation)) {
+    refuse("noise.offset = ", noise.pedestal(),
            " saturates every pixel: give less than saturation = ", noise.saturation);
   }
 }

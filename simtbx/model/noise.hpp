@@ -11,6 +11,9 @@ namespace exabragg {
 /// The count of a masked pixel. No other count is negative.
 inline constexpr std::int32_t masked_count = -1;
 
+/// No standard normal number of the noise lies beyond this.
+inline constexpr double normal_reach = 7;
+
 struct PointSpread {
   enum class Shape : std::uint8_t { gauss, fiber };
 
@@ -31,8 +34,9 @@ struct Noise {
   double calibration = 0; ///< The relative r.m.s. error of each pixel's gain, in every image.
   std::int64_t calibration_seed = 0;
   std::optional<PointSpread> point_spread{};
-  double gain = 1;       ///< Counts for a photon.
-  double offset = 0;     ///< In counts.
+  double gain = 1; ///< Counts for a photon.
+  /// In counts. Without one, it is high enough that read noise takes no count below 0.
+  std::optional<double> offset{};
   double read_noise = 0; ///< R.m.s., in counts.
   /// The count of a pixel that reaches it or would pass it.
   std::int64_t saturation = std::numeric_limits<std::int32_t>::max();
@@ -40,6 +44,8 @@ struct Noise {
   /// masked and expects so many photons, and otherwise 0.
   std::optional<double> threshold{};
 
+  /// The offset, whether it was given or not.
+  [[nodiscard]] double pedestal() const;
   bool operator==(const Noise&) const = default;
 };
 

@@ -25,8 +25,8 @@ void validate_lattices(const Shot& shot, const StructureFactors* amplitudes) {
   for (const Crystal& crystal : shot.lattices) {
     domains += std::ssize(crystal.mosaic_rotations);
   }
-  if (domains * shot.scan.steps > limits::orientations) {
-    refuse("scan.steps = ", shot.scan.steps, " times ", domains, " mosaic domains is over ",
+  if (domains * shot.scan.step_count() > limits::orientations) {
+    refuse("scan.steps = ", shot.scan.step_count(), " times ", domains, " mosaic domains is over ",
            limits::orientations, " orientations: use fewer of either");
   }
 }
@@ -94,7 +94,7 @@ void validate_brightness(const Shot& shot, const Detector& detector,
 } // namespace
 
 Mat3 Scan::rotation_at(std::int64_t step) const {
-  const double middle = (static_cast<double>(step) + 0.5) / static_cast<double>(steps);
+  const double middle = (static_cast<double>(step) + 0.5) / static_cast<double>(step_count());
   return rotation(unit(axis), (start_deg + middle * width_deg) * pi / 180);
 }
 
@@ -102,7 +102,7 @@ void validate(const Scan& scan) {
   require_direction("scan.axis", scan.axis);
   require_within("scan.start_deg", scan.start_deg, -1e7, 1e7);
   require_within("scan.width_deg", scan.width_deg, -1e7, 1e7);
-  require_within("scan.steps", static_cast<double>(scan.steps), 1, limits::orientations);
+  require_within("scan.steps", static_cast<double>(scan.step_count()), 1, limits::orientations);
 }
 
 void validate(const Beamstop& beamstop) {
@@ -148,8 +148,10 @@ void validate(const Shot& shot, const Detector& detector, const StructureFactors
   for (const Background& background : shot.backgrounds) {
     validate(background);
   }
-  require_within("sampling.oversample", static_cast<double>(shot.oversample), 1,
+  require_within("sampling.oversample", static_cast<double>(shot.oversample.value_or(1)), 1,
                  limits::oversample);
+  require_within("detector.layers", static_cast<double>(shot.layers.value_or(1)), 1,
+                 limits::layers);
   if (shot.beamstop) {
     validate(*shot.beamstop);
   }
@@ -157,7 +159,7 @@ void validate(const Shot& shot, const Detector& detector, const StructureFactors
     validate(*shot.noise);
   }
   require_within("air_attenuation_per_mm", shot.air_attenuation_per_mm, 0, 1e9);
-  validate_shot_number(shot.number);
+  validate_shot_number(shot.number.value_or(0));
   validate_method(shot, detector.sensor());
   validate_attenuation(shot, detector.sensor());
   validate_shift(shot, detector);

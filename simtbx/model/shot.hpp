@@ -16,8 +16,9 @@ struct Scan {
   Vec3 axis{1, 0, 0};
   double start_deg = 0;
   double width_deg = 0;
-  std::int64_t steps = 1;
+  std::optional<std::int64_t> steps{}; ///< Without a number, enough are picked.
 
+  [[nodiscard]] std::int64_t step_count() const { return steps.value_or(1); }
   [[nodiscard]] Mat3 rotation_at(std::int64_t step) const;
 };
 
@@ -32,7 +33,7 @@ struct Beamstop {
 /// How an image is integrated over the pixel, the sensor, the scan, the mosaic and the beam.
 enum class Method : std::uint8_t {
   discrete,  ///< It sums the samples that the shot counts or lists.
-  continuous ///< It gives the limit of that sum, for the Gaussian shape. Every count must be 1.
+  continuous ///< It gives the limit of that sum, for the Gaussian shape. It takes no counts.
 };
 
 struct Shot {
@@ -40,16 +41,21 @@ struct Shot {
   std::vector<Crystal> lattices{};
   std::vector<Background> backgrounds{};
   Scan scan{};
-  std::int64_t oversample = 1; ///< Sub-pixels along each axis.
+  /// Sub-pixels along each axis. Without a number, enough are picked.
+  std::optional<std::int64_t> oversample{};
   std::optional<double> d_min_A{};
   std::optional<double> attenuation_length_mm{}; ///< In place of the sensor's own.
   Vec3 detector_shift_mm{};                      ///< Moves every panel.
   std::optional<Beamstop> beamstop{};
   std::optional<Noise> noise{}; ///< With it the result is counts, not photons.
-  std::int64_t number = 0;      ///< Shots with different numbers have independent noise.
+  /// Shots with different numbers have independent noise. Without one, so have different shots.
+  std::optional<std::int64_t> number{};
   /// The μ of the gas between the sample and the panels. With 0 it absorbs nothing.
   double air_attenuation_per_mm = 0;
-  Method method = Method::discrete;
+  /// Without one, the method is continuous, unless a count, a shape, halos or its bound
+  /// call for the discrete one.
+  std::optional<Method> method{};
+  std::optional<std::int64_t> layers{}; ///< In place of the sensor's own.
 };
 
 /// Throws InputError.

@@ -1,5 +1,6 @@
 #include "simtbx/model/structure_factors.hpp"
 
+#include "simtbx/model/digest.hpp"
 #include "simtbx/model/error.hpp"
 #include "simtbx/model/limits.hpp"
 
@@ -116,6 +117,7 @@ StructureFactors::StructureFactors(std::span<const Miller> indices,
   require_count("structure_factors.files", tables, 1, limits::sources);
   index(indices, amplitudes, tables);
   amplitudes_.assign(amplitudes.begin(), amplitudes.end());
+  digest_ = Digest().add(indices, amplitudes_).value();
 }
 
 StructureFactors::StructureFactors(std::span<const Miller> indices,
@@ -133,6 +135,14 @@ StructureFactors::StructureFactors(std::span<const Miller> indices,
     parts_.push_back(part.real());
     parts_.push_back(part.imag());
   }
+  Digest digest = Digest().add(indices, parts_);
+  for (const Dispersion& group : groups_) {
+    for (const std::complex<double>& value : group.values) {
+      digest.add(value.real(), value.imag());
+    }
+    digest.add(group.energies_eV);
+  }
+  digest_ = digest.value();
 }
 
 void StructureFactors::require_covers(const Beam& beam) const {

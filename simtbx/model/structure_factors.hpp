@@ -59,6 +59,8 @@ public:
   [[nodiscard]] const MillerBox& box() const { return box_; }
   /// The largest |F|, or the largest part.
   [[nodiscard]] double largest() const { return largest_; }
+  /// Amplitudes that differ have different digests.
+  [[nodiscard]] std::uint64_t digest() const { return digest_; }
   /// For each position in the box, the reflection's row, or -1 if it has no amplitude.
   [[nodiscard]] const std::vector<std::int32_t>& rows() const { return rows_; }
   /// 0 where the amplitudes are given in parts.
@@ -78,6 +80,7 @@ private:
 
   MillerBox box_{};
   double largest_ = 0;
+  std::uint64_t digest_ = 0;
   std::vector<std::int32_t> rows_;
   std::size_t tables_ = 0;
   std::vector<double> amplitudes_;

@@ -16,9 +16,9 @@ struct HaloOperator {
 /// `reciprocal_cell` has the columns a*, b*, c*.
 inline HaloOperator halo_operator(const Diffuse& diffuse, const Mat3& reciprocal_cell,
                                   const Mat3& symmetry) {
-  const Mat3 to_laboratory = reciprocal_cell * symmetry;
-  return {diagonal(2 * pi * diffuse.sigma_A) * to_laboratory,
-          diagonal(2 * pi * diffuse.gamma_A) * to_laboratory};
+  const Mat3 to_axes = unit_rows(diffuse.axes) * reciprocal_cell * symmetry;
+  return {diagonal(2 * pi * diffuse.sigma_A) * to_axes,
+          diagonal(2 * pi * diffuse.gamma_A) * to_axes};
 }
 
 /// The factors of D that depend on no reflection.

@@ -13,7 +13,12 @@ struct Leg {
   const UploadedAmplitudes* amplitudes;
 };
 
-/// Each shot has so many `tiles`. Throws InputError. Any thread may call this, without a turn.
+/// The shots themselves if all are settled, or else their settled `copies`. Throws InputError.
+std::span<const Shot> settled(std::span<const Shot> shots, AmplitudesByShot amplitudes,
+                              const Stage& stage, std::vector<Shot>& copies);
+
+/// Each shot is settled, and has so many `tiles`. Throws InputError. Any thread may call this,
+/// without a turn.
 std::vector<Leg> legs_of(std::span<const Shot> shots, AmplitudesByShot amplitudes,
                          const Stage& stage, std::int64_t tiles, bool exact);
 

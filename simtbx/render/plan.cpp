@@ -1,5 +1,7 @@
 #include "simtbx/render/plan.hpp"
 
+#include "simtbx/model/method.hpp"
+
 #include <algorithm>
 #include <limits>
 
@@ -15,10 +17,10 @@ physics::Shadow shadow_of(const Beamstop& beamstop) {
 }
 
 void plan_sampling(Exposure& exposure, const Shot& shot, const Sensor& sensor) {
-  exposure.oversample = static_cast<int>(shot.oversample);
+  exposure.oversample = static_cast<int>(shot.oversample.value_or(1));
   exposure.layers = 1;
   if (sensor.thickness_mm > 0) {
-    exposure.layers = static_cast<int>(sensor.layers);
+    exposure.layers = static_cast<int>(shot.layers.value_or(1));
     exposure.layer_mm = sensor.thickness_mm / exposure.layers;
     exposure.layer_opacity = exposure.layer_mm / shot.attenuation_length_mm.value_or(
                                                      sensor.attenuation_length_mm.value_or(0));
@@ -54,7 +56,7 @@ Exposure plan_shot(Plan& plan, const Shot& shot, const Detector& detector) {
   const double q_max = deflection / std::ranges::min(shot.beam.wavelengths_A);
   exposure.lattices = appended(plan.lattices, [&] {
     for (const Crystal& crystal : shot.lattices) {
-      plan_lattice(plan, crystal, shot.scan, shot.method, q_max);
+      plan_lattice(plan, crystal, shot.scan, detail::method_of(shot, detector.sensor()), q_max);
       longest_edge =
           std::max({longest_edge, norm(crystal.a_A), norm(crystal.b_A), norm(crystal.c_A)});
     }
@@ -98,7 +100,7 @@ void Plan::assign(std::span<const Shot> shots, const Detector& detector,
   angle_steps = 0;
   for (const Shot& shot : shots) {
     exposures.push_back(plan_shot(*this, shot, detector));
-    numbers.push_back(shot.number);
+    numbers.push_back(shot.number.value_or(0));
   }
   if (amplitudes != nullptr) {
     plan_dispersion(*this, *amplitudes);

@@ -1,4 +1,5 @@
 #include "simtbx/model/method.hpp"
+#include "simtbx/model/sampling.hpp"
 #include "simtbx/render/plan.hpp"
 
 #include <algorithm>
@@ -82,9 +83,9 @@ void measure_band(const Plan& plan, Band& band) {
 }
 
 /// Backgrounds are smooth, so they are still sampled: at the depth where the mean photon is
-/// absorbed, and at points that are at most 5 mrad apart.
-void sample_background(Exposure& exposure, const Detector& detector) {
-  constexpr double spacing = 5e-3;
+/// absorbed, and at points that are at most 5 mrad apart, or as close as a sharp ring needs.
+void sample_background(Exposure& exposure, const Shot& shot, const Detector& detector) {
+  const double spacing = std::min(5e-3, background_step(shot));
   constexpr double usual_cos_incidence = 0.9;
   const double side = std::sqrt(detector.largest_solid_angle());
   exposure.oversample = static_cast<int>(std::clamp(std::ceil(side / spacing), 1.0, 32.0));
@@ -142,7 +143,7 @@ void plan_continuum(Plan& plan, Exposure& exposure, const Shot& shot, const Dete
     continuum.thickness_mm = exposure.layer_mm;
     continuum.attenuation_per_mm = exposure.layer_opacity / exposure.layer_mm;
   }
-  sample_background(exposure, detector);
+  sample_background(exposure, shot, detector);
 
   add_edges(plan, exposure, shot.beam);
   for (Bundle& bundle : part_of(plan.bundles, exposure.bundles)) {

@@ -53,7 +53,7 @@ double distortion_of(const std::vector<Mat3>& rotations) {
 }
 
 void add_orientations(Plan& plan, const Crystal& crystal, const Scan& scan) {
-  for (std::int64_t step = 0; step < scan.steps; ++step) {
+  for (std::int64_t step = 0; step < scan.step_count(); ++step) {
     const Mat3 turn = scan.rotation_at(step);
     for (const Mat3& domain : crystal.mosaic_rotations) {
       plan.orientations.push_back(crystal.cell() * transpose(turn * domain));

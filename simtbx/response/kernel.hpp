@@ -87,7 +87,7 @@ struct Count {
     const std::int64_t number = frame.numbers.empty() ? frame.number : frame.numbers[pixels.shot];
     PerLane<double> values = pixels.gather([&](int l) { return photons.get(pixels.slot[l]); });
     detect(frame.noise, number, pixels.flat, values);
-    read_out(frame.noise, number, pixels.flat, values);
+    read_out(frame, number, pixels.flat, values);
     pixels.scatter(values, Counts{counts.values, counts.masked, pixels.shot * slots});
   }
 };
@@ -112,7 +112,7 @@ struct ReadOut {
   EXABRAGG_INLINE void operator()(const Pixels& pixels) const {
     PerLane<double> values =
         pixels.gather([&](int l) { return signal.get(widened.place(pixels.flat[l])); });
-    read_out(frame.noise, frame.number, pixels.flat, values);
+    read_out(frame, frame.number, pixels.flat, values);
     pixels.scatter(values, counts);
   }
 };

@@ -14,6 +14,7 @@ struct Frame {
   Noise noise;
   std::int64_t number;
   std::span<const std::int64_t> numbers{};
+  double pedestal = noise.pedestal();
 };
 
 /// A float32 or a float64 for each slot. The steps work in float64 on either, so they are compiled

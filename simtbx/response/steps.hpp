@@ -28,9 +28,10 @@ EXABRAGG_INLINE void detect(const Noise& noise, std::int64_t number,
 /// Gain, offset, read noise, rounding and saturation. A value is rounded up with a probability
 /// equal to its fraction. That keeps its mean: rounding to the nearest would erase weak photons
 /// that the point spread has shared out.
-EXABRAGG_INLINE void read_out(const Noise& noise, std::int64_t number,
+EXABRAGG_INLINE void read_out(const Frame& frame, std::int64_t number,
                               const PerLane<std::int64_t>& pixels, PerLane<double>& values) {
-  each_lane([&](int l) { values[l] = noise.gain * values[l] + noise.offset; });
+  const Noise& noise = frame.noise;
+  each_lane([&](int l) { values[l] = noise.gain * values[l] + frame.pedestal; });
   if (noise.read_noise > 0 ||
       any_in_thread([&](int l) { return values[l] != std::floor(values[l]); })) {
     const Words words = Stream{noise.seed, number, pixels}.draw(read_out_draw);

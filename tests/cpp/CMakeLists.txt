@@ -21,6 +21,7 @@ add_executable(
   test_continuous.cpp
   test_control_groups.cpp
   test_culling.cpp
+  test_defaults.cpp
   test_fit.cpp
   test_io.cpp
   test_memory.cpp

@@ -177,9 +177,10 @@ Experiment plain_experiment() {
   const Mat3 cell = diagonal(Vec3{40, 40, 40}) * rotation(unit(Vec3{1, 2, 3}), 0.7);
   return {Detector({centred_panel(50, 0.5, 60)}),
           uniform_amplitudes(12, 100),
-          {.beam = {.wavelengths_A = {1.01, 0.99, 1}, .fluence_per_m2 = 1e24},
+          {.beam = {.wavelengths_A = {1.01, 0.99, 1}, .fluence_per_m2 = 1e24, .kahn_factor = 0},
            .lattices = {{.a_A = cell.x, .b_A = cell.y, .c_A = cell.z, .cells = Vec3{8, 7, 6}}},
-           .backgrounds = {water()}}};
+           .backgrounds = {water()},
+           .oversample = 1}};
 }
 
 Experiment random_experiment(unsigned seed) {

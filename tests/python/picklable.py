@@ -28,10 +28,13 @@ def objects():
         amplitudes = exabragg.StructureFactors.from_model(model, d_min_A=4, sites=sites)
     detector = exabragg.Detector.named("square", size=16, pixel_size_mm=2, distance_mm=40)
     spectrum = exabragg.Spectrum.gaussian(energy_eV=8000, bandwidth_eV=30, channels=3)
-    beam = exabragg.Beam(spectrum=spectrum, photons=1e12, spot_size_um=2)
+    beam = exabragg.Beam(
+        spectrum=spectrum, fluence_per_m2=1e12 / 4e-12, spot_size_um=2, kahn_factor=0
+    )
     crystal = exabragg.Crystal(
         unit_cell=amplitudes.unit_cell,
         cells=(3, 3, 3),
+        illuminated_fwhm_um=None,
         diffuse=exabragg.Diffuse(gamma_A=(20, 20, 20), sigma_A=(0.3, 0.3, 0.3)),
     )
     whitelist = exabragg.Whitelist.from_boxes([[0, 1, 4, 2, 9], [0, 9, 15, 3, 5]], detector)
@@ -58,6 +61,7 @@ def objects():
             background=exabragg.Background(stol_per_A=[0, 1], amplitudes=[3, 1], molecules=1e12),
             beamstop=exabragg.Beamstop(position_mm=(0, 0, -20), radius_mm=1),
             policy=whitelist,
+            oversample=1,
             count=2,
         ),
         "noise": exabragg.Noise(seed=4),

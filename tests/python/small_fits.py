@@ -1,5 +1,7 @@
 """A few small stills to fit, whose boxes are the squares of a grid."""
 
+from functools import partial
+
 import numpy as np
 
 import exabragg
@@ -14,6 +16,7 @@ SITES = {
     "energies_eV": [7060, 7100, 7115, 7130, 7200],
 }
 BOX_OF_PIXEL = np.add.outer(*np.outer([SIDE // BOX, 1], np.arange(SIDE) // BOX)).ravel()
+SPIRAL = {"mosaic_method": "spiral"}
 # Counted cells; a size in Å with listed domains; one wavelength; and two directions.
 CRYSTALS = [
     {"cells": (5, 6, 7), "mosaic_spread_deg": 0.5, "mosaic_domains": 5, "b_factor_A2": 10},
@@ -22,7 +25,7 @@ CRYSTALS = [
         "illuminated_volume_um3": 3e-6,
         "b_factor_A2": -5,
         "mosaic_rotations": exabragg.Crystal(
-            unit_cell=CELL, cells=(5, 5, 5), mosaic_spread_deg=0.6, mosaic_domains=4
+            unit_cell=CELL, cells=(5, 5, 5), mosaic_spread_deg=0.6, mosaic_domains=4, **SPIRAL
         ).mosaic_rotations,
     },
     {"cells": (4, 5, 4), "mosaic_spread_deg": (0.3, 0.5, 0.8), "mosaic_domains": 4},
@@ -40,17 +43,22 @@ def shot(number):
         weights=random.uniform(0.2, 1, count),
         directions=directions,
         fluence_per_m2=1e26,
+        kahn_factor=0,
     )
-    crystal = exabragg.Crystal(
-        unit_cell=CELL, orientation="random", seed=number, **CRYSTALS[number % 4]
-    )
+    keys = CRYSTALS[number % 4]
+    keys = keys | (SPIRAL if "mosaic_spread_deg" in keys else {})
+    crystal = exabragg.Crystal(unit_cell=CELL, orientation="random", seed=number, **keys)
     return beam, crystal
+
+
+Fit = partial(exabragg.Fit, oversample=1)
+"""It has the sampling of `rendered`."""
 
 
 def rendered(beam, crystal, pixels, amplitudes=AMPLITUDES, *, exact=False, **sampling):
     policy = exabragg.Whitelist(pixels)
     simulator = exabragg.Simulator(DETECTOR, amplitudes, policy=policy, exact=exact)
-    return np.asarray(simulator.render(beam, crystal, **sampling))
+    return np.asarray(simulator.render(beam, crystal, **{"oversample": 1} | sampling))
 
 
 def observation(number, background=20):

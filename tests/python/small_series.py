@@ -16,7 +16,11 @@ SIMULATE = ["simulate", "job.toml", "-o", "set.h5"]
 
 def write_series(count, size="[48, 40]"):
     keys = f'count = {count}\nseed = 5\norientation = "random"\nenergy_eV = {{normal = [9500, 20]}}'
-    write_job(Path(), add=f"[noise]\nseed = 3\n[shots]\n{keys}", replace={"[48, 40]": size})
+    write_job(
+        Path(),
+        add=f"[sampling]\noversample = 1\n[noise]\nseed = 3\n[shots]\n{keys}",
+        replace={"[48, 40]": size},
+    )
 
 
 def resume_hastily():

@@ -6,7 +6,7 @@ import pytest
 from exabragg import Beam, Crystal, Detector, Panel, Scan, Simulator, StructureFactors
 
 R_E_M = 2.8179403e-15
-BEAM = Beam(wavelength_A=1.3, photons=1e12, spot_size_um=10)
+BEAM = Beam(wavelength_A=1.3, fluence_per_m2=1e22, kahn_factor=0)
 
 
 def facing(centre_mm, pixels, pixel_mm):
@@ -24,7 +24,7 @@ def indices_to(limit):
 
 def image(crystal, indices, amplitudes):
     simulator = Simulator(facing([0, 0, -100], 300, 0.2), StructureFactors(indices, amplitudes))
-    return np.asarray(simulator.render(BEAM, crystal, d_min_A=3.5))
+    return np.asarray(simulator.render(BEAM, crystal, oversample=1, d_min_A=3.5))
 
 
 def assert_same(first, second):
@@ -80,11 +80,10 @@ def test_darwin_s_formula(extent, integral):
         axis=(1, 0, 0),
         start_deg=np.degrees(theta) - width_deg / 2,
         width_deg=width_deg,
-        steps="auto",
     )
     detector = facing(100 * np.array([0, np.sin(2 * theta), -np.cos(2 * theta)]), 16, 0.1)
     simulator = Simulator(detector, StructureFactors([(0, order, 0)], [amplitude]))
-    photons = np.sum(simulator.render(BEAM, crystal, scan=scan, oversample="auto"))
+    photons = np.sum(simulator.render(BEAM, crystal, scan=scan))
     per_radian_per_m2 = 1e12 / 10e-6**2 / np.radians(width_deg)
     lorentz_polarization = (1 + np.cos(2 * theta) ** 2) / 2 / np.sin(2 * theta)
     cells_term = 1.3**3 * volume_um3 * 1e12 / np.prod(edges) ** 2

@@ -57,13 +57,13 @@ def paths_mm(panel, depth_mm):
 def test_each_pixel_is_weakened_along_its_ray(scatterer, energy_eV, thickness_mm, exact):
     rng = np.random.default_rng([energy_eV, thickness_mm])
     panels = [random_panel(rng), random_panel(rng)]
-    vacuum = exabragg.Detector(panels, thickness_mm=thickness_mm, attenuation_length_mm=3)
+    vacuum = exabragg.Detector(panels, thickness_mm=thickness_mm, attenuation_length_mm=3, layers=1)
     air = vacuum.replace(air_absorption=True)
     beam = exabragg.Beam(energy_eV=energy_eV, fluence_per_m2=1e24)
 
     def rendered(detector, policy=None):
         simulator = exabragg.Simulator(detector, AMPLITUDES, policy=policy, exact=exact)
-        return np.ravel(simulator.render(beam, **SCATTERERS[scatterer]))
+        return np.ravel(simulator.render(beam, oversample=1, **SCATTERERS[scatterer]))
 
     before, after = rendered(vacuum), rendered(air)
     lit = before > 1e-6 * before.max()
@@ -98,7 +98,7 @@ def test_a_fit_has_the_absorption_of_its_detector():
 @pytest.mark.filterwarnings("ignore::exabragg.InputWarning")
 def test_a_job_follows_each_shot_and_records_the_first(tmp_path, capsys):
     shots = "[shots]\ncount = 2\nenergy_eV = {list = [10000, 5000]}\n"
-    shots += "distance_mm = {list = [60, 200]}\n"
+    shots += "distance_mm = {list = [60, 200]}\n[sampling]\noversample = 1\n"
     images = []
     for setting, expected in ("false", 0), ("true", PER_MM[10_000]):
         job = write_job(tmp_path, add=f"[detector]\nair_absorption = {setting}\n{shots}")

@@ -4,9 +4,10 @@ import pytest
 
 from exabragg import Background, Beam, Detector, InputError, Panel, Series, Simulator, Spectrum
 from exabragg._job.loader import Job
+from norms import error
 from small_jobs import write_job
 
-BEAM = Beam(wavelength_A=1, photons=1e12, spot_size_um=[3, 4])
+BEAM = Beam(wavelength_A=1, photons=1e12, spot_size_um=[3, 4], kahn_factor=0)
 
 
 def slab(material, beam=BEAM, **arguments):
@@ -70,6 +71,17 @@ def test_an_ice_ring_has_the_photons_of_the_powder_formula():
     assert photons[radii] @ (2 * np.pi * (radii + 0.5)) == pytest.approx(expected, rel=5e-3)
 
 
+@pytest.mark.parametrize("method", ["auto", "discrete"])
+def test_a_ring_that_is_narrower_than_a_pixel_is_averaged_over_it(method):
+    detector = Detector.named(
+        "square", size=60, pixel_size_mm=0.3, distance_mm=100, two_theta_deg=15
+    )
+    render = Simulator(detector).render
+    converged = render(BEAM, background=slab("ice"), oversample=30)
+    assert error(render(BEAM, background=slab("ice"), oversample=1), converged) > 0.1
+    assert error(render(BEAM, background=slab("ice"), method=method), converged) < 0.01
+
+
 def test_narrow_rings_under_a_spectrum_match_the_exact_mode():
     beam = BEAM.replace(spectrum=Spectrum.gaussian(energy_eV=12400, bandwidth_eV=10))
     default, exact = (
@@ -84,6 +96,7 @@ def test_several_backgrounds_add_and_the_beamstop_shades_them(tmp_path):
     changes = {"fluence_per_m2": "spot_size_um = 2\nfluence_per_m2", "scale = 1e5": "scale = 0"}
 
     def image(add):
+        add = f"[sampling]\noversample = 1\n{add}"
         return np.asarray(Series.from_job(write_job(tmp_path, replace=changes, add=add))[0][0])[0]
 
     both = image("".join(tables.values()) + "[beamstop]\ndistance_mm = 20\nradius_mm = 2")

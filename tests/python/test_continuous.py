@@ -76,7 +76,7 @@ def test_a_beam_stays_a_spectrum_until_it_is_given_lines():
     copies = [
         pickle.loads(pickle.dumps(beam)),
         copy.deepcopy(beam),
-        beam.replace(kahn_factor=0),
+        beam.replace(kahn_factor=beam.kahn_factor),
         beam.replace(weights=None).replace(weights=[1, 3, 2]),
     ]
     for each in copies:
@@ -236,7 +236,9 @@ WRONG = {
         "crystal": CRYSTAL.replace(diffuse=Diffuse(gamma_A=(50,) * 3, sigma_A=(0.4,) * 3))
     },
     '"nanobragg": give "normal"': {"crystal": MOSAIC.replace(mosaic_method="nanobragg")},
-    'only with mosaic_method = "normal"': {"crystal": MOSAIC.replace(mosaic_spread_deg=(1, 2, 3))},
+    'only with mosaic_method = "normal"': {
+        "crystal": MOSAIC.replace(mosaic_spread_deg=(1, 2, 3), mosaic_method="spiral")
+    },
     "crystal.mosaic_spread_deg.*to 10": {"crystal": MOSAIC.replace(mosaic_spread_deg=11)},
     "beam.divergence_mrad.*to 100": {"beam": BEAM.replace(divergence_mrad=101)},
     "channel at 4000 eV would reach from -4000 to 12000 eV": {
@@ -246,7 +248,7 @@ WRONG = {
         "crystal": MOSAIC.replace(illuminated_fwhm_um=20),
         "method": "discrete",
     },
-    "sampling.method = 'exact': give one of discrete, continuous": {"method": "exact"},
+    "sampling.method = 'exact': give one of auto, discrete, continuous": {"method": "exact"},
 }
 
 
@@ -267,7 +269,10 @@ HALOS = Diffuse(gamma_A=(50,) * 3, sigma_A=(0.4,) * 3, stencil=0)
     ("changes", "advised"),
     [
         ({}, {}),
-        ({"mosaic_spread_deg": (0.1, 0.2, 0.3)}, {"mosaic_method": "normal"}),
+        (
+            {"mosaic_spread_deg": (0.1, 0.2, 0.3), "mosaic_method": "spiral"},
+            {"mosaic_method": "normal"},
+        ),
         ({"mosaic_spread_deg": 0.1, "mosaic_method": "nanobragg"}, {"mosaic_method": "normal"}),
         ({"shape": "tophat"}, {"shape": "gauss"}),
         ({"diffuse": HALOS}, None),
@@ -278,7 +283,7 @@ def test_coarse_sampling_recommends_the_method_where_it_would_work(changes, advi
     sharp = CRYSTAL.replace(domain_size_A=2000, **changes)
     beam = BEAM.replace(spectrum=Spectrum(energies_eV=[9400, 9500, 9600], weights=[1, 1, 1]))
     with pytest.warns(InputWarning) as caught:
-        render(beam, sharp, method="discrete")
+        render(beam, sharp, method="discrete", oversample=1)
     messages = [str(each.message) for each in caught]
     for key in ("sampling.oversample", "beam.spectrum.channels"):
         assert any(key in each for each in messages)

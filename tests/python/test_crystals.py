@@ -41,8 +41,7 @@ def test_orientation_then_rotation_turn_the_whole_crystal():
     turned = needle.replace(orientation=first.as_matrix(), rotation_deg=[10, 20, 30])
     assert vectors(turned) == pytest.approx(vectors(needle) @ turn.T)
     assert turned.mosaic_rotations == pytest.approx(turn @ needle.mosaic_rotations @ turn.T)
-    metrics = [np.array(each._native.spot_metric()) for each in (turned, needle)]
-    assert metrics[0] == pytest.approx(metrics[1], abs=1e-9)
+    assert turned.domain_axes == pytest.approx(turn.T)
     assert np.array_equal(
         pickle.loads(pickle.dumps(turned)).mosaic_rotations, turned.mosaic_rotations
     )
@@ -80,10 +79,12 @@ def test_gaussian_mosaic():
 
 
 def test_spiral_mosaic():
-    turns = turns_deg(mosaic_spread_deg=2, mosaic_domains=25)
+    turns = turns_deg(mosaic_spread_deg=2, mosaic_domains=25, mosaic_method="spiral")
     expected = np.repeat(2 * np.sqrt(2) * special.erfinv(np.arange(12) / 12), 2)
     assert np.sort(np.linalg.norm(turns, axis=1)) == pytest.approx([0, *expected])
-    uneven = turns_deg(mosaic_spread_deg=[0.3, 1, 2], mosaic_domains=100_000)
+    uneven = turns_deg(
+        mosaic_spread_deg=[0.3, 1, 2], mosaic_domains=100_000, mosaic_method="spiral"
+    )
     axes = stats.uniform_direction(3).rvs(400_000, random_state=1)
     mean_squares = np.mean(axes**2 / np.sum((axes / [0.3, 1, 2]) ** 2, axis=1, keepdims=True), 0)
     assert np.mean(uneven**2, axis=0) == pytest.approx(mean_squares, rel=0.03)

@@ -36,7 +36,8 @@ def test_an_example_is_converged_and_comes_with_just_its_inputs(name, capsys):
     written = contents(Path())
     assert set(written) == {path, *Job(path).input_files.values()}
     assert all(content == (DATA / each.name).read_bytes() for each, content in written.items())
-    assert tomllib.loads(path.read_text())["sampling"] == {"method": "continuous"}
+    assert "sampling" not in tomllib.loads(path.read_text())
+    assert Job(path).shot(0).method == "continuous"
 
 
 def test_examples_share_a_folder_and_their_inputs():

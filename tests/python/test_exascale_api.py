@@ -60,6 +60,7 @@ def test_a_loop_over_channels_is_one_shot_from_tables_that_stay(shots):
             wavelengths_A=WAVELENGTHS, weights=WEIGHTS, fluence_per_m2=1e24, kahn_factor=1
         ),
         exabragg.Crystal(a_A=CELL[0], b_A=CELL[1], c_A=CELL[2], cells=(6, 5, 7), scale=50),
+        oversample=1,
     )
     assert image.shape == (1, 40, 56)
     assert error(image, expected) < 1e-6

@@ -11,8 +11,8 @@ import scipy.optimize
 import scipy.stats
 
 import exabragg
-from exabragg import Fit, InputError, Observation
-from small_fits import AMPLITUDES, BOX, DETECTOR, SIDE, SITES, disturbed, observation, rendered
+from exabragg import InputError, Observation
+from small_fits import AMPLITUDES, BOX, DETECTOR, SIDE, SITES, Fit, disturbed, observation, rendered
 
 BOXES = (SIDE // BOX) ** 2
 
@@ -261,7 +261,7 @@ def test_a_shot_adds_the_same_gradient_wherever_it_stands(shots):
 RANKS = """
 import numpy as np, pytest
 from mpi4py import MPI
-from exabragg import Fit, InputError
+from exabragg import InputError
 from small_fits import *
 
 world = MPI.COMM_WORLD

@@ -30,7 +30,11 @@ CASES = {
         {"cells": (5, 6, 7), "mosaic_spread_deg": (0.3, 0.5, 0.8), **NORMAL},
         None,
     ),
-    "sharp arcs": (LINE, {"domain_size_A": (900, 700, 800), "mosaic_spread_deg": 1}, None),
+    "sharp arcs": (
+        LINE,
+        {"domain_size_A": (900, 700, 800), "mosaic_spread_deg": 1, "mosaic_method": "spiral"},
+        None,
+    ),
     "scan": (
         PINK,
         {"domain_size_A": 600, "mosaic_spread_deg": 0.2, "illuminated_fwhm_um": 300, **NORMAL},
@@ -125,7 +129,7 @@ def test_a_fit_finds_the_size_of_large_domains_with_no_sampling_argument():
         counts = random.poisson(np.asarray(photons) + 2)
         shots.append(Observation(beam=beam, crystal=start, pixels=spots.pixels, photons=counts))
     with warnings.catch_warnings(action="error"):
-        fit = Fit(detector, amplitudes, shots, method="continuous")
+        fit = Fit(detector, amplitudes, shots)
     parameters = {"log_scale": fit.rough_scales()}
     for _ in range(2):
         free = ["log_scale", "rotation_deg", "log_domain_size", "log_mosaic_spread"]
@@ -139,7 +143,7 @@ def test_a_fit_finds_the_size_of_large_domains_with_no_sampling_argument():
 @pytest.mark.parametrize(
     ("case", "arguments", "message"),
     [
-        ("listed domains", {}, 'fits stills alone.*"continuous"'),
+        ("listed domains", {"oversample": 1}, 'fits stills alone.*"continuous"'),
         ("scan", {"method": "continuous", "oversample": 3}, "oversample"),
         ("scan", {"method": "smooth"}, '"?continuous'),
     ],

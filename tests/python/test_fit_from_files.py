@@ -41,6 +41,10 @@ domain_size_A = 600
 illuminated_volume_um3 = 4
 mosaic_spread_deg = 0.04
 mosaic_domains = 10
+mosaic_method = "spiral"
+
+[sampling]
+oversample = 1
 """
 
 
@@ -91,10 +95,10 @@ def test_orientations_end_nearer_the_truth_than_dials_left_them(processed, expt,
         images=processed / "stills.h5",
         margin_px=margin_px,
         pedestal=10,
-        crystal={"mosaic_spread_deg": 0.02, "mosaic_domains": 10},
+        crystal={"mosaic_spread_deg": 0.02, "mosaic_domains": 10, "mosaic_method": "spiral"},
     )
     amplitudes = exabragg.StructureFactors.from_model(DATA / "1hpv.pdb", d_min_A=2.3, **SYMMETRY)
-    fit = exabragg.Fit(detector, amplitudes, shots)
+    fit = exabragg.Fit(detector, amplitudes, shots, oversample=1)
     parameters = {"log_scale": fit.rough_scales()}
     free = "log_scale", "rotation_deg", "unit_cell", "log_domain_size"
     parameters = refined(fit, parameters, *free)

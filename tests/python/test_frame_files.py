@@ -6,6 +6,7 @@ import time
 import warnings
 from pathlib import Path
 
+import fabio
 import numpy as np
 import pytest
 
@@ -74,6 +75,19 @@ def results(folder):
     """What does not depend on how a run was split."""
     names = ("frame_*", "XDS.INP", "truth.expt", "truth.mtz")
     return {path.name: path.read_bytes() for name in names for path in Path(folder).glob(name)}
+
+
+@pytest.mark.parametrize("noise", ["", "[noise]\nseed = 1", "[noise]\nseed = 1\nread_noise = 0.1"])
+def test_no_good_pixel_of_an_smv_file_reads_as_a_bad_one(noise):
+    job = write_job(Path(), replace={"1e24": "1e20"}, add=noise)
+    assert run("simulate", job, "-o", "a_0001.img", "--truth") == 0
+    counts, file = np.rint(exabragg.Series.from_job(job)[0][0])[0], fabio.open("a_0001.img")
+    offset = float("read_noise" in noise)
+    assert counts.min() == 0 < file.data.min()
+    pedestal = float(file.header["IMAGE_PEDESTAL"])
+    np.testing.assert_array_equal(file.data - pedestal, counts - offset)
+    (truth,) = Path().rglob("*.expt")
+    assert json.loads(truth.read_text())["detector"][0]["panels"][0]["pedestal"] == pedestal
 
 
 @pytest.mark.parametrize(("ending", "sense"), [("cbf", 1), ("img", -1)])

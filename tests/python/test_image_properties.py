@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from exabragg import Simulator
-from exabragg._simulation.linearity import beyond_the_bound
 from exabragg._simulation.prediction import predict
 from exabragg._simulation.shot import Shot
 from norms import error
@@ -38,7 +37,8 @@ def shot_of(experiment, **more):
 
 
 def is_bounded(experiment):
-    return not list(beyond_the_bound(shot_of(experiment), 1, experiment.detector))
+    native = shot_of(experiment).native(experiment.detector)
+    return native.beyond_the_bound(experiment.detector._native, AMPLITUDES._native) is None
 
 
 def render(experiment, **changes):

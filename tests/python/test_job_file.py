@@ -112,13 +112,12 @@ def test_sampling_is_checked_before_the_amplitudes_are_read(tmp_path, line):
         Job(path).validate()
 
 
-def test_a_detector_file_has_one_layer_like_listed_panels(tmp_path):
+def test_a_detector_file_has_enough_layers_unless_it_is_given_a_number(tmp_path):
     geom = Path(__file__).parents[2] / "data" / "tiles.geom"
     table = f'[detector]\nfile = "{geom}"\nthickness_mm = 1\nattenuation_length_mm = 0.1\n'
     panels = JOB[JOB.index("[[detector") :]
-    with pytest.warns(InputWarning, match='detector.layers = "auto"'):
-        assert Job(write_job(tmp_path, replace={panels: table})).detector.layers == 1
-    assert Job(write_job(tmp_path, replace={panels: table + 'layers = "auto"'})).detector.layers > 1
+    assert Job(write_job(tmp_path, replace={panels: table})).detector.layers > 1
+    assert Job(write_job(tmp_path, replace={panels: table + "layers = 1"})).detector.layers == 1
 
 
 @pytest.mark.parametrize("line", ["layers = 4", "attenuation_length_mm = 0.1"])
@@ -146,5 +145,5 @@ def test_a_path_that_is_not_utf_8_is_named(tmp_path):
 
 def test_a_polarization_axis_without_its_factor_is_not_passed_over(tmp_path):
     path = write_job(tmp_path, replace={"[beam]": "[beam]\npolarization_axis = [0, 1, 0]"})
-    with pytest.warns(InputWarning, match="give kahn_factor"):
-        Job(path).validate()
+    beam = Job(path).shot(0).beam
+    assert (beam.kahn_factor, beam.polarization_axis.tolist()) == (0.998, [0, 1, 0])

@@ -134,7 +134,10 @@ def test_threads_share_a_simulator_and_make_their_own(scene):
 def test_rendering_releases_the_gil(scene):
     detector, amplitudes, beam, crystal = scene
     simulator = exabragg.Simulator(detector, amplitudes, exact=True)
-    native, shot = simulator._native, Shot(beam, (crystal,)).native(detector)
+    native, shot = (
+        simulator._native,
+        Shot(beam, (crystal,), oversample=1, method="discrete").native(detector),
+    )
     rendering, seen, go = False, [], threading.Event()
     watcher = threading.Thread(target=lambda: (go.wait(), seen.append(rendering)))
     watcher.start()

@@ -1,14 +1,13 @@
-"""Measured amplitudes go on the absolute scale on request, and are said not to be otherwise."""
+"""Measured amplitudes go on the absolute scale."""
 
 import collections
-import logging
 from pathlib import Path
 
 import gemmi
 import numpy as np
 import pytest
 
-from exabragg import InputError, InputWarning, StructureFactors
+from exabragg import Beam, Crystal, Detector, InputError, InputWarning, Simulator, StructureFactors
 from exabragg._job.base import parse
 from exabragg._job.structure_factors import StructureFactorsTable
 
@@ -72,27 +71,62 @@ def test_real_data_come_to_their_models_scale(inputs):
     assert ratio(by_wilson, by_model) == pytest.approx(1, abs=0.15)
 
 
-def test_a_note_says_when_amplitudes_are_not_on_it(inputs, tmp_path, caplog):
-    (tmp_path / "f.hkl").write_text("1 2 3 4\n")
-    for path, noted in [
-        (inputs / "HEWL_SSAD_24IDC.mtz", True),
-        (inputs / "2PHY.pdb.mtz", False),
-        (tmp_path / "f.hkl", False),
-    ]:
-        caplog.clear()
-        with caplog.at_level(logging.INFO, "exabragg"):
-            StructureFactors.from_file(path)
-        assert ("not on the absolute scale" in caplog.text) == noted
+def written(path, model, header, factor):
+    """A model's amplitudes as a table with uncertainties, on another scale."""
+    values = factor * model.at(model.indices, energy_eV=17000)
+    values = values**2 if "I" in header else values
+    np.savetxt(path, np.c_[model.indices, values, 0.01 * values], "%g", header=header, comments="")
+    return {"path": path, "unit_cell": model.unit_cell, "space_group": "P 1"}
+
+
+@pytest.mark.parametrize(("header", "factor"), [("h k l F sigF", 1e-3), ("h k l I sigI", 40)])
+@pytest.mark.parametrize(("name", "d_min_A"), [("1hpv.pdb", 2.9), ("selenium.pdb", 1.2)])
+def test_measured_amplitudes_are_scaled_unasked(tmp_path, name, d_min_A, header, factor):
+    model = StructureFactors.from_model(MODEL.with_name(name), d_min_A=d_min_A)
+    true = StructureFactors(model.indices, model.at(model.indices, energy_eV=17000))
+    keys = written(tmp_path / "f.hkl", model, header, factor)
+    assert ratio(StructureFactors.from_file(**keys), true) == pytest.approx(1, abs=0.25)
+    kept = StructureFactors.from_file(**keys, scale_factor=2)
+    assert ratio(kept, true) == pytest.approx(2 * factor, rel=1e-4)
+
+
+def test_real_data_are_scaled_unasked_and_calculated_ones_are_not(inputs):
+    for name in ("4bs7-sf.cif", "HEWL_SSAD_24IDC.mtz"):
+        by_model = StructureFactors.from_file(inputs / name, scale_to_model=inputs / "4bs7.pdb")
+        assert ratio(StructureFactors.from_file(inputs / name), by_model) == pytest.approx(
+            1, abs=0.25
+        )
+    path = inputs / "2PHY.pdb.mtz"
+    assert (
+        ratio(StructureFactors.from_file(path), StructureFactors.from_file(path, scale_factor=1))
+        == 1
+    )
+
+
+@pytest.mark.parametrize(
+    ("d_min_A", "changes", "cause"),
+    [(4, {}, "ends before"), (2, {"unit_cell": None}, "no unit_cell")],
+)
+def test_an_image_of_amplitudes_without_a_scale_is_refused(tmp_path, d_min_A, changes, cause):
+    model = StructureFactors.from_model(MODEL, d_min_A=d_min_A)
+    keys = written(tmp_path / "f.hkl", model, "h k l F sigF", 0.1) | changes
+    detector = Detector.named("square", size=16, pixel_size_mm=1, distance_mm=50)
+    beam = Beam(wavelength_A=1, fluence_per_m2=1e24)
+    crystal = Crystal(unit_cell=model.unit_cell, domain_size_A=200)
+    with pytest.raises(InputError, match=f"f.hkl holds measured.*{cause}.*scale_to_model"):
+        Simulator(detector, StructureFactors.from_file(**keys)).render(beam, crystal)
+    given = StructureFactors.from_file(**keys, scale_factor=10)
+    assert np.sum(Simulator(detector, given).render(beam, crystal)) > 0
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"scale_to_contents": "C900", "scale_to_model": MODEL}, "no use with scale_to_model"),
+        ({"scale_to_contents": "C900", "scale_to_model": MODEL}, "give one of the two"),
         ({"scale_to_contents": "protein"}, "give the formula"),
         ({"scale_to_contents": 900}, "give the formula"),
         ({"scale_to_contents": "C900", "unit_cell": None}, "needs a cell"),
-        ({"scale_to_contents": "C900", "unit_cell": (90,) * 6}, "needs reflections to 3 Å"),
+        ({"scale_to_contents": "C30000", "unit_cell": (90,) * 6}, "ends before the 3 Å"),
         ({"scale_to_contents": "C900"}, "too few reflections"),
         ({"scale_to_model": MODEL}, "scale_to_model.* has the cell"),
     ],

@@ -90,7 +90,7 @@ def test_the_operators_choose_the_origin(read, symbol):
         found = read(text, d_min_A=5, solvent_e_per_A3=0, **options)
         assert found.space_group == symbol
     assert error(found._amplitudes_at(ENERGY), direct_sum(triplets, found.indices)) < 1e-4
-    with pytest.warns(InputWarning, match=f"two origins.*'{symbol[:-2]}:2'"):
+    with pytest.raises(InputError, match=f"two origins.*'{symbol[:-2]}:2'"):
         read(bare, d_min_A=5)
 
 
@@ -169,7 +169,7 @@ def test_atoms_that_are_never_read_get_a_word(read):
     with pytest.warns(InputWarning, match="7 atoms from line 10 on .* remove that END"):
         read(f"{MODEL}END\n{ATOMS}")
     block = as_mmcif(MODEL)
-    with pytest.warns(InputWarning, match="atoms in 2 blocks"):
+    with pytest.raises(InputError, match="atoms in 2 blocks"):
         read(block + block.replace("data_", "data_second", 1))
     assert_same(read("data_global\n_audit.creation_method none\n" + block), read(MODEL))
     with pytest.raises(InputError, match=r"7 atoms cannot be read.*label_alt_id"):
@@ -254,3 +254,70 @@ def test_a_small_molecule_keeps_its_fractions_in_another_cell(read):
 def test_faults_of_a_small_molecule_are_named(read, old, new, options, message):
     with pytest.raises(InputError, match=message):
         read(small().replace(old, new), **options)
+
+
+def ensemble(occupancies, shift_A=0.4):
+    """Copies of ATOMS, each further along x, as models; and the same atoms as a single model."""
+    copies = [
+        "".join(
+            f"{line[:30]}{float(line[30:38]) + n * shift_A:8.3f}{line[38:54]}"
+            f"{occupancy:6.2f}{line[60:]}\n"
+            for line in ATOMS.splitlines()
+        )
+        for n, occupancy in enumerate(occupancies)
+    ]
+    models = "".join(f"MODEL     {n:4}\n{atoms}ENDMDL\n" for n, atoms in enumerate(copies, 1))
+    return [CRYST1.format("P 21 21 21") + each for each in (models, "".join(copies))]
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [((0.7, 0.3), (0.7, 0.3)), ((0.17,) * 6, (0.17,) * 6), ((1,) * 4, (0.25,) * 4)],
+)
+def test_the_models_of_an_ensemble_make_one_crystal(read, written, meant):
+    expected = read(ensemble(meant)[1])
+    assert_same(read(ensemble(written)[0]), expected)
+    assert_same(read(as_mmcif(ensemble(written)[0])), expected)
+
+
+@pytest.mark.parametrize(("occupancies", "shift_A"), [((0.8, 0.8), 0.4), ((1, 1), 9)])
+def test_models_that_are_no_ensemble_are_refused(read, occupancies, shift_A):
+    with pytest.raises(InputError, match=r"holds 2 models.*give one model"):
+        read(ensemble(occupancies, shift_A)[0])
+
+
+DIAMOND = """\
+data_diamond
+_cell_length_a 3.567
+_cell_length_b 3.567
+_cell_length_c 3.567
+_space_group_name_H-M_alt 'F d -3 m'
+{items}
+loop_
+_atom_site_label
+_atom_site_U_iso_or_equiv
+_atom_site_fract_x
+_atom_site_fract_y
+_atom_site_fract_z
+{tag}
+C1 0.002 {x} {x} {x} {value}
+"""
+
+
+@pytest.mark.parametrize(("origin", "x"), [(1, 0), (2, 0.125)])
+def test_what_a_file_says_of_its_atoms_chooses_the_origin(read, origin, x):
+    nothing = {"items": "", "tag": "", "value": "", "x": x}
+    for clue in [
+        {"items": f"_space_group_IT_coordinate_system_code {origin}"},
+        {"items": "_chemical_formula_sum C2\n_cell_formula_units_Z 4"},
+        {"tag": "_atom_site_symmetry_multiplicity", "value": 8},
+        {"tag": "_atom_site_symmetry_multiplicity", "value": 24},
+        {"tag": "_atom_site_Wyckoff_symbol", "value": "8a"},
+    ]:
+        found = read(DIAMOND.format(**nothing | clue), d_min_A=0.8)
+        assert found.space_group == f"F d -3 m:{origin}"
+        strong, forbidden = found.at([(2, 2, 0), (2, 2, 2)], energy_eV=ENERGY)
+        assert strong == pytest.approx(15.3, abs=0.5)
+        assert forbidden < 1e-3
+    with pytest.raises(InputError, match="two origins"):
+        read(DIAMOND.format(**nothing))

@@ -151,8 +151,20 @@ def test_read_noise_is_normal():
 
 
 def test_read_noise_never_makes_a_pixel_look_masked():
-    with pytest.warns(InputWarning, match="give an offset of 9 or more"):
-        assert flat_field(0, read_noise=3).min() == 0
+    with pytest.warns(InputWarning, match="leave the offset out, or give 9 or more"):
+        assert flat_field(0, offset=0, read_noise=3).min() == 0
+
+
+@pytest.mark.parametrize("read_noise", [0.1, 1, 30])
+def test_read_noise_gets_an_offset_that_keeps_the_mean(read_noise):
+    noise = Noise(seed=1).replace(read_noise=read_noise)
+    assert noise.offset == np.ceil(7 * read_noise)
+    assert pickle.loads(pickle.dumps(noise)).replace(read_noise=0).offset == 0
+    assert noise.replace(offset=300).replace(read_noise=2).offset == 300
+    counts = flat_field(0.05, read_noise=read_noise)
+    assert counts.mean() - noise.offset == pytest.approx(
+        0.05, abs=4 * counts.std() / counts.size**0.5
+    )
 
 
 @pytest.mark.parametrize("spread", [{}, GAUSS])
@@ -247,7 +259,7 @@ def test_a_whitelist_follows_a_change_of_radius():
     simulator = Simulator(detector, policy=Whitelist(pixels))
     for radius in (2, 30, 1):
         noise = Noise(seed=1, gain=100, **FIBER | {"point_spread_radius_px": radius})
-        counts = simulator.render(BEAM, background=HAZE, noise=noise)
+        counts = simulator.render(BEAM, background=HAZE, noise=noise, shot=0)
         np.testing.assert_array_equal(counts, render(detector, noise).ravel()[pixels])
 
 

@@ -44,7 +44,7 @@ def shot_of(case, scan=None, edge_A=14):
     cell = {"unit_cell": (edge_A, 15, 17, 80, 95, 105), "orientation": "random", "seed": 2}
     discrete = method == "discrete"
     return Shot(
-        Beam(fluence_per_m2=1e24, **energy, **beam),
+        Beam(fluence_per_m2=1e24, kahn_factor=0, **energy, **beam),
         (Crystal(**cell, **{"domain_size_A": 2000} | crystal),),
         scan=scan
         and Scan(**scan, **({"steps": 4 if case == "domains" else 10} if discrete else {})),

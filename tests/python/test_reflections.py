@@ -116,10 +116,10 @@ def test_one_file_for_each_source(text):
 
 
 @pytest.mark.parametrize("signs", [[1], [1, -1]])
-def test_an_asymmetric_unit_gets_a_warning_or_its_space_group(text, signs):
+def test_an_asymmetric_unit_is_refused_without_its_space_group(text, signs):
     unique = gemmi.make_miller_array(gemmi.UnitCell(*CELL), gemmi.SpaceGroup("P 2 2 2"), 1)
     path = text("".join("{} {} {} 7\n".format(*sign * h) for sign in signs for h in unique))
-    with pytest.warns(InputWarning, match="asymmetric unit"):
+    with pytest.raises(InputError, match=r"asymmetric unit.*structure_factors\.space_group"):
         StructureFactors.from_file(path)
     sphere = gemmi.make_miller_array(
         gemmi.UnitCell(*CELL), gemmi.SpaceGroup("P 1"), 1, unique=False
@@ -232,7 +232,7 @@ array = array.expand_to_p1()
 print(json.dumps([list(array.indices()), list(array.data())]))
 """
     with caplog.at_level(logging.INFO, "exabragg"):
-        found = table(StructureFactors.from_file(inputs / name))
+        found = table(StructureFactors.from_file(inputs / name, scale_factor=1))
     assert any("took" in message and message.endswith(taken) for message in caplog.messages)
     indices, expected = json.loads(dials("python", "-c", script, inputs / name, labels))
     signs = [1]
@@ -244,7 +244,10 @@ print(json.dumps([list(array.indices()), list(array.data())]))
 
 def test_a_difference_typed_as_an_amplitude_is_passed_over(inputs):
     path = inputs / "anomdiff.mtz"
-    file, found = gemmi.read_mtz_file(str(path)), table(StructureFactors.from_file(path))
+    file, found = (
+        gemmi.read_mtz_file(str(path)),
+        table(StructureFactors.from_file(path, scale_factor=1)),
+    )
     indices = file.make_miller_array()
     acentric = ~file.spacegroup.operations().centric_flag_array(indices)
     for sign, label in ((1, "FW-F(+)"), (-1, "FW-F(-)")):

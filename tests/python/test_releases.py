@@ -12,7 +12,7 @@ import pytest
 
 import exabragg
 import picklable
-from commands import run
+from commands import contents, run
 from norms import error
 
 PICKLES = sorted(Path(__file__).with_name("pickles").glob("*.pickle"))
@@ -38,28 +38,13 @@ def test_the_program_of_every_release_passes(released, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::exabragg.InputWarning")
-def test_the_first_releases_series_resumes_with_its_reflections(released, tmp_path, monkeypatch):
+def test_a_series_of_another_version_is_never_continued(released, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(shutil.copytree(released / "2c41a8b", tmp_path / "copy"))
-    with exabragg.Truth("stills.h5") as truth:
-        old, record = truth.reflections(), Path("stills_data/records_000000-000003.bin")
-    # Only the first two shots' records are left, as if the run had been stopped there.
-    label_bytes = (record.stat().st_size - 64 * len(old["shot"])) // 4
-    kept = np.count_nonzero(old["shot"] < 2)
-    content = record.read_bytes()[: 2 * label_bytes + 64 * kept]
-    record.with_name("records_000000-000001.bin").write_bytes(content)
-    record.unlink()
     Path("stills.h5").unlink()
-
-    assert run("simulate", "stills.toml", "-o", "stills.h5", "--reflections", "--resume") == 0
-    with exabragg.Truth("stills.h5") as truth:
-        new, labels = truth.reflections(), truth[:]
-    for name, column in exabragg.Series.from_job("stills.toml").batch(range(4))[1].items():
-        np.testing.assert_allclose(labels[name], column, rtol=1e-12, atol=1e-12, err_msg=name)
-    for name, column in old.items():
-        np.testing.assert_array_equal(new[name][:kept], column[:kept])
-    assert np.array_equal(np.isnan(new["partiality"]), new["shot"] < 2)
-    sums = [np.bincount(table["shot"], table["photons"]) for table in (new, old)]
-    np.testing.assert_allclose(*sums, rtol=1e-4)
+    before = contents(Path())
+    assert run("simulate", "stills.toml", "-o", "stills.h5", "--reflections", "--resume") == 2
+    assert "was started by exabragg 0.1.0" in capsys.readouterr().err
+    assert contents(Path()) == before
 
 
 def assert_same(loaded, objects):

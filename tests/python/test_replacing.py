@@ -163,3 +163,20 @@ def test_resume_makes_again_a_frame_that_is_cut_short(ending, shard):
         path.write_bytes(frames[path][:size])
     assert simulate(f"-o set.{ending} --resume --shard {shard}") == 0
     assert frames.items() <= contents(Path("set_data")).items()
+
+
+@pytest.mark.parametrize("shape", [(1, 40, 48), (7,)])
+def test_an_array_that_looks_like_an_image_is_kept(shape):
+    np.save("a.npy", np.ones(shape, np.float32))
+    assert [simulate("-o a.npy") for _ in range(2)] == [0, 0]
+    assert names("a.npy*") == ["a.npy", "a.npy.old-1"]
+    assert np.load("a.npy.old-1").all()
+    assert np.load("a.npy", mmap_mode="r").shape == (1, 40, 48)
+
+
+def test_a_benchmark_replaces_only_its_own_report():
+    write_foreign("a.json")
+    for _ in range(2):
+        assert run("benchmark", "ls49-72", "--shots", 1, "--json", "a.json") == 0
+    assert names("a.json*") == ["a.json", "a.json.old-1"]
+    assert Path("a.json.old-1").read_text() == '{"mine": 1}'

@@ -1,5 +1,6 @@
 import re
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -52,14 +53,14 @@ def _fail_on_any_other_warning():
 def test_sub_pixels(pixel_mm):
     render = simulator(pixel_mm).render
     converged = render(BEAM, CRYSTAL, oversample=40)
-    assert error(render(BEAM, CRYSTAL, oversample="auto"), converged) < 0.02
-    assert error(coarse(lambda: render(BEAM, CRYSTAL), "oversample"), converged) > 0.2
+    assert error(render(BEAM, CRYSTAL, method="discrete"), converged) < 0.02
+    assert error(coarse(lambda: render(BEAM, CRYSTAL, oversample=1), "oversample"), converged) > 0.2
 
 
 def test_scan_steps():
     render = simulator(0.1).render
     converged = render(BEAM, CRYSTAL, scan=SCAN.replace(steps=500))
-    assert error(render(BEAM, CRYSTAL, scan=SCAN), converged) < 0.01
+    assert error(render(BEAM, CRYSTAL, scan=SCAN, method="discrete"), converged) < 0.01
     few = coarse(lambda: render(BEAM, CRYSTAL, scan=SCAN.replace(steps=1)), "steps")
     assert error(few, converged) > 0.2
 
@@ -69,7 +70,7 @@ def test_domains(method):
     render = simulator(0.1).render
     crystal = CRYSTAL.replace(mosaic_spread_deg=0.5, mosaic_method=method)
     converged = render(BEAM, crystal.replace(mosaic_domains=30_000, seed=1))
-    assert error(render(BEAM, crystal), converged) < 0.1
+    assert error(render(BEAM, crystal, method="discrete"), converged) < 0.1
     few = coarse(lambda: render(BEAM, crystal.replace(mosaic_domains=6)), "mosaic_domains")
     assert error(few, converged) > 0.2
 
@@ -79,37 +80,43 @@ def pink(channels=9):
     return BEAM.replace(spectrum=spectrum)
 
 
-def diverging(steps=None):
+def diverging(steps=5):
     return BEAM.replace(divergence_mrad=[0, 10], divergence_steps=steps)
 
 
 @pytest.mark.parametrize(("beam", "key"), [(pink, "channels"), (diverging, "divergence_steps")])
 def test_advice_on_too_few_sources_gives_the_right_spots(beam, key):
-    render = simulator(0.1).render
+    render = partial(simulator(0.1).render, oversample=1)
     crystal = CRYSTAL.replace(domain_size_A=900)
     render(BEAM, crystal)
     with pytest.warns(InputWarning, match=f"too coarse.*{key}") as caught:
         few = render(beam(), crystal)
     least = int(re.search(r"give at least (\d+)", str(caught[0].message))[1])
-    advised = simulator(0.1).render(beam(least), crystal)
+    advised = simulator(0.1).render(beam(least), crystal, oversample=1)
     converged = render(beam(4 * least), crystal)
     assert error(few, converged) > 0.2
     assert error(advised, converged) < 0.05
 
 
+@pytest.mark.parametrize("beam", [pink(None), pink(9), diverging(None)])
+def test_sources_that_are_not_counted_are_picked(beam):
+    render, crystal = simulator(0.1).render, CRYSTAL.replace(domain_size_A=1500)
+    assert error(render(beam, crystal, method="discrete"), render(beam, crystal)) < 0.05
+
+
 def test_separate_lines_get_no_warning_of_channels():
     lines = BEAM.replace(wavelengths_A=[1.5406, 1.5444, 1.3922], weights=[2, 1, 0.4])
-    assert np.sum(simulator(0.1).render(lines, CRYSTAL)) > 0
+    assert np.sum(simulator(0.1).render(lines, CRYSTAL, oversample=1)) > 0
 
 
 def test_listed_domains_warn_by_their_own_spread():
     rotations = CRYSTAL.replace(mosaic_spread_deg=1, mosaic_domains=10).mosaic_rotations
     crystal = CRYSTAL.replace(mosaic_rotations=rotations)
-    coarse(lambda: simulator(0.1).render(BEAM, crystal), "mosaic_rotations")
+    coarse(lambda: simulator(0.1).render(BEAM, crystal, oversample=1), "mosaic_rotations")
 
 
 def test_a_simulator_warns_once_and_also_when_settings_change_later():
-    render = simulator(0.1).render
+    render = partial(simulator(0.1).render, oversample=1)
     render(BEAM, CRYSTAL)
     with pytest.warns(InputWarning) as caught:
         [render(BEAM, CRYSTAL.replace(domain_size_A=size)) for size in (5000, 6000)]
@@ -118,7 +125,7 @@ def test_a_simulator_warns_once_and_also_when_settings_change_later():
 
 def test_auto_in_a_job(tmp_path):
     scan = '[scan]\naxis = [1, 0, 0]\nstart_deg = 0\nwidth_deg = 5\nsteps = "auto"\n'
-    shot = Job(write_job(tmp_path, add=f'{scan}[sampling]\noversample = "auto"')).shot(0)
+    shot = Job(write_job(tmp_path, add=f'{scan}[sampling]\nmethod = "discrete"')).shot(0)
     assert shot.oversample > 1
     assert shot.scan.steps > 1
 

@@ -13,6 +13,7 @@ from exabragg import (
     Detector,
     InputError,
     InputWarning,
+    Scan,
     Simulator,
     Spectrum,
     StructureFactors,
@@ -21,7 +22,7 @@ from small_jobs import write_job
 
 CELL = (20, 24, 28, 90, 100, 90)
 BEAM = Beam(energy_eV=9500, photons=1e12, spot_size_um=2)
-CRYSTAL = Crystal(unit_cell=CELL, orientation="random", domain_size_A=50)
+CRYSTAL = Crystal(unit_cell=CELL, orientation="random", domain_size_A=50, illuminated_volume_um3=1)
 
 
 @pytest.fixture(autouse=True)
@@ -83,7 +84,8 @@ def test_a_volume_far_beyond_the_beam():
     assert "250 mm of crystal along a beam of 2 x 2 µm" in message
     assert not warnings_of(crystal=CRYSTAL.replace(illuminated_volume_um3=2 * 2 * 100))
     wide = BEAM.replace(spot_size_um=500)
-    assert not warnings_of(wide, CRYSTAL.replace(illuminated_volume_um3=500 * 500 * 2000))
+    rod = CRYSTAL.replace(domain_size_A=500, illuminated_volume_um3=500 * 500 * 2000)
+    assert not warnings_of(wide, rod)
 
 
 def test_a_series_warns_once_of_what_its_shots_draw(tmp_path, capsys):
@@ -116,7 +118,11 @@ def test_an_image_without_a_photon(tmp_path, capsys, tables):
 
 
 def test_check_counts_the_directions_of_a_diverging_beam(tmp_path, capsys):
-    write_job(tmp_path, replace={"[1.3]": "[1.3, 1.31]\ndivergence_mrad = [1, 0]"})
+    write_job(
+        tmp_path,
+        replace={"[1.3]": "[1.3, 1.31]\ndivergence_mrad = [1, 0]"},
+        add="[sampling]\noversample = 1",
+    )
     assert run("check", "job.toml") == 0
     assert re.search(r"10 sources .*\(5 directions over \[1, 0\] mrad\)", capsys.readouterr().out)
 
@@ -134,10 +140,24 @@ def test_check_shows_the_amplitudes_of_the_first_shot(tmp_path, capsys):
     [
         (2e3, 1, r'give at least 4, or "auto"'),
         (1e5, 1, r"give at least 19\d(?!, or \"auto)"),
-        (1e5, "auto", r"give at least 19\d(?!, or \"auto)"),
-        (1e6, "auto", r"it would take 19\d\d, over the limit of 1000"),
+        (1e6, 1, r"it would take 19\d\d, over the limit of 1000"),
     ],
 )
 def test_advice_on_coarse_sampling_can_be_followed(size_A, given, remedy):
     (message,) = warnings_of(crystal=CRYSTAL.replace(domain_size_A=size_A), oversample=given)
     assert re.search(remedy, message)
+
+
+@pytest.mark.parametrize(
+    ("crystal", "scan", "key"),
+    [
+        ({"domain_size_A": 1e5}, None, "sampling.oversample"),
+        ({"domain_size_A": 1e4}, Scan(axis=(1, 0, 0), start_deg=0, width_deg=3000), "scan.steps"),
+        ({"domain_size_A": 1e4, "mosaic_spread_deg": 50}, None, "crystal.mosaic_domains"),
+    ],
+)
+def test_more_samples_than_are_picked_are_refused(crystal, scan, key):
+    far = Detector.named("square", size=4, pixel_size_mm=0.2, distance_mm=100, two_theta_deg=40)
+    simulator = Simulator(far, StructureFactors([[9, 9, 9]], [5]))
+    with pytest.raises(InputError, match=f"{key} would have to be"):
+        simulator.render(BEAM, CRYSTAL.replace(**crystal), scan=scan, method="discrete")

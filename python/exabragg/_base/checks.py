@@ -11,7 +11,7 @@ from exabragg._base.values import Floats, integer, number, numbers
 from exabragg._native._model import InputError
 
 Count: TypeAlias = int | Literal["auto"]
-Method: TypeAlias = Literal["discrete", "continuous"]
+Method: TypeAlias = Literal["auto", "discrete", "continuous"]
 
 
 def _refuse_outside(key: str, values: list[float], low: float, high: float) -> None:

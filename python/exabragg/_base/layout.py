@@ -57,15 +57,6 @@ class Layout:
         """These vectors take an offset in mm to one in pixels, as [panel, fast or slow, xyz]."""
         return np.asarray(np.linalg.pinv(self.steps_mm), dtype=np.float64).swapaxes(1, 2)
 
-    @cached_property
-    def steepest_secant(self) -> float:
-        """1 over the least cosine at which a ray from the sample meets a panel."""
-        farthest_mm = np.linalg.norm(self.grid_mm(), axis=-1).max(axis=(1, 2))
-        return max(float((farthest_mm / self.distances_mm.clip(min=1e-9)).max()), 1)
-
-    def shifted(self, shift_mm: Floats) -> "Layout":
-        return Layout(self.origins_mm + shift_mm, self.steps_mm, self.sizes)
-
     def grid_mm(self, count: int = 2) -> Floats:
         """Gives `count` by `count` points over each panel, as [panel, slow, fast, xyz]."""
         edges = self.steps_mm * self.sizes[:, :, None]

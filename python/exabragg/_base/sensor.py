@@ -1,11 +1,8 @@
-"""Absorption by sensors and by air, and how finely a sensor must be sampled in depth."""
+"""Absorption by sensors and by air."""
 
 from typing import TypedDict
 
-import numpy as np
-
 from exabragg._base.checks import Count
-from exabragg._base.layout import Layout, unit
 from exabragg._native._model import InputError
 
 # These are cctbx's, in g/cm³, so that DIALS corrects for the parallax that is simulated.
@@ -14,7 +11,6 @@ AIR_DENSITY_G_PER_M3 = 1205
 """This is the density of dry air at 20 °C and one atmosphere."""
 _SPELLINGS = {name.lower(): name for name in _DENSITIES} | {"silicon": "Si"}
 _ENERGIES_eV = (200, 800_000)
-_MOST_LAYERS = 32
 # Layers are counted for this energy where the beam is not known; a higher one needs no more.
 LOW_ENERGY_eV = 7000.0
 
@@ -63,22 +59,3 @@ def _cross_section(compound: str, energy_eV: float, setting: str, remedy: str) -
     if not _ENERGIES_eV[0] <= energy_eV <= _ENERGIES_eV[1]:
         raise InputError(f"{setting} has no data at {energy_eV:.6g} eV: {remedy}")
     return float(xraylib.CS_Total_CP(compound, energy_eV / 1000))
-
-
-def enough_layers(layout: Layout, thickness_mm: float, attenuation_length_mm: float) -> int:
-    """Counts the layers that give the most oblique ray an unbroken streak with the right centroid.
-
-    Layers lie at most one pixel apart across the face, and counting each layer's photons at its
-    middle moves their centroid by at most 0.05 pixel.
-    """
-    cos = np.vecdot(unit(layout.grid_mm()), layout.normals[:, None, None]).min(axis=(1, 2))
-    pixels_per_mm_of_depth = (
-        np.sqrt(1 - cos**2) / cos / np.linalg.norm(layout.steps_mm, axis=2).min(1)
-    )
-    length = attenuation_length_mm * cos
-    for layers in range(1, _MOST_LAYERS):
-        step = thickness_mm / layers
-        error = step / 2 / np.tanh(step / 2 / length) - length
-        if (np.maximum(step, error / 0.05) * pixels_per_mm_of_depth <= 1).all():
-            return layers
-    return _MOST_LAYERS

@@ -135,6 +135,8 @@ class Value:
 
     _ALTERNATIVES: ClassVar[tuple[str, ...]] = ()
     """Arguments that are not kept, because the constructor turns them into others."""
+    _FLAGS: ClassVar[dict[str, tuple[str, ...]]] = {}
+    """Attributes that say how arguments were given, each with the arguments that set it anew."""
 
     @classmethod
     @cache
@@ -146,7 +148,11 @@ class Value:
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some arguments changed."""
-        return type(self)(**self._arguments() | changes)
+        copy = type(self)(**self._arguments() | changes)
+        for flag, arguments in self._FLAGS.items():
+            if changes.keys().isdisjoint(arguments):
+                vars(copy)[flag] = getattr(self, flag)
+        return copy
 
     def _twin(self, **attributes: object) -> Self:
         """A quick copy with other attributes, which the caller has checked and made to agree."""
@@ -160,7 +166,8 @@ class Value:
         object.__setattr__(self, name, value)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(type(self), **self._arguments()), ()
+        flags = {flag: getattr(self, flag) for flag in self._FLAGS}
+        return partial(type(self), **self._arguments()), (), flags or None
 
     def __repr__(self) -> str:
         with np.printoptions(threshold=12, edgeitems=2):

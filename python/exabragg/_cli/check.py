@@ -57,7 +57,7 @@ def _facts(job: Job, exact: bool) -> Iterator[tuple[str, str]]:
 
 def _scatterers(shot: Shot) -> Iterator[tuple[str, str]]:
     for crystal in shot.lattices:
-        yield "crystal", _crystal(crystal, shot.method)
+        yield "crystal", _crystal(crystal, shot)
         if (halos := crystal.diffuse) is not None:
             yield "diffuse", f"γ {_list(halos.gamma_A)} Å, σ {_list(halos.sigma_A)} Å"
     for background in shot.backgrounds:
@@ -114,13 +114,13 @@ def _amplitudes(amplitudes: StructureFactors) -> str:
     return f"{_some(len(amplitudes.indices), 'reflection')}{group}{cell}"
 
 
-def _crystal(crystal: Crystal, method: Method) -> str:
-    if method == "continuous" and crystal.mosaic_spread_deg is not None:
+def _crystal(crystal: Crystal, shot: Shot) -> str:
+    if shot.method == "continuous" and crystal.mosaic_spread_deg is not None:
         spread = _list(crystal.mosaic_spread_deg)
         domains = f"a {crystal.mosaic_method} mosaic of {spread}° in domains"
     else:
         domains = _some(len(crystal.mosaic_rotations), "mosaic domain")
-    fwhm_um = crystal.illuminated_fwhm_um
+    fwhm_um = crystal._fwhm_um(shot.beam, shot.method)
     lit = "" if fwhm_um is None else f", lit over {_list(fwhm_um)} µm"
     return (
         f"cell {_list(crystal.unit_cell)}, {crystal.shape} spots, "

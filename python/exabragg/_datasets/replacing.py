@@ -25,6 +25,7 @@ class Kind(Enum):
     TRUTH = auto()
     MANIFEST = auto()
     REPORT = auto()
+    BENCHMARK = auto()
     PICTURE = auto()
     UNEDITED = auto()
     """A text for another program, such as XDS.INP, that is still as `stamped` left it."""
@@ -32,14 +33,18 @@ class Kind(Enum):
 
 
 _END_BYTES = 1 << 14
+NPY_HEADER_BYTES = 448
+"""The format allows any padding but no comment, so this length is the mark of our own arrays."""
+NPY_OPENING = b"\x93NUMPY\1\0" + (NPY_HEADER_BYTES - 10).to_bytes(2, "little")
 _OPENINGS = {
     rb"###CBF.*# Exabragg_format_version ": Kind.IMAGE,
     rb"\{\nHEADER_BYTES=.*\nEXABRAGG_FORMAT_VERSION=": Kind.IMAGE,
-    rb"\x93NUMPY.{4}\{'descr': '<(f4|f8|i4)', [^(]*\((\d+,|\d+, \d+, \d+)\)": Kind.IMAGE,
+    re.escape(NPY_OPENING): Kind.IMAGE,
     rb'\{"__id__": "ExperimentList", "exabragg_format_version"': Kind.TRUTH,
     rb"MTZ .*From exabragg, format version \d+ *MTZENDOFHEADERS": Kind.TRUTH,
     rb'\{\n "format_version": \d+,\n( "ending": [^\n]*\n)? "depends_on"': Kind.MANIFEST,
     rb'\{\n "format_version": \d+,\n "version": [^\n]*\n "backend"': Kind.REPORT,
+    rb'\{\n  "format_version": \d+,\n  "version": [^\n]*\n  "backend".*"workloads"': Kind.BENCHMARK,
     rb"\x89PNG.*Software\0exabragg": Kind.PICTURE,
     rb"(.*\n)?[;!] From exabragg, format version": Kind.EDITED,
 }

@@ -3,12 +3,13 @@
 import math
 from functools import lru_cache
 from statistics import NormalDist
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from exabragg._base.checks import (
+    Count,
     Method,
     integer_within,
     number_within,
@@ -22,6 +23,9 @@ from exabragg._experiment.experiment_model import ExperimentModel
 from exabragg._experiment.spectrum import Spectrum, checked_energy
 from exabragg._native import _model
 from exabragg._native._model import FWHM_PER_SIGMA, InputError
+
+MOST_FAN_STEPS = 1000
+_FEWEST_PICKED_STEPS = 5
 
 
 class Beam(ExperimentModel):
@@ -40,13 +44,15 @@ class Beam(ExperimentModel):
         direction: The direction of travel.
         directions: One for each source, in place of `direction`.
         divergence_mrad: The full width at half maximum of a Gaussian, or [horizontal, vertical].
-        divergence_steps: The directions along each of the two; 5 by default.
-        kahn_factor: The degree of polarization, from 0 to 1.
-        polarization_axis: The electric vector.
+        divergence_steps: The directions along each of the two. A number chooses the discrete
+            method, which otherwise picks enough.
+        kahn_factor: The degree of polarization, from 0 to 1; that of a synchrotron by default.
+        polarization_axis: The electric vector; x by default, or z for a beam along x.
     """
 
     _TABLE = "beam"
     _ALTERNATIVES = ("energy_eV", "wavelength_A", "photons")
+    _FLAGS: ClassVar = {"_counts_photons": ("photons", "fluence_per_m2")}
 
     def __init__(
         self,
@@ -62,9 +68,9 @@ class Beam(ExperimentModel):
         direction: ArrayLike = (0, 0, -1),
         directions: ArrayLike | None = None,
         divergence_mrad: ArrayLike | None = None,
-        divergence_steps: int | None = None,
-        kahn_factor: float = 0,
-        polarization_axis: ArrayLike = (1, 0, 0),
+        divergence_steps: Count | None = None,
+        kahn_factor: float = _model.USUAL_KAHN_FACTOR,
+        polarization_axis: ArrayLike | None = None,
     ) -> None:
         self.wavelengths_A, self.weights = _channels(
             energy_eV, wavelength_A, spectrum, wavelengths_A, weights
@@ -76,6 +82,7 @@ class Beam(ExperimentModel):
             else one_or_each("beam.spot_size_um", spot_size_um, 2, 1e-4, 1e6)
         )
         the_one_given("beam", fluence_per_m2=fluence_per_m2, photons=photons)
+        self._counts_photons = photons is not None
         if photons is not None:
             area = self._area_m2("beam.photons")
             self.fluence_per_m2 = number_within("beam.photons", photons, 0, 1e30) / area
@@ -97,10 +104,13 @@ class Beam(ExperimentModel):
         else:
             the_one_given("beam", directions=directions, divergence_mrad=divergence_mrad)
             self.divergence_mrad = one_or_each("beam.divergence_mrad", divergence_mrad, 2, 0, 500)
-            if divergence_steps is not None:
+            if divergence_steps is not None and divergence_steps != "auto":
                 key = "beam.divergence_steps"
-                self.divergence_steps = integer_within(key, divergence_steps, 2, 1000)
+                self.divergence_steps = integer_within(key, divergence_steps, 2, MOST_FAN_STEPS)
         self.kahn_factor = number("beam.kahn_factor", kahn_factor)
+        if polarization_axis is None:
+            is_along_x = abs(self._forward[0]) > 0.9 * math.hypot(*self._forward)
+            polarization_axis = (0, 0, 1) if is_along_x else (1, 0, 0)
         self.polarization_axis = numbers("beam.polarization_axis", polarization_axis, 3)
         self._natives: dict[Method, _model.Beam] = {}
         self._native = self._model_of(*self._lines())
@@ -116,6 +126,25 @@ class Beam(ExperimentModel):
     @property
     def _all_weights(self) -> Floats:
         return np.ones(len(self.wavelengths_A)) if self.weights is None else self.weights
+
+    @property
+    def _forward(self) -> tuple[float, ...]:
+        return tuple((self.direction if self.directions is None else self.directions[0]).tolist())
+
+    @property
+    def _is_integrable(self) -> bool:
+        """Whether the continuous method takes its divergence."""
+        widths = self.divergence_mrad
+        return widths is None or max(widths.tolist()) <= _model.CONTINUOUS_DIVERGENCE_RANGE_MRAD[1]
+
+    @property
+    def _fan_steps(self) -> int:
+        return self.divergence_steps or _FEWEST_PICKED_STEPS
+
+    def _directions_of(self, steps: int) -> int:
+        """The size of the fan that samples its divergence in so many steps."""
+        widths = self.divergence_mrad
+        return 1 if widths is None else int(steps ** np.count_nonzero(widths))
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some arguments changed. A new argument displaces its alternatives.
@@ -134,6 +163,8 @@ class Beam(ExperimentModel):
             displaced["spectrum"] = self.spectrum.replace(weights=weights)
         if "photons" in changes:
             displaced["fluence_per_m2"] = None
+        if changes.get("divergence_mrad", 0) is None:
+            displaced["divergence_steps"] = None
         return super().replace(**displaced | changes)
 
     def _pulsed(self, spectrum: Spectrum | None, factor: float) -> Self:
@@ -200,7 +231,7 @@ class Beam(ExperimentModel):
         if self.divergence_mrad is None:
             return self._lines()
         weights = self._lines()[1]
-        fan = _fan(tuple(self.direction), tuple(self.divergence_mrad), self.divergence_steps or 5)
+        fan = _fan(tuple(self.direction), tuple(self.divergence_mrad), self._fan_steps)
         channels = len(self.wavelengths_A)
         if len(fan) * channels > _model.MOST_SOURCES:
             raise InputError(

@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,10 +23,13 @@ from exabragg._base.random import generator_for
 from exabragg._base.rotations import about_xyz, checked_rotation, random_rotation
 from exabragg._base.unit_cell import orientation_of, parameters, standard_vectors
 from exabragg._base.values import Floats, Value, instance, integer, number, numbers, read_only, warn
+from exabragg._experiment.beam import Beam
 from exabragg._experiment.experiment_model import ExperimentModel
+from exabragg._experiment.lit_volume import LitVolume, lit_volume
 from exabragg._experiment.mosaic import (
     METHODS,
     check_spreads,
+    is_integrable,
     mosaic_distribution,
     mosaic_rotations,
 )
@@ -43,12 +46,12 @@ class Diffuse(Value):
     """Halos round every reflection, from correlated motion.
 
     Args:
-        gamma_A: Correlation lengths along laboratory x, y and z. They turn with the scan and the
-            mosaic, but not with the crystal's `orientation` or `rotation_deg`.
+        gamma_A: Correlation lengths along the `axes`.
         sigma_A: Amplitudes of motion, likewise.
         stencil: Reflections this far from the nearest, in every index, add their halos.
         scale: A factor on the halos.
         operators: Integer matrices that act on the column (h, k, l); halos are averaged over them.
+        axes: Three perpendicular rows, which turn with the crystal; x, y, z by default.
     """
 
     def __init__(
@@ -59,41 +62,52 @@ class Diffuse(Value):
         stencil: int = 1,
         scale: float = 1,
         operators: ArrayLike = (_IDENTITY,),
+        axes: ArrayLike = _IDENTITY,
     ) -> None:
         self.gamma_A = numbers("diffuse.gamma_A", gamma_A, 3)
         self.sigma_A = numbers("diffuse.sigma_A", sigma_A, 3)
         self.stencil = integer("diffuse.stencil", stencil)
         self.scale = number("diffuse.scale", scale)
         self.operators = numbers("diffuse.operators", operators, -1, 3, 3)
+        self.axes = numbers("diffuse.axes", axes, 3, 3)
         self._native = _model.Diffuse(
-            self.gamma_A, self.sigma_A, self.stencil, self.scale, self.operators
+            self.gamma_A, self.sigma_A, self.stencil, self.scale, self.operators, self.axes
         )
+
+    @property
+    def _is_isotropic(self) -> bool:
+        return not (np.ptp(self.gamma_A) or np.ptp(self.sigma_A))
+
+    def _turned(self, turn: Floats | None) -> Self:
+        return self if turn is None or self._is_isotropic else self.replace(axes=self.axes @ turn.T)
 
 
 class Crystal(ExperimentModel):
     """One lattice. Vectors are in the laboratory frame at scan angle 0.
 
-    `orientation` and then `rotation_deg` turn all that is given: the cell, `domain_axes` and
-    `mosaic_rotations`. The crystal keeps the turned vectors.
+    `orientation` and then `rotation_deg` turn all that is given: the cell, `domain_axes`,
+    `mosaic_rotations` and the halos' axes. The crystal keeps the turned vectors.
 
     Args:
         unit_cell: a, b, c in Å and α, β, γ in degrees; a lies along x, and b in the xy plane.
         a_A, b_A, c_A: The real-space cell vectors, in place of `unit_cell`.
-        orientation: A rotation matrix, or "random".
+        orientation: A rotation matrix, or "random". In a series of stills each shot has its own.
         rotation_deg: Turns about x, then y, then z.
         cells: The number of cells in a domain along a, b and c.
         domain_size_A: In place of `cells`: one length, or three along `domain_axes`.
         domain_axes: Three perpendicular rows, which turn with the crystal; x, y, z by default.
         shape: "gauss", "square", "round" or "tophat".
-        illuminated_volume_um3: The volume of crystal in the beam; one domain by default.
+        illuminated_volume_um3: The volume of crystal in the beam. A beam of `photons` needs it.
+            Without it, one domain is lit.
         illuminated_fwhm_um: The full width at half maximum of the Gaussian from which photons
-            scatter, or three along laboratory x, y and z. It needs the continuous method.
+            scatter, or three along laboratory x, y and z. With "auto", it follows from the volume
+            and the beam's size. With 0 or None, photons scatter from a point.
         scale: A factor on the crystal's scattering.
         b_factor_A2: Multiplies each amplitude by exp(-B / 4d²).
         mosaic_spread_deg: One angle, or three along `domain_axes`.
-        mosaic_domains: How many are drawn; by default "auto", which picks enough for the spots.
-        mosaic_method: "normal", whose spread is the deviation about each axis; or simtbx's
-            "spiral" (the default), "gaussian" or "nanobragg".
+        mosaic_domains: How many the discrete method draws. A number chooses that method.
+        mosaic_method: "normal" (the default), whose spread is the deviation about each axis; or
+            simtbx's "spiral", "gaussian" or "nanobragg".
         mosaic_rotations: In place of a spread: one rotation matrix for each domain.
         seed: For a random orientation, and for the mosaic.
         diffuse: Halos.
@@ -101,6 +115,7 @@ class Crystal(ExperimentModel):
 
     _TABLE = "crystal"
     _ALTERNATIVES = ("unit_cell", "orientation", "rotation_deg")
+    _FLAGS: ClassVar = {"_is_random": ("orientation", "a_A", "b_A", "c_A")}
 
     def __init__(
         self,
@@ -116,7 +131,7 @@ class Crystal(ExperimentModel):
         domain_axes: ArrayLike | None = None,
         shape: str = "gauss",
         illuminated_volume_um3: float | None = None,
-        illuminated_fwhm_um: ArrayLike | None = None,
+        illuminated_fwhm_um: ArrayLike | Literal["auto"] | None = "auto",
         scale: float = 1,
         b_factor_A2: float = 0,
         mosaic_spread_deg: ArrayLike | None = None,
@@ -128,6 +143,7 @@ class Crystal(ExperimentModel):
     ) -> None:
         self.seed = checked_seed("crystal.seed", seed)
         turn = _turn(orientation, rotation_deg, self.seed)
+        self._is_random = isinstance(orientation, str)
         cell = _vectors(unit_cell, a_A=a_A, b_A=b_A, c_A=c_A)
         self._cell = numbers("crystal", cell if turn is None else cell @ turn.T, 3, 3)
         """Rows a, b, c: takes a scattering vector to fractional Miller indices."""
@@ -143,7 +159,11 @@ class Crystal(ExperimentModel):
             if illuminated_volume_um3 is None
             else number_within("crystal.illuminated_volume_um3", illuminated_volume_um3, 0, 1e15)
         )
-        self.illuminated_fwhm_um = _three("illuminated_fwhm_um", illuminated_fwhm_um, 0, math.inf)
+        self.illuminated_fwhm_um: Floats | Literal["auto"] | None = (
+            "auto"
+            if isinstance(illuminated_fwhm_um, str) and illuminated_fwhm_um == "auto"
+            else _three("illuminated_fwhm_um", illuminated_fwhm_um, 0, math.inf)
+        )
         self.scale = number("crystal.scale", scale)
         self.b_factor_A2 = number("crystal.b_factor_A2", b_factor_A2)
         self.mosaic_domains: Count | None = None
@@ -158,7 +178,9 @@ class Crystal(ExperimentModel):
             )
             self._listed_rotations = _NO_ROTATION
             self._set_mosaic(self.mosaic_spread_deg, mosaic_domains, mosaic_method)
-        self.diffuse = None if diffuse is None else instance("crystal.diffuse", diffuse, Diffuse)
+        self.diffuse = (
+            None if diffuse is None else instance("crystal.diffuse", diffuse, Diffuse)._turned(turn)
+        )
         self._total_scale = self.scale * self._illuminated_domains()
         self._native = self._model_with(self._total_scale, self._listed_rotations)
         """It lacks the mosaic spread, which `_native_for` adds in each method's own way."""
@@ -200,24 +222,26 @@ class Crystal(ExperimentModel):
             implied |= zip(("a_A", "b_A", "c_A"), cell @ orientation_of(self._cell).T, strict=True)
         if changes.get("mosaic_spread_deg", 0) is None:
             implied |= dict.fromkeys(_DISPLACES["mosaic_rotations"])
-        return super().replace(**implied | changes)
+        copy = super().replace(**implied | changes)
+        return copy._twin(_is_random=True) if self._is_random and "unit_cell" in given else copy
 
     def _turned(self, turn: Floats, method: Method) -> Self:
         """Works like `replace(orientation=turn)`. It is quicker where only the cell has to turn."""
         if not self._is_isotropic:
             return self.replace(orientation=turn)
         # What the copies have in common is worked out once, here.
-        self._native_for(method), self._parameters
+        self._native_for(method), self._parameters, self._is_integrable
         cell, known = read_only(self._cell @ turn.T), self.__dict__
         natives = {name: known[name].turned_to(cell) for name in _NATIVES if name in known}
         return self._twin(_cell=cell, a_A=cell[0], b_A=cell[1], c_A=cell[2], **natives)
 
     @cached_property
     def _is_isotropic(self) -> bool:
-        """Whether its domains and its mosaic are the same from every side."""
+        """Whether its domains, mosaic and halos are the same from every side."""
         triples = (self.domain_size_A, self.mosaic_spread_deg)
         return (
             self.domain_axes is None
+            and (self.diffuse is None or self.diffuse._is_isotropic)
             and all(each is None or np.ptp(each) == 0 for each in triples)
             and np.array_equal(self._listed_rotations, _NO_ROTATION)
         )
@@ -232,10 +256,36 @@ class Crystal(ExperimentModel):
             found.append(math.degrees(math.acos(cosine)))
         return tuple(found)
 
+    @cached_property
+    def _is_integrable(self) -> bool:
+        """Whether the continuous method takes its spots and its mosaic."""
+        spread_deg = self.mosaic_spread_deg
+        is_plain = self.shape == "gauss" and self.diffuse is None
+        return is_plain and (spread_deg is None or is_integrable(spread_deg, self.mosaic_method))
+
+    def _lit_volume(self, beam: Beam) -> LitVolume | None:
+        """The shape that "auto" stands for in this beam, or None if there is none to find."""
+        if not (self.illuminated_volume_um3 and isinstance(self.illuminated_fwhm_um, str)):
+            return None
+        size = None if beam.spot_size_um is None else tuple(beam.spot_size_um.tolist())
+        return lit_volume(self.illuminated_volume_um3, size, beam._forward)
+
+    def _fwhm_um(self, beam: Beam, method: Method) -> ArrayLike | None:
+        """The widths that `method` scatters from, or None for a point."""
+        if not isinstance(self.illuminated_fwhm_um, str):
+            return self.illuminated_fwhm_um
+        lit = self._lit_volume(beam) if method == "continuous" else None
+        return None if lit is None else lit.fwhm_um
+
+    def _native_in(self, beam: Beam, method: Method) -> _model.Crystal:
+        lit = self._lit_volume(beam) if method == "continuous" else None
+        native = self._native_for(method)
+        return native if lit is None else native.lit_over(lit.fwhm_um)
+
     def _native_for(self, method: Method) -> _model.Crystal:
         if self.mosaic_spread_deg is None:
             return self._native
-        return self._continuous if method == "continuous" else self._discrete
+        return self._discrete if method == "discrete" else self._continuous
 
     @cached_property
     def _discrete(self) -> _model.Crystal:
@@ -244,21 +294,12 @@ class Crystal(ExperimentModel):
     @cached_property
     def _continuous(self) -> _model.Crystal:
         refuse_count("crystal.mosaic_domains", self.mosaic_domains)
-        spread_deg, fwhm_um = self.mosaic_spread_deg, self.illuminated_fwhm_um
+        spread_deg = self.mosaic_spread_deg
         assert spread_deg is not None
         assert self.mosaic_method is not None
-        return self._native.with_distributions(
-            mosaic_distribution(spread_deg, self._axes, self.mosaic_method),
-            (0, 0, 0) if fwhm_um is None else fwhm_um,
+        return self._native.with_mosaic(
+            mosaic_distribution(spread_deg, self._axes, self.mosaic_method)
         )
-
-    @cached_property
-    def _domain_extremes_A(self) -> tuple[float, float]:
-        """A domain's shortest and longest sizes, which set a spot's greatest and least widths."""
-        sizes = self.domain_size_A
-        if sizes is None:
-            sizes = np.linalg.svdvals(np.array(self._native.spot_metric()) @ self._cell)
-        return float(sizes.min()), float(sizes.max())
 
     @cached_property
     def _mosaic_rms(self) -> float:
@@ -302,7 +343,7 @@ class Crystal(ExperimentModel):
             "crystal.mosaic_domains", "auto" if domains is None else domains, MOST_ORIENTATIONS
         )
         self.mosaic_method = choice(
-            "crystal.mosaic_method", "spiral" if method is None else method, METHODS
+            "crystal.mosaic_method", "normal" if method is None else method, METHODS
         )
         check_spreads(spread_deg, self.mosaic_method)
 
@@ -324,7 +365,7 @@ class Crystal(ExperimentModel):
             rotations,
             None if self.diffuse is None else self.diffuse._native,
         )
-        return model if fwhm_um is None else model.with_distributions(None, fwhm_um)
+        return model.lit_over(fwhm_um) if isinstance(fwhm_um, np.ndarray) else model
 
 
 _NATIVES = ("_native", "_discrete", "_continuous")

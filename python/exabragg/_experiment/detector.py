@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Self, Unpack
+from typing import Any, ClassVar, Self, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,6 @@ from exabragg._base.sensor import (
     SensorArguments,
     air_attenuation_per_mm,
     attenuation_length,
-    enough_layers,
     material_named,
 )
 from exabragg._base.values import (
@@ -22,7 +21,6 @@ from exabragg._base.values import (
     Value,
     instance,
     integers,
-    note,
     number,
     numbers,
     optional_number,
@@ -75,12 +73,14 @@ class Detector(Value):
         material: "Si", "CdTe" or "GaAs"; its absorption follows each shot's mean energy.
         attenuation_length_mm: In place of the material's, at every energy.
         layers: The number of depths at which the sensor is sampled; "auto" picks enough.
-            The continuous method takes every depth, and so refuses a number above 1.
+            A number chooses the discrete method.
         masked: Gaps and bad pixels, as half-open boxes:
             rows of [panel, fast begin, fast end, slow begin, slow end].
         air_absorption: Whether dry air fills the path from the sample to each pixel, and absorbs
             as at each shot's mean energy.
     """
+
+    _FLAGS: ClassVar = {"_picked_layers": ("layers",)}
 
     def __init__(
         self,
@@ -89,7 +89,7 @@ class Detector(Value):
         thickness_mm: float = 0,
         material: str | None = None,
         attenuation_length_mm: float | None = None,
-        layers: Count = 1,
+        layers: Count = "auto",
         masked: ArrayLike = (),
         air_absorption: bool = False,
     ) -> None:
@@ -109,11 +109,14 @@ class Detector(Value):
                 "give material or attenuation_length_mm as well"
             )
         self._picked_layers = count_or_auto("detector.layers", layers, _model.MOST_LAYERS) == "auto"
-        if self._picked_layers:
-            self._checked(1)
-            layers = self._enough_layers(LOW_ENERGY_eV)
-        self.layers = int(layers)
-        self._native = self._checked(self.layers)
+        natives = [panel._native for panel in self.panels]
+        native = _model.Detector(
+            natives, self.thickness_mm, self.attenuation_length_mm, self.masked
+        )
+        self.layers = (
+            self._enough_layers(native, LOW_ENERGY_eV) if layers == "auto" else int(layers)
+        )
+        self._native = native
 
     @classmethod
     def from_file(
@@ -131,7 +134,7 @@ class Detector(Value):
             experiment: Its position in a .expt, from 0; the first by default.
             clen_mm: In place of a .geom's `clen`; needed where that is a place in the images.
             sensor: `thickness_mm`, `material`, `attenuation_length_mm` or `layers`, in place of
-                the file's. `layers` is "auto" by default. `air_absorption` may be given too.
+                the file's. `air_absorption` may be given too.
         """
         if is_geom("detector", path, experiment):
             return cls._from_plain(Geom("detector.file", path).detector(clen_mm), sensor)
@@ -197,22 +200,22 @@ class Detector(Value):
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some arguments changed."""
-        copy = super().replace(**changes)
-        if "layers" not in changes:
-            vars(copy)["_picked_layers"] = self._picked_layers
-        return copy
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return *super().__reduce__(), {"_picked_layers": self._picked_layers}
-
-    def _for(self, method: Method) -> Self:
-        """The detector that `method` renders on: the continuous one takes a sensor as one layer."""
-        return self._unlayered if method == "continuous" and self.layers > 1 else self
+        if self._picked_layers and changes.keys() - {"masked", "air_absorption"}:
+            changes.setdefault("layers", "auto")
+        return super().replace(**changes)
 
     @cached_property
-    def _unlayered(self) -> Self:
-        refuse_count("detector.layers", None if self._picked_layers else self.layers)
-        return self.replace(layers=1)
+    def _has_given_layers(self) -> bool:
+        """A thin sensor has no depth to sample, so its one layer is no number of samples."""
+        return not self._picked_layers and (self.thickness_mm > 0 or self.layers > 1)
+
+    def _layers_for(self, method: Method) -> int:
+        if method == "discrete":
+            return self.layers
+        refuse_count(
+            "detector.layers", None if self._picked_layers or self.layers == 1 else self.layers
+        )
+        return 1
 
     @classmethod
     def _from_plain(cls, plain: PlainDetector, changes: SensorArguments) -> Self:
@@ -230,29 +233,13 @@ class Detector(Value):
                 f"{plain.source} has a thin sensor: give detector.thickness_mm as well"
             )
         detector = bare.replace(masked=masked[has_pixels(masked)], **sensor)
-        if changes.get("layers", "auto") != "auto":
+        if not (detector._picked_layers and plain.energy_eV):
             return detector
-        layers = detector._enough_layers(plain.energy_eV or LOW_ENERGY_eV)
-        if layers > 1:
-            note(
-                f"detector: {layers} sensor layers; the discrete method is faster with fewer, "
-                "or with thickness_mm = 0"
-            )
-        detector = detector.replace(layers=layers)
-        vars(detector)["_picked_layers"] = True
-        return detector
+        return detector._twin(layers=detector._enough_layers(detector._native, plain.energy_eV))
 
-    def _checked(self, layers: int) -> _model.Detector:
-        panels = [panel._native for panel in self.panels]
-        return _model.Detector(
-            panels, self.thickness_mm, self.attenuation_length_mm, layers, self.masked
-        )
-
-    def _enough_layers(self, energy_eV: float) -> int:
+    def _enough_layers(self, native: _model.Detector, energy_eV: float) -> int:
         length_mm = self._attenuation_length_at(energy_eV)
-        if length_mm is None:
-            return 1
-        return enough_layers(self._layout, self.thickness_mm, length_mm)
+        return 1 if length_mm is None else native.enough_layers(length_mm)
 
     @property
     def pixel_count(self) -> int:

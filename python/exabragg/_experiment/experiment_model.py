@@ -33,7 +33,7 @@ class ExperimentModel(Value):
         """Reads a DIALS .expt file. A beam's wavelength may also come from a CrystFEL .geom.
 
         A beam takes its wavelength, direction and polarization. A crystal takes its cell vectors,
-        on the goniometer at scan angle 0. A scan takes one image's rotation, in "auto" steps.
+        on the goniometer at scan angle 0. A scan takes one image's rotation.
 
         Args:
             path: The file.
@@ -92,7 +92,7 @@ def _scan(experiment: "Experiment", image: int | None, given: Arguments) -> Argu
     images = experiment.images
     if image is None and len(images) > 1 and "start_deg" not in given:
         note(f"scan: starts at the first of images {images[0]} to {images[-1]}; choose with image")
-    return {"steps": "auto"} | experiment.scan(image) | given
+    return experiment.scan(image) | given
 
 
 _READERS = {"beam": _beam, "crystal": _crystal, "scan": _scan}

@@ -12,7 +12,7 @@ from exabragg._base.layout import unit
 from exabragg._base.random import generator_for
 from exabragg._base.rotations import about, random_axes
 from exabragg._base.values import Floats
-from exabragg._native._model import InputError, Mosaic, MosaicLaw
+from exabragg._native._model import CONTINUOUS_MOSAIC_RANGE_DEG, InputError, Mosaic, MosaicLaw
 
 _PLASTIC_NUMBER = 1.324717957244746
 """The multiples of its inverse and of its inverse square fill a unit square evenly."""
@@ -97,6 +97,13 @@ def check_spreads(spread_deg: Floats, method: str) -> None:
             f"crystal.mosaic_spread_deg = {spread_deg.tolist()}: spreads that differ need "
             'mosaic_method = "normal"; or they must all be above 0, and need "spiral"'
         )
+
+
+def is_integrable(spread_deg: Floats, method: str | None) -> bool:
+    """Whether the continuous method takes this mosaic."""
+    least, *_, most = sorted(spread_deg.tolist())
+    has_law = method == "normal" or (method in _LAWS and least == most)
+    return bool(has_law and most <= CONTINUOUS_MOSAIC_RANGE_DEG[1])
 
 
 def mosaic_distribution(spread_deg: Floats, frame: Floats, method: str) -> Mosaic:

@@ -1,5 +1,8 @@
 """The detector's response: from photons to counts."""
 
+import math
+from typing import Any, ClassVar, Self
+
 from exabragg._base.checks import checked_seed, choice, refuse_unused, the_one_given
 from exabragg._base.values import Value, integer, number, optional_number, warn
 from exabragg._native import _model
@@ -19,10 +22,12 @@ class Noise(Value):
         point_spread_fwhm_px: Its full width at half maximum.
         point_spread_radius_px: How far it reaches; by default 2.3 widths, or 10 for "fiber".
         gain: Counts for a photon.
-        offset: Counts added to every pixel.
+        offset: Counts added to every pixel; by default 7 times the read noise, rounded up.
         read_noise: Its r.m.s., in counts.
         saturation: The count of a pixel that reaches it or would pass it.
     """
+
+    _FLAGS: ClassVar = {"_picked_offset": ("offset",)}
 
     def __init__(
         self,
@@ -35,7 +40,7 @@ class Noise(Value):
         point_spread_fwhm_px: float | None = None,
         point_spread_radius_px: int | None = None,
         gain: float = 1,
-        offset: float = 0,
+        offset: float | None = None,
         read_noise: float = 0,
         saturation: int = 2**31 - 1,
     ) -> None:
@@ -59,25 +64,36 @@ class Noise(Value):
             else integer("noise.point_spread_radius_px", point_spread_radius_px)
         )
         self.gain = number("noise.gain", gain)
-        self.offset = number("noise.offset", offset)
+        self._picked_offset = offset is None
         self.read_noise = number("noise.read_noise", read_noise)
         self.saturation = integer("noise.saturation", saturation)
-        self._native = _model.Noise(
+        native = _model.Noise(
             self.seed,
             self.flicker,
             self.calibration,
             self.calibration_seed or 0,
             self._native_point_spread(),
             self.gain,
-            self.offset,
+            optional_number("noise.offset", offset),
             self.read_noise,
             self.saturation,
         )
+        self.offset = native.pedestal()
+        self._native = native
         if self.offset < 3 * self.read_noise:
             warn(
                 f"noise.read_noise = {read_noise} takes dark pixels below 0, where they read 0: "
-                f"give an offset of {3 * self.read_noise:g} or more to keep their mean"
+                f"to keep their mean, leave the offset out, or give {3 * self.read_noise:g} or more"
             )
+
+    @property
+    def _least_count(self) -> int:
+        """No pixel that is not masked reads less."""
+        return max(math.floor(self.offset - _model.NORMAL_REACH * self.read_noise), 0)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some arguments changed. An offset that was not given follows the rest."""
+        return super().replace(**({"offset": None} if self._picked_offset else {}) | changes)
 
     def _native_point_spread(self) -> _model.PointSpread | None:
         width, radius = self.point_spread_fwhm_px, self.point_spread_radius_px

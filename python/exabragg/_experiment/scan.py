@@ -10,20 +10,20 @@ from exabragg._native._model import MOST_ORIENTATIONS
 
 
 class Scan(ExperimentModel):
-    """A right-handed rotation about `axis`, sampled at the middle of each of `steps`.
+    """A right-handed rotation about `axis`.
 
-    With `steps="auto"` the simulator picks enough for the spots. The continuous method takes every
-    angle, and so refuses a number of steps above 1.
+    A number of `steps` chooses the discrete method, which samples the middle of each. With "auto",
+    that method picks enough for the spots.
     """
 
     _TABLE = "scan"
 
     def __init__(
-        self, *, axis: ArrayLike, start_deg: float, width_deg: float, steps: Count = 1
+        self, *, axis: ArrayLike, start_deg: float, width_deg: float, steps: Count = "auto"
     ) -> None:
         self.axis = numbers("scan.axis", axis, 3)
         self.start_deg = number("scan.start_deg", start_deg)
         self.width_deg = number("scan.width_deg", width_deg)
         self.steps = count_or_auto("scan.steps", steps, MOST_ORIENTATIONS)
-        count = 1 if self.steps == "auto" else self.steps
+        count = None if self.steps == "auto" else self.steps
         self._native = _model.Scan(self.axis, self.start_deg, self.width_deg, count)

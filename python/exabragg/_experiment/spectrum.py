@@ -2,7 +2,7 @@
 
 import math
 from functools import lru_cache
-from typing import Self, cast
+from typing import ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -36,6 +36,10 @@ class Spectrum(Value):
         energies_eV: The centre of each channel, in any order.
         weights: The photons in each channel.
     """
+
+    _FLAGS: ClassVar = {"_picked_channels": ()}
+    _picked_channels = False
+    """Whether nobody gave the number of channels, so that the discrete method may divide them."""
 
     def __init__(self, *, energies_eV: ArrayLike, weights: ArrayLike) -> None:
         self.energies_eV = numbers(f"{_KEY}.energies_eV", energies_eV, -1)
@@ -77,7 +81,8 @@ class Spectrum(Value):
         bandwidths. By default there are 31.
         """
         energies, weights, _ = _envelope(energy_eV, bandwidth_eV, channels, channel_width_eV)
-        return cls(energies_eV=energies, weights=weights)
+        picked = channels is None and channel_width_eV is None
+        return cls(energies_eV=energies, weights=weights)._twin(_picked_channels=picked)
 
     @classmethod
     def sase(
@@ -105,9 +110,9 @@ class Spectrum(Value):
         if not isinstance(seed, np.random.Generator):
             seed = generator_for(checked_seed(f"{_KEY}.seed", seed))
         weights = read_only(mean.weights * pulse.spikes(seed))
-        if cls is not Spectrum:
-            return cls(energies_eV=mean.energies_eV, weights=weights)
-        return cast(Self, mean._twin(weights=weights))
+        picked = channels is None and channel_width_eV is None
+        like = mean if cls is Spectrum else cls(energies_eV=mean.energies_eV, weights=weights)
+        return cast(Self, like._twin(weights=weights, _picked_channels=picked))
 
     def rebinned(
         self,
@@ -154,6 +159,12 @@ class Spectrum(Value):
                     "separate lines as beam.wavelengths_A and beam.weights"
                 )
         return bounds
+
+    def _divided(self, parts: int) -> Self:
+        """The same photons, with each channel cut into equal parts."""
+        low, high = self._bounds_eV().T[:, :, np.newaxis]
+        energies = low + (high - low) * (np.arange(parts) + 0.5) / parts
+        return type(self)(energies_eV=energies.ravel(), weights=self.weights.repeat(parts))
 
     def _cumulative(self) -> tuple[Floats, Floats]:
         """The edges of the channels, and the photons below each."""

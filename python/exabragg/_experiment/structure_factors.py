@@ -19,7 +19,7 @@ from exabragg._base.values import (
     number,
     one_or_many,
 )
-from exabragg._experiment.amplitudes.absolute_scale import absolute_factor
+from exabragg._experiment.amplitudes.absolute_scale import Scaling, absolute_factor
 from exabragg._experiment.amplitudes.atoms import read_model
 from exabragg._experiment.amplitudes.dispersion import SiteGroup, Sites
 from exabragg._experiment.amplitudes.transform import Parts, model_parts
@@ -43,12 +43,15 @@ class StructureFactors:
         amplitudes: n values of |F|, or n x sources of them. Masked ones count as not listed.
         unit_cell: a, b, c in Å and α, β, γ in degrees.
         space_group: A symbol or number. With it, equivalent reflections are added, and so are
-            the Friedel mates that are not listed. Without it, none are.
+            the Friedel mates that are not listed. Without it, none are, and a list that is
+            plainly one asymmetric unit is refused.
         d_min_A: Leaves out reflections beyond this resolution; needs the cell.
         b_factor_A2: Multiplies each amplitude by exp(-B / 4d²); needs the cell.
         scale_to_model: Puts measured amplitudes on the absolute scale of this model file.
         scale_to_contents: Does so by Wilson's statistics, from the formula of a whole cell, such
             as "(C613 H959 N193 O185 S10)8"; needs the cell.
+        scale_factor: Does so by hand: it multiplies every amplitude. With none of the three, a
+            file's measured amplitudes are scaled to the usual contents of their cell.
 
     Attributes:
         indices: Every reflection, after expansion by symmetry.
@@ -64,6 +67,8 @@ class StructureFactors:
     _parts: Parts | None
     """This holds F₀, and then the G of each of `_groups`, as [reflection, part]."""
     _groups: tuple[SiteGroup, ...]
+    _unscaled: str | None = None
+    """Why measured amplitudes could not be put on the absolute scale, which an image needs."""
     _native: _model.StructureFactors
 
     def __init__(
@@ -77,9 +82,17 @@ class StructureFactors:
         b_factor_A2: float = 0,
         scale_to_model: PathLike | None = None,
         scale_to_contents: str | None = None,
+        scale_factor: float | None = None,
     ) -> None:
         lists = from_arrays(indices, amplitudes, Symmetry().overridden(unit_cell, space_group))
-        self.__setstate__(_state_of(lists, d_min_A, b_factor_A2, scale_to_model, scale_to_contents))
+        self.__setstate__(
+            _state_of(
+                lists,
+                d_min_A,
+                b_factor_A2,
+                Scaling(scale_to_model, scale_to_contents, scale_factor),
+            )
+        )
 
     @classmethod
     def from_file(
@@ -93,6 +106,7 @@ class StructureFactors:
         b_factor_A2: float = 0,
         scale_to_model: PathLike | None = None,
         scale_to_contents: str | None = None,
+        scale_factor: float | None = None,
     ) -> Self:
         """Reads MTZ, SF-mmCIF or lines `h k l F`, from one file or from one for each source.
 
@@ -106,7 +120,9 @@ class StructureFactors:
         if not isinstance(column, str | Sequence | None):
             raise InputError(f"structure_factors.column = {reprlib.repr(column)}: give a label")
         lists = [read_reflections(each, column, unit_cell, space_group) for each in paths]
-        state = _state_of(lists, d_min_A, b_factor_A2, scale_to_model, scale_to_contents)
+        state = _state_of(
+            lists, d_min_A, b_factor_A2, Scaling(scale_to_model, scale_to_contents, scale_factor)
+        )
         return cls._from_state(state)
 
     @classmethod
@@ -118,10 +134,13 @@ class StructureFactors:
         b_factor_A2: float = 0,
         scale_to_model: PathLike | None = None,
         scale_to_contents: str | None = None,
+        scale_factor: float | None = None,
     ) -> Self:
         """Takes a cctbx Miller array of amplitudes, intensities or complex structure factors."""
         lists = [from_miller_array(array)]
-        state = _state_of(lists, d_min_A, b_factor_A2, scale_to_model, scale_to_contents)
+        state = _state_of(
+            lists, d_min_A, b_factor_A2, Scaling(scale_to_model, scale_to_contents, scale_factor)
+        )
         return cls._from_state(state)
 
     @classmethod
@@ -181,6 +200,10 @@ class StructureFactors:
         found[rows < 0] = 0
         return found[:, 0] if found.shape[1] == 1 else found
 
+    @property
+    def _has_several_tables(self) -> bool:
+        return self._tables is not None and self._tables.shape[1] > 1
+
     def _amplitudes_at(self, energy_eV: float, source: int = 0) -> Floats:
         """|F| of each of `indices`. `source` counts only where each has its own table."""
         if self._tables is not None:
@@ -207,6 +230,11 @@ class StructureFactors:
         for name in ("indices", "_tables", "_parts"):
             state[name] = None if state[name] is None else state[name][rows]
         return self._from_state(state)
+
+    @classmethod
+    def _as_listed(cls, listed: AmplitudeList) -> Self:
+        """Takes the list as it is, however little of reciprocal space it fills."""
+        return cls._from_state(_state(listed.indices, listed.symmetry, _tables=listed.amplitudes))
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> Self:
@@ -251,10 +279,10 @@ def _state_of(
     lists: Sequence[AmplitudeList],
     d_min_A: float | None,
     b_factor_A2: float,
-    model: PathLike | None,
-    contents: str | None,
+    scaling: Scaling,
 ) -> dict[str, Any]:
-    factor = absolute_factor(lists[0], model, contents)
+    lists[0].require_whole()
+    factor, unscaled = absolute_factor(lists[0], scaling)
     listed = side_by_side([each.prepared(d_min_A, b_factor_A2) for each in lists])
     tables = listed.amplitudes if factor == 1 else factor * listed.amplitudes
-    return _state(listed.indices, listed.symmetry, _tables=tables)
+    return _state(listed.indices, listed.symmetry, _tables=tables, _unscaled=unscaled)

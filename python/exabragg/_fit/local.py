@@ -19,6 +19,7 @@ from exabragg._fit.kinds import KINDS, Parameters
 from exabragg._fit.observation import Observation
 from exabragg._fit.shared import SharedParameters
 from exabragg._native import _model
+from exabragg._simulation.method import is_sampled
 from exabragg._simulation.result import Result
 from exabragg._simulation.sampling import Sampling
 from exabragg._simulation.shot import Shot
@@ -53,7 +54,6 @@ class RankShots:
         # A GPU build needs its driver to import this, so nothing imports it sooner.
         from exabragg._native import _render
 
-        self._method = settings.method
         shots = [
             Shot(
                 each.beam,
@@ -62,16 +62,19 @@ class RankShots:
                 oversample=settings.oversample,
                 d_min_A=settings.d_min_A,
                 detector_shift_mm=each.detector_shift_mm,
-                method=self._method,
+                method=settings.method,
             )
             for each in observations
         ]
-        extents = [_extent(each, self._method) for each in observations]
+        extents = [
+            _extent(each, is_sampled(shot, detector))
+            for shot, each in zip(shots, observations, strict=True)
+        ]
         totals = np.sum(extents, axis=0, dtype=float).tolist()
         _render.Fit.require_room(totals, amplitudes._native, settings.exact)
         count, self.pixel_count, self._box_count = map(int, totals[:3])
         shots = list(map(Sampling(detector, amplitudes).settle, shots))
-        detector = detector._for(self._method)
+        self._methods = [shot.method for shot in shots]
         self.native = _render.Fit(
             detector._native,
             amplitudes._native,
@@ -152,10 +155,10 @@ class RankShots:
         rows = self._rows(parameters, self._cells(parameters))
         flat = rows.view(np.float64).reshape(len(rows), -1)
         return [
-            _crystal_like(
-                start, _render.updated_lattice(start._native_for(self._method), values), row
+            _crystal_like(start, _render.updated_lattice(start._native_for(method), values), row)
+            for start, method, values, row in zip(
+                self._crystals, self._methods, flat, rows, strict=True
             )
-            for start, values, row in zip(self._crystals, flat, rows, strict=True)
         ]
 
     def _cells(self, parameters: Parameters) -> Cells:
@@ -182,10 +185,10 @@ class RankShots:
         ]
 
 
-def _extent(observation: Observation, method: Method) -> tuple[int, ...]:
+def _extent(observation: Observation, sampled: bool) -> tuple[int, ...]:
     """Gives the shots, pixels, boxes, sources and orientations that it adds to a fit."""
     crystal, scan = observation.crystal, observation.scan
-    if method == "discrete":
+    if sampled:
         orientations = len(crystal.mosaic_rotations)
     else:
         degrees = 0 if scan is None else math.ceil(abs(scan.width_deg))

@@ -30,7 +30,7 @@ class Observation(Value):
         photons: Observed in each pixel, with gain and pedestal taken off.
         mask: True where a pixel counts; all do by default.
         boxes: Each pixel's shoebox, numbered from 0; one box by default.
-        scan: The rotation during a frame, which needs a fit by the continuous method.
+        scan: The rotation during a frame, which only the continuous method can fit.
         detector_shift_mm: Moves every panel for this shot.
     """
 

@@ -1,5 +1,6 @@
 """Model files: PDB, mmCIF and small-molecule CIF. A file's content shows its format."""
 
+import reprlib
 from dataclasses import dataclass
 
 import gemmi
@@ -9,6 +10,7 @@ from exabragg._formats.cif import CIF_BLOCK, cif_document, reading, texts
 from exabragg._formats.compressed import as_text, content_of
 from exabragg._formats.model_pdb import read_pdb
 from exabragg._formats.model_small import read_small_molecule
+from exabragg._formats.origins import Clues, clues_of
 from exabragg._formats.stated_symmetry import Statement, statement_of
 from exabragg._formats.tables import existing_file
 from exabragg._native._model import InputError
@@ -19,8 +21,9 @@ class ModelFile:
     source: str
     """The key and the file, as messages name them."""
     structure: gemmi.Structure
-    """It has one model, and that has atoms."""
+    """Its first model has atoms."""
     statement: Statement
+    clues: Clues
     site_orders: list[int] | None = None
     """Only for a small molecule: the order of each atom's site symmetry, or 0 if not stated."""
 
@@ -35,17 +38,20 @@ def read_model_file(key: str, path: PathLike) -> ModelFile:
                 "here, and reflections as structure_factors.files"
             )
         is_cif = CIF_BLOCK.search(text)
-        read = _from_cif(source, text) if is_cif else ModelFile(source, *read_pdb(source, text))
+        read = (
+            _from_cif(source, text) if is_cif else _with_operators(source, *read_pdb(source, text))
+        )
     structure = read.structure
     if not len(structure) or not structure[0].count_atom_sites():
         raise InputError(
             f"{source} has no atoms: give a PDB, mmCIF or CIF model here, and reflections as "
             "structure_factors.files"
         )
-    if len(structure) > 1:
-        warn(f"{source} holds {len(structure)} models; only the first is used")
-        del structure[1:]
     return read
+
+
+def _with_operators(source: str, structure: gemmi.Structure, statement: Statement) -> ModelFile:
+    return ModelFile(source, structure, statement, Clues(statement.triplets))
 
 
 def _from_cif(source: str, text: str) -> ModelFile:
@@ -54,10 +60,13 @@ def _from_cif(source: str, text: str) -> ModelFile:
     blocks = [block for block in document if any(len(block.find_values(tag)) for tag in tags)]
     block = blocks[0] if blocks else document[0]
     if len(blocks) > 1:
-        warn(f"{source} has atoms in {len(blocks)} blocks; only those of {block.name} are used")
+        names = reprlib.repr([each.name for each in blocks])
+        raise InputError(f"{source} has atoms in {len(blocks)} blocks, {names}: keep one of them")
     if blocks and not len(block.find_values(tags[0])):
-        structure, orders = read_small_molecule(source, block)
-        return ModelFile(source, structure, statement_of(block, structure.cell), orders)
+        structure, rows, orders = read_small_molecule(source, block)
+        statement = statement_of(block, structure.cell)
+        clues = clues_of(block, statement.triplets, rows)
+        return ModelFile(source, structure, statement, clues, orders)
     structure = gemmi.make_structure_from_block(block)
     listed = len(block.find_values(tags[0]))
     if sum(model.count_atom_sites() for model in structure) < listed:
@@ -68,4 +77,4 @@ def _from_cif(source: str, text: str) -> ModelFile:
     for tag, default in (("_atom_site.occupancy", 1), ("_atom_site.B_iso_or_equiv", 20)):
         if lacking := listed - sum(map(bool, texts(block, tag))):
             warn(f"{source}: {lacking} atoms have no {tag}; {default} is used")
-    return ModelFile(source, structure, statement_of(block, structure.cell))
+    return _with_operators(source, structure, statement_of(block, structure.cell))

@@ -16,8 +16,10 @@ _COMPONENTS = ("11", "22", "33", "12", "13", "23")
 _ROWS, _COLUMNS = (0, 1, 2, 0, 0, 1), (0, 1, 2, 1, 2, 2)
 
 
-def read_small_molecule(source: str, block: gemmi.cif.Block) -> tuple[gemmi.Structure, list[int]]:
-    """The atoms as one residue, and the order of each one's site symmetry, or 0 if not stated.
+def read_small_molecule(
+    source: str, block: gemmi.cif.Block
+) -> tuple[gemmi.Structure, list[int], list[int]]:
+    """The atoms as one residue, their rows, and the order of each site's symmetry or else 0.
 
     Occupancies stay as CIF has them: that of a full site is 1, also on a special position.
     """
@@ -53,7 +55,7 @@ def read_small_molecule(source: str, block: gemmi.cif.Block) -> tuple[gemmi.Stru
     model.add_chain(chain)
     structure.add_model(model)
     structure.cell = cell
-    return structure, [int(orders[row]) for row in real]
+    return structure, real, [int(orders[row]) for row in real]
 
 
 def _numbers(source: str, block: gemmi.cif.Block, tag: str) -> Floats:

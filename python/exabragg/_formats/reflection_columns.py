@@ -15,6 +15,7 @@ from exabragg._native._model import InputError
 _PLUS = re.compile(r"\+|plus", re.I)
 _MINUS = re.compile(r"\(-\)|-$|minus", re.I)
 _CALCULATED = re.compile(r"calc|model|(^|/)[FI]C(\b|_)", re.I)
+_OBSERVED = re.compile(r"obs|meas|mean|nat|pdbx|(^|/)F[OP]", re.I)
 # MTZ gives these the type of amplitudes.
 _MAP_COEFFICIENT = re.compile(r"FWT|FOFC|(^|/)(DEL|DANO|ANOM$|FAN$)", re.I)
 
@@ -43,6 +44,7 @@ class Column:
     """It is 0 where it is not known."""
     in_electrons: bool = False
     """Whether the file's format or title says so."""
+    has_sigmas: bool = False
 
 
 Choice = tuple[Column, ...]
@@ -101,7 +103,10 @@ def reflections(source: str, choice: Choice, symmetry: Symmetry) -> AmplitudeLis
     indices, values = indices[present], values[present]
     if first.kind is ColumnKind.INTENSITY:
         values = root_of_intensities(source, values)
-    measured = not (first.in_electrons or _CALCULATED.search(first.label))
+    is_observed = (
+        first.has_sigmas or first.kind is ColumnKind.INTENSITY or _OBSERVED.search(first.label)
+    )
+    measured = bool(is_observed) and not (first.in_electrons or _CALCULATED.search(first.label))
     return replace(AmplitudeList.checked(source, indices, values, symmetry), measured=measured)
 
 

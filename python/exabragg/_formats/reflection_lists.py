@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from exabragg._base.checks import number_within
 from exabragg._base.symmetry import INDEX_BITS, Indices, Symmetry, from_keys, keys
 from exabragg._base.values import Floats, integers, note, number, numbers
+from exabragg._formats.asymmetric_units import is_asymmetric_unit
 from exabragg._native import _model
 from exabragg._native._model import InputError
 
@@ -25,6 +26,8 @@ class AmplitudeList:
     symmetry: Symmetry
     measured: bool = False
     """Whether the amplitudes seem to be on an experiment's arbitrary scale."""
+    is_expanded: bool = False
+    """Whether its own symmetry has been applied, though it has no space group."""
 
     @classmethod
     def checked(
@@ -46,6 +49,15 @@ class AmplitudeList:
                 "give an amplitude from 0 up"
             )
         return cls(source, listed.astype(np.int32), values, symmetry)
+
+    def require_whole(self) -> None:
+        """Refuses a list that only a space group could complete."""
+        lacks_group = self.symmetry.operations is None and not self.is_expanded
+        if lacks_group and is_asymmetric_unit(self.indices):
+            raise InputError(
+                f"{self.source} holds only an asymmetric unit, and most spots would be missing: "
+                "give structure_factors.space_group, which may be 'P 1', to add the others"
+            )
 
     def prepared(self, d_min_A: float | None, b_factor_A2: float) -> Self:
         """Cuts the list at a resolution, damps it and, where there is a space group, expands it."""

@@ -48,6 +48,7 @@ def mtz_columns(source: str, path: Path, content: bytes, *, overridden: bool) ->
                 Symmetry.stated(mtz.get_cell(column.dataset_id), stated.operations),
                 wavelength_A=column.dataset.wavelength,
                 in_electrons="in electrons" in mtz.title,
+                has_sigmas=sigma is not None,
             )
         )
     return columns

@@ -36,12 +36,7 @@ def text_reflections(
     table = parse_table(source, text, _LAYOUT, more=True)
     result = _listed(table, column, symmetry)
     if crystfel and crystfel[1] != "unknown":
-        return _by_point_group(result, crystfel[1])
-    if symmetry.operations is None and _seems_asymmetric_unit(result.indices):
-        warn(
-            f"{source} seems to hold only an asymmetric unit, and no symmetry or Friedel "
-            "mates are added: give structure_factors.space_group to add them"
-        )
+        return replace(_by_point_group(result, crystfel[1]), is_expanded=True)
     return result
 
 
@@ -94,8 +89,18 @@ def _columns(table: TextTable, indices: Indices, symmetry: Symmetry) -> list[Col
         if place in sigma_of:
             values = without_placeholders(values, table.values[:, sigma_of[place]])
         label = re.sub(r"\s+[(\[][^-+].*", "", table.headings[place].label)  # Without its unit.
-        in_electrons = kind is ColumnKind.AMPLITUDE and not sigmas
-        columns.append(Column(label, kind, indices, values, symmetry, in_electrons=in_electrons))
+        in_electrons = kind is ColumnKind.AMPLITUDE and not (sigmas or "obs" in label.lower())
+        columns.append(
+            Column(
+                label,
+                kind,
+                indices,
+                values,
+                symmetry,
+                in_electrons=in_electrons,
+                has_sigmas=bool(sigmas),
+            )
+        )
     return columns
 
 
@@ -127,15 +132,3 @@ def _by_point_group(listed: AmplitudeList, name: str) -> AmplitudeList:
     return replace(
         expanded, indices=np.roll(expanded.indices, -shift, axis=1), symmetry=listed.symmetry
     )
-
-
-def _seems_asymmetric_unit(indices: Indices) -> bool:
-    """Whether most Friedel mates are missing or, in more than a thin shell, whole octants are."""
-    packed = keys(indices)
-    if len(packed) >= 10 and np.isin(-packed, packed).mean() < 0.25:
-        return True
-    general = indices[indices.all(axis=1)]
-    if len(general) < 200 or len(np.unique(keys(np.sign(general)))) > 4:
-        return False
-    steps = keys(2 * np.eye(3, dtype=np.int32))
-    return bool(np.isin(packed[:, np.newaxis] + steps, packed).all(axis=1).mean() > 0.4)

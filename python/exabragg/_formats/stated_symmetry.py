@@ -55,29 +55,6 @@ class Statement:
         )
         return taken
 
-    def with_origin(self, source: str, symbol: str, symmetry: Symmetry) -> Symmetry:
-        """`symmetry`, which came from `symbol`, with the origin of the operators.
-
-        24 groups have two origins. A model's coordinates depend on the choice; amplitudes do not.
-        """
-        group = symmetry.space_group
-        if group is None or group.ext != "1" or symbol.replace(" ", "").endswith(":1"):
-            return symmetry
-        origins = [gemmi.SpaceGroup(f"{group.hm}:{n}") for n in "12"]
-        try:
-            listed = {gemmi.Op(triplet).wrap() for triplet in self.triplets[:_MOST_OPERATORS]}
-        except (RuntimeError, ValueError):
-            listed = set()
-        fitting = [each for each in origins if listed <= {op.wrap() for op in each.operations()}]
-        if len(fitting) == 1:
-            return Symmetry(symmetry.unit_cell, fitting[0].operations())
-        warn(
-            f"{source}: {group.hm} has two origins, and nothing shows which the atoms have; the "
-            f"first is used: give structure_factors.space_group as '{origins[0].xhm()}' or, as "
-            f"most programs assume, '{origins[1].xhm()}'"
-        )
-        return symmetry
-
 
 def statement_of(block: gemmi.cif.Block, cell: gemmi.UnitCell) -> Statement:
     """Reads what a block of mmCIF or of small-molecule CIF states."""

@@ -1,6 +1,6 @@
 """The [beam] and [beamstop] tables."""
 
-from exabragg._base.values import warn
+from exabragg._base.checks import Count
 from exabragg._experiment.beam import Beam
 from exabragg._experiment.beamstop import Beamstop
 from exabragg._job.base import Pair, Table, Vector
@@ -20,14 +20,12 @@ class BeamTable(ExperimentModelTable):
     direction: Vector | None = None
     directions: list[Vector] | None = None
     divergence_mrad: float | Pair[float] | None = None
-    divergence_steps: int | None = None
+    divergence_steps: Count | None = None
     kahn_factor: float | None = None
     polarization_axis: Vector | None = None
 
     def build(self) -> Beam:
         arguments = self.given()
-        if self.polarization_axis is not None and self.kahn_factor is None and self.file is None:
-            warn("beam.polarization_axis has no effect on an unpolarized beam: give kahn_factor")
         if self.spectrum is not None:
             arguments["spectrum"] = self.spectrum.spectra[0]
         return self.make(Beam, arguments)

@@ -18,6 +18,7 @@ class DiffuseTable(Table):
     stencil: int | None = None
     scale: float | None = None
     operators: list[Triple[Vector]] | None = None
+    axes: Triple[Vector] | None = None
 
     def build(self) -> Diffuse:
         return Diffuse(**self.given())
@@ -35,7 +36,7 @@ class CrystalTable(ExperimentModelTable):
     domain_axes: Triple[Vector] | None = None
     shape: str | None = None
     illuminated_volume_um3: float | None = None
-    illuminated_fwhm_um: float | Vector | None = None
+    illuminated_fwhm_um: Literal["auto"] | float | Vector | None = None
     scale: float | None = None
     b_factor_A2: float | None = None
     mosaic_spread_deg: float | Vector | None = None

@@ -1,7 +1,6 @@
 """The [detector] table."""
 
-from exabragg._base.checks import Count, Method, refuse_unused, the_one_given
-from exabragg._base.sensor import LOW_ENERGY_eV
+from exabragg._base.checks import Count, refuse_unused, the_one_given
 from exabragg._base.values import warn
 from exabragg._experiment.detector import Detector, Panel
 from exabragg._job.arrays import read_array
@@ -44,40 +43,26 @@ class DetectorTable(Table):
     masked: list[Box] | None = None
     bad_pixels: InputFile | None = None
 
-    def build(self, method: Method) -> Detector:
-        detector = self._placed(method)
-        self._warn_of_sensor(detector, method)
+    def build(self) -> Detector:
+        detector = self._placed()
+        is_thin = self.thickness_mm is None and detector.thickness_mm == 0
+        if is_thin and (
+            self.attenuation_length_mm is not None or self.layers not in (None, 1, "auto")
+        ):
+            warn("detector.layers and attenuation_length_mm have no use without thickness_mm")
         if self.masked:
             detector = detector.replace(masked=[*detector.masked.tolist(), *self.masked])
         if self.bad_pixels is not None:
             detector = detector.with_bad_pixels(read_array("detector.bad_pixels", self.bad_pixels))
         return detector
 
-    def _warn_of_sensor(self, detector: Detector, method: Method) -> None:
-        if self.thickness_mm is None and detector.thickness_mm == 0:
-            if self.attenuation_length_mm is not None or self.layers not in (None, 1, "auto"):
-                warn("detector.layers and attenuation_length_mm have no use without thickness_mm")
-        elif (
-            method == "discrete"
-            and not (self.layers or self.name)
-            and detector._enough_layers(LOW_ENERGY_eV) > 1
-        ):
-            warn(
-                "sampling is too coarse for the sensor: its one layer puts every photon at half "
-                'its depth, which shifts oblique spots; give detector.layers = "auto", or a number.'
-                ' For Gaussian spots, sampling.method = "continuous" takes every depth'
-            )
-
-    def _placed(self, method: Method) -> Detector:
+    def _placed(self) -> Detector:
         source = the_one_given("detector", panels=self.panels, file=self.file, name=self.name)
         for other, keys in _KEYS_OF.items():
             if other != source:
                 refuse_unused("detector", f"without {other}", **{k: getattr(self, k) for k in keys})
         arguments = self.given(but=(source, "masked", "bad_pixels"))
-        if method == "continuous":
-            arguments["layers"] = 1
         if self.file is not None:
-            arguments.setdefault("layers", 1)
             return Detector.from_file(self.file, **arguments)
         if self.name is not None:
             the_one_given("detector", distance_mm=self.distance_mm)

@@ -36,7 +36,7 @@ class Job:
             self.text, content = read_toml(self.path, "job file")
             self.tables, self.input_files = parse(Tables, content, self.path.parent)
             self.tables.refuse_counts()
-            self.detector = self.tables.detector.build(self.tables.sampling.method)
+            self.detector = self.tables.detector.build()
         self._listed = None
         if self._pixels is not None:
             self._listed = self._read_pixels(self._pixels)

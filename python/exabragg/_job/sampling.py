@@ -9,7 +9,7 @@ from exabragg._simulation.shot import Shot
 
 
 class SamplingTable(Table):
-    method: Method = "discrete"
+    method: Method = "auto"
     oversample: Count | None = None
     d_min_A: float | None = None
 

@@ -58,8 +58,8 @@ class Series(PlanImages):
         scan: Scan | None = None,
         background: Background | Sequence[Background] | None = None,
         beamstop: Beamstop | None = None,
-        method: Method = "discrete",
-        oversample: Count = 1,
+        method: Method = "auto",
+        oversample: Count = "auto",
         d_min_A: float | Mapping[str, Any] | Callable[..., float] | None = None,
         noise: Noise | None = None,
         policy: Whitelist | None = None,
@@ -94,7 +94,7 @@ class Series(PlanImages):
                 for each in one_or_many(amplitudes)
             ]
         )
-        variation = Variation(template, len(structures), **shots)
+        variation = Variation(template, len(structures), True, **shots)
         plan = Plan(template, variation, instance("detector", detector, Detector), structures)
         plan.validate(load_all=False)
         PlanImages.__init__(

@@ -32,9 +32,10 @@ class Shots:
         self.template = _first_shot(tables, _ANY_CELL)
         if self._further and not self.template.lattices:
             raise InputError("shots.structures has no use without a crystal")
-        self.variation = Variation(self.template, 1 + len(self._further), **_keys(tables))
-        self.count = self.variation.count
         self.is_series = tables.shots is not None
+        structures = 1 + len(self._further)
+        self.variation = Variation(self.template, structures, self.is_series, **_keys(tables))
+        self.count = self.variation.count
 
     @cached_property
     def plan(self) -> Plan:

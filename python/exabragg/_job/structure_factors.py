@@ -8,7 +8,7 @@ from exabragg._experiment.amplitudes.dispersion import Sites
 from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._job.base import InputFile, OneOrMore, Table
 
-_FILE_KEYS = {"column", "scale_to_model", "scale_to_contents"}
+_FILE_KEYS = {"column", "scale_to_model", "scale_to_contents", "scale_factor"}
 _MODEL_KEYS = {"sites", "solvent_e_per_A3", "solvent_b_factor_A2"}
 
 
@@ -37,6 +37,7 @@ class StructureFactorsTable(Table):
     column: OneOrMore[str] | None = None
     scale_to_model: InputFile | None = None
     scale_to_contents: str | None = None
+    scale_factor: float | None = None
     model: InputFile | None = None
     sites: OneOrMore[SitesTable] | None = None
     solvent_e_per_A3: float | None = None

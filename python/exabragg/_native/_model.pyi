@@ -1,6 +1,5 @@
 import enum
 from collections.abc import Sequence
-from typing import overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,17 +9,25 @@ ELECTRON_RADIUS_SQUARED_M2: float
 FWHM_PER_SIGMA: float
 GAUSS_WIDTH2: float
 TOPHAT_RIM: float
+USUAL_KAHN_FACTOR: float
+NORMAL_REACH: float
+COARSEST_STEP: float
 HDF5_FORMAT_VERSION: int
 MOST_IN_BATCH: int
 MOST_LATTICES: int
 MOST_LAYERS: int
 MOST_ORIENTATIONS: int
 MOST_OVERSAMPLE: int
+MOST_PICKED_OVERSAMPLE: int
+MOST_PICKED_STEPS: int
 MOST_SOURCES: int
 LARGEST_MILLER_INDEX: int
 B_FACTOR_RANGE_A2: tuple[float, float]
 CELL_EDGE_RANGE_A: tuple[float, float]
 CELLS_RANGE: tuple[float, float]
+CONTINUOUS_DIVERGENCE_RANGE_MRAD: tuple[float, float]
+CONTINUOUS_MOSAIC_RANGE_DEG: tuple[float, float]
+ILLUMINATED_FWHM_RANGE_UM: tuple[float, float]
 D_MIN_RANGE_A: tuple[float, float]
 DOMAIN_SIZE_RANGE_A: tuple[float, float]
 FLUENCE_RANGE_PER_M2: tuple[float, float]
@@ -48,9 +55,9 @@ class Detector:
         panels: Sequence[Panel],
         thickness_mm: float,
         attenuation_length_mm: float | None,
-        layers: int,
         masked: ArrayLike,
     ) -> None: ...
+    def enough_layers(self, attenuation_length_mm: float) -> int: ...
     def require_pixels(self, pixels: ArrayLike) -> None: ...
 
 class Shape(enum.Enum):
@@ -79,6 +86,7 @@ class Diffuse:
         stencil: int,
         scale: float,
         operators: ArrayLike,
+        axes: ArrayLike,
     ) -> None: ...
 
 class Crystal:
@@ -98,12 +106,10 @@ class Crystal:
         mosaic_rotations: ArrayLike,
         diffuse: Diffuse | None,
     ) -> None: ...
-    def with_distributions(
-        self, mosaic: Mosaic | None, illuminated_fwhm_um: ArrayLike
-    ) -> Crystal: ...
+    def with_mosaic(self, mosaic: Mosaic) -> Crystal: ...
+    def lit_over(self, illuminated_fwhm_um: ArrayLike) -> Crystal: ...
     def turned_to(self, cell_A: ArrayLike) -> Crystal: ...
     def signed_volume_A3(self) -> float: ...
-    def spot_metric(self) -> tuple[tuple[float, ...], ...]: ...
     def cell_count(self) -> float: ...
 
 class Dispersion:
@@ -142,10 +148,9 @@ class Background:
     def __init__(self, stol_per_A: ArrayLike, amplitudes: ArrayLike, molecules: float) -> None: ...
 
 class Scan:
-    @overload
-    def __init__(self) -> None: ...
-    @overload
-    def __init__(self, axis: ArrayLike, start_deg: float, width_deg: float, steps: int) -> None: ...
+    def __init__(
+        self, axis: ArrayLike, start_deg: float, width_deg: float, steps: int | None
+    ) -> None: ...
 
 class Beamstop:
     def __init__(
@@ -173,32 +178,49 @@ class Noise:
         calibration_seed: int,
         point_spread: PointSpread | None,
         gain: float,
-        offset: float,
+        offset: float | None,
         read_noise: float,
         saturation: int,
     ) -> None: ...
+    def pedestal(self) -> float: ...
 
 class Method(enum.Enum):
     discrete = 0
     continuous = 1
 
+class Sharpness:
+    pixel: float
+    turn: float
+    ray: float
+    source: float
+
 class Shot:
+    oversample: int
+    steps: int
     def __init__(
         self,
         beam: Beam,
         lattices: Sequence[Crystal],
         backgrounds: Sequence[Background],
         scan: Scan,
-        oversample: int,
+        oversample: int | None,
         d_min_A: float | None,
         attenuation_length_mm: float | None,
         detector_shift_mm: ArrayLike,
         beamstop: Beamstop | None,
         noise: Noise | None,
-        number: int,
+        number: int | None,
         air_attenuation_per_mm: float,
-        method: Method = ...,
+        method: Method,
+        layers: int | None,
     ) -> None: ...
+    def settled(self, detector: Detector, amplitudes: StructureFactors | None) -> Shot: ...
+    def beyond_the_bound(
+        self, detector: Detector, amplitudes: StructureFactors | None
+    ) -> str | None: ...
+    def sharpness(
+        self, detector: Detector, amplitudes: StructureFactors | None
+    ) -> list[Sharpness]: ...
     def validate(self, detector: Detector, amplitudes: StructureFactors | None) -> None: ...
 
 def predict_spots(shot: Shot, detector: Detector) -> NDArray[np.int32]: ...

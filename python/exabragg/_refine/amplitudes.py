@@ -37,7 +37,7 @@ def read_amplitudes(
         source = f"amplitudes: {given}"
         try:
             amplitudes, is_listed = (
-                StructureFactors.from_file(file, column=column, **symmetry),
+                StructureFactors.from_file(file, column=column, scale_factor=1, **symmetry),
                 True,
             )
         except ModelGivenError:

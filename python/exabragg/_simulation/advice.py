@@ -20,15 +20,16 @@ def continuous_keys(
         integrated = replace(
             shot,
             method="continuous",
-            oversample=1,
+            channel_parts=1,
+            oversample="auto",
             beam=shot.beam.replace(divergence_steps=None),
-            scan=shot.scan and shot.scan.replace(steps=1),
+            scan=shot.scan and shot.scan.replace(steps="auto"),
             lattices=tuple(
                 crystal.replace(mosaic_domains=None, **keys)
                 for crystal, keys in zip(shot.lattices, changes, strict=True)
             ),
         )
-        detector = detector.replace(layers=1)
+        detector = detector.replace(layers="auto")
         integrated.native(detector).validate(
             detector._native, None if amplitudes is None else amplitudes._native
         )

@@ -1,4 +1,4 @@
-"""Warnings of experiments that can be rendered, but that nobody would mean."""
+"""Warnings and refusals of experiments that can be rendered, but that nobody would mean."""
 
 from functools import lru_cache
 from typing import Any
@@ -9,16 +9,19 @@ from numpy.typing import ArrayLike, NDArray
 from exabragg._base.values import instance, warn
 from exabragg._experiment.beam import Beam
 from exabragg._experiment.crystal import Crystal
+from exabragg._experiment.lit_volume import fits_the_beam
 from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._native import _model
+from exabragg._native._model import InputError
 from exabragg._simulation.shot import Shot
 
 _LOWEST_EV, _HIGHEST_EV = 200, 1e6
 """Diffraction is done between these, and its energies in keV are numbers below the first."""
 _EDGE_TOLERANCE, _ANGLE_TOLERANCE_DEG = 0.1, 5
 """Crystals of one structure differ by a few per cent at most."""
-_LONGEST_PATH_UM, _LONGEST_PATH_IN_WIDTHS = 1000, 20
 _DARK_FRAMES = 20
+_LEAST_SCALE_OF_A_SIZE = 100
+"""A scale from this on counts the lit domains, as simtbx's does. A smaller one is a factor."""
 
 
 class PlausibilityCheck:
@@ -26,11 +29,17 @@ class PlausibilityCheck:
 
     def __init__(self, amplitudes: StructureFactors | None) -> None:
         self._unit_cell = None if amplitudes is None else amplitudes.unit_cell
+        self._unscaled = None if amplitudes is None else amplitudes._unscaled
         self._warned: set[str] = set()
 
     def check(self, shot: Shot) -> None:
         """It runs for every shot, so it keeps to plain numbers, which are quicker than arrays."""
         beam = instance("beam", shot.beam, Beam)
+        if shot.lattices and self._unscaled is not None:
+            raise InputError(self._unscaled)
+        if beam._counts_photons:
+            for crystal in shot.lattices:
+                _require_size(crystal)
         self._warn_once("energy", _wrong_energy(beam))
         self._warn_once("volume", _wrong_volume(beam, shot.lattices))
         if self._unit_cell is not None:
@@ -41,6 +50,16 @@ class PlausibilityCheck:
         if message is not None and kind not in self._warned:
             self._warned.add(kind)
             warn(message)
+
+
+def _require_size(crystal: Crystal) -> None:
+    if crystal.illuminated_volume_um3 is None and crystal.scale < _LEAST_SCALE_OF_A_SIZE:
+        native = crystal._native
+        domain_um3 = native.cell_count() * abs(native.signed_volume_A3()) / 1e12
+        raise InputError(
+            "crystal.illuminated_volume_um3 is missing, and a beam of photons needs it: give the "
+            f"volume of crystal in the beam. One mosaic domain has {domain_um3:.3g} µm³"
+        )
 
 
 def _wrong_energy(beam: Beam) -> str | None:
@@ -62,9 +81,8 @@ def _wrong_volume(beam: Beam, lattices: tuple[Crystal, ...]) -> str | None:
     if beam.spot_size_um is None:
         return None
     width, height = beam.spot_size_um.tolist()
-    longest_um = max(_LONGEST_PATH_UM, _LONGEST_PATH_IN_WIDTHS * min(width, height))
     volume = max((crystal.illuminated_volume_um3 or 0 for crystal in lattices), default=0)
-    if volume <= width * height * longest_um:
+    if fits_the_beam(volume, width, height):
         return None
     return (
         f"crystal.illuminated_volume_um3 = {volume:g} would be {volume / width / height / 1e3:.3g} "

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from exabragg._base.values import Floats, Integers
 from exabragg._experiment.detector import Detector
 from exabragg._native import _model
+from exabragg._simulation.method import is_sampled
 from exabragg._simulation.shot import Shot
 
 _DOMAINS_FOR_AUTO = 10_000
@@ -49,8 +50,10 @@ class Spots:
 
 def predict(shot: Shot, detector: Detector) -> Spots:
     """A scan is taken as continuous, and a spectrum as filling its range of wavelengths."""
+    beam, sources = shot.beam, None
+    shot = replace(shot, method="discrete" if is_sampled(shot, detector) else "continuous")
     if shot.method == "discrete":
-        # With "auto", the domains are not drawn until they are rendered, so allow for any draw.
+        # With "auto", nothing is drawn until it is rendered, so allow for any draw.
         lattices = (
             each.replace(mosaic_domains=_DOMAINS_FOR_AUTO)
             if each.mosaic_domains == "auto"
@@ -58,5 +61,11 @@ def predict(shot: Shot, detector: Detector) -> Spots:
             for each in shot.lattices
         )
         shot = replace(shot, lattices=tuple(lattices))
-    native = replace(shot, oversample=1).native(detector)
+        if (
+            beam.divergence_mrad is not None
+            and beam.divergence_steps is None
+            and beam._is_integrable
+        ):
+            sources = beam._native_for("continuous")
+    native = shot.native(detector, beam=sources)
     return Spots(native, _model.predict_spots(native, detector._native).astype(np.int64))

@@ -1,7 +1,7 @@
 """Rendering shots on one detector."""
 
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
@@ -25,7 +25,6 @@ from exabragg._simulation.view import first_view
 from exabragg._simulation.whitelist import Whitelist
 
 if TYPE_CHECKING:
-    from exabragg._native._render import Simulator as NativeSimulator
     from exabragg._native._render import Values
 
 
@@ -55,8 +54,11 @@ class Simulator:
         self._drawing: Drawing = partial(first_view, detector, policy)
         self._sampling = Sampling(detector, amplitudes)
         self._plausibility = PlausibilityCheck(amplitudes)
-        self._arguments = None if amplitudes is None else amplitudes._native, pixels, exact
-        self._native = self._native_on(detector)
+        # A GPU build needs its driver to import this, so nothing imports it sooner.
+        from exabragg._native import _render
+
+        native = None if amplitudes is None else amplitudes._native
+        self._native = _render.Simulator(detector._native, native, pixels, exact)
 
     @property
     def backend(self) -> str:
@@ -78,11 +80,11 @@ class Simulator:
         scan: Scan | None = None,
         background: Background | Sequence[Background] | None = None,
         beamstop: Beamstop | None = None,
-        method: Method = "discrete",
-        oversample: Count = 1,
+        method: Method = "auto",
+        oversample: Count = "auto",
         d_min_A: float | None = None,
         noise: Noise | None = None,
-        shot: int = 0,
+        shot: int | None = None,
     ) -> Result:
         """The expected photons in each pixel or, with `noise`, its counts.
 
@@ -95,15 +97,18 @@ class Simulator:
             background: One amorphous scatterer or several.
             beamstop: Casts a shadow.
             method: "continuous" integrates over the pixel, the sensor's depth, the scan, the mosaic
-                and the beam. "discrete" sums as many samples of each as it is given.
-            oversample: Sub-pixels along each axis, or "auto" for enough.
+                and the beam. "discrete" sums samples of each. "auto" is the first wherever that
+                holds its bound and no number of samples is given.
+            oversample: The discrete method's sub-pixels along each axis, or "auto" for enough.
             d_min_A: The crystal scatters to this resolution only.
             noise: The detector's response.
             shot: The image's number. Images with different numbers have independent noise.
+                Without it, so have images of different experiments.
         """
         lattices = listed("crystal", crystal, Crystal)
         backgrounds = listed("background", background, Background)
-        if noise is None and integer("shot", shot) != 0:
+        number = 0 if shot is None else integer("shot", shot)
+        if noise is None and number != 0:
             raise InputError(f"shot = {shot} has no use without noise: give noise, or remove it")
         return self._render(
             Shot(
@@ -115,7 +120,8 @@ class Simulator:
                 d_min_A,
                 beamstop,
                 noise=noise,
-                number=shot,
+                number=number,
+                is_numbered=shot is not None,
                 method=method,
             )
         )
@@ -140,16 +146,4 @@ class Simulator:
         if not shot.sampling_settled:
             self._plausibility.check(shot)
             shot = self._sampling.settle(shot)
-        detector = self._detector._for(shot.method)
-        native = self._native if detector is self._detector else self._unlayered
-        return native.queue([shot.native(detector)], (), watcher)
-
-    @cached_property
-    def _unlayered(self) -> "NativeSimulator":
-        return self._native_on(self._detector._for("continuous"))
-
-    def _native_on(self, detector: Detector) -> "NativeSimulator":
-        # A GPU build needs its driver to import this, so nothing imports it sooner.
-        from exabragg._native import _render
-
-        return _render.Simulator(detector._native, *self._arguments)
+        return self._native.queue([shot.native(self._detector)], (), watcher)

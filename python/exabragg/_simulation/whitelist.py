@@ -109,7 +109,7 @@ class Whitelist:
         crystal: Crystal | Sequence[Crystal],
         *,
         scan: Scan | None = None,
-        method: Method = "discrete",
+        method: Method = "auto",
         d_min_A: float | None = None,
         margin_px: int = 1,
     ) -> Self:

@@ -69,6 +69,7 @@ class _Group:
                 oversample=oversample,
                 tables=columns,
                 sampling_settled=True,
+                method="discrete",
                 **self.shot_arguments,
             )
         )

@@ -90,6 +90,6 @@ class AmplitudeLibrary:
                     for t in tables
                 ]
             )
-            self._simulators = _simulators(StructureFactors(both.indices, both.amplitudes))
+            self._simulators = _simulators(StructureFactors._as_listed(both))
             self._columns = {table: column for column, table in enumerate(tables)}
         return self._simulators(detector, pixels), [self._columns[table] for table in wanted]

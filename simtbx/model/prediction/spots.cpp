@@ -150,7 +150,7 @@ public:
 
   std::vector<PredictedSpot> predict() {
     std::size_t merged = 1 << 16;
-    for (std::int64_t step = 0; step < scan_.steps; ++step) {
+    for (std::int64_t step = 0; step < scan_.step_count(); ++step) {
       bases_.clear();
       const Mat3 turn = scan_.rotation_at(step);
       for (const Mat3& domain : domains_.chosen) {

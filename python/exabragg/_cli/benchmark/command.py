@@ -9,9 +9,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 from exabragg._base.checks import choice, integer_within, number_within
+from exabragg._base.files import destination
 from exabragg._cli.benchmark.resident import RESIDENT, Resident
 from exabragg._cli.benchmark.timing import Measurement, measure
 from exabragg._cli.benchmark.workloads import WORKLOADS
+from exabragg._datasets.replacing import Kind, refuse_if_of_series, replacing
 from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._native._model import InputError
 
@@ -64,8 +66,10 @@ def run(call: argparse.Namespace) -> None:
         if names.keys().isdisjoint(RESIDENT):
             raise InputError("--lattices has no use without a resident workload: name one")
     shots, seconds = _limits(call.shots, call.seconds)
-    if call.json and (call.json.is_dir() or not call.json.parent.is_dir()):
-        raise InputError(f"--json {call.json}: give a file in a folder that exists")
+    report_path = None
+    if call.json is not None:
+        report_path = destination("--json", call.json, [call.model] if call.model else [])
+        refuse_if_of_series("--json", report_path)
 
     @cache
     def model_to(d_min_A: float) -> StructureFactors | None:
@@ -93,9 +97,10 @@ def run(call: argparse.Namespace) -> None:
             measured = measure(WORKLOADS[name], models[name], shots=shots, budget_seconds=seconds)
         print(_row(name, measured), flush=True)
         results[name] = asdict(measured)
-        if call.json:
+        if report_path is not None:
             report = {"format_version": 1, **facts, "workloads": results}
-            call.json.write_text(json.dumps(report, indent=2) + "\n")
+            with replacing(report_path, Kind.BENCHMARK) as staged:
+                staged.write_text(json.dumps(report, indent=2) + "\n")
 
 
 def _limits(shots: int | None, seconds: float | None) -> tuple[int, float]:

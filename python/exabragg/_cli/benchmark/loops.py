@@ -79,6 +79,6 @@ def _own_loop(
     images: deque[Result] = deque()
     for number in range(10**9):
         shot = workload.shot(number, amplitudes.unit_cell)
-        images.append(simulator.render(shot.beam, shot.lattices))
+        images.append(simulator.render(shot.beam, shot.lattices, oversample=shot.oversample))
         if len(images) > 1:
             yield images.popleft()

@@ -47,7 +47,14 @@ class Resident:
         sites = [group.name for group in self.amplitudes._groups[-2:]]
         # On any other grid than the channels' own, an edge would differ from the exact mode's.
         energies = np.sort(EV_TIMES_A / observations[0].beam.wavelengths_A)
-        return Fit(self.detector, self.amplitudes, observations, sites=sites, energies_eV=energies)
+        return Fit(
+            self.detector,
+            self.amplitudes,
+            observations,
+            sites=sites,
+            energies_eV=energies,
+            oversample=1,
+        )
 
     @cached_property
     def observations(self) -> list[Observation]:
@@ -93,7 +100,9 @@ class Resident:
             call(parameters)
             seconds.append(time.perf_counter() - start)
         device_bytes = allocated_bytes() - held_by_others
-        shot = Shot(first.beam, (first.crystal,), sampling_settled=True)
+        shot = Shot(
+            first.beam, (first.crystal,), oversample=1, method="discrete", sampling_settled=True
+        )
         return Measurement.of(
             f"{self.lattices:,} lattices of {count:,} pixels: {RESIDENT[name]}",
             float(np.mean(seconds)),

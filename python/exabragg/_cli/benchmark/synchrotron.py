@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from numpy.typing import ArrayLike
 
-from exabragg._base.checks import Method
+from exabragg._base.checks import Count, Method
 from exabragg._cli.benchmark.amplitudes import made_up
 from exabragg._cli.benchmark.workload import Workload
 from exabragg._experiment.beam import Beam
@@ -42,9 +42,18 @@ class Synchrotron(Workload):
             seed=number,
             domain_size_A=self.domain_size_A,
             illuminated_volume_um3=125_000,
+            illuminated_fwhm_um=None,
             mosaic_spread_deg=self.mosaic_spread_deg,
             mosaic_method=self.mosaic_method,
             mosaic_domains=self.domains if self.method == "discrete" else None,
         )
         beam = Beam(energy_eV=12_400, photons=1e11, spot_size_um=50, kahn_factor=1)
-        return Shot(beam, (crystal,), scan=self.scan, method=self.method, sampling_settled=True)
+        oversample: Count = 1 if self.method == "discrete" else "auto"
+        return Shot(
+            beam,
+            (crystal,),
+            scan=self.scan,
+            oversample=oversample,
+            method=self.method,
+            sampling_settled=True,
+        )

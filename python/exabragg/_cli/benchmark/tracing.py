@@ -25,7 +25,7 @@ def traced_error(values: ArrayLike, shot: Shot, detector: Detector) -> Error:
         shot,
         method="continuous",
         lattices=(crystal.replace(mosaic_domains=None),),
-        scan=shot.scan and shot.scan.replace(steps=1),
+        scan=shot.scan and shot.scan.replace(steps="auto"),
     )
     spots, image = predict(integrated, detector), np.asarray(values)
     photons = [image[p, low:high, left:right].sum() for p, left, right, low, high in spots.boxes]
@@ -52,6 +52,5 @@ def _both_images(
     shot: Shot, integrated: Shot, window: Detector, index: Integers
 ) -> tuple[Floats, Floats]:
     rendered = Simulator(window, StructureFactors([index], [1]))._render(shot)
-    window = window._for("continuous")
     traced = trace_photons(window._native, integrated.native(window), index.tolist(), _PHOTONS)
     return np.ravel(rendered).astype(float), np.array(traced)

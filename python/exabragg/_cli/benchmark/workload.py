@@ -93,7 +93,9 @@ class Workload:
         wet = self.cells is None or self.batch
         water = (Background.from_material("water", thickness_mm=0.1, beam=beam),) if wet else ()
         if self.cells is None:
-            return Shot(beam, backgrounds=water, sampling_settled=True)
+            return Shot(
+                beam, backgrounds=water, oversample=1, method="discrete", sampling_settled=True
+            )
         crystal = Crystal(
             unit_cell=unit_cell,
             orientation="random",
@@ -101,6 +103,7 @@ class Workload:
             cells=(self.cells,) * 3,
             shape=self.shape,
             illuminated_volume_um3=36,
+            illuminated_fwhm_um=None,
             mosaic_spread_deg=self.mosaic_spread_deg,
             mosaic_method=self.mosaic_method,
             mosaic_domains=self.domains if self.method == "discrete" else None,
@@ -111,7 +114,7 @@ class Workload:
             (crystal,),
             water,
             scan=self.scan,
-            oversample=self.oversample,
+            oversample="auto" if self.traced else self.oversample,
             method=self.method,
             sampling_settled=True,
         )

@@ -14,6 +14,7 @@ from exabragg._datasets.truth.writer import SeriesTruth
 from exabragg._native._model import InputError
 
 _FORMAT_VERSION = 1
+_VERSION = "the version of exabragg"
 
 
 def manifest_path(request: Request) -> Path:
@@ -40,7 +41,7 @@ class Manifest:
         self.path = manifest_path(request)
         self._ending = request.path.suffix
         self._facts: dict[str, object] = {
-            "the version of exabragg": version("exabragg"),
+            _VERSION: version("exabragg"),
             "--exact": request.exact,
             **writer.settings,
             **truth.settings,
@@ -69,6 +70,11 @@ class Manifest:
                 f"{self.path} is missing or damaged, so what is there cannot be resumed: "
                 "give --overwrite, or another -o"
             ) from None
+        if (begun_by := stored.get(_VERSION)) != self._facts[_VERSION]:
+            raise InputError(
+                f"{self.path.parent} was started by exabragg {begun_by}, whose frames may differ "
+                "from this version's: finish it with that one, or give --overwrite or another -o"
+            )
         changed = [key for key in stored | self._facts if stored.get(key) != self._facts.get(key)]
         if changed:
             raise InputError(

@@ -66,8 +66,6 @@ class _FrameFilesWriter(SeriesWriter[None]):
             raise InputError(f"-o {request.path.name}: {job.path}: {error}") from None
         if shot.noise is None:
             warn(f"{self._KIND} holds whole counts, so photons are rounded: add [noise] to count")
-        elif shot.noise.offset < self._TRUSTED[0]:
-            warn(f"readers of {self._KIND} take a count of 0 as a bad pixel: give noise.offset")
         if not job.shots.is_series and not re.search(r"\d", request.path.name):
             warn(f"-o {request.path.name}: DIALS opens it only with a number in its name, as _0001")
         self._warn_of_lost_parallax(job.detector)
@@ -95,13 +93,15 @@ class _FrameFilesWriter(SeriesWriter[None]):
     @property
     def images(self) -> ImageFiles:
         request, shots = self.request, self.request.job.shots
-        lowest, highest = trusted_range(shots.template.noise)
-        trusted = max(lowest, self._TRUSTED[0]), min(highest, self._TRUSTED[1])
+        noise, least = shots.template.noise, self._TRUSTED[0]
+        # The files' pedestal is raised where a good pixel could lie below what readers trust.
+        lift = least if noise is None or noise._least_count < least else 0
+        trusted = least, min(trusted_range(noise)[1] + lift, self._TRUSTED[1])
         if not shots.is_series:
-            return ImageFiles(request.path, trusted)
+            return ImageFiles(request.path, trusted, lift=lift)
         digits = max(len(str(shots.count)), 5)
         template = request.folder / f"frame_{'#' * digits}{self._ending}"
-        return ImageFiles(template, trusted, digits=digits)
+        return ImageFiles(template, trusted, digits=digits, lift=lift)
 
     @property
     def settings(self) -> dict[str, str]:
@@ -190,4 +190,8 @@ class SmvWriter(_FrameFilesWriter):
     def _write(self, path: Path, shot: Shot, values: NDArray[Any]) -> None:
         detector = self.request.job.detector
         gain, offset = (1, 0) if shot.noise is None else (shot.noise.gain, shot.noise.offset)
-        smv.write_smv(path, values, detector, shot.beam, shot.scan, gain=gain, pedestal=offset)
+        lift = self.images.lift
+        counts = values.clip(max=smv.MOST_COUNTS) + lift
+        smv.write_smv(
+            path, counts, detector, shot.beam, shot.scan, gain=gain, pedestal=offset + lift
+        )

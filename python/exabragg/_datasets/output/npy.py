@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from exabragg._base.files import atomically
 from exabragg._datasets.output.writer import AddTables, ImageWriter, Request
+from exabragg._datasets.replacing import NPY_HEADER_BYTES, NPY_OPENING
 from exabragg._native._model import InputError
 from exabragg._simulation.shot import Shot
 
@@ -21,7 +22,6 @@ class NpyWriter(ImageWriter):
 
     def write_image(self, shot: Shot, values: NDArray[Any], add_tables: AddTables) -> None:
         with atomically(self.request.path) as staged, staged.open("wb") as file:
-            # numpy.save would not say why a write failed.
-            header = np.lib.format.header_data_from_array_1_0(values)
-            np.lib.format.write_array_header_1_0(file, header)
+            header = repr(np.lib.format.header_data_from_array_1_0(values)).encode()
+            file.write((NPY_OPENING + header).ljust(NPY_HEADER_BYTES - 1) + b"\n")
             file.write(values.data)

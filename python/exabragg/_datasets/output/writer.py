@@ -47,6 +47,8 @@ class ImageFiles:
     trusted: tuple[int, int]
     digits: int = 0
     is_nxmx: bool = False
+    lift: int = 0
+    """The counts that the files add to every pixel, beyond the noise's offset."""
 
     def path_of(self, number: int) -> Path:
         if not self.digits:

@@ -193,6 +193,7 @@ class Experiments:
     def _panels(self) -> list[Model]:
         detector, noise = self._job.detector, self._first.noise
         length_mm = detector._attenuation_length_for(self._first.beam)
+        lift = 0 if self._images is None else self._images.lift
         lowest, highest = trusted_range(None) if self._images is None else self._images.trusted
         strategy = "SimplePxMmStrategy" if length_mm is None else "ParallaxCorrectedPxMmStrategy"
         shared = {
@@ -202,7 +203,7 @@ class Experiments:
             "material": detector.material or "",
             "mu": 0.0 if length_mm is None else 1 / length_mm,
             "gain": 1.0 if noise is None else noise.gain,
-            "pedestal": 0.0 if noise is None else noise.offset,
+            "pedestal": (0.0 if noise is None else noise.offset) + lift,
             "px_mm_strategy": {"type": strategy},
         }
         # The images bring their own mask, which may have a box for every bad pixel.

@@ -15,16 +15,11 @@ from exabragg._datasets.output.numbered import PartFiles
 from exabragg._datasets.output.writer import Request, SeriesPart
 from exabragg._datasets.truth.reflections import ROW, reflections_of
 from exabragg._native._model import InputError
-from exabragg._simulation.series.labels import LATER_LABELS
 from exabragg._simulation.shot import Shot
 
 _BLOCK_BYTES = 1 << 18
-_TAG = b"shot v3\xff"
+_TAG = b"shot v4\xff"
 """This comes before each record. Read as a shot's number, it would be negative."""
-_ROWS_TAG = b"rows v2\xff"
-"""A record with this tag, or with none, lacks the `LATER_LABELS`. Its series can be resumed."""
-_UNTAGGED_ROW = np.dtype([(name, ROW[name]) for name in ROW.names or () if name != "partiality"])
-"""These are the rows of a record that has no tag."""
 
 
 class Block(NamedTuple):
@@ -53,15 +48,14 @@ class Records:
         """Reads shots back, and raises ValueError unless the stream begins with these ones."""
         shots, rows = bytearray(), bytearray()
         for number in numbers:
-            tag = stream.read(len(_TAG))
-            start, row = (b"", ROW) if tag in (_TAG, _ROWS_TAG) else (tag, _UNTAGGED_ROW)
-            kind = self._labels if tag == _TAG else self._earlier_labels
-            (labels,) = np.frombuffer(start + stream.read(kind.itemsize - len(start)), kind)
-            size = int(labels["reflections"]) * row.itemsize
+            if stream.read(len(_TAG)) != _TAG:
+                raise ValueError(f"shot {number} has no tag")
+            (labels,) = np.frombuffer(stream.read(self._labels.itemsize), self._labels)
+            size = int(labels["reflections"]) * ROW.itemsize
             if labels["number"] != number or len(content := stream.read(size)) != size:
                 raise ValueError(f"shot {number} is not where it should be")
-            shots += (labels if tag == _TAG else self._completed(labels)).tobytes()
-            rows += content if row is ROW else _with_unknown_partiality(content)
+            shots += labels.tobytes()
+            rows += content
             if len(shots) + len(rows) > _BLOCK_BYTES or number == numbers[-1]:
                 yield Block(np.frombuffer(shots, self._labels), np.frombuffer(rows, ROW))
                 shots, rows = bytearray(), bytearray()
@@ -95,19 +89,6 @@ class Records:
     def _labels_of(self, shot: Shot, reflections: int) -> NDArray[np.void]:
         return np.array((*self._request.job.shots.labels(shot).values(), reflections), self._labels)
 
-    def _completed(self, earlier: np.void) -> NDArray[np.void]:
-        """A shot depends only on its job and number, so the labels that it lacks are redrawn."""
-        labels = self._labels_of(self._request.job.shot(int(earlier["number"])), 0)
-        labels[list(earlier.dtype.names or ())] = earlier
-        return labels
-
-    @cached_property
-    def _earlier_labels(self) -> np.dtype[np.void]:
-        kind = self._labels
-        return np.dtype(
-            [(name, kind[name]) for name in kind.names or () if name not in LATER_LABELS]
-        )
-
     @cached_property
     def _labels(self) -> np.dtype[np.void]:
         job = self._request.job
@@ -118,14 +99,6 @@ class Records:
                 for name, value in first.items()
             ]
         )
-
-
-def _with_unknown_partiality(content: bytes) -> bytes:
-    old = np.frombuffer(content, _UNTAGGED_ROW)
-    rows = np.empty(len(old), ROW)
-    rows[list(_UNTAGGED_ROW.names or ())] = old
-    rows["partiality"] = np.nan
-    return rows.tobytes()
 
 
 class _Part(SeriesPart[bytes]):

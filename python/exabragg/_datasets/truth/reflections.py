@@ -42,7 +42,7 @@ def reflections_of(
         assert amplitudes is not None
         bragg = crystal if crystal.diffuse is None else crystal.replace(diffuse=None)
         alone = replace(shot, lattices=(bragg,), backgrounds=(), noise=None)
-        tables.append(_of_one_lattice(alone, detector._for(shot.method), amplitudes))
+        tables.append(_of_one_lattice(alone, detector, amplitudes))
         tables[-1]["lattice"] = position
     return np.concatenate(tables)
 

@@ -6,12 +6,13 @@ against (sin θ / λ)² separates the scale from the B factor, and only the scal
 """
 
 import reprlib
+from typing import NamedTuple
 
 import gemmi
 import numpy as np
 from numpy.typing import NDArray
 
-from exabragg._base.checks import refuse_unused
+from exabragg._base.checks import number_within, the_one_given
 from exabragg._base.symmetry import keys
 from exabragg._base.values import Floats, PathLike, note, warn
 from exabragg._experiment.amplitudes.atoms import form_factor, read_model
@@ -26,34 +27,93 @@ _MODEL_FROM_A = 6.0
 # A model is calculated to no more than about this many reflections.
 _MOST_REFLECTIONS = 500_000
 _SHELLS, _FEWEST_IN_SHELL = 20, 10
+# A formula, and the volume that it fills. The residue has Matthews's usual 2.4 Å³ for a dalton.
+_RESIDUE, _ORGANIC_ATOM = ("C4.9 H7.8 N1.4 O1.5 S0.04", 270), ("C0.75 H N0.08 O0.17", 18)
+_PROTEIN_CURVE = {4.5: 1.35, 3.8: 1.22, 3.2: 1.0, 2.8: 0.87, 2.5: 0.85, 2.1: 0.98, 1.7: 0.95}
+"""A protein's intensity over Wilson's, by d. It is typical of PDB 1HPV, 1M2A, 4BS7 and 4CUP."""
+_LEAST_ORGANIC_A3, _LEAST_PROTEIN_A3 = 150, 3000
+_WILSON_ERROR = 1.25
 _G_PER_CM3 = 1.66054  # One dalton in a cubic ångström.
 
 
-def absolute_factor(listed: AmplitudeList, model: PathLike | None, contents: str | None) -> float:
-    """Gives the factor from whichever of `model` and `contents` is given. With neither it is 1."""
+class Scaling(NamedTuple):
+    """The user's arguments, of which at most one is given."""
+
+    scale_to_model: PathLike | None = None
+    scale_to_contents: str | None = None
+    scale_factor: float | None = None
+
+
+def absolute_factor(listed: AmplitudeList, scaling: Scaling) -> tuple[float, str | None]:
+    """The factor or, for measured amplitudes whose scale cannot be found, 1 and the reason."""
+    model, contents, factor = scaling
+    if any(each is not None for each in scaling):
+        the_one_given("structure_factors", **scaling._asdict())
     if model is not None:
-        refuse_unused("structure_factors", "with scale_to_model", scale_to_contents=contents)
-        return _from_model(listed.prepared(None, 0), model)
+        return _from_model(listed.prepared(None, 0), model), None
     if contents is not None:
-        return _from_contents(listed.prepared(None, 0), contents)
-    if listed.measured:
-        note(
-            "%s: measured amplitudes are not on the absolute scale, and so neither are the photon "
-            "counts; %s or scale_to_contents puts them on it",
-            listed.source,
-            _MODEL,
+        return _from_contents(listed.prepared(None, 0), contents), None
+    if factor is not None:
+        return number_within("structure_factors.scale_factor", factor, 1e-30, 1e30), None
+    if not listed.measured:
+        return 1, None
+    expanded = listed.prepared(None, 0)
+    try:
+        return _from_usual_contents(expanded), None
+    except _NoScaleError as cause:
+        return 1, (
+            f"{listed.source} holds measured amplitudes on a scale of their own, and {cause}: give "
+            f"{_MODEL}, scale_to_contents, or scale_factor (1 if they are in electrons)"
         )
-    return 1
+
+
+class _NoScaleError(InputError):
+    """The data do not show their scale."""
+
+
+def _from_usual_contents(listed: AmplitudeList) -> float:
+    """Takes a large asymmetric unit to hold protein, and a smaller one an organic molecule."""
+    symmetry = listed.symmetry
+    if symmetry.unit_cell is None:
+        raise _NoScaleError("states no unit_cell")
+    volume_A3 = gemmi.UnitCell(*symmetry.unit_cell).volume
+    unit_A3 = volume_A3 / (1 if symmetry.operations is None else len(symmetry.operations))
+    if unit_A3 < _LEAST_ORGANIC_A3:
+        raise _NoScaleError("has too small a cell for its contents to be guessed")
+    is_protein = unit_A3 >= _LEAST_PROTEIN_A3
+    formula, each_A3 = _RESIDUE if is_protein else _ORGANIC_ATOM
+    atoms = [(element, count * volume_A3 / each_A3) for element, count in _atoms(formula)]
+    factor = _by_wilson("by its cell's usual contents", listed, atoms, is_protein=is_protein)
+    if abs(np.log(factor)) < np.log(_WILSON_ERROR):
+        note("%s: that is within the error of Wilson's plot, so it is not applied", listed.source)
+        return 1
+    return factor
+
+
+def _by_wilson(
+    basis: str,
+    listed: AmplitudeList,
+    atoms: list[tuple[gemmi.Element, float]],
+    *,
+    is_protein: bool = False,
+) -> float:
+    """`listed` is expanded by its symmetry, and `atoms` are those of a whole cell."""
+    stol_squared = listed.symmetry.stol_squared(listed.indices, "scale_to_contents")
+    if 4 * stol_squared.max() * _WILSON_TO_A**2 < 1 - 1e-6:
+        raise _NoScaleError(f"ends before the {_WILSON_TO_A:g} Å that Wilson's plot needs")
+    expected = np.sum([n * form_factor(element, stol_squared) ** 2 for element, n in atoms], axis=0)
+    if listed.symmetry.operations is not None:
+        expected *= listed.symmetry.operations.epsilon_factor_array(listed.indices)
+    if is_protein:
+        knots = [0.25 / d**2 for d in _PROTEIN_CURVE]
+        expected *= np.interp(stol_squared, knots, list(_PROTEIN_CURVE.values()))
+    used = 4 * stol_squared * _WILSON_FROM_A**2 >= 1
+    return _fitted(basis, listed, stol_squared, expected, used)
 
 
 def _from_contents(listed: AmplitudeList, formula: str) -> float:
     """`listed` is expanded by its symmetry, and `formula` is that of a whole cell."""
-    stol_squared = listed.symmetry.stol_squared(listed.indices, "scale_to_contents")
-    if 4 * stol_squared.max() * _WILSON_TO_A**2 < 1 - 1e-6:
-        raise InputError(
-            f"{_CONTENTS} needs reflections to {_WILSON_TO_A:g} Å, and {listed.source} ends "
-            "before that: give structure_factors.scale_to_model in its place"
-        )
+    listed.symmetry.stol_squared(listed.indices[:1], "scale_to_contents")  # It needs the cell.
     atoms = _atoms(formula)
     assert listed.symmetry.unit_cell is not None
     mass = sum(count * element.weight for element, count in atoms)
@@ -63,11 +123,12 @@ def _from_contents(listed: AmplitudeList, formula: str) -> float:
             f"{_CONTENTS} = {formula!r} makes a density of {density:.2g} g/cm³: "
             "give the atoms of the whole cell, with all their copies by symmetry"
         )
-    expected = np.sum([n * form_factor(element, stol_squared) ** 2 for element, n in atoms], axis=0)
-    if listed.symmetry.operations is not None:
-        expected *= listed.symmetry.operations.epsilon_factor_array(listed.indices)
-    used = 4 * stol_squared * _WILSON_FROM_A**2 >= 1
-    return _fitted(_CONTENTS, listed, stol_squared, expected, used)
+    try:
+        return _by_wilson(f"by {_CONTENTS}", listed, atoms)
+    except _NoScaleError as cause:
+        raise InputError(
+            f"{_CONTENTS}: {listed.source} {cause}: give {_MODEL} or scale_factor in its place"
+        ) from None
 
 
 def _from_model(listed: AmplitudeList, path: PathLike) -> float:
@@ -89,7 +150,13 @@ def _from_model(listed: AmplitudeList, path: PathLike) -> float:
     rows = np.searchsorted(calculated, wanted).clip(max=len(calculated) - 1)
     used = calculated[rows] == wanted
     used &= 4 * stol_squared * max(_MODEL_FROM_A, 2 * d_min_A) ** 2 >= 1
-    return _fitted(_MODEL, listed, stol_squared, np.abs(parts[rows, 0]).astype(float) ** 2, used)
+    expected = np.abs(parts[rows, 0]).astype(float) ** 2
+    try:
+        return _fitted(f"by {_MODEL}", listed, stol_squared, expected, used)
+    except _NoScaleError as cause:
+        raise InputError(
+            f"{_MODEL}: {listed.source} {cause}: give more, or scale_factor in its place"
+        ) from None
 
 
 def _atoms(formula: str) -> list[tuple[gemmi.Element, float]]:
@@ -109,7 +176,11 @@ def _atoms(formula: str) -> list[tuple[gemmi.Element, float]]:
 
 
 def _fitted(
-    key: str, listed: AmplitudeList, stol_squared: Floats, expected: Floats, used: NDArray[np.bool_]
+    basis: str,
+    listed: AmplitudeList,
+    stol_squared: Floats,
+    expected: Floats,
+    used: NDArray[np.bool_],
 ) -> float:
     rows = np.flatnonzero(used)[np.argsort(stol_squared[used], kind="stable")]
     count = min(_SHELLS, len(np.unique(stol_squared[used])) // _FEWEST_IN_SHELL)
@@ -118,12 +189,11 @@ def _fitted(
         [columns[s].mean(axis=0) for s in np.array_split(rows, count)] if count else []
     )
     if count < 3 or not (means > 0).all():
-        raise InputError(
-            f"{key}: {listed.source} has too few reflections with a value to find their scale: "
-            "give more, or set crystal.scale by hand"
-        )
+        raise _NoScaleError("has too few reflections with a value to find their scale")
     slope, intercept = np.polyfit(means[:, 0], np.log(means[:, 1] / means[:, 2]), 1)
     factor = float(np.exp(-intercept / 2))
-    message = "%s: multiplied the amplitudes by %.4g; their B differs from the expected by %.3g Å²"
-    note(message, key, factor, -slope / 2)
+    message = (
+        "%s: %s, its factor to electrons is %.4g, and its B differs from the expected by %.3g Å²"
+    )
+    note(message, listed.source, basis, factor, -slope / 2)
     return factor

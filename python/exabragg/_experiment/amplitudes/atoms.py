@@ -11,7 +11,9 @@ from exabragg._base.symmetry import Symmetry
 from exabragg._base.values import Floats, PathLike, note, warn
 from exabragg._experiment.amplitudes.dispersion import SiteGroup, Sites, element_group
 from exabragg._experiment.amplitudes.free_atoms import CALCULATED_ELEMENTS
+from exabragg._formats.ensembles import ensemble_share, joined
 from exabragg._formats.model_files import ModelFile, read_model_file
+from exabragg._formats.origins import site_orders, with_origin
 from exabragg._native import _model
 from exabragg._native._model import InputError
 
@@ -101,15 +103,18 @@ def read_model(
 ) -> AtomicModel:
     file = read_model_file(key, path)
     source, structure = file.source, file.structure
-    _require_sound_atoms(source, structure[0])
-    _report_unoccupied(source, structure[0])
+    for each in structure:
+        _require_sound_atoms(source, each)
+    share = ensemble_share(source, structure)
+    _report_unoccupied(source, structure)
     symmetry = _symmetry(file, unit_cell, space_group)
     assert symmetry.unit_cell is not None
     assert symmetry.operations is not None
     _add_copies(source, structure, "non-crystallographic symmetry", merge_A=0.2)
     cell = gemmi.UnitCell(*symmetry.unit_cell)
     if file.site_orders is not None or (unit_cell is None and structure.cell.explicit_matrices):
-        structure[0].transform_pos_and_adp(cell.orth.combine(structure.cell.frac))
+        for each in structure:
+            each.transform_pos_and_adp(cell.orth.combine(structure.cell.frac))
     _share_special_positions(file, cell, symmetry.operations)
     group = symmetry.space_group
     if group is None:  # gemmi's grids need a group that has a symbol.
@@ -123,7 +128,8 @@ def read_model(
         )
         group = gemmi.SpaceGroup("P 1")
         symmetry = Symmetry(symmetry.unit_cell, group.operations())
-    return AtomicModel(source, structure[0], cell, group, symmetry, file.site_orders is not None)
+    model = joined(structure, share)
+    return AtomicModel(source, model, cell, group, symmetry, file.site_orders is not None)
 
 
 def _symmetry(
@@ -139,7 +145,7 @@ def _symmetry(
     if symmetry.operations is None:
         raise InputError(f"{source} names no known space group: give structure_factors.space_group")
     symbol = statement.symbol if space_group is None else str(space_group)
-    return statement.with_origin(source, symbol, symmetry)
+    return with_origin(source, symbol, symmetry, file.clues, file.structure)
 
 
 def form_factor(element: gemmi.Element, stol_squared: Floats) -> Floats:
@@ -155,6 +161,10 @@ def principal_b_factors(atom: gemmi.Atom) -> list[float]:
     return [atom.b_iso]
 
 
+def _atoms_of(structure: gemmi.Structure) -> list[gemmi.Atom]:
+    return [place.atom for model in structure for place in model.all()]
+
+
 def _require_sound_atoms(source: str, model: gemmi.Model) -> None:
     for place in model.all():
         atom = place.atom
@@ -167,9 +177,9 @@ def _require_sound_atoms(source: str, model: gemmi.Model) -> None:
             )
 
 
-def _report_unoccupied(source: str, model: gemmi.Model) -> None:
+def _report_unoccupied(source: str, structure: gemmi.Structure) -> None:
     """Many deposited models have a few atoms of occupancy 0, so only a large share is a warning."""
-    atoms = np.array([(p.atom.element.atomic_number or 8, p.atom.occ) for p in model.all()])
+    atoms = np.array([(atom.element.atomic_number or 8, atom.occ) for atom in _atoms_of(structure)])
     electrons, empty = atoms[:, 0], atoms[:, 1] == 0
     if empty.all():
         raise InputError(f"{source}: every atom has occupancy 0, so none scatters: set them to 1")
@@ -187,7 +197,7 @@ def _add_copies(source: str, structure: gemmi.Structure, cause: str, merge_A: fl
     """
     copies = sum(not operator.given for operator in structure.ncs)
     if copies:
-        atoms = (1 + copies) * structure[0].count_atom_sites()
+        atoms = (1 + copies) * sum(each.count_atom_sites() for each in structure)
         _model.require_memory(f"{source} with its {copies} copies", _BYTES_PER_ATOM * atoms)
         structure.expand_ncs(gemmi.HowToNameCopiedChain.Dup, merge_dist=merge_A)
         note("%s: added %d copies by %s", source, copies, cause)
@@ -201,15 +211,9 @@ def _share_special_positions(
     Most macromolecular files allow for that in its occupancy. One that is listed with 1 does not,
     and a small molecule's CIF never does.
     """
-    atoms = [place.atom for place in file.structure[0].all()]
-    places = np.array([cell.fractionalize(atom.pos).tolist() for atom in atoms])
-    axes = np.array(cell.orth.mat.tolist())
+    atoms = _atoms_of(file.structure)
     reach = _SPECIAL_POSITION_A if file.site_orders is None else _SMALL_SPECIAL_POSITION_A
-    orders = np.zeros(len(atoms), int)
-    for operator in operations:
-        matrix = np.array(operator.float_seitz())
-        moves = places @ matrix[:3, :3].T + matrix[:3, 3] - places
-        orders += np.linalg.norm((moves - np.rint(moves)) @ axes.T, axis=1) < reach
+    orders = site_orders(atoms, cell, list(operations), reach)
     if file.site_orders is None:
         orders[[atom.occ != 1 for atom in atoms]] = 1
     else:

@@ -39,7 +39,9 @@ def background_photons(shot: Shot, detector: Detector, policy: Whitelist | None)
     alone = replace(shot, lattices=(), noise=None)
     pixels = pixel_sampler(detector, policy)(FAIR_PIXELS)
     simulator = Simulator(detector, policy=pixels)
-    return np.asarray(simulator._render(Effort(len(pixels)).applied_to(alone)), np.float64)
+    return np.asarray(
+        simulator._render(Effort(len(pixels), oversample=4).applied_to(alone)), np.float64
+    )
 
 
 def strongest_spot(

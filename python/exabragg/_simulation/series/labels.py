@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from exabragg._base.checks import Count
 from exabragg._base.layout import Layout, unit
 from exabragg._base.unit_cell import orientation_of, parameters
 from exabragg._base.values import Floats, Integers
@@ -17,15 +18,6 @@ from exabragg._simulation.shot import Shot
 Columns: TypeAlias = dict[str, NDArray[Any]]
 """Each label has a row for each shot."""
 
-LATER_LABELS = (
-    "resolution_A",
-    "beam_centre_panel",
-    "beam_centre_px",
-    "divergence_mrad",
-    "beamstop_radius_mm",
-    "beamstop_position_mm",
-)
-"""The first release had none of these."""
 _ABSENT = np.full(3, np.nan)
 
 
@@ -45,7 +37,7 @@ def columns_of(drawn: Sequence[Drawn], plan: Plan) -> Columns:
     A number of samples is 0 where the continuous method integrates instead.
     """
     shots = [each.shot for each in drawn]
-    beams, sampled = [shot.beam for shot in shots], shots[0].method == "discrete"
+    beams = [shot.beam for shot in shots]
     if len({len(beam.wavelengths_A) for beam in beams}) > 1:
         raise InputError("shots.spectrum: a batch needs spectra that have one number of channels")
     wavelengths = np.array([beam.wavelengths_A for beam in beams])
@@ -68,12 +60,14 @@ def columns_of(drawn: Sequence[Drawn], plan: Plan) -> Columns:
         ),
         "distance_mm": plan.distances_mm(shifts),
         "detector_shift_mm": shifts,
-        "oversample": np.array([shot.oversample if sampled else 0 for shot in shots]),
+        "oversample": np.array([_samples(shot, shot.oversample) for shot in shots]),
     }
-    columns |= _of_lattices(shots, columns["lattices"], plan.variation.most_lattices, sampled)
+    columns |= _of_lattices(shots, columns["lattices"], plan.variation.most_lattices)
     if scans := [shot.scan for shot in shots if shot.scan is not None]:
         columns["scan_start_deg"] = np.array([scan.start_deg for scan in scans])
-        columns["scan_steps"] = np.array([scan.steps if sampled else 0 for scan in scans])
+        columns["scan_steps"] = np.array(
+            [_samples(shot, scan.steps) for shot, scan in zip(shots, scans, strict=True)]
+        )
     widest, panels, centres = _seen(plan, directions, shifts)
     corners_A = columns["wavelength_A"] / widest
     stops = [shot.beamstop for shot in shots]
@@ -93,10 +87,15 @@ def columns_of(drawn: Sequence[Drawn], plan: Plan) -> Columns:
     }
 
 
-def _of_lattices(shots: list[Shot], counts: Integers, most: int, sampled: bool) -> Columns:
-    crystals = [crystal for shot in shots for crystal in shot.lattices]
+def _samples(shot: Shot, count: Count) -> Count:
+    return count if shot.method == "discrete" else 0
+
+
+def _of_lattices(shots: list[Shot], counts: Integers, most: int) -> Columns:
+    pairs = [(shot, crystal) for shot in shots for crystal in shot.lattices]
+    crystals = [crystal for _, crystal in pairs]
     cells = np.reshape([crystal._cell for crystal in crystals], (-1, 3, 3))
-    listed = [sampled or crystal.mosaic_spread_deg is None for crystal in crystals]
+    listed = [shot.method == "discrete" or each.mosaic_spread_deg is None for shot, each in pairs]
     values: dict[str, Any] = {
         "cell_vectors_A": cells,
         "unit_cell": parameters(cells),
@@ -112,9 +111,10 @@ def _of_lattices(shots: list[Shot], counts: Integers, most: int, sampled: bool) 
         ),
         "scale": np.array([crystal._total_scale for crystal in crystals]),
         "b_factor_A2": np.array([crystal.b_factor_A2 for crystal in crystals]),
+        "illuminated_fwhm_um": _triples(
+            [each._fwhm_um(shot.beam, shot.method) for shot, each in pairs]
+        ),
     }
-    if not sampled:
-        values["illuminated_fwhm_um"] = _triples([each.illuminated_fwhm_um for each in crystals])
     present = np.arange(most) < counts[:, np.newaxis]
     columns = {}
     for name, column in values.items():
@@ -123,8 +123,8 @@ def _of_lattices(shots: list[Shot], counts: Integers, most: int, sampled: bool) 
     return columns
 
 
-def _triples(given: list[Floats | None]) -> Floats:
-    return np.reshape([_ABSENT if each is None else each for each in given], (-1, 3))
+def _triples(given: Sequence[ArrayLike | None]) -> Floats:
+    return np.array([_ABSENT if each is None else each for each in given], float).reshape(-1, 3)
 
 
 def _seen(plan: Plan, directions: Floats, shifts: Floats) -> tuple[Floats, Integers, Floats]:

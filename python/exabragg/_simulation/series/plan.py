@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from exabragg._base.checks import Method
 from exabragg._base.layout import unit
 from exabragg._base.rotations import about_xyz, checked_rotation, random_rotation
 from exabragg._base.unit_cell import orientation_of, parameters
@@ -17,6 +18,7 @@ from exabragg._experiment.crystal import Crystal
 from exabragg._experiment.detector import Detector
 from exabragg._experiment.spectrum import Spectrum
 from exabragg._native import _model
+from exabragg._simulation.method import is_sampled
 from exabragg._simulation.series.structures import Source, Structure, Structures
 from exabragg._simulation.series.variation import BEAMSTOP_ARGUMENTS, Draws, Variation
 from exabragg._simulation.shot import Shot
@@ -51,7 +53,10 @@ class Plan:
     ) -> None:
         self._template = template
         self.variation = variation
-        self.detector = detector._for(template.method)
+        self.detector = detector
+        # Where the template does not need samples, each shot's own spots decide.
+        self._method: Method = "discrete" if is_sampled(template, detector) else template.method
+        self._noise = variation.noise_of(template.noise)
         self.structures = Structures(structures, detector, variation.structures_bytes)
         self.count = variation.count
         if len(structures) > 1:
@@ -139,11 +144,12 @@ class Plan:
             float(draws.value("d_min_A")) if "d_min_A" in draws else template.d_min_A,
             self._beamstop(draws),
             self._detector_shift(draws) if self._moves_detector else template.detector_shift_mm,
-            template.noise,
+            self._noise,
             draws.number,
             structure,
             sampling_settled=True,
-            method=template.method,
+            method=self._method,
+            is_numbered=self.variation.is_series,
         )
 
     def _detector_shift(self, draws: Draws) -> tuple[float, float, float]:
@@ -210,6 +216,9 @@ class Plan:
             turn = random_rotation(draws.generator("orientation"))
         elif turn is not None:
             turn = checked_rotation("shots.orientation", turn)
+        if crystal._is_random and draws.number and self.variation.renews_random_crystals:
+            anew = random_rotation(draws.generator("orientation"))
+            turn = anew if turn is None else turn @ anew
         if (
             len(self.structures) > 1
             and structure.amplitudes is not None
@@ -233,4 +242,4 @@ class Plan:
             changes["b_factor_A2"] = fresh + self.variation.fading_A2 * (draws.number + 0.5)
         if changes:
             crystal = crystal.replace(**changes)
-        return crystal if turn is None else crystal._turned(turn, self._template.method)
+        return crystal if turn is None else crystal._turned(turn, self._method)

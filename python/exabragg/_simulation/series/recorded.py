@@ -120,11 +120,7 @@ def read_records(path: PathLike) -> tuple[list[Record], Scan | None, Placements 
             "give stills, or one sweep (dials.split_experiments makes those)"
         )
     _model.require_memory(f"shots.file: {path}", 1000 * len(sweep.images))
-    return (
-        [_record(sweep, image) for image in sweep.images],
-        Scan(**sweep.scan(), steps="auto"),
-        None,
-    )
+    return [_record(sweep, image) for image in sweep.images], Scan(**sweep.scan()), None
 
 
 def _record(experiment: "Experiment", image: int | None) -> Record:

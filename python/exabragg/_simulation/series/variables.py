@@ -51,6 +51,7 @@ class Variable:
 
     Attributes:
         is_random: Whether the lattices of one shot get different values.
+        is_fixed: Whether every shot gets the same value.
         highest: Of a quantity that counts, the most that can be drawn.
     """
 
@@ -58,7 +59,7 @@ class Variable:
         self._key = f"shots.{name}"
         self._allowed = allowed
         self._count = count
-        self.is_random = True
+        self.is_random, self.is_fixed = True, False
         self.highest = allowed.high
         if isinstance(given, Mapping):
             self._draw = self._from_table(dict(given))
@@ -98,7 +99,7 @@ class Variable:
 
     def _listed(self, key: str, given: object) -> Draw:
         values = self._values(key, given)
-        self.is_random = False
+        self.is_random, self.is_fixed = False, len(values) == 1
         return lambda _, number: values[number % len(values)]
 
     def _chosen(self, values: Floats, weights: Any) -> Draw:

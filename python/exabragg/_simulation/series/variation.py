@@ -3,6 +3,7 @@
 import difflib
 import zlib
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from exabragg._base.checks import checked_seed, integer_within, number_within, refuse_unused
 from exabragg._base.random import generator_for
 from exabragg._base.values import instance, note, warn
+from exabragg._experiment.noise import Noise
 from exabragg._experiment.spectrum import ENERGIES_EV, Spectrum
 from exabragg._native import _model
 from exabragg._native._model import InputError
@@ -18,6 +20,8 @@ from exabragg._simulation.series.variables import Range, Variable
 from exabragg._simulation.shot import Shot, listed
 
 _MOST_SHOTS = 1_000_000_000
+_SEED_STRIDE = 0x9E3779B97F4A7C15
+"""It is odd, and keeps the sums of small seeds far apart."""
 _ONE_OR_THREE = ((), (3,))
 CRYSTAL_ARGUMENTS = {
     "unit_cell": Range(*_model.CELL_EDGE_RANGE_A, ((6,),), tied=True),
@@ -71,6 +75,7 @@ class Variation:
     Args:
         template: The shot that the others vary.
         structures: The number of sets of amplitudes that shots choose from.
+        is_series: Whether there is a [shots] table, so that a shot's number keys its noise.
         keys: Those of the [shots] table. Also `spectrum`: a list, or a function of a generator.
 
     Attributes:
@@ -85,6 +90,7 @@ class Variation:
         self,
         template: Shot,
         structures: int,
+        is_series: bool,
         /,
         *,
         count: int | None = None,
@@ -94,6 +100,7 @@ class Variation:
         keys = {name: given for name, given in keys.items() if given is not None}
         _check_keys(keys, template)
         self._seed = checked_seed("shots.seed", seed)
+        self.is_series = is_series
         self.records: list[Record] = []
         self.scan = template.scan
         self.placements: Placements | None = None
@@ -140,6 +147,19 @@ class Variation:
         """Whether each frame goes on from the last. In random orientations, none does."""
         return self.scan is not None and self.scan.width_deg != 0 and not self.random_orientation
 
+    @cached_property
+    def renews_random_crystals(self) -> bool:
+        """Whether each shot draws a "random" crystal's orientation, since nothing else turns it."""
+        turns = (self.variables.get(name) for name in ("orientation", "rotation_deg"))
+        is_turned = self.random_orientation or self.is_sweep or bool(self.records)
+        return not is_turned and all(each is None or each.is_fixed for each in turns)
+
+    def noise_of(self, noise: Noise | None) -> Noise | None:
+        """Gives series with different seeds independent noise. A seed of 0 changes nothing."""
+        if noise is None or not self._seed:
+            return noise
+        return noise.replace(seed=(noise.seed + self._seed * _SEED_STRIDE) % (1 << 63))
+
     @property
     def moves_detector(self) -> bool:
         keys = self.variables.keys() & {"distance_mm", "beam_centre_shift_mm"}
@@ -174,10 +194,6 @@ class Variation:
                 "shots.file gives each shot one crystal and one beam direction: give one "
                 "[crystal], and beam.divergence_mrad in place of beam.directions"
             )
-        halos = [each.diffuse for each in template.lattices if each.diffuse is not None]
-        uneven = any(np.ptp(each.gamma_A) or np.ptp(each.sigma_A) for each in halos)
-        if uneven and (scattered or turns or self.records):
-            warn("diffuse.gamma_A and sigma_A stay along x, y and z as shots turn the crystal")
 
 
 class Draws:
