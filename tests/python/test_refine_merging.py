@@ -238,12 +238,14 @@ def test_other_forms_and_repeated_lattices_are_left_out(tmp_path):
 
 def test_forms_without_a_majority_are_refused_until_one_is_chosen(tmp_path):
     stills = stills_of(tmp_path / "usual", 2, *ORTHORHOMBIC)
-    join(stills, stills_of(tmp_path / "long", 2, (34, 40, 48, 90, 90, 90), "P 21 21 21"))
+    join(stills, stills_of(tmp_path / "long", 2, (34, 40, 51, 90, 90, 90), "P 21 21 21"))
     with pytest.raises(exabragg.InputError, match=r"several crystal forms.*restraints.unit_cell"):
         refined(stills)
-    with pytest.warns(exabragg.InputWarning, match="2 of 4 lattices are left out: another cell"):
-        found = refined(stills, settings=QUICK | {"restraints": {"unit_cell": [*ORTHORHOMBIC[0]]}})
-    assert found.shots["status"].tolist() == ["failed"] * 2 + ["converged"] * 2
+    restrained = QUICK | {"restraints": {"unit_cell": [*ORTHORHOMBIC[0]]}}
+    for choice in ({"settings": restrained}, {"amplitudes": stills.mtz}):
+        with pytest.warns(exabragg.InputWarning, match="2 of 4 lattices are left out: another c"):
+            found = refined(stills, overwrite=True, **choice)
+        assert found.shots["status"].tolist() == ["failed"] * 2 + ["converged"] * 2
 
 
 def test_another_structure_in_the_same_cell_is_left_out(tmp_path):

@@ -14,6 +14,8 @@ from exabragg._native._model import InputError
 from exabragg._refine.settings import Settings
 
 _SAME_LENGTH, _SAME_ANGLE_DEG = 0.04, 3
+_LEAST_SHARE = 0.1
+"""So many of the stills must have the amplitudes' cell. The rest may be of another form."""
 
 
 def median_cell(cells_A: Floats) -> Floats:
@@ -49,7 +51,7 @@ def read_amplitudes(
     if amplitudes.unit_cell is not None:
         theirs, ours = np.array(amplitudes.unit_cell), median_cell(cells_A)
         allowed = np.append(_SAME_LENGTH * ours[:3], [_SAME_ANGLE_DEG] * 3)
-        if (np.abs(theirs - ours) > allowed).any():
+        if (np.abs(theirs - parameters(cells_A)) <= allowed).all(axis=1).mean() < _LEAST_SHARE:
             raise InputError(
                 f"{source} has the cell {theirs.round(2).tolist()}, but the stills have "
                 f"{ours.round(2).tolist()}: give amplitudes of this crystal, in DIALS's setting"
