@@ -92,7 +92,9 @@ def test_every_gradient_agrees_with_central_differences(case):
         for mode in (False, True)
     )
     values = disturbed(fit, 0.02) | {"planes": np.tile([19, 0.5, -0.25], (36, 1))}
-    values["log_mosaic_spread"] += 0.05  # At its optimum, float32's rounding is all of a gradient.
+    # At a parameter's optimum, float32's rounding is all of its gradient.
+    values["log_mosaic_spread"] += 0.05
+    values["b_factor_A2"] += 1
     loss, gradients = fit.loss_and_gradient(values)
     assert loss == pytest.approx(exact.loss(values), rel=1e-4)
     for name, gradient in gradients.items():

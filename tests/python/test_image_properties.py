@@ -14,7 +14,10 @@ from norms import error
 from random_images import AMPLITUDES, Chance
 
 pytestmark = pytest.mark.filterwarnings("ignore::exabragg.InputWarning")
-SEEDS = range(int(os.environ.get("EXABRAGG_RANDOM_EXPERIMENTS", "60")))
+FAR_LINES_AT_SMALL_ANGLES = (91, 1163)
+SEEDS = sorted(
+    {*range(int(os.environ.get("EXABRAGG_RANDOM_EXPERIMENTS", "60"))), *FAR_LINES_AT_SMALL_ANGLES}
+)
 
 
 @cache

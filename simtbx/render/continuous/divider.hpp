@@ -350,7 +350,9 @@ private:
     using physics::greater, physics::lesser;
     constexpr float widest_group = 0.8F; // This is in deviations.
     constexpr int most_segments = 1024;
-    const float per_k = ruler.length(by_k, added);
+    // Close to the beam k hardly moves a spot, but the photons still go as 1 / k².
+    const float least_per_k = 100 * physics::reciprocal(band_.k_low);
+    const float per_k = greater(ruler.length(by_k, added), least_per_k);
     division.channel_rule = {};
     division.merged = 1;
     if (band_.widest * per_k > widest_group) {
@@ -360,7 +362,8 @@ private:
           covariance.with(by_angle, pixel_variance / 16 * physics::square(pairing_.scan_step)));
       division.channel_rule =
           physics::LineRule::of(band_.widest * per_k,
-                                band_.widest * boxed.length(by_k, pixel_variance))
+                                band_.widest *
+                                    greater(boxed.length(by_k, pixel_variance), least_per_k))
               .at_most(most_segments);
     } else {
       // Lines have the variance of channels that fill the gaps between them.
