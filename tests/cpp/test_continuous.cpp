@@ -186,7 +186,7 @@ TEST_CASE("a reflection's frames add up to Darwin's formula, however it is slice
   const double reach_deg = 6 * spread_deg + 3 / (size_A * norm(g)) / degree;
   for (const double width_deg : {reach_deg / 17, reach_deg / 2.3, 2.0, 5.0}) {
     CAPTURE(size_A, spread_deg, width_deg);
-    Shot shot{.beam = {.wavelengths_A = {wavelength_A}, .fluence_per_m2 = 1e24},
+    Shot shot{.beam = {.wavelengths_A = {wavelength_A}, .fluence_per_m2 = 1e24, .kahn_factor = 0},
               .lattices = {crystal},
               .method = Method::continuous};
     double sum = 0;

@@ -19,9 +19,10 @@ Experiment right_angle(double edge_A = 10) {
   return {
       Detector({panel}),
       uniform_amplitudes(11, 7),
-      {.beam = {.wavelengths_A = {1}, .fluence_per_m2 = fluence},
-       .lattices = {
-           {.a_A = {edge_A, 0, 0}, .b_A = {0, 10, 0}, .c_A = {0, 0, 10}, .cells = Vec3{5, 4, 3}}}}};
+      {.beam = {.wavelengths_A = {1}, .fluence_per_m2 = fluence, .kahn_factor = 0},
+       .lattices =
+           {{.a_A = {edge_A, 0, 0}, .b_A = {0, 10, 0}, .c_A = {0, 0, 10}, .cells = Vec3{5, 4, 3}}},
+       .oversample = 1}};
 }
 
 /// r_e² Φ Ω P, for that pixel and an unpolarized beam.

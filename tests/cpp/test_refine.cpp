@@ -62,7 +62,7 @@ struct Still {
                           std::max(box.fast_end, box.slow_end) < side;
       if (inside && sum > 300 && norm2(index.as<double>()) > 0) {
         trials.push_back({static_cast<std::int32_t>(spots.size()), 1, 0.3F, 1});
-        spots.push_back({index, box, 0, 0});
+        spots.push_back({index, box, 0, 0, {}});
         photons.insert(photons.end(), own.begin(), own.end());
         sums.push_back(sum);
       }

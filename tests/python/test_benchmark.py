@@ -90,9 +90,9 @@ def test_the_bounds_second_image_has_the_peak_everywhere():
     centred = exabragg.Beam(wavelength_A=1, fluence_per_m2=1e20)
     tilted = centred.replace(direction=(0.002, 0, -1))
     crystal = WORKLOADS["ls49-30"].shot(1, (50, 60, 70, 90, 90, 90)).lattices[0]
-    peak = np.asarray(simulator.render(centred, crystal))
-    assert np.asarray(simulator.render(tilted, crystal)) < 1e-6 * peak
-    flat = simulator.render(tilted, _at_peak_everywhere(crystal))
+    peak = np.asarray(simulator.render(centred, crystal, oversample=1))
+    assert np.asarray(simulator.render(tilted, crystal, oversample=1)) < 1e-6 * peak
+    flat = simulator.render(tilted, _at_peak_everywhere(crystal), oversample=1)
     np.testing.assert_allclose(flat, peak, rtol=1e-3)
 
 

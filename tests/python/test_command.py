@@ -209,7 +209,7 @@ def test_check_says_what_was_understood_without_loading_kokkos(folder):
     )
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     facts = dict(line.split(maxsplit=1) for line in printed.splitlines())
-    assert facts["beam"].startswith("9537.25 eV (1.3 Å), 1 source")
+    assert facts["beam"].startswith("9537.25 eV (1.3 Å), 1 line")
     # The far corner is at (22.2, -18, -60) mm, where d = λ / 2 sin θ is 2.95 Å.
     assert facts["detector"].startswith("1 panel of 48 x 40, 1,920 pixels, at 60 mm, to 2.95 Å")
     assert facts["crystal"].startswith("cell [20.248, 22.913, 24.269, 85.255,")

@@ -34,12 +34,12 @@ from exabragg._formats.refl import ReflectionTable
 
 ROOT = Path(__file__).resolve().parents[2]
 TUTORIALS = ROOT / "docs" / "tutorials"
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 FENCE = re.compile(r'(?P<language>python|sh|toml|cpp|cmake|text)(?P<untested> untested="[^"]+")?')
 PLAIN_JOB = {
     "beam": "{energy_eV = 7120, photons = 1e12, spot_size_um = 2}",
     "detector": '{name = "square", size = 64, pixel_size_mm = 0.2, distance_mm = 100}',
-    "crystal": "{domain_size_A = 300}",
+    "crystal": "{domain_size_A = 300, illuminated_volume_um3 = 8}",
     "structure_factors": '{model = "data/1hpv.pdb", d_min_A = 6}',
 }
 

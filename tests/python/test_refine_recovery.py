@@ -81,7 +81,11 @@ def test_discrete_stills_among_bad_ones(tmp_path, request):
 
 
 def test_the_spiral_is_recognised(tmp_path):
-    parts = {"crystal": "mosaic_domains = 600", "shots": "mosaic_spread_deg = 0.1", "d_min_A": 3}
+    parts = {
+        "crystal": 'mosaic_method = "spiral"\nmosaic_domains = 600',
+        "shots": "mosaic_spread_deg = 0.1",
+        "d_min_A": 3,
+    }
     stills = Stills(tmp_path, 2, **DISCRETE | parts)
     found, folder = refined(stills)
     assert set(found.shots["mosaic_method"]) == {"spiral"}

@@ -7,7 +7,7 @@ import tracemalloc
 import numpy as np
 
 import exabragg
-from exabragg._refine import pixel_file
+from exabragg._refine import pixel_file, state
 from exabragg._refine.pixel_file import PixelFile
 from exabragg._refine.preparing import reader, saving, spots
 from stills import FEW, QUICK, Stills
@@ -64,6 +64,7 @@ def peak_of(work, *arguments, **keywords):
 def test_messages_and_memory_do_not_grow_with_the_boxes(tmp_path, monkeypatch):
     for module in (pixel_file, reader, saving):
         monkeypatch.setattr(module, "IMAGES_IN_A_PART", 1)
+    monkeypatch.setattr(state, "room_for_pixels", lambda: 0)  # A GPU takes many parts at once.
     monkeypatch.setattr(spots, "ROWS_AT_ONCE", 500)
     monkeypatch.setattr(spots, "_SAMPLE", 2)
     symmetry = 'unit_cell = [60, 60, 80, 90, 90, 90]\nspace_group = "P 4"'

@@ -57,6 +57,7 @@ def test_the_labels_reproduce_the_image(job):
         orientation="random",
         lattices=2,
         spectrum=lambda random: Spectrum.sase(energy_eV=9500, bandwidth_eV=50, seed=random),
+        oversample=1,
         domain_size_A=lambda random: random.uniform(80, 120),
         cell_scale={"normal": [1, 0.01]},
     )
@@ -64,7 +65,9 @@ def test_the_labels_reproduce_the_image(job):
     beam = Beam(**{key: labels[key] for key in ("wavelengths_A", "weights", "fluence_per_m2")})
     keys = ("unit_cell", "orientation", "domain_size_A", "scale")
     lattices = [Crystal(**{key: labels[key][i] for key in keys}) for i in range(2)]
-    expected = np.asarray(Simulator(job.detector, job.amplitudes).render(beam, lattices))
+    expected = np.asarray(
+        Simulator(job.detector, job.amplitudes).render(beam, lattices, oversample=1)
+    )
     assert np.linalg.norm(image - expected) < 1e-6 * np.linalg.norm(expected)
 
 
