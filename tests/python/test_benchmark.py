@@ -59,6 +59,15 @@ def test_traced_photons_pass_the_continuous_method_and_fail_coarse_sampling(name
     assert error.share_of_bound < 1 if workload.method == "continuous" else error.relative > 0.1
 
 
+@pytest.mark.parametrize("name", ["beamline-frame", "xfel", "laue-frame"])
+def test_the_spots_of_an_experiment_are_within_the_bound(name, monkeypatch):
+    monkeypatch.setattr("exabragg._cli.benchmark.tracing._PHOTONS", 1 << 19)
+    workload = replace(WORKLOADS[name], d_min_A=6, detector_name="Pilatus 300K")
+    shot = workload.shot(0, (50, 50, 50, 90, 90, 90))
+    assert (len(shot.backgrounds) == 2) == (shot.noise is not None) == name.endswith("frame")
+    assert 0 < measure(workload, None, shots=1, budget_seconds=np.inf).error.share_of_bound < 1
+
+
 def test_the_resident_workloads_have_a_spot_in_each_box(amplitudes, capsys):
     resident = Resident(2, amplitudes)
     images = np.reshape(resident.fit_to(resident.observations).images(), (2 * 76, 10, 10))

@@ -51,8 +51,10 @@ def _series_loop(
 ) -> Iterator[Result]:
     template = workload.shot(0, amplitudes.unit_cell)
     keys: dict[str, Any] = {"orientation": "random"} if template.lattices else {}
-    if template.beam.spectrum is not None:
+    if template.beam.spectrum is not None and workload.has_new_spectra:
         keys["spectrum"] = workload.spectrum
+    if template.noise is not None:
+        keys["noise"] = template.noise
     if workload.batch:
         keys |= {"noise": Noise(seed=0), "distance_mm": _TRAINING_DISTANCES_MM}
     series = Series(

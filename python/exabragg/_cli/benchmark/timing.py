@@ -77,7 +77,8 @@ def measure(
             device_bytes = allocated_bytes() - held_by_others
             start = time.perf_counter()
             if workload.traced:
-                error = traced_error(np.asarray(result), shot, detector)
+                spots = replace(shot, backgrounds=(), noise=None)
+                error = traced_error(np.asarray(simulator._render(spots)), spots, detector)
             else:
                 error = error_of(np.asarray(result), policy, shot, detector, amplitudes)
             end += time.perf_counter() - start

@@ -56,6 +56,11 @@ class Workload:
         """Whether the error is against traced photons, in place of the exact mode."""
         return self.method == "continuous"
 
+    @property
+    def has_new_spectra(self) -> bool:
+        """Whether a beam that has a spectrum gets another in each shot."""
+        return True
+
     def detector(self) -> Detector:
         panel_mm = _WIDTH_MM / self.panels_across
         corners = np.arange(self.panels_across) * panel_mm - _WIDTH_MM / 2

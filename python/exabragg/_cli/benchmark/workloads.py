@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from exabragg._cli.benchmark.experiments import EXPERIMENTS
 from exabragg._cli.benchmark.synchrotron import Synchrotron
 from exabragg._cli.benchmark.workload import Workload
 from exabragg._experiment.crystal import Diffuse
@@ -64,6 +65,7 @@ WORKLOADS = {
         f"{name.removesuffix('-continuous')}-spiral": replace(each, title=f"{each.title}, spiral")
         for name, each in _CONTINUOUS.items()
     },
+    **EXPERIMENTS,
     "sweep-100nm": replace(
         _SWEEP, title="The frame, 1,000 Å", domain_size_A=1000, mosaic_method="normal"
     ),
