@@ -46,7 +46,8 @@ public:
         stage_(std::make_unique<render::Stage>(detector, std::move(amplitudes),
                                                policy_.tile_count())) {
     const auto warm_up = [&](const Bench& bench) {
-      fill(stage_->warm_up(bench.cargo), policy_, bench.values);
+      bench.values.clear();
+      add(stage_->warm_up(bench.cargo), policy_, bench.values);
     };
     workshop_.queue({policy_.slot_count(), value_type()}, {}, warm_up).wait();
   }
@@ -144,6 +145,10 @@ private:
     } else {
       bench.values.clear(); // A GPU does this while the host plans the shots.
     }
+    if (!leg.shots.front().bands.empty()) {
+      fill_bands(leg, bench);
+      return;
+    }
     render::Work work = stage_->load(leg.shots, *leg.amplitudes, bench.cargo);
     work.monitor = &bench.monitor;
     if (leg.shots.size() > 1) {
@@ -157,10 +162,27 @@ private:
     }
   }
 
-  void fill(const render::Work& work, const MemoryPolicy auto& policy,
-            const device::Memory& values) const {
-    values.clear();
-    add(work, policy, values);
+  /// The leg has one shot, whose bands add before its noise.
+  void fill_bands(const render::Leg& leg, const Bench& bench) {
+    const Shot& shot = leg.shots.front();
+    const auto add_all = [&](const device::Memory& photons, const response::Margin* margin) {
+      for (const EnergyBand& band : shot.bands) {
+        if (const std::optional<Shot> part = part_in(shot, band)) {
+          render::Work work = stage_->load({&*part, 1}, *leg.amplitudes, bench.cargo);
+          work.monitor = &bench.monitor;
+          add(work, margin, photons);
+        }
+      }
+    };
+    if (shot.noise) {
+      counter_->count({*shot.noise, shot.number.value_or(0)}, bench.values,
+                      [&](const device::Memory& photons, const response::Margin* margin) {
+                        photons.clear();
+                        add_all(photons, margin);
+                      });
+    } else {
+      add_all(bench.values, nullptr);
+    }
   }
 
   void add(const render::Work& work, const MemoryPolicy auto& policy,
@@ -172,16 +194,23 @@ private:
     }
   }
 
-  void fill_counts(render::Work work, const response::Frame& frame, const device::Memory& counts) {
+  /// Adds to the policy's own slots or, where there is a `margin`, to those of its policy.
+  void add(render::Work work, const response::Margin* margin, const device::Memory& values) const {
+    if (margin == nullptr) {
+      add(work, policy_, values);
+      return;
+    }
+    if (!work.warm_up) {
+      work.tiles = margin->tile_room.tiles();
+    }
+    add(work, *margin->policy, values);
+  }
+
+  void fill_counts(const render::Work& work, const response::Frame& frame,
+                   const device::Memory& counts) {
     counter_->count(frame, counts, [&](const auto& photons, const response::Margin* margin) {
-      if (margin == nullptr) {
-        fill(work, policy_, photons);
-        return;
-      }
-      if (!work.warm_up) {
-        work.tiles = margin->tile_room.tiles();
-      }
-      fill(work, *margin->policy, photons);
+      photons.clear();
+      add(work, margin, photons);
     });
   }
 

@@ -254,6 +254,10 @@ void bind_shot(py::module_& module) {
       .value("discrete", Method::discrete)
       .value("continuous", Method::continuous)
       .finalize();
+  py::class_<EnergyBand>(module, "EnergyBand",
+                         "Sources that are absorbed alike; the shot checks it.")
+      .def(py::init<double, double, std::optional<double>, double, bool>(), "shortest_A"_a,
+           "longest_A"_a, "attenuation_length_mm"_a, "air_attenuation_per_mm"_a, "is_background"_a);
   py::class_<Sharpness>(module, "Sharpness", "How far a lattice's spots move, in their own width.")
       .def_readonly("pixel", &Sharpness::pixel)
       .def_readonly("turn", &Sharpness::turn)
@@ -263,10 +267,10 @@ void bind_shot(py::module_& module) {
       .def(py::init<Beam, std::vector<Crystal>, std::vector<Background>, Scan,
                     std::optional<std::int64_t>, std::optional<double>, std::optional<double>, Vec3,
                     std::optional<Beamstop>, std::optional<Noise>, std::optional<std::int64_t>,
-                    double, Method, std::optional<std::int64_t>>(),
+                    double, Method, std::optional<std::int64_t>, std::vector<EnergyBand>>(),
            "beam"_a, "lattices"_a, "backgrounds"_a, "scan"_a, "oversample"_a, "d_min_A"_a,
            "attenuation_length_mm"_a, "detector_shift_mm"_a, "beamstop"_a, "noise"_a, "number"_a,
-           "air_attenuation_per_mm"_a, "method"_a, "layers"_a)
+           "air_attenuation_per_mm"_a, "method"_a, "layers"_a, "bands"_a)
       .def_property_readonly("oversample",
                              [](const Shot& shot) { return shot.oversample.value_or(1); })
       .def_property_readonly("steps", [](const Shot& shot) { return shot.scan.step_count(); })

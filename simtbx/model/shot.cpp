@@ -31,9 +31,11 @@ void validate_lattices(const Shot& shot, const StructureFactors* amplitudes) {
   }
 }
 
-void validate_attenuation(const Shot& shot, const Sensor& sensor) {
-  if (shot.attenuation_length_mm) {
-    require_within("detector.attenuation_length_mm", *shot.attenuation_length_mm, 1e-9, 1e9);
+/// It takes a Shot or an EnergyBand.
+void validate_attenuation(const auto& absorbed, const Sensor& sensor) {
+  require_within("air_attenuation_per_mm", absorbed.air_attenuation_per_mm, 0, 1e9);
+  if (const std::optional<double> length_mm = absorbed.attenuation_length_mm) {
+    require_within("detector.attenuation_length_mm", *length_mm, 1e-9, 1e9);
   } else if (sensor.thickness_mm > 0 && !sensor.attenuation_length_mm) {
     refuse("detector.thickness_mm = ", sensor.thickness_mm,
            ": give detector.attenuation_length_mm as well");
@@ -98,6 +100,35 @@ Mat3 Scan::rotation_at(std::int64_t step) const {
   return rotation(unit(axis), (start_deg + middle * width_deg) * pi / 180);
 }
 
+std::optional<Shot> part_in(const Shot& shot, const EnergyBand& band) {
+  const Beam& beam = shot.beam;
+  std::vector<double> weights(beam.wavelengths_A.size());
+  double all = 0;
+  double own = 0;
+  for (std::size_t source = 0; source < weights.size(); ++source) {
+    const double wavelength = beam.wavelengths_A[source];
+    const bool holds = band.shortest_A <= wavelength && wavelength < band.longest_A;
+    weights[source] = holds ? beam.weight(source) : 0;
+    all += beam.weight(source);
+    own += weights[source];
+  }
+  if (own == 0) {
+    return std::nullopt;
+  }
+  Shot part = shot;
+  part.bands.clear();
+  part.beam.weights = std::move(weights);
+  part.beam.fluence_per_m2 *= own / all;
+  part.attenuation_length_mm = band.attenuation_length_mm;
+  part.air_attenuation_per_mm = band.air_attenuation_per_mm;
+  if (band.is_background) {
+    part.lattices.clear();
+  } else {
+    part.backgrounds.clear();
+  }
+  return part;
+}
+
 void validate(const Scan& scan) {
   require_direction("scan.axis", scan.axis);
   require_within("scan.start_deg", scan.start_deg, -1e7, 1e7);
@@ -158,10 +189,12 @@ void validate(const Shot& shot, const Detector& detector, const StructureFactors
   if (shot.noise) {
     validate(*shot.noise);
   }
-  require_within("air_attenuation_per_mm", shot.air_attenuation_per_mm, 0, 1e9);
   validate_shot_number(shot.number.value_or(0));
   validate_method(shot, detector.sensor());
   validate_attenuation(shot, detector.sensor());
+  for (const EnergyBand& band : shot.bands) {
+    validate_attenuation(band, detector.sensor());
+  }
   validate_shift(shot, detector);
   validate_brightness(shot, detector, amplitudes);
 }

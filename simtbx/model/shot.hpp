@@ -36,6 +36,15 @@ enum class Method : std::uint8_t {
   continuous ///< It gives the limit of that sum, for the Gaussian shape. It takes no counts.
 };
 
+/// The sources from the shortest wavelength up to, but without, the longest. The sensor and the air
+/// absorb their photons alike.
+struct EnergyBand {
+  double shortest_A = 0, longest_A = 0;
+  std::optional<double> attenuation_length_mm{};
+  double air_attenuation_per_mm = 0;
+  bool is_background = false; ///< Whether it lights the backgrounds, in place of the lattices.
+};
+
 struct Shot {
   Beam beam{};
   std::vector<Crystal> lattices{};
@@ -56,7 +65,13 @@ struct Shot {
   /// call for the discrete one.
   std::optional<Method> method{};
   std::optional<std::int64_t> layers{}; ///< In place of the sensor's own.
+  /// For a beam so wide that its photons are absorbed differently. If there are any, the image is
+  /// the sum of theirs. A fit takes the shot's own absorption instead.
+  std::vector<EnergyBand> bands{};
 };
+
+/// What one band of a shot renders, or nothing if it has no photons.
+std::optional<Shot> part_in(const Shot& shot, const EnergyBand& band);
 
 /// Throws InputError.
 void validate(const Scan& scan);

@@ -61,11 +61,12 @@ std::vector<Leg> legs_of(std::span<const Shot> shots, AmplitudesByShot amplitude
       detail::refuse("shots 0 and ", i,
                      " of a batch would give photons and counts: give noise to all or to none");
     }
-    // Photons that need memory apart from the counts have room for one shot.
-    const bool alone = shot.noise && (exact || shot.noise->point_spread);
+    // Photons that need memory apart from the counts have room for one shot. Bands are
+    // launched in turn, for one shot too.
+    const bool alone = (shot.noise && (exact || shot.noise->point_spread)) || !shot.bands.empty();
     weight += weight_of(shot, tiles);
-    if (i > 0 && !alone && weight <= heaviest_leg && own == legs.back().amplitudes &&
-        shot.noise == shots[i - 1].noise) {
+    if (i > 0 && !alone && shots[i - 1].bands.empty() && weight <= heaviest_leg &&
+        own == legs.back().amplitudes && shot.noise == shots[i - 1].noise) {
       legs.back().shots = {legs.back().shots.data(), legs.back().shots.size() + 1};
     } else {
       legs.push_back({shots.subspan(i, 1), own});

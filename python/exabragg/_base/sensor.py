@@ -10,7 +10,7 @@ _DENSITIES = {"Si": 2.33, "CdTe": 6.2, "GaAs": 5.32}
 AIR_DENSITY_G_PER_M3 = 1205
 """This is the density of dry air at 20 °C and one atmosphere."""
 _SPELLINGS = {name.lower(): name for name in _DENSITIES} | {"silicon": "Si"}
-_ENERGIES_eV = (200, 800_000)
+ENERGIES_WITH_DATA_eV = (200, 800_000)
 # Layers are counted for this energy where the beam is not known; a higher one needs no more.
 LOW_ENERGY_eV = 7000.0
 
@@ -56,6 +56,6 @@ def _cross_section(compound: str, energy_eV: float, setting: str, remedy: str) -
     """Gives μ/ρ in cm²/g. The last two arguments word the refusal of an energy without data."""
     import xraylib
 
-    if not _ENERGIES_eV[0] <= energy_eV <= _ENERGIES_eV[1]:
+    if not ENERGIES_WITH_DATA_eV[0] <= energy_eV <= ENERGIES_WITH_DATA_eV[1]:
         raise InputError(f"{setting} has no data at {energy_eV:.6g} eV: {remedy}")
     return float(xraylib.CS_Total_CP(compound, energy_eV / 1000))

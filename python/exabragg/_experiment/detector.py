@@ -70,14 +70,13 @@ class Detector(Value):
     Args:
         panels: They may differ in size and pixel size.
         thickness_mm: The sensor's; with 0, every photon is counted at the front face.
-        material: "Si", "CdTe" or "GaAs"; its absorption follows each shot's mean energy.
+        material: "Si", "CdTe" or "GaAs"; its absorption follows each photon's energy.
         attenuation_length_mm: In place of the material's, at every energy.
         layers: The number of depths at which the sensor is sampled; "auto" picks enough.
             A number chooses the discrete method.
         masked: Gaps and bad pixels, as half-open boxes:
             rows of [panel, fast begin, fast end, slow begin, slow end].
-        air_absorption: Whether dry air fills the path from the sample to each pixel, and absorbs
-            as at each shot's mean energy.
+        air_absorption: Whether dry air fills the path from the sample to each pixel.
     """
 
     _FLAGS: ClassVar = {"_picked_layers": ("layers",)}
@@ -261,6 +260,15 @@ class Detector(Value):
             np.array([panel.size for panel in self.panels]),
         )
 
+    @property
+    def _absorbing_material(self) -> str | None:
+        """The sensor's material, if its absorption depends on the energy."""
+        return self.material if self.thickness_mm and self.attenuation_length_mm is None else None
+
+    @cached_property
+    def _farthest_mm(self) -> float:
+        return float(np.linalg.norm(self._layout.grid_mm(), axis=-1).max())
+
     def _air_attenuation_for(self, beam: Beam) -> float:
         """The air's μ in 1/mm, which is 0 unless it absorbs."""
         return air_attenuation_per_mm(beam.mean_energy_eV) if self.air_absorption else 0
@@ -272,6 +280,6 @@ class Detector(Value):
         """Gives the sensor's attenuation length in mm, or None for a thin sensor."""
         if self.thickness_mm == 0:
             return None
-        if self.attenuation_length_mm is None and self.material is not None:
-            return attenuation_length(self.material, energy_eV)
+        if (material := self._absorbing_material) is not None:
+            return attenuation_length(material, energy_eV)
         return self.attenuation_length_mm

@@ -188,6 +188,16 @@ class Method(enum.Enum):
     discrete = 0
     continuous = 1
 
+class EnergyBand:
+    def __init__(
+        self,
+        shortest_A: float,
+        longest_A: float,
+        attenuation_length_mm: float | None,
+        air_attenuation_per_mm: float,
+        is_background: bool,
+    ) -> None: ...
+
 class Sharpness:
     pixel: float
     turn: float
@@ -213,6 +223,7 @@ class Shot:
         air_attenuation_per_mm: float,
         method: Method,
         layers: int | None,
+        bands: Sequence[EnergyBand],
     ) -> None: ...
     def settled(self, detector: Detector, amplitudes: StructureFactors | None) -> Shot: ...
     def beyond_the_bound(

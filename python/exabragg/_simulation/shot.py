@@ -16,6 +16,7 @@ from exabragg._experiment.detector import Detector
 from exabragg._experiment.noise import Noise
 from exabragg._experiment.scan import Scan
 from exabragg._native import _model
+from exabragg._simulation.absorption import energy_bands
 
 T = TypeVar("T")
 _METHODS = dict(_model.Method.__members__)
@@ -106,6 +107,11 @@ class Shot:
             detector._air_attenuation_for(own),
             _METHODS[method],
             detector._layers_for(method),
+            []
+            if bare
+            else energy_bands(
+                own, detector, for_spots=bool(lattices), for_backgrounds=bool(self.backgrounds)
+            ),
         )
 
     def _sources(self) -> _model.Beam:
