@@ -19,6 +19,7 @@ from exabragg._experiment.detector import Detector
 from exabragg._experiment.spectrum import Spectrum
 from exabragg._native import _model
 from exabragg._simulation.method import is_sampled
+from exabragg._simulation.series.renewals import Renewals
 from exabragg._simulation.series.structures import Source, Structure, Structures
 from exabragg._simulation.series.variation import BEAMSTOP_ARGUMENTS, Draws, Variation
 from exabragg._simulation.shot import Shot
@@ -57,6 +58,7 @@ class Plan:
         # Where the template does not need samples, each shot's own spots decide.
         self._method: Method = "discrete" if is_sampled(template, detector) else template.method
         self._noise = variation.noise_of(template.noise)
+        self._renewals = Renewals(template.lattices)
         self.structures = Structures(structures, detector, variation.structures_bytes)
         self.count = variation.count
         if len(structures) > 1:
@@ -205,10 +207,13 @@ class Plan:
         blank, given = self.variation.blank_fraction, self._template.lattices
         if blank and draws.generator("blank").random() < blank:
             return ()
-        places = range(int(draws.value("lattices", len(given))))
-        return tuple([self._crystal(given[i % len(given)], draws, structure) for i in places])
+        places = [i % len(given) for i in range(int(draws.value("lattices", len(given))))]
+        renewals = self._renewals.turns(draws) if self.variation.renews_random_crystals else {}
+        return tuple([self._crystal(given[i], renewals.get(i), draws, structure) for i in places])
 
-    def _crystal(self, crystal: Crystal, draws: Draws, structure: Structure) -> Crystal:
+    def _crystal(
+        self, crystal: Crystal, anew: Floats | None, draws: Draws, structure: Structure
+    ) -> Crystal:
         record = draws.record
         changes = {name: draws.value(name) for name in self.variation.crystal_arguments}
         turn = draws.value("orientation")
@@ -216,8 +221,7 @@ class Plan:
             turn = random_rotation(draws.generator("orientation"))
         elif turn is not None:
             turn = checked_rotation("shots.orientation", turn)
-        if crystal._is_random and draws.number and self.variation.renews_random_crystals:
-            anew = random_rotation(draws.generator("orientation"))
+        if anew is not None:
             turn = anew if turn is None else turn @ anew
         if (
             len(self.structures) > 1

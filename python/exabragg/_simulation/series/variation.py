@@ -204,8 +204,8 @@ class Draws:
     ) -> None:
         self.number = number
         self.record = record
+        self.seed = seed
         self._variables = variables
-        self._seed = seed
         self._generators: dict[str, np.random.Generator] = {}
 
     def __contains__(self, name: str) -> bool:
@@ -214,7 +214,7 @@ class Draws:
     def generator(self, name: str) -> np.random.Generator:
         if name not in self._generators:
             stream = (self.number, zlib.crc32(name.encode()))
-            self._generators[name] = generator_for(self._seed, key=stream)
+            self._generators[name] = generator_for(self.seed, key=stream)
         return self._generators[name]
 
     def value(self, name: str, default: object = None) -> Any:
