@@ -220,6 +220,25 @@ def test_stills_never_share_a_random_orientation():
     assert orientations(series(crystal=RANDOM, rotation_deg=tilts)) == [2]
 
 
+def test_first_stills_share_no_random_orientation_either():
+    firsts = [series(crystal=[RANDOM, RANDOM], seed=seed).labels(0) for seed in range(3)]
+    turns = np.concatenate([each["orientation"] for each in firsts])
+    assert len(np.unique(turns.round(9), axis=0)) == 6
+
+
+def test_a_random_crystal_keeps_its_twin_in_every_still():
+    lattices = [
+        RANDOM,
+        RANDOM.replace(rotation_deg=(0, 0, 2)),
+        RANDOM.replace(orientation="random", seed=1),
+    ]
+    made = series(crystal=lattices, seed=5)
+    assert orientations(made) == [4, 4, 4]
+    one, twin, other = made.batch(range(4))[1]["orientation"].swapaxes(0, 1)
+    assert np.allclose((one * twin).sum(axis=(1, 2)), 1 + 2 * np.cos(np.radians(2)))
+    assert np.ptp((one * other).sum(axis=(1, 2))) > 0.1
+
+
 def test_halos_turn_with_their_crystal():
     keys = {"unit_cell": CELL, "cells": (3, 3, 3), "illuminated_volume_um3": 2, "diffuse": HALOS}
     upright = Crystal(**keys)
@@ -257,3 +276,29 @@ def test_an_asymmetric_unit_needs_its_group(symbol):
     near_sphere = whole[np.abs(np.linalg.norm(whole - (9, 20, 5), axis=1) - 22.5) < 1]
     for listed in (whole, near_sphere):
         assert len(StructureFactors(listed, np.ones(len(listed))).indices) == len(listed)
+
+
+@pytest.mark.parametrize(
+    ("symbol", "cell"),
+    [
+        ("F d -3 m", (5.43, 5.43, 5.43, 90, 90, 90)),
+        ("I m -3 m", (3.3, 3.3, 3.3, 90, 90, 90)),
+        ("P 63/m m c", (2.29, 2.29, 3.58, 90, 90, 120)),
+    ],
+)
+def test_the_short_list_of_a_small_cell_needs_its_group(symbol, cell):
+    unique = gemmi.make_miller_array(gemmi.UnitCell(*cell), gemmi.SpaceGroup(symbol), 0.62)
+    assert 10 <= len(unique) < 32
+    for listed in (unique, unique[:, ::-1]):
+        with pytest.raises(InputError, match=r"asymmetric unit.*space_group"):
+            StructureFactors(listed, np.ones(len(listed)))
+    row = np.outer(range(1, 15), (2, 1, 1))
+    assert len(StructureFactors(row, np.ones(14)).indices) == 14
+
+
+@pytest.mark.parametrize("label", ["Fo", "FP", "F_meas", "Fobs"])
+def test_a_text_column_with_a_measured_label_is_not_taken_for_electrons(tmp_path, label):
+    path = tmp_path / "few.hkl"
+    path.write_text(f"h k l {label}\n1 2 3 40\n")
+    with pytest.raises(InputError, match=r"measured amplitudes.*scale_factor"):
+        render(amplitudes=StructureFactors.from_file(path))

@@ -398,6 +398,7 @@ def test_tables_of_corrections(tmp_path, name, text):
         ("7000 -2 0.5\n8000 -1 3\n8000 -1 4\n", "line 3.*again"),
         ("7000 -2 0.5\n", "two energies"),
         ("E f1 f2\n7000 24 0.5\n8000 25 3\n", "Z=26"),
+        ("7000 24 0.5\n8000 25 3\n", "seems to include Z"),
     ],
 )
 def test_doubtful_tables_of_corrections_are_refused(tmp_path, text, message):

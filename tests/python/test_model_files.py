@@ -165,8 +165,8 @@ def test_a_blank_occupancy_is_1(read):
         read(as_mmcif(MODEL).replace(" 0.9 ", " ? "))
 
 
-def test_atoms_that_are_never_read_get_a_word(read):
-    with pytest.warns(InputWarning, match="7 atoms from line 10 on .* remove that END"):
+def test_atoms_that_would_never_be_read_are_refused(read):
+    with pytest.raises(InputError, match=r"7 atoms from line 10 on .* remove that END"):
         read(f"{MODEL}END\n{ATOMS}")
     block = as_mmcif(MODEL)
     with pytest.raises(InputError, match="atoms in 2 blocks"):
@@ -278,6 +278,11 @@ def test_the_models_of_an_ensemble_make_one_crystal(read, written, meant):
     expected = read(ensemble(meant)[1])
     assert_same(read(ensemble(written)[0]), expected)
     assert_same(read(as_mmcif(ensemble(written)[0])), expected)
+
+
+@pytest.mark.parametrize(("count", "written"), [(8, 0.12), (8, 0.13), (40, 0.03), (70, 0.01)])
+def test_the_rounding_of_an_ensembles_occupancies_is_undone(read, count, written):
+    assert_same(read(ensemble([written] * count, 0)[0]), read(ensemble([1], 0)[0]))
 
 
 @pytest.mark.parametrize(("occupancies", "shift_A"), [((0.8, 0.8), 0.4), ((1, 1), 9)])

@@ -6,8 +6,9 @@ import numpy as np
 from exabragg._base.values import note
 from exabragg._native._model import InputError
 
-_ROUNDING = 0.005
+_ROUNDING = 0.00501
 """A PDB file has two decimals for an occupancy."""
+_NEARLY_WHOLE = 0.025
 _FARTHEST_A = 5
 """The centres of an ensemble's models lie closer together than this."""
 
@@ -18,6 +19,12 @@ def ensemble_share(source: str, structure: gemmi.Structure) -> float:
     if count == 1:
         return 1
     fullest = np.array([max((p.atom.occ for p in each.all()), default=0) for each in structure])
+    is_rounded = (
+        np.ptp(fullest) == 0 and fullest[0] > 0 and abs(fullest[0] - 1 / count) <= _ROUNDING
+    )
+    if is_rounded and abs(fullest.sum() - 1) > _NEARLY_WHOLE:
+        note("%s: its %d models add, with %.3g taken as 1/%d", source, count, fullest[0], count)
+        return float(1 / fullest.sum())
     if fullest.sum() <= 1 + count * _ROUNDING:
         note("%s: its %d models add, each with its own occupancies", source, count)
         return 1

@@ -57,9 +57,9 @@ def read_pdb(source: str, text: str) -> tuple[gemmi.Structure, Statement]:
     structure = gemmi.read_pdb_string("\n".join(lines))
     read = sum(model.count_atom_sites() for model in structure)
     if read < len(atoms):
-        warn(
+        raise InputError(
             f"{source}: {len(atoms) - read} atoms from line {atoms[read] + 1} on follow the "
-            "record that ends the model, and are not used: remove that END to include them"
+            "record that ends the model: remove that END to include them, or else remove them"
         )
     long = _SYMBOL_WITH_SETTING.search(text)  # It may not fit the format's 11 columns.
     symbol = long[1].strip() if long else structure.spacegroup_hm

@@ -43,7 +43,7 @@ class Column:
     wavelength_A: float = 0
     """It is 0 where it is not known."""
     in_electrons: bool = False
-    """Whether the file's format or title says so."""
+    """Whether the file's title says so."""
     has_sigmas: bool = False
 
 

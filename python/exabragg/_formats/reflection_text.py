@@ -89,18 +89,7 @@ def _columns(table: TextTable, indices: Indices, symmetry: Symmetry) -> list[Col
         if place in sigma_of:
             values = without_placeholders(values, table.values[:, sigma_of[place]])
         label = re.sub(r"\s+[(\[][^-+].*", "", table.headings[place].label)  # Without its unit.
-        in_electrons = kind is ColumnKind.AMPLITUDE and not (sigmas or "obs" in label.lower())
-        columns.append(
-            Column(
-                label,
-                kind,
-                indices,
-                values,
-                symmetry,
-                in_electrons=in_electrons,
-                has_sigmas=bool(sigmas),
-            )
-        )
+        columns.append(Column(label, kind, indices, values, symmetry, has_sigmas=bool(sigmas)))
     return columns
 
 

@@ -52,7 +52,7 @@ class Counts:
             strictly: Also refuses counts that would do, but are fewer than those aimed for.
         """
         shot, scan = self._shot, self._shot.scan
-        self._refuse_lit_volumes(_STRICT_WIDENING if strictly else _WIDENING)
+        self._refuse_lit_volumes(strictly)
         native = self._bare.settled(*self._natives)
         if scan is not None and scan.steps == "auto":
             scan = scan.replace(steps=native.steps)
@@ -144,8 +144,11 @@ class Counts:
             beam = beam.replace(divergence_steps=steps)
         return replace(shot, beam=beam, channel_parts=parts)
 
-    def _refuse_lit_volumes(self, widening: float) -> None:
+    def _refuse_lit_volumes(self, strictly: bool) -> None:
         """The discrete method scatters from a point."""
+        widening = _STRICT_WIDENING if strictly else _WIDENING
+        # A shot that is sampled strictly has nothing in it that chose this method.
+        other = "" if strictly else "Gaussian spots without halos or numbers of samples, or "
         for crystal, spots in zip(self._shot.lattices, self._spots, strict=True):
             if spots.turn and (lit := crystal._lit_volume(self._shot.beam)) is not None:
                 slant = min(spots.turn / spots.ray, 1)
@@ -153,9 +156,8 @@ class Counts:
                 if width**2 > widening * (1 + spots.pixel**2 / 12):
                     raise InputError(
                         f"crystal.illuminated_volume_um3 = {crystal.illuminated_volume_um3:g} "
-                        "widens the spots, which the discrete method cannot render: give Gaussian "
-                        "spots without halos or numbers of samples, or crystal.illuminated_fwhm_um "
-                        "= 0 to scatter from a point"
+                        "widens the spots, which the discrete method cannot render: give "
+                        f"{other}crystal.illuminated_fwhm_um = 0 to scatter from a point"
                     )
 
 

@@ -11,7 +11,7 @@ import gemmi
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from exabragg._base.values import Floats, PathLike, Value, note, numbers, warn
+from exabragg._base.values import Floats, PathLike, Value, note, numbers
 from exabragg._experiment.amplitudes.free_atoms import corrections
 from exabragg._formats.tables import TextTable, read_table
 from exabragg._native import _model
@@ -113,8 +113,9 @@ def _included_electrons(table: TextTable, path: Path, typical: float) -> int:
     marked = re.search(r"\bf_?1\b|\bZ\s*=", table.title, re.I) or _NO_VALUE in table.values
     if path.suffix.lower() != ".nff" and not (marked and typical > 2):
         if typical > 10:
-            warn(
-                f"{table.source}: f' seems to include Z; if it does, add a first line like `# Z=26`"
+            raise InputError(
+                f"{table.source}: f' is about {typical:.3g}, so it seems to include Z: add a first "
+                "line like `# Z=26`, or give the values as f_prime and f_double_prime"
             )
         return 0
     stated = re.search(r"\bZ\s*=\s*(\d+)", table.title, re.I)
