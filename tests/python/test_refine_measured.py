@@ -11,7 +11,8 @@ from exabragg._formats.refl import ReflectionTable
 from stills import NORMAL
 
 MAIN = "from exabragg._cli import main; sys.exit(main(sys.argv[1:]))"
-GAIN = 25
+GAIN = 12
+"""The pixels' histogram has the peak of one photon here."""
 
 
 def residuals_px(refl):

@@ -1,7 +1,5 @@
 """Shadows, saturation and the gain, as the images themselves show them."""
 
-import warnings
-
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -134,12 +132,31 @@ def test_the_gain_is_judged_whatever_the_point_spread(spread, fwhm_px):
     counts = np.reshape(image, (24, 10, 24, 10))[1:-1, :, 1:-1].swapaxes(1, 2).astype(np.float32)
     pixels = Pixels(None, boxes, counts.ravel(), None)
     assert counts.mean() > 20
-    with warnings.catch_warnings():
-        if spread == "fiber":  # Its tails reach beyond a box, and hide some of the variance.
-            warnings.filterwarnings("ignore", ".*share charge")
-        assert read_noise_of(pixels, np.array([10.0]), None) is None
+    assert read_noise_of(pixels, np.array([10.0]), None) is None
     for wrong in (0.5, 200.0):
         with pytest.raises(exabragg.InputError, match="gain of about") as refusal:
             read_noise_of(pixels, np.array([wrong]), None)
         advised = float(str(refusal.value).partition("about ")[2].split()[0])
-        assert (1.5 if spread == "fiber" else 7.5) < advised < 13
+        assert 6 < advised < 15
+
+
+@pytest.mark.parametrize("background", [0.003, 0.1, 2, 50])
+@pytest.mark.parametrize(("spread_px", "read_noise"), [(0, 0), (0, 0.7), (0.6, 0), (0.6, 0.7)])
+def test_strong_spots_that_crowd_are_no_wrong_gain(background, spread_px, read_noise):
+    random, side = np.random.default_rng(0), 360
+    places, spots = random.integers(12, side - 12, (1800, 2)), np.zeros((side, side))
+    np.add.at(spots, tuple(places.T), 2e4 * random.exponential(size=len(places)) ** 3)
+    photons = random.poisson(ndimage.gaussian_filter(spots, 0.8) + background).astype(float)
+    photons = ndimage.gaussian_filter(photons, spread_px) + random.normal(
+        0, read_noise, spots.shape
+    )
+    boxes = np.zeros(len(places), BOX)
+    boxes["box"][:, 2::2] = 9
+    counts = np.rint([10 * photons[i - 4 : i + 5, j - 4 : j + 5] for i, j in places])
+    pixels = Pixels(None, boxes, counts.astype(np.float32).ravel(), None)
+    found = read_noise_of(pixels, np.array([10.0]), None)
+    if not spread_px:
+        if background < 50:
+            assert (found or 0) == pytest.approx(read_noise, abs=0.25)
+        with pytest.raises(exabragg.InputError, match="gain of about"):
+            read_noise_of(pixels, np.array([0.3]), None)
