@@ -44,6 +44,8 @@ class PlainImage:
     values: NDArray[Any]
     """These are [slow, fast]."""
     geometry: HeaderGeometry | None
+    pedestal: int = 0
+    """The header says that a dark pixel has so many counts."""
 
 
 def read_plain(path: Path) -> PlainImage:
@@ -161,7 +163,8 @@ def _smv(path: Path, content: bytes, header_bytes: int) -> PlainImage:
     before = content[header_bytes : len(content) - values.nbytes]
     if before and (before.isspace() or b"}" not in content[:header_bytes]):
         raise _damaged(path, f"its header is longer than its HEADER_BYTES, {header_bytes}")
-    return PlainImage(values, _smv_geometry(fields))
+    pedestal = re.fullmatch(r"(\d{1,5})(\.\d*)?", fields.get("image_pedestal", ""))
+    return PlainImage(values, _smv_geometry(fields), int(pedestal[1]) if pedestal else 0)
 
 
 def _smv_geometry(fields: dict[str, str]) -> HeaderGeometry | None:

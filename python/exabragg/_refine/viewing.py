@@ -76,7 +76,7 @@ def frame_of_file(path: Path, number: int) -> MeasuredFrame:
     except OtherFormatError as error:
         return _through_dxtbx(path, number, error)
     _require_frame(path, number, 1)
-    return _flat(path, image.values, image.geometry)
+    return _flat(path, image.values - np.int32(image.pedestal), image.geometry)
 
 
 def _flat(path: Path, counts: NDArray[Any], geometry: HeaderGeometry | None) -> MeasuredFrame:
