@@ -13,6 +13,7 @@ import exabragg
 from commands import COMMAND, run
 from exabragg._formats.refl import ReflectionTable
 from exabragg._refine.merging.results import is_merge
+from exabragg._refine.merging.views import unchecked
 from lattices import cell_of
 from merged import TrueIntensities
 from stills import QUICK as HELD
@@ -117,13 +118,20 @@ def test_dials_scales_either_intensity_to_the_truth(tetragonal, dials, tmp_path,
     assert r_factor(tetragonal, gemmi.read_mtz_file(str(tmp_path / "scaled.mtz"))) < 0.02
 
 
-def test_dials_cosym_finds_the_group_and_one_indexing(tetragonal, dials, tmp_path):
-    files = (tetragonal.folder / f"out/integrated.{kind}" for kind in ("expt", "refl"))
-    options = "output.html=None", "partiality_threshold=0.02"  # Stills share few fuller spots.
-    assert "Best solution: P 4/m\n" in dials("dials.cosym", *files, *options, cwd=tmp_path)
+def test_dials_cosym_finds_the_group_and_one_indexing(dials, tmp_path):
+    """It compares stills in P1 by their fuller spots, so it needs a few hundred in each."""
+    parts = {"detector": 'name = "square", size = 400, pixel_size_mm = 0.25, distance_mm = 85'}
+    parts |= {"d_min_A": 2.5, "shots": "domain_size_A = 500\nmosaic_spread_deg = 0.2"}
+    stills = stills_of(tmp_path, 20, (50, 50, 60, 90, 90, 90), "P 4", **parts)
+    reindex(stills, range(0, 20, 3), SWAP)
+    refined(stills).integrate()
+    files = (tmp_path / f"out/integrated.{kind}" for kind in ("expt", "refl"))
+    assert "Best solution: P 4/m\n" in dials(
+        "dials.cosym", *files, "output.html=None", cwd=tmp_path
+    )
     table, truth = (
         ReflectionTable("refl", tmp_path / "symmetrized.refl"),
-        TrueIntensities(tetragonal.mtz),
+        TrueIntensities(stills.mtz),
     )
     kept = table.column("partiality") > 0.4
     values = (table.column("intensity.prf.value") * table.column("lp") / table.column("qe"))[kept]
@@ -322,3 +330,17 @@ def test_spots_under_a_shadow_that_nothing_shows_are_outvoted(tmp_path):
     often = np.where(truth.columns(mtz, "N") >= 5, truth.columns(mtz, "I"), np.nan)
     assert np.isfinite(often[0]).sum() > 50
     assert truth.r_factor(often) < 0.02
+
+
+def test_stills_of_one_orientation_do_not_steer_each_other(tmp_path):
+    """They would drift together, since they agree however they all lie."""
+    stills = stills_of(
+        tmp_path / "scan", 3, *ORTHORHOMBIC, orientation="rotation_deg = [20, 35, 50]"
+    )
+    reindex(stills, [1], FLIP)
+    join(stills, stills_of(tmp_path / "random", 2, *ORTHORHOMBIC))
+    found = refined(stills)
+    state = found._state
+    assert unchecked(state, state.converged, 1000).tolist() == [False, False, True, True, True]
+    assert not unchecked(state, state.converged, 10).any()  # Others see each reflection often.
+    assert r_factor(stills, merged(found, stills)) < 0.05

@@ -43,7 +43,7 @@ def run(call: argparse.Namespace) -> None:
         )
         if team.rank == 0:
             *rows, overall = (
-                _ROW.format_map(dict(zip(shells, row, strict=True)))
+                _ROW.format_map(dict(zip(shells, row, strict=True))).replace("nan", "  -")
                 for row in zip(*shells.values(), strict=True)
             )
             print("\n".join([_HEAD, *rows, "-" * len(overall), overall]))

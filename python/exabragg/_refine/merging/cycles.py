@@ -15,10 +15,11 @@ from exabragg._refine.crew import Checkpoints, Crew
 from exabragg._refine.merging.combining import Combined, Measurements, combine, priors
 from exabragg._refine.merging.reflections import Reflections
 from exabragg._refine.merging.scaling import scale_steps
+from exabragg._refine.merging.views import unchecked
 from exabragg._refine.solving import trust
 from exabragg._refine.solving.batch import Flags
 from exabragg._refine.solving.descent import Descent
-from exabragg._refine.solving.parameters import B_FACTOR, SCALE
+from exabragg._refine.solving.parameters import B_FACTOR, COUNT, SCALE
 from exabragg._refine.state import State, lattices_in, room_for_pixels
 
 _LEAST_PARTIALITY = 0.01
@@ -33,6 +34,7 @@ _STRAY_DEVIATION, _TIMES_THE_USUAL = 0.5, 4
 """A lattice whose model errs by more than both is of some other structure, or is misindexed."""
 _DEVIATION_EDGES = np.geomspace(_LEAST_DEVIATION / 2, 2, 200)
 _ARBITRARY_SCALE = 1e4
+_GEOMETRY = np.delete(np.arange(COUNT), [SCALE, B_FACTOR])
 
 
 @dataclass
@@ -57,6 +59,8 @@ class Merger:
         self._keeps = setup.pixels_in(parts) < room_for_pixels() / crew.size
         self._mine = mine = lattices_in(parts)
         self._merged = merged[mine]
+        held = unchecked(state, merged, len(reflections))
+        self._held, self._held_count = held[mine], int(held.sum())
         self._values, self._deviations = (state.outcomes[n][mine] for n in ("values", "deviation"))
         self._steps = np.full(len(mine), 0.5)
         """Each lattice goes this share of the way that the other spots lead it."""
@@ -75,6 +79,8 @@ class Merger:
         self._numbers = np.zeros(firsts[-1], np.int64)
         self._intensities, self._doubts = np.ones((2, firsts[-1]))
         crew.gather(self._read)
+        self._floors = self._deviations * self._held
+        """Copies do not show the errors that they share, so their spots keep these."""
 
     def _read(self) -> None:
         for share in self._shares:
@@ -98,6 +104,8 @@ class Merger:
                     "cycles converge; leave it out"
                 )
             return self._on_first_scale(self._cycle(0, refines=False)[0])
+        if count := self._held_count:
+            note("%d lattices repeat one orientation, so only their scales and B move", count)
         first = self._resume(cycles, saved)
         last = self._on_first_scale(self._cycle(first, refines=False)[0])
         for cycle in range(first + 1, cycles + 1):
@@ -218,6 +226,7 @@ class Merger:
         if share.descent is None:  # Spots that overlap do not know each other yet.
             descent.candidates &= numbers >= 0
             batch.least_deviation = _LEAST_DEVIATION
+            descent.domain.strides[np.ix_(self._held[share.lattices], _GEOMETRY)] = 0
             batch.look(lattices, descent.values[lattices], descent.candidates)
         share.descent = descent if self._keeps else None
         steps = self._steps[share.lattices]
@@ -234,7 +243,9 @@ class Merger:
         spots &= batch.findings["partiality"] > _LEAST_PARTIALITY
         findings, owners = batch.findings[spots], batch.owners[spots]
         units = findings["unit_photons"].astype(np.float64)
-        relative = batch.tails[spots] * deviations[owners] ** 2
+        relative = (
+            batch.tails[spots] * np.maximum(deviations, self._floors[share.lattices])[owners] ** 2
+        )
         if refines:  # A lattice that shares few reflections has a doubtful scale and B.
             errors = descent.covariances()[:, [[SCALE], [B_FACTOR]], [SCALE, B_FACTOR]][owners]
             by_b = -0.5 * self._reflections.lengths[numbers[spots]] ** 2

@@ -1,0 +1,37 @@
+"""Which lattices see their reflections just as others do, as in a scan across one crystal."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from exabragg._base.layout import unit
+from exabragg._refine import bases
+from exabragg._refine.solving.batch import Flags
+from exabragg._refine.state import State
+
+_SAME_VIEW = 3
+"""Views within so many rocking widths light the same spots, at much the same partialities."""
+_MOSTLY = 4
+_MEASURED_SHARE = 0.5
+"""About this share of a lattice's boxes measure their reflection."""
+
+
+def unchecked(state: State, merged: Flags, reflections: int) -> Flags:
+    """The lattices whose reflections are seen again mostly in the same view.
+
+    Such lattices share the errors of their partialities. So they agree however they all lie, and
+    their agreement can neither steer them nor tell how good their model is.
+    """
+    cells_A, records = state.cells_A[merged], state.setup.file.lattices[merged]
+    # A view is the beam's direction in the crystal. It is taken to axes that all lattices share.
+    to_axes = np.linalg.inv(np.linalg.cholesky(np.median(bases.metrics_of(cells_A), axis=0))).T
+    beams = np.vecdot(cells_A, state.lattices.directions[merged][:, np.newaxis])
+    laue = np.unique(np.vstack([r := state.setup.symmetry.rotations, -r]), axis=0)
+    views = unit(beams @ laue @ to_axes)
+    own, reach = unit(beams @ to_axes), _SAME_VIEW * np.median(records["rocking"])
+    # A view that lies on an element of symmetry is found several times over.
+    alike = KDTree(own).query_ball_point(views, reach, return_length=True).sum(axis=0)
+    alike = alike / (np.linalg.norm(views - own, axis=2) <= reach).sum(axis=0)
+    others = (len(beams) - alike) * _MEASURED_SHARE * np.median(records["boxes"]) / reflections
+    flags = merged.copy()
+    flags[merged] = alike - 1 > _MOSTLY * others.clip(0)
+    return flags
