@@ -11,7 +11,7 @@ from exabragg import Fit, InputError, Observation, Scan
 from exabragg._cli.benchmark.amplitudes import made_up
 from small_fits import AMPLITUDES, BOX_OF_PIXEL, CELL, DETECTOR, SIDE, SITES, disturbed
 
-THICK = DETECTOR.replace(thickness_mm=1, material="Si", layers="auto")
+THICK = DETECTOR.replace(thickness_mm=1, attenuation_length_mm=0.0473, layers="auto")
 LINE = exabragg.Beam(energy_eV=7110, fluence_per_m2=1e26, kahn_factor=0)
 PINK = exabragg.Beam(
     spectrum=exabragg.Spectrum(energies_eV=np.linspace(7050, 7190, 15), weights=np.arange(1, 16)),

@@ -8,7 +8,9 @@ from exabragg import (
     Beam,
     Crystal,
     Detector,
+    Fit,
     Noise,
+    Observation,
     Series,
     Simulator,
     Spectrum,
@@ -83,3 +85,15 @@ def test_a_wide_beam_has_the_same_counts_in_a_batch_and_a_whitelist(spread):
     np.testing.assert_array_equal(
         listed.render(beam, **keys, noise=noise, shot=2), counts.flat[pixels]
     )
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_fit_counts_each_energy_as_an_image_does(name):
+    energies_eV, weights, sensor = CASES[name]
+    beam, detector = beam_of(energies_eV, weights), detector_of(sensor)
+    image = np.asarray(Simulator(detector, AMPLITUDES).render(beam, CRYSTAL)).ravel()
+    seen = Observation(beam=beam, crystal=CRYSTAL, pixels=range(image.size), photons=image)
+    model = np.asarray(Fit(detector, AMPLITUDES, [seen]).images())
+    assert model.sum() == pytest.approx(image.sum(), rel=0.01)
+    # Harmonics are absorbed at very different depths, and a fit has one.
+    assert error(model, image) < (0.035 if name == "harmonics" else 0.01)

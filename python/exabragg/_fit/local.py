@@ -19,6 +19,7 @@ from exabragg._fit.kinds import KINDS, Parameters
 from exabragg._fit.observation import Observation
 from exabragg._fit.shared import SharedParameters
 from exabragg._native import _model
+from exabragg._simulation.absorption import as_one_band
 from exabragg._simulation.method import is_sampled
 from exabragg._simulation.result import Result
 from exabragg._simulation.sampling import Sampling
@@ -56,7 +57,7 @@ class RankShots:
 
         shots = [
             Shot(
-                each.beam,
+                as_one_band(each.beam, detector),
                 (each.crystal,),
                 scan=each.scan,
                 oversample=settings.oversample,
