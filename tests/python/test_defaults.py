@@ -151,6 +151,27 @@ def test_samples_are_refused_where_the_lit_volume_would_show():
     assert error(render(beam, small, oversample=8), render(beam, small)) < 0.05
 
 
+@pytest.mark.parametrize(
+    ("changes", "ending"),
+    [
+        ({"mosaic_spread_deg": 0.1, "mosaic_method": "nanobragg"}, 'mosaic_method = "normal"'),
+        ({"diffuse": HALOS}, "from a point$"),
+        ({"domain_size_A": 30}, "to accept that.*from a point$"),
+    ],
+)
+def test_a_refusal_of_samples_offers_only_what_would_help(changes, ending):
+    large = CRYSTAL.replace(illuminated_volume_um3=1e9, **changes)
+    with pytest.raises(InputError, match=ending):
+        render(BEAM.replace(spot_size_um=1000), large)
+
+
+def test_a_polarization_that_was_not_given_follows_the_beam():
+    for beam in (BEAM, pickle.loads(pickle.dumps(BEAM)).replace(energy_eV=9000)):
+        assert beam.replace(direction=(1, 0, 0)).polarization_axis.tolist() == [0, 0, 1]
+    given = BEAM.replace(polarization_axis=(0, 1, 0))
+    assert given.replace(direction=(1, 0, 0)).polarization_axis.tolist() == [0, 1, 0]
+
+
 def test_a_crystal_needs_a_size_in_a_beam_of_photons():
     bare = CRYSTAL.replace(illuminated_volume_um3=None)
     for beam in (BEAM, BEAM.replace(energy_eV=9000), pickle.loads(pickle.dumps(BEAM))):

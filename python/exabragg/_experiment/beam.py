@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from exabragg._base.checks import (
     Count,
     Method,
+    count_or_auto,
     integer_within,
     number_within,
     one_or_each,
@@ -52,7 +53,10 @@ class Beam(ExperimentModel):
 
     _TABLE = "beam"
     _ALTERNATIVES = ("energy_eV", "wavelength_A", "photons")
-    _FLAGS: ClassVar = {"_counts_photons": ("photons", "fluence_per_m2")}
+    _FLAGS: ClassVar = {
+        "_counts_photons": ("photons", "fluence_per_m2"),
+        "_picked_axis": ("polarization_axis",),
+    }
 
     def __init__(
         self,
@@ -104,10 +108,13 @@ class Beam(ExperimentModel):
         else:
             the_one_given("beam", directions=directions, divergence_mrad=divergence_mrad)
             self.divergence_mrad = one_or_each("beam.divergence_mrad", divergence_mrad, 2, 0, 500)
-            if divergence_steps is not None and divergence_steps != "auto":
-                key = "beam.divergence_steps"
+            key = "beam.divergence_steps"
+            if isinstance(divergence_steps, str):
+                count_or_auto(key, divergence_steps, MOST_FAN_STEPS)
+            elif divergence_steps is not None:
                 self.divergence_steps = integer_within(key, divergence_steps, 2, MOST_FAN_STEPS)
         self.kahn_factor = number("beam.kahn_factor", kahn_factor)
+        self._picked_axis = polarization_axis is None
         if polarization_axis is None:
             is_along_x = abs(self._forward[0]) > 0.9 * math.hypot(*self._forward)
             polarization_axis = (0, 0, 1) if is_along_x else (1, 0, 0)
@@ -161,6 +168,8 @@ class Beam(ExperimentModel):
             weights, count = changes.pop("weights"), len(self.wavelengths_A)
             weights = np.ones(count) if weights is None else numbers("beam.weights", weights, count)
             displaced["spectrum"] = self.spectrum.replace(weights=weights)
+        if self._picked_axis:
+            displaced["polarization_axis"] = None
         if "photons" in changes:
             displaced["fluence_per_m2"] = None
         if changes.get("divergence_mrad", 0) is None:

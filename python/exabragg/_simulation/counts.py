@@ -16,6 +16,7 @@ from exabragg._experiment.detector import Detector
 from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._native import _model
 from exabragg._native._model import COARSEST_STEP, MOST_ORIENTATIONS, MOST_SOURCES, InputError
+from exabragg._simulation.advice import continuous_keys
 from exabragg._simulation.method import has_counts
 from exabragg._simulation.shot import Shot
 from exabragg._simulation.source_sampling import channel_step, enough_directions
@@ -37,7 +38,7 @@ class Counts:
     """Works out the samples of one shot."""
 
     def __init__(self, shot: Shot, detector: Detector, amplitudes: StructureFactors | None) -> None:
-        self._shot, self._detector = shot, detector
+        self._shot, self._detector, self._amplitudes = shot, detector, amplitudes
         self._natives = detector._native, None if amplitudes is None else amplitudes._native
         self._has_tables = amplitudes is not None and amplitudes._has_several_tables
         self._bare = shot.native(detector, bare=True)
@@ -63,7 +64,7 @@ class Counts:
             raise InputError("the spots are too sharp for its sub-pixels or scan steps")
         room = MOST_ORIENTATIONS // (native.steps * max(len(self._spots), 1))
         lattices = tuple(
-            _with_domains(crystal, spots, min(room, _MOST_PICKED_DOMAINS), strictly)
+            self._with_domains(crystal, spots, min(room, _MOST_PICKED_DOMAINS), strictly)
             for crystal, spots in zip(shot.lattices, self._spots, strict=True)
         )
         counted = replace(shot, oversample=native.oversample, scan=scan, lattices=lattices)
@@ -120,6 +121,21 @@ class Counts:
     def _channel_parts(self) -> float:
         return channel_step(self._shot.beam) * self._turn / COARSEST_STEP
 
+    def _with_domains(
+        self, crystal: Crystal, spots: _model.Sharpness, most: int, strictly: bool
+    ) -> Crystal:
+        if crystal.mosaic_domains != "auto":
+            return crystal
+        scatter = _PICKED_SCATTER if strictly else _COARSEST_SCATTER
+        if (least := math.ceil(_domains(crystal, spots, scatter))) > most:
+            raise InputError(
+                f"crystal.mosaic_domains would have to be {least} for spots so sharp, and no more "
+                f"than {most} is picked here: give smaller domains, or a number of your own"
+                + self._other_way(strictly)
+            )
+        enough = max(math.ceil(_domains(crystal, spots, _PICKED_SCATTER)), _FEWEST_DOMAINS)
+        return crystal.replace(mosaic_domains=max(min(enough, most), 1))
+
     def _with_sources(self, shot: Shot) -> Shot:
         """A table of amplitudes for each source fixes their number."""
         beam, parts = shot.beam, 1
@@ -147,8 +163,6 @@ class Counts:
     def _refuse_lit_volumes(self, strictly: bool) -> None:
         """The discrete method scatters from a point."""
         widening = _STRICT_WIDENING if strictly else _WIDENING
-        # A shot that is sampled strictly has nothing in it that chose this method.
-        other = "" if strictly else "Gaussian spots without halos or numbers of samples, or "
         for crystal, spots in zip(self._shot.lattices, self._spots, strict=True):
             if spots.turn and (lit := crystal._lit_volume(self._shot.beam)) is not None:
                 slant = min(spots.turn / spots.ray, 1)
@@ -157,26 +171,18 @@ class Counts:
                     raise InputError(
                         f"crystal.illuminated_volume_um3 = {crystal.illuminated_volume_um3:g} "
                         "widens the spots, which the discrete method cannot render: give "
-                        f"{other}crystal.illuminated_fwhm_um = 0 to scatter from a point"
+                        "crystal.illuminated_fwhm_um = 0 to scatter from a point"
+                        + self._other_way(strictly)
                     )
+
+    def _other_way(self, strictly: bool) -> str:
+        """A shot is sampled strictly only where the continuous method misses its bound."""
+        keys = None if strictly else continuous_keys(self._shot, self._detector, self._amplitudes)
+        return f". Better, give {keys}" if keys else ""
 
 
 def _domains(crystal: Crystal, spots: _model.Sharpness, scatter: float) -> float:
     return (spots.turn * crystal._mosaic_rms / scatter) ** 2 / 3
-
-
-def _with_domains(crystal: Crystal, spots: _model.Sharpness, most: int, strictly: bool) -> Crystal:
-    if crystal.mosaic_domains != "auto":
-        return crystal
-    least = math.ceil(_domains(crystal, spots, _PICKED_SCATTER if strictly else _COARSEST_SCATTER))
-    if least > most:
-        raise InputError(
-            f"crystal.mosaic_domains would have to be {least} for spots so sharp, and no more than "
-            f"{most} is picked here: give smaller domains, or a number of your own. Gaussian spots "
-            'without halos need no samples under sampling.method = "continuous"'
-        )
-    enough = max(math.ceil(_domains(crystal, spots, _PICKED_SCATTER)), _FEWEST_DOMAINS)
-    return crystal.replace(mosaic_domains=max(min(enough, most), 1))
 
 
 def _remedy(least: int, most: int, most_picked: int) -> str:
