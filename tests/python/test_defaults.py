@@ -172,6 +172,13 @@ def test_a_polarization_that_was_not_given_follows_the_beam():
     assert given.replace(direction=(1, 0, 0)).polarization_axis.tolist() == [0, 1, 0]
 
 
+def test_a_misspelt_auto_is_named():
+    with pytest.raises(InputError, match="illuminated_fwhm_um = 'Auto': give \"auto\""):
+        CRYSTAL.replace(illuminated_fwhm_um="Auto")
+    with pytest.raises(InputError, match=r"beam\.divergence_steps"):
+        BEAM.replace(divergence_mrad=1, divergence_steps=np.array([3, 3]))
+
+
 def test_a_crystal_needs_a_size_in_a_beam_of_photons():
     bare = CRYSTAL.replace(illuminated_volume_um3=None)
     for beam in (BEAM, BEAM.replace(energy_eV=9000), pickle.loads(pickle.dumps(BEAM))):

@@ -159,9 +159,13 @@ class Crystal(ExperimentModel):
             if illuminated_volume_um3 is None
             else number_within("crystal.illuminated_volume_um3", illuminated_volume_um3, 0, 1e15)
         )
+        if isinstance(illuminated_fwhm_um, str) and illuminated_fwhm_um != "auto":
+            raise InputError(
+                f'crystal.illuminated_fwhm_um = {illuminated_fwhm_um!r}: give "auto", or lengths'
+            )
         self.illuminated_fwhm_um: Floats | Literal["auto"] | None = (
             "auto"
-            if isinstance(illuminated_fwhm_um, str) and illuminated_fwhm_um == "auto"
+            if isinstance(illuminated_fwhm_um, str)
             else _three("illuminated_fwhm_um", illuminated_fwhm_um, 0, math.inf)
         )
         self.scale = number("crystal.scale", scale)
