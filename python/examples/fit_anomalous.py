@@ -35,8 +35,8 @@ BOX_PX = 13
 SCALE_ERROR, ORIENTATION_ERROR_DEG = 0.15, 0.01
 ROUGHNESS = 0.3
 """The likely second difference of a curve, in electrons. It steadies energies with few photons."""
-USUAL = {"lattices": 200, "pixels": 7600, "photons": 1e12, "channel_eV": 1, "domains": 25}
-QUICK = {"lattices": 24, "pixels": 4000, "photons": 2e13, "channel_eV": 2, "domains": 10}
+USUAL = {"lattices": 200, "pixels": 7600, "photons": 1e12, "channel_eV": 1}
+QUICK = {"lattices": 24, "pixels": 4000, "photons": 2e13, "channel_eV": 2}
 """Brighter pulses make up for having few."""
 
 
@@ -115,9 +115,7 @@ class Beamline:
             if options.detector
             else exabragg.Detector.named("square", size=3600, pixel_size_mm=0.075, distance_mm=110)
         )
-        self.mean_beam = exabragg.Beam(
-            energy_eV=CENTRE_EV, photons=options.photons, spot_size_um=3, kahn_factor=1
-        )
+        self.mean_beam = exabragg.Beam(energy_eV=CENTRE_EV, photons=options.photons, spot_size_um=3)
         d_A = gemmi.UnitCell(*truth.unit_cell or ()).calculate_d_array(truth.indices)
         self.indices = truth.indices[d_A < D_MAX_A].astype(float)
         panels = self.detector.panels
@@ -167,7 +165,6 @@ class Beamline:
             cells=(30, 30, 30),
             illuminated_volume_um3=36 * random.lognormal(0, 0.3),
             mosaic_spread_deg=0.05,
-            mosaic_domains=self.options.domains,
         )
         pixels = self.shoeboxes(crystal, random)
         return exabragg.Observation(
