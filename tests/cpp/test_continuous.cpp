@@ -3,6 +3,7 @@
 #include "simtbx/physics/line_rule.hpp"
 #include "simtbx/physics/pixel_share.hpp"
 #include "tests/cpp/catch.hpp"
+#include "tests/cpp/norms.hpp"
 #include "tests/cpp/random_spots.hpp"
 
 #include <random>
@@ -14,16 +15,6 @@ namespace {
 
 double sum_of(const std::vector<double>& image) {
   return std::accumulate(image.begin(), image.end(), 0.0);
-}
-
-double relative_error(const std::vector<double>& image, const std::vector<double>& truth) {
-  double error2 = 0;
-  double truth2 = 0;
-  for (std::size_t i = 0; i < truth.size(); ++i) {
-    error2 += std::pow(image[i] - truth[i], 2);
-    truth2 += std::pow(truth[i], 2);
-  }
-  return std::sqrt(error2 / truth2);
 }
 
 double below(double x) { return std::erfc(-x / std::sqrt(2.0)) / 2; }

@@ -1,5 +1,6 @@
 #include "simtbx/model/sampling.hpp"
 #include "tests/cpp/catch.hpp"
+#include "tests/cpp/norms.hpp"
 #include "tests/cpp/shots.hpp"
 
 namespace exabragg::test {
@@ -16,16 +17,6 @@ Experiment open_experiment() {
 
 Shot settled(const Experiment& experiment) {
   return settled(experiment.shot, experiment.detector, experiment.amplitudes.get());
-}
-
-double distance(const std::vector<double>& found, const std::vector<double>& expected) {
-  double apart = 0;
-  double whole = 0;
-  for (std::size_t i = 0; i < found.size(); ++i) {
-    apart += std::pow(found[i] - expected[i], 2);
-    whole += std::pow(expected[i], 2);
-  }
-  return std::sqrt(apart / whole);
 }
 
 } // namespace
@@ -54,7 +45,7 @@ TEST_CASE("a count or a shape chooses the discrete method, which picks the other
   CHECK(shot.oversample > 1);
   CHECK(shot.scan.steps > 1);
   CHECK(shot.layers > 1);
-  CHECK((distance(FullCulled::render(experiment), integrated) < 0.03) == is_gaussian);
+  CHECK((relative_error(FullCulled::render(experiment), integrated) < 0.03) == is_gaussian);
 }
 
 TEST_CASE("spots beyond the continuous method's bound are sampled, or else refused") {

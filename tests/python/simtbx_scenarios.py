@@ -295,6 +295,7 @@ def test_flexbeam_sim_colors_on_a_centred_lattice():
             kahn_factor=1,
         ),
         exabragg.Crystal.from_dxtbx(primitive, cells=(8, 8, 8), scale=1e6),
+        oversample=1,
     )
     assert panel == 0
     assert error(image, expected) < 1e-5
