@@ -21,7 +21,7 @@ _CLASSES = np.array([0.04, 0.1, 0.2, 0.35, 0.5, 0.65])
 _FAINTEST = 0.02
 """A background of fewer photons says nothing of the gain."""
 _LEAST_READ_NOISE, _MOST_READ_NOISE = 0.1, 10
-_CALIBRATION = 0.03
+_CALIBRATION = 0.05
 """The gains of pixels may scatter by this share."""
 _WIDEST_GAUSS_PX, _WIDEST_FIBRE_PX = 4, 3
 _FACTORS = np.geomspace(1e-7, 1e7, 701)
@@ -38,7 +38,7 @@ class _Noise:
     """These are as [class, wave]. So are the next, which are their standard deviations."""
     errors: Floats
     is_crowded: bool
-    """Spots reach into the second class, and so perhaps into the first."""
+    """Spots raise the second class, and so perhaps the first."""
 
 
 def _waves(length: int) -> Floats:
@@ -97,7 +97,8 @@ def _background(rows: Floats, beside: Floats) -> _Noise | None:
     long, short = variances[:, :2].mean(axis=1), variances[:, -2:].mean(axis=1)
     growth = np.minimum(means / max(means[0], 1e-30), 1.2 * short / short[0]).clip(1)
     count = np.cumprod(long - 2 * errors[:, 0] <= 1.3 * growth * (long[0] + errors[0, 0])).sum()
-    return _Noise(means[:count], variances[:count], errors[:count], count == 1 < len(means))
+    is_crowded = count == 1 < len(means) and means[1] > 1.25 * means[0]
+    return _Noise(means[:count], variances[:count], errors[:count], is_crowded)
 
 
 def _shares_left(length: int) -> Floats:
