@@ -292,6 +292,12 @@ def test_a_centre_of_symmetry_is_kept(tmp_path, group, alpha):
     np.testing.assert_array_equal(*(mtz.column_with_label(f"I({s})").array for s in "+-"))
 
 
+def test_a_shell_that_lacks_pairs_prints_no_cc_half(tmp_path, capsys):
+    refined(stills := stills_of(tmp_path, 1, *ORTHORHOMBIC), amplitudes=stills.mtz)
+    assert run("merge", tmp_path / "out", "-o", tmp_path / "merged.mtz") == 0
+    assert capsys.readouterr().out.splitlines()[-2].endswith(" -")
+
+
 def test_a_proteins_laue_group_keeps_its_friedel_mates_apart(tmp_path):
     stills = stills_of(tmp_path, 2, (48, 57, 66, 90, 90, 90), "P 21 21 21", d_min_A=4, shots="")
     for crystal in stills.document["crystal"]:

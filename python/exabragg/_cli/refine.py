@@ -3,7 +3,6 @@
 import argparse
 from pathlib import Path
 
-from exabragg._base.checks import refuse_unused
 from exabragg._cli.messages import print_facts
 from exabragg._cli.teams import add_no_mpi, joined
 from exabragg._native._model import InputError
@@ -37,9 +36,11 @@ def run(call: argparse.Namespace) -> None:
         common = {name: getattr(call, name) for name in _COMMON}
         common |= {"progress": True, "communicator": team.communicator}
         if call.pixels_only:
-            refuse_unused(
-                "refine", "with --pixels-only", amplitudes=call.amplitudes, gain=call.gain
-            )
+            if call.amplitudes is not None or call.gain is not None:
+                raise InputError(
+                    "--amplitudes and --gain have no use with --pixels-only: "
+                    "give them when the pixels are refined"
+                )
             if call.refl is None:
                 raise InputError("--pixels-only needs DIALS's files: give the .expt and the .refl")
             save_pixels(call.expt, call.refl, call.output / "pixels.h5", **common)

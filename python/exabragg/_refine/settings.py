@@ -51,6 +51,11 @@ OWN_WORDS = {
     "give beam.energy_eV, wavelength_A or spectrum": "give the file as DIALS wrote it",
     "or images=True": "or leave out images",
     "one image: leave out images": "one image: give stills that DIALS has indexed",
+    "settings.amplitudes_": "settings: amplitudes_",
+    **{
+        f"refine.{option} has no use": f"{option} has no use"
+        for option in ("images", "mask", "gain_map", "pedestal_map", "distortion")
+    },
     "relative to the job file": "relative to the settings file",
 }
 """The readers speak of a job's keys and of `Shoeboxes`. These are a refinement's words for them."""
