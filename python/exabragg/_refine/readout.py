@@ -125,10 +125,12 @@ def _misfits(noise: _Noise, least_read: float, most_read: float) -> Floats:
     errors = np.hypot(noise.errors.ravel(), 0.06 * seen) + 1e-30
     # What is left of spots, and a background that is curved, add to the longest waves.
     excess = (0.5 * noise.variances / np.arange(1, waves + 1) ** 2).ravel()
-    photons = np.kron(noise.means.clip(0), _shares_left(waves + 2))
-    left = seen - _FACTORS[:, np.newaxis, np.newaxis] * photons
-    left -= np.average(left, 2, errors**-2.0, keepdims=True).clip(least_read, most_read)
-    return np.asarray((left**2 / (errors**2 + (left > 0) * excess**2)).sum(axis=2))
+    misfits = []
+    for shares in _shares_left(waves + 2):
+        left = seen - np.outer(_FACTORS, np.outer(noise.means.clip(0), shares))
+        left -= np.average(left, 1, errors**-2.0, keepdims=True).clip(least_read, most_read)
+        misfits.append((left**2 / (errors**2 + (left > 0) * excess**2)).sum(axis=1))
+    return np.transpose(misfits)
 
 
 def _factors(noise: _Noise, gain: float, low: float, high: float) -> tuple[float, float, float]:
@@ -156,10 +158,12 @@ def read_noise_of(pixels: Pixels, gains: Floats, given: float | None) -> float |
         raise InputError("read_noise_photons = 0, but some pixels are below 0: remove that setting")
     if (noise := _background(*_rows(pixels, gains))) is None:
         return given or (_LEAST_READ_NOISE if signed else None)
-    mean, variance = noise.means.mean(), noise.variances[:, -3:].mean()
+    # The read noise shows best in the dimmest classes, and in the waves that spots hardly reach.
+    mean = noise.means[:3].mean()
+    variance = noise.variances[:3, noise.variances.shape[1] // 3 :].mean()
     # Read noise of over a quarter of the level would have put some pixel below 0.
     most = np.inf if signed else noise.means.min() / 4
-    if mean > _FAINTEST:
+    if noise.means.mean() > _FAINTEST:
         gain, most_read = float(np.median(gains)), min(most, _MOST_READ_NOISE)
         limits = (0, most_read) if given is None else (0.8 * given, 1.2 * given)
         _judge(gain, *_factors(noise, gain, *limits))

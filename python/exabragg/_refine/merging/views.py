@@ -10,7 +10,7 @@ from exabragg._refine.state import State
 
 _SAME_VIEW = 3
 """Views within so many rocking widths light the same spots, at much the same partialities."""
-_MOSTLY = 4
+_MOSTLY, _SAMPLE = 4, 2000
 _MEASURED_SHARE = 0.5
 """About this share of a lattice's boxes measure their reflection."""
 
@@ -26,11 +26,14 @@ def unchecked(state: State, merged: Flags, reflections: int) -> Flags:
     to_axes = np.linalg.inv(np.linalg.cholesky(np.median(bases.metrics_of(cells_A), axis=0))).T
     beams = np.vecdot(cells_A, state.lattices.directions[merged][:, np.newaxis])
     laue = np.unique(np.vstack([r := state.setup.symmetry.rotations, -r]), axis=0)
-    views = unit(beams @ laue @ to_axes)
     own, reach = unit(beams @ to_axes), _SAME_VIEW * np.median(records["rocking"])
-    # A view that lies on an element of symmetry is found several times over.
-    alike = KDTree(own).query_ball_point(views, reach, return_length=True).sum(axis=0)
-    alike = alike / (np.linalg.norm(views - own, axis=2) <= reach).sum(axis=0)
+    tree = KDTree(own[:: -(-len(own) // _SAMPLE)])
+    found, repeats = np.zeros((2, len(own)))
+    for rotation in laue:  # A view that lies on an element of symmetry is found several times over.
+        views = unit(beams @ rotation @ to_axes)
+        found += tree.query_ball_point(views, reach, return_length=True)
+        repeats += np.linalg.norm(views - own, axis=1) <= reach
+    alike = found / repeats * len(own) / tree.n
     others = (len(beams) - alike) * _MEASURED_SHARE * np.median(records["boxes"]) / reflections
     flags = merged.copy()
     flags[merged] = alike - 1 > _MOSTLY * others.clip(0)
