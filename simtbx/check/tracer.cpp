@@ -1,5 +1,6 @@
 #include "simtbx/check/tracer.hpp"
 
+#include <algorithm>
 #include <array>
 #include <numeric>
 
@@ -238,6 +239,22 @@ private:
     return within ? 1 / (width_ * amplitude * std::sqrt(1 - cosine * cosine)) : 0;
   }
 
+  /// A photon belongs to the band of its channel's centre.
+  [[nodiscard]] double attenuation_length_mm(double wavelength_A) const {
+    const double own = detector_.sensor().attenuation_length_mm.value_or(0);
+    if (shot_.bands.empty()) {
+      return shot_.attenuation_length_mm.value_or(own);
+    }
+    const double centre_A = std::ranges::min(
+        shot_.beam.wavelengths_A, {}, [&](double each) { return std::abs(each - wavelength_A); });
+    for (const EnergyBand& band : shot_.bands) {
+      if (!band.is_background && band.shortest_A <= centre_A && centre_A < band.longest_A) {
+        return band.attenuation_length_mm.value_or(own);
+      }
+    }
+    return own;
+  }
+
   void absorb(std::vector<double>& image, double weight, const Draw& draw, double quantile) const {
     if (!(weight > 0)) {
       return;
@@ -246,9 +263,7 @@ private:
     const Sensor& sensor = detector_.sensor();
     double depth_mm = 0;
     if (sensor.thickness_mm > 0) {
-      const double length =
-          shot_.attenuation_length_mm.value_or(sensor.attenuation_length_mm.value_or(0)) *
-          dot(direction, panel_.normal());
+      const double length = attenuation_length_mm(1 / draw.k) * dot(direction, panel_.normal());
       const double absorbed = -std::expm1(-sensor.thickness_mm / length);
       depth_mm = -length * std::log1p(-quantile * absorbed);
       weight *= absorbed;
