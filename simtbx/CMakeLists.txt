@@ -53,27 +53,30 @@ add_library(
   $<TARGET_OBJECTS:exabragg_kernels>
   ../policies/full_detector.cpp
   ../policies/pixel_list.cpp
-  device/errand.cpp
   device/launcher.cpp
+  device/monitor.cpp
+  device/staging_buffer.cpp
+  device/task.cpp
+  device/tiles.cpp
   fit/fit.cpp
   fit/lattices.cpp
   fit/observed.cpp
   physics/amorphous.cpp
   physics/line_rule.cpp
   refine/spot_set.cpp
-  render/legs.cpp
-  render/monitor.cpp
-  render/plan.cpp
-  render/plan_background.cpp
-  render/plan_continuous.cpp
-  render/plan_lattice.cpp
-  render/plan_sources.cpp
+  render/shot_groups.cpp
   render/stage.cpp
-  render/workshop.cpp
+  render_queue.cpp
   response/margin.cpp
   response/pixel_set.cpp
   response/shares.cpp
-  result.cpp)
+  result.cpp
+  scene/plan.cpp
+  scene/plan_background.cpp
+  scene/plan_continuous.cpp
+  scene/plan_lattice.cpp
+  scene/plan_sources.cpp
+  scene/uploads.cpp)
 target_link_libraries(exabragg PUBLIC exabragg_model INTERFACE $<LINK_ONLY:Kokkos::kokkos> Threads::Threads)
 
 add_library(exabragg_io STATIC $<TARGET_OBJECTS:exabragg_bitshuffle> io/bitshuffle.cpp

@@ -7,7 +7,7 @@
 
 namespace exabragg {
 
-using device::Mark;
+using device::Event;
 using device::Memory;
 
 namespace {
@@ -54,7 +54,7 @@ Memory Result::own_part(const Memory& whole) const {
 Memory Result::settled_memory() const {
   wait();
   if (storage_->lent) {
-    device::compute([] { return Mark(Mark::Scope::device); }).wait();
+    device::compute([] { return Event(Event::Scope::device); }).wait();
   }
   return own_part(storage_->values);
 }
@@ -87,7 +87,7 @@ Memory Result::host_memory() const {
   if (const auto known = static_cast<std::size_t>(std::find(begin, end, false) - begin);
       known < rows_) {
     const Result missing = rows(known, rows_ - known);
-    std::optional<Mark> arrived;
+    std::optional<Event> arrived;
     device::Stream::sideline().run([&] {
       missing.own_part(storage.values).queue_copy_to(missing.own_part(storage.host_copy));
       arrived.emplace();
@@ -111,7 +111,7 @@ Memory Result::lend() const {
 }
 
 ResultPool::Kept* ResultPool::reusable(std::size_t bytes) {
-  std::optional<Mark> now;
+  std::optional<Event> now;
   Kept* free = nullptr;
   Kept* oldest = nullptr;
   std::size_t resting = 0;
@@ -122,7 +122,7 @@ ResultPool::Kept* ResultPool::reusable(std::size_t bytes) {
     std::atomic_thread_fence(std::memory_order_acquire); // After the last holder's reads.
     // A borrower may drop its tensor while its kernels are still queued, on any of its streams.
     if (each.storage->lent.exchange(false)) {
-      each.returned = now ? *now : now.emplace(Mark::Scope::device);
+      each.returned = now ? *now : now.emplace(Event::Scope::device);
     }
     if (free == nullptr && (!each.returned || each.returned->reached())) {
       free = &each;
@@ -153,7 +153,7 @@ ResultPool::Blank ResultPool::take(std::int64_t slots, ValueType type, std::size
     storage->values = Memory("accumulator", rows * row_bytes);
     idle = &kept_.emplace_back(Kept{storage, 0, {}});
   }
-  if (const std::optional<Mark> returned = std::exchange(idle->returned, {})) {
+  if (const std::optional<Event> returned = std::exchange(idle->returned, {})) {
     returned->wait();
   }
   idle->last_taken = ++taken_;

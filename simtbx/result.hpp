@@ -2,7 +2,7 @@
 #pragma once
 
 #include "simtbx/device/memory.hpp"
-#include "simtbx/render/monitor.hpp"
+#include "simtbx/device/monitor.hpp"
 
 #include <atomic>
 #include <chrono>
@@ -14,9 +14,7 @@ enum class ValueType : std::uint8_t { float32, float64, int32 };
 
 inline std::size_t size_of(ValueType type) { return type == ValueType::float64 ? 8 : 4; }
 
-namespace render {
-class Workshop;
-}
+class RenderQueue;
 class ResultPool;
 
 /// One value for each slot of a policy, in a row for each shot. Copies of a Result share the
@@ -51,7 +49,7 @@ public:
 
 private:
   friend class ResultPool;
-  friend class render::Workshop;
+  friend class RenderQueue;
 
   struct Storage {
     device::Memory values, host_copy;
@@ -72,7 +70,7 @@ private:
   std::shared_ptr<Storage> storage_;
   ValueType type_;
   std::size_t first_row_ = 0, rows_;
-  std::shared_ptr<render::Rendering> rendering_;
+  std::shared_ptr<device::Rendering> rendering_;
 };
 
 /// Hands out results, and reuses the memory of those that nobody holds any more. Call within
@@ -103,7 +101,7 @@ private:
     std::shared_ptr<Result::Storage> storage;
     std::size_t last_taken;
     /// Of memory that was lent and is held no more: the end of all that a borrower can have queued.
-    std::optional<device::Mark> returned;
+    std::optional<device::Event> returned;
   };
 
   /// Memory of this size that nothing uses, or null if more should be allocated.

@@ -5,34 +5,15 @@
 #include "policies/whitelist.hpp"
 #include "simtbx/device/runtime.hpp"
 #include "simtbx/model/error.hpp"
-#include "simtbx/render/legs.hpp"
-#include "simtbx/render/workshop.hpp"
+#include "simtbx/render/accumulate.hpp"
+#include "simtbx/render/shot_groups.hpp"
+#include "simtbx/render_queue.hpp"
 #include "simtbx/response/counter.hpp"
 #include "simtbx/result.hpp"
 
 #include <algorithm>
 
 namespace exabragg {
-
-enum class Mode : std::uint8_t {
-  culled, ///< Skips terms that are 0 or nearly, and gives float32.
-  exact   ///< Evaluates every term in float64, and gives float64.
-};
-
-inline ValueType value_type_of(Mode mode) {
-  return mode == Mode::exact ? ValueType::float64 : ValueType::float32;
-}
-
-namespace render {
-/// Queues the kernels that add the shots' photons to `accumulator`. Defined in render/kernel.hpp.
-template <PixelIndexing Indexing, class Real>
-void accumulate(const Work& work, const Indexing& indexing, std::span<Real> accumulator);
-
-extern template void accumulate(const Work&, const FullDetector::Indexing&, std::span<float>);
-extern template void accumulate(const Work&, const FullDetector::Indexing&, std::span<double>);
-extern template void accumulate(const Work&, const PixelList::Indexing&, std::span<float>);
-extern template void accumulate(const Work&, const PixelList::Indexing&, std::span<double>);
-} // namespace render
 
 /// It may be called from several threads, which take turns. Wrong input throws InputError.
 template <MemoryPolicy Policy> class Simulator {
@@ -45,11 +26,11 @@ public:
       : mode_(mode), policy_(detector, policy_arguments...),
         stage_(std::make_unique<render::Stage>(detector, std::move(amplitudes),
                                                policy_.tile_count())) {
-    const auto warm_up = [&](const Bench& bench) {
-      bench.values.clear();
-      add(stage_->warm_up(bench.cargo), policy_, bench.values);
+    const auto warm_up = [&](const Target& target) {
+      target.values.clear();
+      add(stage_->warm_up(target.staging), policy_, target.values);
     };
-    workshop_.queue({policy_.slot_count(), value_type()}, {}, warm_up).wait();
+    queue_.queue({policy_.slot_count(), value_type()}, {}, warm_up).wait();
   }
 
   /// The expected photons in each of the policy's slots or, if the shot has noise, int32 counts.
@@ -75,26 +56,28 @@ public:
                const Watcher& watcher) {
     std::vector<Shot> copies;
     shots = render::settled(shots, amplitudes, *stage_, copies);
-    const std::vector<render::Leg> legs =
-        render::legs_of(shots, amplitudes, *stage_, policy_.tile_count(), mode_ == Mode::exact);
+    const std::vector<render::ShotGroup> groups =
+        render::groups_of(shots, amplitudes, *stage_, policy_.tile_count(), mode_ == Mode::exact);
     const std::optional<Noise>& noise = shots.front().noise;
     const ValueType type = noise ? ValueType::int32 : value_type();
-    const auto fill_all = [&](const Bench& bench) {
-      device::Memory rest = bench.values;
-      for (const render::Leg& leg : legs) {
-        const std::size_t bytes = leg.shots.size() * policy_.slot_count() * size_of(type);
-        fill_leg(leg, {rest.first(bytes), bench.cargo, bench.monitor});
+    const auto fill_all = [&](const Target& target) {
+      device::Memory rest = target.values;
+      for (const render::ShotGroup& group : groups) {
+        const std::size_t bytes = group.shots.size() * policy_.slot_count() * size_of(type);
+        fill_group(group, {rest.first(bytes), target.staging, target.monitor});
         rest = rest.after(bytes);
       }
     };
-    return workshop_.queue(
-        {policy_.slot_count(), type, shots.size()}, watcher, fill_all, [&](render::Cargo& cargo) {
-          // A GPU then loads the kernels for this noise, which no shot should wait for.
-          if (noise && prepare(*noise, mode_) && device::is_gpu()) {
-            const device::Memory counts("warm-up", policy_.slot_count() * size_of(type));
-            fill_counts(stage_->warm_up(cargo), {*noise, 0}, counts);
-          }
-        });
+    return queue_.queue({policy_.slot_count(), type, shots.size()}, watcher, fill_all,
+                        [&](device::StagingBuffer& staging) {
+                          // A GPU then loads the kernels for this noise, which no shot should wait
+                          // for.
+                          if (noise && prepare(*noise, mode_) && device::is_gpu()) {
+                            const device::Memory counts("warm-up",
+                                                        policy_.slot_count() * size_of(type));
+                            fill_counts(stage_->warm_up(staging), {*noise, 0}, counts);
+                          }
+                        });
   }
 
   /// The counts of shot `number` for photons of the caller's own, one value for each slot. Point
@@ -108,14 +91,14 @@ public:
     }
     const device::Memory staged("photons", photons.size_bytes(), device::Memory::Place::staging);
     std::ranges::copy(photons, staged.as<double>().begin());
-    const auto fill_counts = [&](const Bench& bench) {
-      counter_->count({noise, number}, bench.values,
+    const auto fill_counts = [&](const Target& target) {
+      counter_->count({noise, number}, target.values,
                       [&](const auto& values, const response::Margin*) {
                         values.copy_from(staged, staged.size());
                       });
     };
-    return awaited(workshop_.queue({policy_.slot_count(), ValueType::int32}, {}, fill_counts,
-                                   [&](render::Cargo&) { prepare(noise, Mode::exact); }),
+    return awaited(queue_.queue({policy_.slot_count(), ValueType::int32}, {}, fill_counts,
+                                [&](device::StagingBuffer&) { prepare(noise, Mode::exact); }),
                    {});
   }
 
@@ -126,10 +109,10 @@ public:
   }
 
   /// Results that are made from this simulator's own are queued here.
-  render::Workshop& workshop() { return workshop_; }
+  RenderQueue& render_queue() { return queue_; }
 
 private:
-  using Bench = render::Workshop::Bench;
+  using Target = RenderQueue::Target;
 
   [[nodiscard]] ValueType value_type() const { return value_type_of(mode_); }
 
@@ -138,50 +121,50 @@ private:
     return result;
   }
 
-  void fill_leg(const render::Leg& leg, const Bench& bench) {
-    const std::optional<Noise>& noise = leg.shots.front().noise;
+  void fill_group(const render::ShotGroup& group, const Target& target) {
+    const std::optional<Noise>& noise = group.shots.front().noise;
     if (noise) {
       prepare(*noise, mode_);
     } else {
-      bench.values.clear(); // A GPU does this while the host plans the shots.
+      target.values.clear(); // A GPU does this while the host plans the shots.
     }
-    if (!leg.shots.front().bands.empty()) {
-      fill_bands(leg, bench);
+    if (!group.shots.front().bands.empty()) {
+      fill_bands(group, target);
       return;
     }
-    render::Work work = stage_->load(leg.shots, *leg.amplitudes, bench.cargo);
-    work.monitor = &bench.monitor;
-    if (leg.shots.size() > 1) {
+    render::Work work = stage_->load(group.shots, *group.amplitudes, target.staging);
+    work.monitor = &target.monitor;
+    if (group.shots.size() > 1) {
       stage_->repeat(work, policy_.slot_count());
     }
     if (noise) {
-      fill_counts(work, {*noise, leg.shots.front().number.value_or(0), work.scene.numbers},
-                  bench.values);
+      fill_counts(work, {*noise, group.shots.front().number.value_or(0), work.scene.numbers},
+                  target.values);
     } else {
-      add(work, policy_, bench.values);
+      add(work, policy_, target.values);
     }
   }
 
-  /// The leg has one shot, whose bands add before its noise.
-  void fill_bands(const render::Leg& leg, const Bench& bench) {
-    const Shot& shot = leg.shots.front();
+  /// The group has one shot, whose bands add before its noise.
+  void fill_bands(const render::ShotGroup& group, const Target& target) {
+    const Shot& shot = group.shots.front();
     const auto add_all = [&](const device::Memory& photons, const response::Margin* margin) {
       for (const EnergyBand& band : shot.bands) {
         if (const std::optional<Shot> part = part_in(shot, band)) {
-          render::Work work = stage_->load({&*part, 1}, *leg.amplitudes, bench.cargo);
-          work.monitor = &bench.monitor;
+          render::Work work = stage_->load({&*part, 1}, *group.amplitudes, target.staging);
+          work.monitor = &target.monitor;
           add(work, margin, photons);
         }
       }
     };
     if (shot.noise) {
-      counter_->count({*shot.noise, shot.number.value_or(0)}, bench.values,
+      counter_->count({*shot.noise, shot.number.value_or(0)}, target.values,
                       [&](const device::Memory& photons, const response::Margin* margin) {
                         photons.clear();
                         add_all(photons, margin);
                       });
     } else {
-      add_all(bench.values, nullptr);
+      add_all(target.values, nullptr);
     }
   }
 
@@ -225,7 +208,7 @@ private:
 
   Mode mode_;
   Policy policy_;
-  render::Workshop workshop_;
+  RenderQueue queue_;
   std::unique_ptr<render::Stage> stage_;
   std::unique_ptr<response::Counter<Policy>> counter_;
 };

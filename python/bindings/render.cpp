@@ -23,8 +23,8 @@ struct AnySimulator {
   std::variant<Simulator<FullDetector>, Simulator<Whitelist>> simulator;
   finish::Compressor compressor{};
 
-  render::Workshop& workshop() {
-    return std::visit([](auto& one) -> render::Workshop& { return one.workshop(); }, simulator);
+  RenderQueue& render_queue() {
+    return std::visit([](auto& one) -> RenderQueue& { return one.render_queue(); }, simulator);
   }
 };
 
@@ -81,10 +81,10 @@ void bind_rendering(py::module_& module) {
       .def("copy", &Result::copy, WithoutGil(), "The same values in other memory on the device.")
       .def("dlpack", to_dlpack, "shape"_a, "ending"_a, "A DLPack capsule of the device's copy.")
       .def_static("dlpack_device", dlpack_device, "DLPack's device type and number.");
-  py::class_<render::UploadedAmplitudes>(module, "Amplitudes", "Structure factors on the device.")
+  py::class_<scene::UploadedAmplitudes>(module, "Amplitudes", "Structure factors on the device.")
       .def(py::init([](const std::shared_ptr<StructureFactors>& amplitudes) {
              const ReleasedGil released;
-             return render::UploadedAmplitudes(amplitudes);
+             return scene::UploadedAmplitudes(amplitudes);
            }),
            "amplitudes"_a);
   py::class_<AnySimulator>(module, "Simulator", "Renders the whole detector or a list of pixels.")
@@ -98,7 +98,7 @@ void bind_rendering(py::module_& module) {
       .def(
           "queue",
           [](AnySimulator& any, const std::vector<Shot>& shots,
-             const std::vector<const render::UploadedAmplitudes*>& amplitudes,
+             const std::vector<const scene::UploadedAmplitudes*>& amplitudes,
              const Watcher& watcher) {
             return std::visit([&](auto& one) { return one.queue(shots, amplitudes, watcher); },
                               any.simulator);
@@ -109,7 +109,7 @@ void bind_rendering(py::module_& module) {
           [](AnySimulator& any, const Result& values, std::array<int, 2> panel,
              std::array<int, 2> begin, std::array<int, 2> squares, int side, bool greatest) {
             return finish::pooled(
-                any.workshop(), values,
+                any.render_queue(), values,
                 {panel[0], panel[1], begin[0], begin[1], squares[0], squares[1], side, greatest});
           },
           "values"_a, "panel"_a, "begin"_a, "squares"_a, "side"_a, "greatest"_a, WithoutGil(),
@@ -117,7 +117,7 @@ void bind_rendering(py::module_& module) {
       .def(
           "compress",
           [](AnySimulator& any, const Result& frame) {
-            return any.compressor.compress(any.workshop(), frame);
+            return any.compressor.compress(any.render_queue(), frame);
           },
           "frame"_a, WithoutGil(), "One of its own frames as a chunk of bitshuffle and LZ4.")
       .def(

@@ -116,6 +116,13 @@ Memory Memory::share(const std::string& label, std::span<const std::byte> values
   return memory;
 }
 
+void Memory::reserve(const std::string& label, std::size_t bytes) {
+  if (size() < bytes) {
+    *this = {};
+    *this = Memory(label, bytes + bytes / 4);
+  }
+}
+
 Memory Memory::after(std::size_t bytes) const {
   Memory rest = *this;
   rest.bytes_ = bytes_.subspan(bytes);

@@ -33,6 +33,9 @@ public:
   static Memory share(const std::string& label, std::span<const std::byte> values,
                       std::shared_ptr<const void> owner);
 
+  /// Makes it hold at least `bytes`, with room for a little more. The contents may be lost.
+  void reserve(const std::string& label, std::size_t bytes);
+
   [[nodiscard]] std::size_t size() const { return bytes_.size(); }
   template <class T> [[nodiscard]] std::span<T> as() const {
     return {reinterpret_cast<T*>(bytes_.data()), bytes_.size() / sizeof(T)};

@@ -1,9 +1,9 @@
 #include "simtbx/device/runtime.hpp"
 
-#include "simtbx/device/errand.hpp"
 #include "simtbx/device/kokkos.hpp"
 #include "simtbx/device/launcher.hpp"
 #include "simtbx/device/override.hpp"
+#include "simtbx/device/task.hpp"
 
 #include <unistd.h>
 
@@ -113,7 +113,7 @@ public:
 
   /// A thread that waited here might hold what the other caller's watch needs, as Python's GIL is.
   void release(std::function<void()> release) {
-    if (inside_run && !inside_poll && !Errand::any_pending()) {
+    if (inside_run && !inside_poll && !Task::any_pending()) {
       if (!ended_) {
         free({std::move(release)});
       }
@@ -132,7 +132,7 @@ public:
   }
 
   /// To free a GPU's memory waits for all of its work. So unless it is `urgent`, that is put off
-  /// while there are errands, and not too much has been put off.
+  /// while there are tasks, and not too much has been put off.
   void release_pending(bool urgent) {
     constexpr std::size_t most_put_off = 256;
     std::unique_lock lock(pending_mutex_);
@@ -142,7 +142,7 @@ public:
     urgent = urgent || pending_.size() > most_put_off;
     lock.unlock();
     const auto work = [&] {
-      if (urgent || !Errand::any_pending()) {
+      if (urgent || !Task::any_pending()) {
         std::unique_lock taking(pending_mutex_);
         const auto releases = std::exchange(pending_, {});
         taking.unlock();
@@ -196,7 +196,7 @@ private:
     turn_.lock(); // Waits for the call in progress, and keeps other threads out for good.
     perform(
         [this] {
-          Errand::call_off({});
+          Task::call_off({});
           release_pending(true);
           Kokkos::finalize();
           ended_ = true;

@@ -34,7 +34,7 @@ template <class Make> auto compute(const Make& make, Watch* watch = nullptr) {
   return std::move(*made); // NOLINT(bugprone-unchecked-optional-access): run() calls it, or throws.
 }
 
-/// Calls `release`, which frees a View. It waits neither for another caller nor for an Errand, but
+/// Calls `release`, which frees a View. It waits neither for another caller nor for a Task, but
 /// leaves `release` until they are done. In a forked child, and once Kokkos has ended at exit, it
 /// does nothing: the memory goes with the process.
 void run_release(std::function<void()> release);

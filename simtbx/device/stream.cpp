@@ -19,7 +19,7 @@ const Space* in_use = nullptr; // NOLINT(*-avoid-non-const-global-variables)
 template <class MemorySpace> using Word = Kokkos::View<std::int64_t, MemorySpace>;
 using DeviceWord = Word<Space::memory_space>;
 
-/// Other threads may still ask of marks while the process exits, and the vendor's runtime ends.
+/// Other threads may still ask of events while the process exits, and the vendor's runtime ends.
 class Curfew {
 public:
   static Curfew& instance() {
@@ -94,22 +94,22 @@ const Stream& Stream::sideline() {
   return *compute([] { return &CommonStreams::instance().sideline; });
 }
 
-struct Mark::Event : vendor::Event {
+struct Event::Record : vendor::Event {
   using vendor::Event::Event;
 };
 
-Mark::Mark(Scope scope)
-    : event_(new Event(current_space(), scope == Scope::device),
-             [](const Event* owned) { Curfew::instance().allow([owned] { delete owned; }); }) {}
+Event::Event(Scope scope)
+    : event_(new Record(current_space(), scope == Scope::device),
+             [](const Record* owned) { Curfew::instance().allow([owned] { delete owned; }); }) {}
 
-bool Mark::reached() const {
+bool Event::reached() const {
   bool passed = true;
   // NOLINTNEXTLINE(*-static-accessed-through-instance): only a CPU's event has no state.
   Curfew::instance().allow([&] { passed = event_->reached(); });
   return passed;
 }
 
-void Mark::wait(const std::function<void()>& meanwhile) const {
+void Event::wait(const std::function<void()>& meanwhile) const {
   const auto start = std::chrono::steady_clock::now();
   auto called = start;
   // A wait spins at first, as a fence does, and then leaves the core to others. Those who want to
@@ -127,7 +127,7 @@ void Mark::wait(const std::function<void()>& meanwhile) const {
   }
 }
 
-double Mark::seconds_since(const Mark& earlier) const {
+double Event::seconds_since(const Event& earlier) const {
   double seconds = 0;
   Curfew::instance().allow([&] { seconds = event_->seconds_since(*earlier.event_); });
   return seconds;

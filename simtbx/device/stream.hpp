@@ -28,25 +28,25 @@ private:
 
 /// The point that the work queued so far has come to. Make it within run(). Any thread may then ask
 /// of it, without a turn on the device.
-class Mark {
+class Event {
 public:
   enum class Scope : std::uint8_t {
     stream, ///< The work on the Stream in use.
     device  ///< All work, other libraries' too. On SYCL it is that of the stream alone.
   };
 
-  explicit Mark(Scope scope = Scope::stream);
+  explicit Event(Scope scope = Scope::stream);
 
   /// Whether all of that work has ended. It throws if any of it failed.
   [[nodiscard]] bool reached() const;
   /// Returns once it is reached. It calls `meanwhile` about ten times a second.
   void wait(const std::function<void()>& meanwhile = {}) const;
-  /// The device's time between two marks that it has reached.
-  [[nodiscard]] double seconds_since(const Mark& earlier) const;
+  /// The device's time between two events that it has reached.
+  [[nodiscard]] double seconds_since(const Event& earlier) const;
 
 private:
-  struct Event;
-  std::shared_ptr<const Event> event_;
+  struct Record;
+  std::shared_ptr<const Record> event_;
 };
 
 /// These read and write one word of the device's memory at once, while kernels run. Call them

@@ -144,12 +144,12 @@ struct Enclose {
 
 } // namespace
 
-Result Compressor::compress(render::Workshop& workshop, const Result& frame) {
+Result Compressor::compress(RenderQueue& queue, const Result& frame) {
   const std::size_t bytes = frame.size() * size_of(frame.type());
   const std::size_t blocks = bytes / block_bytes + 1;
   const std::size_t room = size_bytes + header_bytes + blocks * (4 + lz4_bound(block_bytes));
-  const render::Workshop::Shape shape{row_bytes / 4, ValueType::int32, room / row_bytes + 1};
-  return workshop.derive(frame, shape, [&](const Memory& from, const Memory& to) {
+  const RenderQueue::Shape shape{row_bytes / 4, ValueType::int32, room / row_bytes + 1};
+  return queue.derive(frame, shape, [&](const Memory& from, const Memory& to) {
     if (planes_.size() < blocks * block_bytes) {
       ends_ = Memory("block ends", (passes + blocks) * sizeof(std::int64_t));
       planes_ = Memory("bit planes", blocks * block_bytes);

@@ -2,15 +2,15 @@
 // LZ4. From a GPU, only the chunk then crosses the bus.
 #pragma once
 
-#include "simtbx/render/workshop.hpp"
+#include "simtbx/render_queue.hpp"
 
 namespace exabragg::finish {
 
-/// Use one with one workshop.
+/// Use one with one queue.
 class Compressor {
 public:
   /// Queues the work, and gives what chunk_of() takes.
-  Result compress(render::Workshop& workshop, const Result& frame);
+  Result compress(RenderQueue& queue, const Result& frame);
 
 private:
   device::Memory planes_, ends_;

@@ -1,6 +1,7 @@
 #include "simtbx/finish/images.hpp"
 
 #include "simtbx/device/kokkos.hpp"
+#include "simtbx/model/noise.hpp"
 
 namespace exabragg::finish {
 namespace {
@@ -46,18 +47,18 @@ template <class T> struct Pool {
 
 } // namespace
 
-Result pooled(render::Workshop& workshop, const Result& images, const Pooling& pooling) {
+Result pooled(RenderQueue& queue, const Result& images, const Pooling& pooling) {
   const auto panels = static_cast<std::int64_t>(images.size()) / pooling.width / pooling.height;
   const std::int64_t size = panels * pooling.across * pooling.down;
   const auto rows = static_cast<std::int64_t>(images.row_count());
-  return workshop.derive(images, {size / rows, images.type(), images.row_count()},
-                         [&](const Memory& from, const Memory& to) {
-                           with_type(images.type(), [&]<class T>(T) {
-                             device::launch_range(
-                                 "exabragg::pool", size,
-                                 Pool<T>{from.as<T>().data(), to.as<T>().data(), pooling});
-                           });
-                         });
+  return queue.derive(images, {size / rows, images.type(), images.row_count()},
+                      [&](const Memory& from, const Memory& to) {
+                        with_type(images.type(), [&]<class T>(T) {
+                          device::launch_range(
+                              "exabragg::pool", size,
+                              Pool<T>{from.as<T>().data(), to.as<T>().data(), pooling});
+                        });
+                      });
 }
 
 } // namespace exabragg::finish

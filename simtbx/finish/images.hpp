@@ -1,8 +1,8 @@
 // Makes smaller images from rendered ones, where they lie. Each call returns at once, and
-// takes a result of the workshop that it is given.
+// takes a result of the queue that it is given.
 #pragma once
 
-#include "simtbx/render/workshop.hpp"
+#include "simtbx/render_queue.hpp"
 
 namespace exabragg::finish {
 
@@ -17,6 +17,6 @@ struct Pooling {
 
 /// Masked counts are left out, and a square that has no others is masked. A sum stops at the
 /// greatest int32. The window must lie on the panel.
-Result pooled(render::Workshop& workshop, const Result& images, const Pooling& pooling);
+Result pooled(RenderQueue& queue, const Result& images, const Pooling& pooling);
 
 } // namespace exabragg::finish

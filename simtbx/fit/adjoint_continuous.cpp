@@ -4,7 +4,7 @@
 #include "simtbx/fit/adjoint_kernel.hpp"
 #include "simtbx/fit/dual.hpp"
 #include "simtbx/fit/patch_slopes.hpp"
-#include "simtbx/render/continuous/landings.hpp"
+#include "simtbx/spots/landings.hpp"
 
 namespace exabragg::fit {
 namespace {

@@ -19,7 +19,7 @@ EXABRAGG_INLINE void atomic_add(Vec3& sum, Vec3 value) {
 }
 
 /// Adds a reflection's Σ T to the sums that need no more than that.
-EXABRAGG_INLINE void add_total(const render::Scene& scene, const AdjointSums& sums,
+EXABRAGG_INLINE void add_total(const scene::Scene& scene, const AdjointSums& sums,
                                std::int64_t lattice, Miller reflection, double total) {
   const Vec3 index = reflection.as<double>();
   const Symmetric<double> indices = outer(total * index, index);
@@ -34,7 +34,7 @@ EXABRAGG_INLINE void add_total(const render::Scene& scene, const AdjointSums& su
 
 /// Adds to the gradient by a channel's f' and f", from the slope by a reflection's w |F|² there.
 /// The derivatives of |F|² by the two are the real and imaginary parts of 2 F G*.
-EXABRAGG_INLINE void add_dispersion(const render::Scene& scene, const AdjointSums& sums, int row,
+EXABRAGG_INLINE void add_dispersion(const scene::Scene& scene, const AdjointSums& sums, int row,
                                     std::int64_t channel, double slope) {
   const physics::Amplitudes& amplitudes = scene.amplitudes;
   const double factor = 2 * scene.channels[channel].weight * amplitudes.factor(row) * slope;
@@ -54,7 +54,7 @@ struct Adjoint {
 
   template <class Terms>
   friend EXABRAGG_INLINE void serve(const Adjoint& target, const device::Worker& worker,
-                                    Terms& terms, const render::ExposedPanel& exposed,
+                                    Terms& terms, const scene::ExposedPanel& exposed,
                                     const render::Packet& packet,
                                     const device::PerLane<std::int64_t>& slot) {
     device::PerLane<float> slopes;

@@ -64,7 +64,7 @@ struct Gather {
 } // namespace
 
 FittedDispersion::FittedDispersion(const SiteGrid& grid, std::size_t group_count,
-                                   std::span<const render::Channel> channels)
+                                   std::span<const scene::Channel> channels)
     : energies_(grid.energies_eV.size()) {
   if (grid.groups.empty()) {
     return;
@@ -77,7 +77,7 @@ FittedDispersion::FittedDispersion(const SiteGrid& grid, std::size_t group_count
   validate(table);
   std::vector<Knot> knots;
   knots.reserve(channels.size());
-  for (const render::Channel& channel : channels) {
+  for (const scene::Channel& channel : channels) {
     knots.push_back(knot_of(table, eV_times_A * channel.k));
   }
   groups_ = device::Memory::upload<int>("sites", grid.groups);
@@ -85,7 +85,7 @@ FittedDispersion::FittedDispersion(const SiteGrid& grid, std::size_t group_count
   by_channel_ = device::Memory("gradient", grid.groups.size() * knots.size() * sizeof(Complex));
 }
 
-void FittedDispersion::replace(const render::Scene& scene, std::span<const Complex> values) {
+void FittedDispersion::replace(const scene::Scene& scene, std::span<const Complex> values) {
   const auto knots = knots_.as<const Knot>();
   device::launch_range("exabragg::interpolate", std::ssize(knots),
                        Interpolate{knots, groups(), values_.send(values), energies_,

@@ -3,7 +3,7 @@
 
 #include "simtbx/fit/mirror.hpp"
 #include "simtbx/fit/parameters.hpp"
-#include "simtbx/render/scene.hpp"
+#include "simtbx/scene/scene.hpp"
 
 #include <vector>
 
@@ -23,13 +23,13 @@ public:
 
   /// `channels` are on the host. Throws InputError.
   FittedDispersion(const SiteGrid& grid, std::size_t group_count,
-                   std::span<const render::Channel> channels);
+                   std::span<const scene::Channel> channels);
 
   [[nodiscard]] std::size_t size() const { return groups().size() * energies_; }
   [[nodiscard]] std::span<const int> groups() const { return groups_.as<const int>(); }
 
   /// Queues replacing the scene's values, in place.
-  void replace(const render::Scene& scene, std::span<const Complex> values);
+  void replace(const scene::Scene& scene, std::span<const Complex> values);
   /// Zeros, as [site, channel], to which a kernel adds the gradient.
   std::span<Complex> by_channel();
   /// Sums that onto the grid.

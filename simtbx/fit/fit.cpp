@@ -1,5 +1,6 @@
 #include "simtbx/fit/fit.hpp"
 
+#include "simtbx/model/error.hpp"
 #include "simtbx/model/limits.hpp"
 #include "simtbx/model/sampling.hpp"
 
@@ -112,12 +113,12 @@ Fit::Fit(const Detector& detector, const std::shared_ptr<const StructureFactors>
     : settings_(settings), rows_(rows_of(*amplitudes)), policy_(detector, pixels_of(observations)),
       observed_(detector, observations, settings.planes),
       stage_(detector, amplitudes, policy_.tile_count()),
-      work_(device::compute([&] { return stage_.load_alone(shots, cargo_); })),
+      work_(device::compute([&] { return stage_.load_alone(shots, staging_); })),
       lattices_(detector, shots, work_.plan),
       dispersion_(settings.sites, amplitudes->groups().size(), work_.plan.channels),
       queues_("queues", work_.queues.size_bytes()),
       slopes_("slopes", pixel_count() * sizeof(float)),
-      spreading_("orientations", work_.plan.orientations.size() * sizeof(render::Mat3f)) {
+      spreading_("orientations", work_.plan.orientations.size() * sizeof(scene::Mat3f)) {
   work_.queues = queues_.as<render::Queue>();
   device::fence();
 }
@@ -261,7 +262,7 @@ void Fit::run_adjoint(const Gradients& gradients) {
   const bool by_channel = !gradients.dispersion.empty();
   const std::size_t blurs = work_.plan.blurs.size();
   const AdjointSums sums{slopes_.as<const float>(),
-                         spreading_.as<render::Mat3f>(),
+                         spreading_.as<scene::Mat3f>(),
                          dispersion_.groups(),
                          by_lattice_.zeros<LatticeSums>(lattices_.size()),
                          by_blur_.zeros<BlurSums>(blurs),

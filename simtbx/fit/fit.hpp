@@ -5,7 +5,7 @@
 #include "simtbx/fit/boxes.hpp"
 #include "simtbx/fit/dispersion.hpp"
 #include "simtbx/fit/lattices.hpp"
-#include "simtbx/simulator.hpp"
+#include "simtbx/render/accumulate.hpp"
 
 namespace exabragg::fit {
 
@@ -74,7 +74,7 @@ private:
   Resident policy_;
   Observed observed_;
   render::Stage stage_;
-  render::Cargo cargo_;
+  device::StagingBuffer staging_;
   render::Work work_;
   FittedLattices lattices_;
   FittedDispersion dispersion_;

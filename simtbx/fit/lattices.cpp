@@ -43,7 +43,7 @@ ShapeGradient discrete_gradient(const Crystal& crystal, const LatticeSums& sums)
 }
 
 // T holds N² times the blur's volume, which is proportional to N / V.
-ShapeGradient continuous_gradient(const Crystal& crystal, const render::Blur& blur, double total,
+ShapeGradient continuous_gradient(const Crystal& crystal, const scene::Blur& blur, double total,
                                   const BlurSums& sums) {
   const Mat3 reciprocal = transpose(inverse(crystal.cell())); // Its rows are a*, b* and c*.
   const auto by_row = [&](std::size_t row) {
@@ -94,11 +94,11 @@ void update_lattice(Crystal& now, const Crystal& start, const ShotParameters& pa
 }
 
 FittedLattices::FittedLattices(const Detector& detector, std::span<const Shot> shots,
-                               const render::Plan& plan) {
+                               const scene::Plan& plan) {
   lattices_.reserve(std::span(plan.lattices).size_bytes());
   orientations_.reserve(std::span(plan.orientations).size_bytes());
   coarse_.reserve(std::span(plan.coarse).size_bytes());
-  clusters_.reserve(plan.orientations.size() * sizeof(render::Cluster));
+  clusters_.reserve(plan.orientations.size() * sizeof(scene::Cluster));
   blurs_.reserve(std::span(plan.blurs).size_bytes());
   halo_operators_.reserve(std::span(plan.halo_operators).size_bytes());
   for (const Shot& shot : shots) {
@@ -110,9 +110,9 @@ FittedLattices::FittedLattices(const Detector& detector, std::span<const Shot> s
   }
 }
 
-void FittedLattices::replace(render::Scene& scene, std::size_t first,
+void FittedLattices::replace(scene::Scene& scene, std::size_t first,
                              std::span<const ShotParameters> parameters) {
-  using render::CoarseOrientations;
+  using scene::CoarseOrientations;
   if (first == 0) {
     plan_.for_each([](auto& list) { list.clear(); });
   }
@@ -123,15 +123,15 @@ void FittedLattices::replace(render::Scene& scene, std::size_t first,
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     Entry& entry = entries_[first + i];
     update_lattice(entry.now, entry.start, parameters[i]);
-    render::plan_lattice(plan_, entry.now, entry.scan, entry.method, entry.q_max);
+    scene::plan_lattice(plan_, entry.now, entry.scan, entry.method, entry.q_max);
   }
-  render::plan_coarse_orientations(plan_, orientations);
-  scene.lattices = lattices_.send<render::Lattice>(plan_.lattices, first);
+  scene::plan_coarse_orientations(plan_, orientations);
+  scene.lattices = lattices_.send<scene::Lattice>(plan_.lattices, first);
   scene.orientations = orientations_.send<Mat3>(plan_.orientations, orientations);
   scene.coarse =
       coarse_.send<CoarseOrientations>(plan_.coarse, orientations / CoarseOrientations::count);
-  scene.clusters = clusters_.send<render::Cluster>(plan_.clusters, clusters);
-  scene.blurs = blurs_.send<render::Blur>(plan_.blurs, blurs);
+  scene.clusters = clusters_.send<scene::Cluster>(plan_.clusters, clusters);
+  scene.blurs = blurs_.send<scene::Blur>(plan_.blurs, blurs);
   scene.halo_operators =
       halo_operators_.send<physics::HaloOperator>(plan_.halo_operators, operators);
 }

@@ -14,13 +14,13 @@ void update_lattice(Crystal& now, const Crystal& start, const ShotParameters& pa
 class FittedLattices {
 public:
   /// Each shot is valid and has one lattice, and `plan` is theirs.
-  FittedLattices(const Detector& detector, std::span<const Shot> shots, const render::Plan& plan);
+  FittedLattices(const Detector& detector, std::span<const Shot> shots, const scene::Plan& plan);
 
   [[nodiscard]] std::size_t size() const { return entries_.size(); }
 
   /// Queues the upload of new lattices for the shots from `first` on, and points the scene at them.
   /// Calls start at shot 0 and take the shots in turn, within device::run(). Throws InputError.
-  void replace(render::Scene& scene, std::size_t first, std::span<const ShotParameters> parameters);
+  void replace(scene::Scene& scene, std::size_t first, std::span<const ShotParameters> parameters);
 
   /// Refuses crystals that have no gradient.
   void require_gradients() const;
@@ -37,7 +37,7 @@ private:
   };
 
   std::vector<Entry> entries_;
-  render::Plan plan_;
+  scene::Plan plan_;
   Mirror lattices_{"lattices"}, orientations_{"orientations"}, coarse_{"orientations"},
       clusters_{"clusters"}, blurs_{"blurs"}, halo_operators_{"halo operators"};
 };

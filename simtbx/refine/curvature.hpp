@@ -35,7 +35,7 @@ EXABRAGG_INLINE ShapeMatrix shape_information(const Worker& worker, Grid grid,
   with_share_of(whole, [&](const physics::Patch<double>& patch, const auto& share) {
     const auto x0 = static_cast<float>(patch.x);
     const auto y0 = static_cast<float>(patch.y);
-    render::with_formula(share, [&](const auto& share_at) {
+    spots::with_formula(share, [&](const auto& share_at) {
       grid.for_each_near(worker, everywhere, [&](int pixel, int l, float x, float y) {
         const physics::ShareSlopes by = share.slopes(x - x0, y - y0);
         const std::array<float, count> modes{

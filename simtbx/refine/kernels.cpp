@@ -24,7 +24,7 @@ EXABRAGG_CALLED double paint_profile(const Worker& worker, const SpotPatches& pa
       mass += made.mass;
       with_share_of(made, [&](const Patch<double>& patch, const auto& share) {
         const Vector<float> at = Vec3{patch.x, patch.y, patch.mass}.as<float>();
-        render::with_formula(share, [&](const auto& share_at) {
+        spots::with_formula(share, [&](const auto& share_at) {
           grid.for_each_near(worker, patch, [&](int pixel, int /*l*/, float x, float y) {
             profile[pixel] = std::fma(at.z, share_at(x - at.x, y - at.y), profile[pixel]);
           });
@@ -46,7 +46,7 @@ EXABRAGG_CALLED physics::ShareSlopes slopes_by_patch(const Worker& worker, Grid 
   with_share_of(made, [&](const Patch<double>& patch, const auto& share) {
     const auto x0 = static_cast<float>(patch.x);
     const auto y0 = static_cast<float>(patch.y);
-    render::with_formula(share, [&](const auto& share_at) {
+    spots::with_formula(share, [&](const auto& share_at) {
       grid.for_each_near(worker, patch, [&](int pixel, int l, float x, float y) {
         sums.mass[l] += slopes[pixel] * share_at(x - x0, y - y0);
       });
@@ -148,8 +148,8 @@ private:
     const Spot& spot = boxes.spots[trial.spot];
     const std::int64_t first = boxes.first_pixels[trial.spot];
     const Grid grid = Grid::of(spot.box);
-    const render::ExposedPanel exposed{call.scene, call.scene.exposures[lattice],
-                                       call.scene.panels[spot.box.panel]};
+    const scene::ExposedPanel exposed{call.scene, call.scene.exposures[lattice],
+                                      call.scene.panels[spot.box.panel]};
     const SpotPatches patches(worker, exposed, call.variables[lattice], spot);
     const double mass = paint_profile(worker, patches, grid);
     const double unit_photons =

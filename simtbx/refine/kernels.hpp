@@ -2,7 +2,7 @@
 #pragma once
 
 #include "simtbx/refine/records.hpp"
-#include "simtbx/render/scene.hpp"
+#include "simtbx/scene/scene.hpp"
 
 namespace exabragg::refine {
 
@@ -18,7 +18,7 @@ struct Boxes {
 };
 
 struct Evaluation {
-  render::Scene scene; ///< It has an exposure for each of `variables`.
+  scene::Scene scene; ///< It has an exposure for each of `variables`.
   std::span<const Variables> variables;
   std::span<const Trial> trials;
   std::span<const Run> runs;

@@ -81,18 +81,18 @@ public:
   /// No spot is followed that misses the sphere by more deviations than the root of this.
   static constexpr double farthest2 = 200;
 
-  EXABRAGG_INLINE SpotPatches(const Worker& worker, const render::ExposedPanel& exposed,
+  EXABRAGG_INLINE SpotPatches(const Worker& worker, const scene::ExposedPanel& exposed,
                               const Variables& variables, const Spot& spot)
       : worker_(worker), exposed_(exposed), variables_(variables), spot_(spot),
         lattice_(exposed.scene.lattices[exposed.exposure.lattices.first]),
         g_(lattice_.reciprocal_cell * spot.index.as<double>()),
         bandwidth_(std::exp(variables.log_bandwidth) / fwhm_per_sigma) {
-    const render::Scene& scene = exposed.scene;
-    const render::Slice channels = scene.pencils[exposed.exposure.pencils.first].channels;
+    const scene::Scene& scene = exposed.scene;
+    const scene::Slice channels = scene.pencils[exposed.exposure.pencils.first].channels;
     const double low = scene.edges[channels.first].low;
     const double high = scene.edges[channels.end() - 1].high;
     pair_with(scene.bundles[exposed.exposure.bundles.first].bands.first);
-    const render::Pairing& pairing = scratch().pairing;
+    const spots::Pairing& pairing = scratch().pairing;
     k_ = 0.5 * (low + high);
     const physics::Reflection<double> reflection{g_, pairing.domain, 1};
     const physics::Photon<double> photon(pairing.setting, reflection, k_, 0, {}, 1);
@@ -126,16 +126,16 @@ public:
 
   /// Sets the factors that lie between F² and a spot of this mass, in the unit above.
   EXABRAGG_INLINE void set_corrections(Finding& finding, double mass) const {
-    const render::Scene& scene = exposed_.scene;
-    const render::Slice channels = scene.pencils[exposed_.exposure.pencils.first].channels;
+    const scene::Scene& scene = exposed_.scene;
+    const scene::Slice channels = scene.pencils[exposed_.exposure.pencils.first].channels;
     Vec3 sums{};
     for (int channel = channels.first; channel < channels.end(); ++channel) {
-      const auto [mean, variance] = render::moments_of(scene.edges[channel]);
+      const auto [mean, variance] = spots::moments_of(scene.edges[channel]);
       sums = multiply_add(scene.channels[channel].weight,
                           Vec3{1, mean - k_, physics::square(mean - k_) + variance}, sums);
     }
     const physics::Setting& setting = scratch().pairing.setting;
-    const render::Continuum& continuum = exposed_.exposure.continuum;
+    const scene::Continuum& continuum = exposed_.exposure.continuum;
     const double opacity = continuum.thickness_mm * continuum.attenuation_per_mm;
     const double efficiency = opacity > 0 ? physics::loss(opacity / cos_incidence_) : 1;
     const double peak =
@@ -149,18 +149,18 @@ public:
 
   /// Calls visit(patch) for each patch. All of a worker's threads call it together.
   template <class T, class Visit> EXABRAGG_INLINE void for_each(const Visit& visit) const {
-    const render::Scene& scene = exposed_.scene;
-    const render::Blur& blur = scene.blurs[lattice_.blur];
-    const render::Slice bundles = exposed_.exposure.bundles;
+    const scene::Scene& scene = exposed_.scene;
+    const scene::Blur& blur = scene.blurs[lattice_.blur];
+    const scene::Slice bundles = exposed_.exposure.bundles;
     const double reach = physics::root(reach2() * rocking2_) / per_k_;
     for (int number = scene.bundles[bundles.first].bands.first;
          number < scene.bundles[bundles.end() - 1].bands.end(); ++number) {
-      const render::Band& band = scene.bands[number];
+      const scene::Band& band = scene.bands[number];
       // The margin is for the rounding of a line's k to float32.
-      const render::Interval k{static_cast<float>(physics::greater(
-                                   k_met_ - reach, 0.999999 * (band.k_low - band.widest))),
-                               static_cast<float>(physics::lesser(
-                                   k_met_ + reach, 1.000001 * (band.k_high + band.widest)))};
+      const scene::Interval k{static_cast<float>(physics::greater(
+                                  k_met_ - reach, 0.999999 * (band.k_low - band.widest))),
+                              static_cast<float>(physics::lesser(
+                                  k_met_ + reach, 1.000001 * (band.k_high + band.widest)))};
       for (int part = 0; part < blur.part_count && !k.empty(); ++part) {
         divide(number, blur.parts[part], k);
         for_each_of_division<T>(blur.parts[part].weight / mass_unit(), visit);
@@ -171,28 +171,28 @@ public:
 private:
   [[nodiscard]] EXABRAGG_INLINE Scratch& scratch() const { return worker_.scratch<Scratch>(); }
   [[nodiscard]] EXABRAGG_INLINE double reach2() const {
-    return miss2_ + physics::square(render::reach_in_deviations);
+    return miss2_ + physics::square(spots::reach_in_deviations);
   }
 
   EXABRAGG_INLINE void pair_with(int band) const {
     worker_.share(1, [&](int /*only*/) {
-      render::Reach::Pair pair{};
+      spots::Reach::Pair pair{};
       pair.lattice = exposed_.exposure.lattices.first;
       pair.band = band;
       pair.orientation = lattice_.orientations.first;
-      render::set_pairing(scratch().pairing, exposed_,
-                          {0, 0, spot_.box.fast_begin, spot_.box.slow_begin}, pair);
+      spots::set_pairing(scratch().pairing, exposed_,
+                         {0, 0, spot_.box.fast_begin, spot_.box.slow_begin}, pair);
     });
   }
 
-  EXABRAGG_INLINE void divide(int band, const render::Blur::Part& part, render::Interval k) const {
+  EXABRAGG_INLINE void divide(int band, const scene::Blur::Part& part, scene::Interval k) const {
     if (scratch().pairing.band != band) {
       pair_with(band);
     }
     worker_.share(1, [&](int /*only*/) {
-      render::Division& division = scratch().division;
+      spots::Division& division = scratch().division;
       division.spectra = division.turns = 0;
-      render::Divider(exposed_, scratch().pairing).divide(division, spot_.index, part, k);
+      spots::Divider(exposed_, scratch().pairing).divide(division, spot_.index, part, k);
       division.row = 0; // The scene's one amplitude is 1.
     });
   }
@@ -237,16 +237,16 @@ private:
 
   template <class T, class Visit>
   EXABRAGG_INLINE void for_each_of_division(double weight, const Visit& visit) const {
-    const render::Scene& scene = exposed_.scene;
-    const render::Pairing& pairing = scratch().pairing;
-    const render::Division& division = scratch().division;
+    const scene::Scene& scene = exposed_.scene;
+    const spots::Pairing& pairing = scratch().pairing;
+    const spots::Division& division = scratch().division;
     const Seeds<T> seeds{worker_};
     const physics::SettingOf<T> setting = varied_setting(seeds);
     const physics::Reflection<T> reflection{
         varied_g(seeds), seeds.growing(pairing.domain, first::log_domain_size_A, -1),
         T(division.spread)};
     for (int number = 0; number < division.spectra; ++number) {
-      const render::SpectrumPart spectrum = render::spectrum_part(scene, division, number);
+      const spots::SpectrumPart spectrum = spots::spectrum_part(scene, division, number);
       if (!(spectrum.intensity > 0)) {
         continue;
       }
@@ -254,7 +254,7 @@ private:
       const T k_variance = seeds.growing(spectrum.k.variance, first::log_energy_factor, 2) +
                            physics::square(seeds.growing(bandwidth_, first::log_bandwidth) * k);
       for (int t = 0; t < division.turns; ++t) {
-        const render::TurnPart turn = render::turn_part(scene, pairing, division, t);
+        const spots::TurnPart turn = spots::turn_part(scene, pairing, division, t);
         physics::Landing<T> landing = landing_of<T>(
             setting, reflection,
             {{k, k_variance}, turn.angle, division.arc, turn.along_arc, division.arc_narrowed},
@@ -265,7 +265,7 @@ private:
         landing.patch.mass =
             T(weight * spectrum.intensity * spectrum.share * turn.share) * landing.patch.mass;
         for (int part = 0; part < division.patches(); ++part) {
-          physics::Patch<T> patch = render::patch_of(scene, pairing, division, landing, part);
+          physics::Patch<T> patch = spots::patch_of(scene, pairing, division, landing, part);
           patch.x = patch.x + T(spot_.offset_px[0]);
           patch.y = patch.y + T(spot_.offset_px[1]);
           visit(patch);
@@ -275,10 +275,10 @@ private:
   }
 
   const Worker& worker_;
-  const render::ExposedPanel& exposed_;
+  const scene::ExposedPanel& exposed_;
   const Variables& variables_;
   const Spot& spot_;
-  const render::Lattice& lattice_;
+  const scene::Lattice& lattice_;
   Vec3 g_;
   double bandwidth_; ///< This is the relative deviation of k.
   double k_;         ///< This is the middle of the spectrum.

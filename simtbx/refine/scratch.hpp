@@ -2,8 +2,8 @@
 #pragma once
 
 #include "simtbx/refine/records.hpp"
-#include "simtbx/render/continuous/divider.hpp"
-#include "simtbx/render/continuous/patches.hpp"
+#include "simtbx/spots/divider.hpp"
+#include "simtbx/spots/patches.hpp"
 
 namespace exabragg::refine {
 
@@ -15,8 +15,8 @@ using device::Worker;
 inline constexpr int shape_count = 6;
 
 struct Scratch : device::Scratch {
-  render::Pairing pairing;
-  render::Division division;
+  spots::Pairing pairing;
+  spots::Division division;
   /// This has the spot's share in each pixel, and later each pixel's weight in the curvature.
   alignas(64) std::array<float, most_box_pixels> profile;
   /// This has the other spots' photons in each pixel, and later the loss's slope by each pixel.
@@ -43,7 +43,7 @@ struct Grid {
   EXABRAGG_INLINE void for_each_near(const Worker& worker, const physics::Patch<double>& patch,
                                      Visit visit) const {
     using physics::greater, physics::lesser;
-    const double reach = render::reach_in_deviations * physics::root(patch.yy);
+    const double reach = spots::reach_in_deviations * physics::root(patch.yy);
     const auto row_at = [&](double y) {
       return static_cast<int>(lesser(greater(y, 0.0), static_cast<double>(height)));
     };
@@ -82,7 +82,7 @@ template <class Use> EXABRAGG_INLINE void with_share_of(physics::Patch<double> p
   const double narrowest2 =
       0.5 * (patch.xx + patch.yy) -
       physics::root(physics::square(0.5 * (patch.xx - patch.yy)) + physics::square(patch.xy));
-  render::with_share<float>(render::sharpness_of(static_cast<float>(narrowest2)), [&](auto kind) {
+  spots::with_share<float>(spots::sharpness_of(static_cast<float>(narrowest2)), [&](auto kind) {
     using Share = decltype(kind)::type;
     use(patch, Share(Share::shape_of(patch)));
   });

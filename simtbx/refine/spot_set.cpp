@@ -92,7 +92,7 @@ SpotSet::SpotSet(const Detector& detector, std::vector<Shot> stills, std::span<c
   const auto pixels = static_cast<std::size_t>(first_pixels_.back());
   require_count("the photons", photons.size(), pixels, pixels);
   device::run([&] {
-    panels_ = render::upload_panels(detector);
+    panels_ = scene::upload_panels(detector);
     spots_memory_ = Memory::upload("spots", spots);
     first_pixels_memory_ = Memory::upload<std::int64_t>("spots", first_pixels_);
     photons_ = Memory::upload("photons", photons);
@@ -141,7 +141,7 @@ void SpotSet::find_neighbours() {
 void SpotSet::move_panels(const Detector& moved) {
   const std::size_t count = stage_.detector().panels().size();
   require_count("the moved panels", moved.panels().size(), count, count);
-  device::run([&] { panels_ = render::upload_panels(moved); });
+  device::run([&] { panels_ = scene::upload_panels(moved); });
 }
 
 Boxes SpotSet::boxes() const {
@@ -190,8 +190,8 @@ void SpotSet::evaluate(const Request& request, std::span<Sums> sums, std::span<F
       now_[i] = stills_[request.lattices[i]];
       apply(now_[i], request.variables[i]);
     }
-    render::Scene scene = stage_.load_alone(now_, cargo_).scene;
-    scene.panels = panels_.as<const render::PanelFrame>();
+    scene::Scene scene = stage_.load_alone(now_, staging_).scene;
+    scene.panels = panels_.as<const scene::PanelFrame>();
     refine::evaluate(boxes(),
                      {scene, variables_.send(request.variables), trials_.send(request.trials),
                       runs_.send(request.runs), read_variance_, request.blend, request.with_slopes,

@@ -45,7 +45,7 @@ private:
   std::vector<std::int64_t> first_pixels_{0};
   double read_variance_;
   render::Stage stage_;
-  render::Cargo cargo_;
+  device::StagingBuffer staging_;
   device::Memory panels_, spots_memory_, first_pixels_memory_, photons_, first_neighbours_,
       neighbours_, models_, others_;
   fit::Mirror variables_{"variables"}, trials_{"trials"}, runs_{"runs"}, sums_{"sums"},

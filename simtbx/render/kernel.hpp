@@ -3,15 +3,14 @@
 // policy of your own; FullDetector and Whitelist are compiled into the library.
 #pragma once
 
+#include "simtbx/render/accumulate.hpp"
 #include "simtbx/render/background.hpp"
 #include "simtbx/render/continuous/integrated_spots.hpp"
-#include "simtbx/render/every_term.hpp"
-#include "simtbx/render/halos.hpp"
+#include "simtbx/render/discrete/every_term.hpp"
+#include "simtbx/render/discrete/halos.hpp"
+#include "simtbx/render/discrete/spots.hpp"
 #include "simtbx/render/lit_tiles.hpp"
-#include "simtbx/render/monitor.hpp"
-#include "simtbx/render/spots.hpp"
 #include "simtbx/response/kernel.hpp"
-#include "simtbx/simulator.hpp"
 
 namespace exabragg::render {
 

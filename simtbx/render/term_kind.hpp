@@ -1,7 +1,8 @@
 // What the kernel asks of one kind of term, such as Gaussian spots or the background.
 #pragma once
 
-#include "simtbx/render/culling.hpp"
+#include "simtbx/render/packet.hpp"
+#include "simtbx/scene/culling.hpp"
 
 #include <concepts>
 

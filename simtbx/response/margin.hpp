@@ -2,7 +2,7 @@
 #pragma once
 
 #include "policies/whitelist.hpp"
-#include "simtbx/render/stage.hpp"
+#include "simtbx/device/tiles.hpp"
 #include "simtbx/response/pixel_set.hpp"
 
 namespace exabragg::response {
@@ -17,7 +17,7 @@ struct Margin {
   device::Memory runs;    ///< The pixels to render; a pixel's place among them is its slot.
   std::int64_t slot_count = 0;
   std::unique_ptr<Whitelist> policy; ///< Of those pixels, unless they are the whole detector.
-  render::TileRoom tile_room;        ///< For that policy.
+  device::TileRoom tile_room;        ///< For that policy.
 };
 
 } // namespace exabragg::response

@@ -8,9 +8,9 @@
 #include "simtbx/refine/scratch.hpp"
 #include "simtbx/render/background.hpp"
 #include "simtbx/render/continuous/integrated_spots.hpp"
-#include "simtbx/render/every_term.hpp"
-#include "simtbx/render/halos.hpp"
-#include "simtbx/render/spots.hpp"
+#include "simtbx/render/discrete/every_term.hpp"
+#include "simtbx/render/discrete/halos.hpp"
+#include "simtbx/render/discrete/spots.hpp"
 #include "simtbx/render/term_kind.hpp"
 
 namespace exabragg::test {

@@ -2,7 +2,8 @@
 // and serves packets from there for as long as they lie in that square.
 #pragma once
 
-#include "simtbx/render/continuous/division.hpp"
+#include "simtbx/render/continuous/squares.hpp"
+#include "simtbx/spots/division.hpp"
 
 namespace exabragg::render {
 

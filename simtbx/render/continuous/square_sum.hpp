@@ -2,7 +2,7 @@
 #pragma once
 
 #include "simtbx/render/continuous/integrated_spots.hpp"
-#include "simtbx/render/continuous/landings.hpp"
+#include "simtbx/spots/landings.hpp"
 
 namespace exabragg::render {
 

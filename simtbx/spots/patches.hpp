@@ -1,0 +1,242 @@
+// Makes the patches of a divided spot, and readies them for the pixels.
+#pragma once
+
+#include "simtbx/physics/perspective.hpp"
+#include "simtbx/physics/pixel_share.hpp"
+#include "simtbx/spots/division.hpp"
+#include "simtbx/spots/reach.hpp"
+
+namespace exabragg::spots {
+
+/// One Gaussian of the spectrum.
+struct SpectrumPart {
+  Slice channels;
+  double intensity; ///< This is Σ w F² over the channels, which is 0 if they miss the square.
+  double share;     ///< The Gaussian has this much of the intensity.
+  physics::Normal<double> k;
+};
+
+/// The mean and variance of k in a channel.
+EXABRAGG_INLINE physics::Normal<double> moments_of(ChannelEdges edges) {
+  return {0.5 * (edges.low + edges.high), physics::square(edges.high - edges.low) * (1 / 12.)};
+}
+
+EXABRAGG_INLINE SpectrumPart spectrum_part(const Scene& scene, const Division& division,
+                                           int number) {
+  const physics::LineRule& rule = division.channel_rule;
+  if (division.merged == 1) {
+    const int within = rule.count() == 1 ? 0 : number % rule.count();
+    const int channel =
+        division.channels.first + (rule.count() == 1 ? number : number / rule.count());
+    const ChannelEdges edges = scene.edges[channel];
+    const double width = edges.high - edges.low;
+    const physics::LineNode node =
+        rule.node(scene.line_nodes, within / rule.order, within % rule.order);
+    const double mean = std::fma(width, node.mean + 0.5, edges.low);
+    const double reach = reach_in_deviations * width * node.deviation;
+    // The interval may end at this very line's k, rounded to float32.
+    const bool met = static_cast<float>(mean + reach) >= division.k.low &&
+                     static_cast<float>(mean - reach) <= division.k.high;
+    return {{channel, 1},
+            met ? scene.weighted_intensity(division.row, channel) : 0,
+            node.weight,
+            {mean, physics::square(width * node.deviation)}};
+  }
+  const Slice channels =
+      Slice{division.channels.first + number * division.merged, division.merged}.within(
+          division.channels);
+  const double base = scene.channels[channels.first].k;
+  Vec3 sums{};
+  for (int channel = channels.first; channel < channels.end(); ++channel) {
+    const auto [mean, variance] = moments_of(scene.edges[channel]);
+    const double offset = mean - base;
+    sums = multiply_add(scene.weighted_intensity(division.row, channel),
+                        Vec3{1, offset, std::fma(offset, offset, variance)}, sums);
+  }
+  const double per_sum = physics::reciprocal(sums.x + 1e-300);
+  const double offset = sums.y * per_sum;
+  return {channels,
+          sums.x,
+          1,
+          {base + offset, physics::greater(std::fma(-offset, offset, sums.z * per_sum), 0.0)}};
+}
+
+/// One Gaussian of the scan and one of the arc.
+struct TurnPart {
+  double share;
+  double miss2; ///< The arc's Gaussian is this many deviations from its middle, squared.
+  physics::Normal<double> angle;
+  double along_arc;
+};
+
+EXABRAGG_INLINE TurnPart turn_part(const Scene& scene, const Pairing& pairing,
+                                   const Division& division, int number) {
+  const int arcs = 2 * division.arc_half + 1;
+  const int scan = number / arcs;
+  const physics::LineRule& rule = division.scan_rule;
+  const physics::LineNode node = rule.node(
+      scene.line_nodes, division.scan_segments.first + scan / rule.order, scan % rule.order);
+  TurnPart part{
+      node.weight,
+      0,
+      {pairing.scan_step * node.mean, physics::square(pairing.scan_step * node.deviation)},
+      division.arc_spacing * (number - scan * arcs - division.arc_half)};
+  if (arcs == 3) {
+    part.share *= part.along_arc == 0 ? 2 / 3. : 1 / 6.;
+  } else if (arcs > 3) {
+    const auto per_deviation =
+        physics::reciprocal(physics::root(static_cast<float>(division.arc_narrowed)));
+    const float miss2 = physics::square(static_cast<float>(part.along_arc) * per_deviation);
+    part.miss2 = miss2;
+    part.share *=
+        physics::normal_peak * division.arc_spacing * per_deviation * physics::bell(miss2);
+  }
+  return part;
+}
+
+/// Where the photons of one Gaussian of the spectrum and one turn land. The mass is in photons.
+template <class T>
+EXABRAGG_CALLED physics::Landing<T> landing_of(const Pairing& pairing, const Division& division,
+                                               const physics::Reflection<T>& reflection,
+                                               const physics::Normal<T>& k,
+                                               const SpectrumPart& spectrum, const TurnPart& turn) {
+  const physics::Prior<T> prior{k, turn.angle, division.arc, turn.along_arc, division.arc_narrowed};
+  const double most_miss2 = reach_in_deviations * reach_in_deviations - turn.miss2;
+  physics::Landing<T> landing = physics::land(pairing.setting, reflection, prior, most_miss2);
+  landing.patch.mass =
+      T(division.photons * spectrum.intensity * spectrum.share * turn.share) * landing.patch.mass;
+  landing.miss2 += turn.miss2;
+  return landing;
+}
+
+/// Gaussian `number` of the sensor's depth. All is 0 without a sensor.
+EXABRAGG_INLINE physics::Layer layer_of(const Scene& scene, const Division& division, int number) {
+  const physics::LineRule& rule = division.depth_rule;
+  const physics::LineNode node =
+      rule.node(scene.line_nodes, number / rule.order, number % rule.order);
+  return {division.depth_mm * node.weight, division.depth_mm * (node.mean + 0.5),
+          physics::square(division.depth_mm * node.deviation)};
+}
+
+/// The patch that one layer has of part `number` of a landing's fan of rays.
+template <class T>
+EXABRAGG_CALLED physics::Patch<T> fan_patch(const Pairing& pairing, const Division& division,
+                                            physics::Landing<T> landing,
+                                            const physics::Layer& layer, int number) {
+  if (const int half = division.fans / 2; half > 0) {
+    // The outermost parts then lie at the reach.
+    const double width = reach_in_deviations / widest_spacing * physics::reciprocal(1.0 * half);
+    const double narrowed = 1 - width * width;
+    const double spacing = widest_spacing * width;
+    const double miss = spacing * (number - half);
+    landing =
+        physics::Sight<T>(pairing.setting, landing).part(miss * physics::root(narrowed), narrowed);
+    landing.patch.mass =
+        T(physics::normal_peak * spacing * physics::bell(miss * miss)) * landing.patch.mass;
+  }
+  const double attenuation = pairing.attenuation_per_mm;
+  const T deeper_mm = T(layer.depth_mm - pairing.plane_mm) -
+                      physics::lift_of(layer, T(attenuation) * landing.secant);
+  landing = physics::Sight<T>(pairing.setting, landing)
+                .weighted(division.depth_mm * attenuation, deeper_mm);
+  return division.depth_mm == 0 ? landing.patch
+                                : physics::absorbed(landing, layer, pairing.plane_mm, attenuation);
+}
+
+/// One of a landing's Division::patches().
+template <class T>
+EXABRAGG_INLINE physics::Patch<T> patch_of(const Scene& scene, const Pairing& pairing,
+                                           const Division& division,
+                                           const physics::Landing<T>& landing, int number) {
+  if (const int fans = division.fans; fans > 0) [[unlikely]] {
+    return fan_patch(pairing, division, landing, layer_of(scene, division, number / fans),
+                     number % fans);
+  }
+  if (division.depth_mm == 0) {
+    return landing.patch;
+  }
+  return physics::absorbed(landing, layer_of(scene, division, number), pairing.plane_mm,
+                           pairing.attenuation_per_mm);
+}
+
+/// Calls use(share), with the type that finds a patch's share of a pixel as its argument's `type`.
+template <class Real, class Use> EXABRAGG_INLINE void with_share(Sharpness sharpness, Use use) {
+  switch (sharpness) {
+  case Sharpness::order_1:
+    return use(std::type_identity<physics::WideShare<1, Real>>{});
+  case Sharpness::order_2:
+    return use(std::type_identity<physics::WideShare<2, Real>>{});
+  case Sharpness::order_3:
+    return use(std::type_identity<physics::WideShare<3, Real>>{});
+  default:
+    return use(std::type_identity<physics::SharpShare<Real>>{});
+  }
+}
+
+/// Calls use(share_at), where share_at(dx, dy) is the share of the pixel with that centre.
+template <int order, class Real, class Use>
+EXABRAGG_INLINE void with_formula(const physics::WideShare<order, Real>& share, Use use) {
+  use([&](Real dx, Real dy) { return share.at(dx, dy); });
+}
+template <class Real, class Use>
+EXABRAGG_INLINE void with_formula(const physics::SharpShare<Real>& share, Use use) {
+  if (share.is_slim()) {
+    use([&](Real dx, Real dy) { return share.from_line(dx, dy); });
+  } else {
+    use([&](Real dx, Real dy) { return share.from_round(dx, dy); });
+  }
+}
+
+/// If the patch touches no block, its shape is not set.
+template <class Real>
+EXABRAGG_INLINE StagedPatch<Real> stage_patch(physics::Patch<double> patch, double miss2,
+                                              Sharpness sharpness) {
+  using physics::greater, physics::root;
+  constexpr double least_variance = 1e-8; // float32 could not place a narrower patch.
+  patch.xx += least_variance;
+  patch.yy += least_variance;
+  const auto reach2 = static_cast<float>(reach_in_deviations * reach_in_deviations - miss2);
+  const double slope = patch.xy * physics::reciprocal(patch.xx);
+  const auto reach_of = [&](double variance) {
+    return root(reach2 * static_cast<float>(greater(variance, 0.0))) + 0.5F;
+  };
+  StagedPatch<Real> made{};
+  made.sharpness = sharpness;
+  made.x = static_cast<Real>(patch.x);
+  made.y = static_cast<Real>(patch.y);
+  made.photons = static_cast<Real>(patch.mass);
+  made.slope = static_cast<float>(slope);
+  made.reach = {reach_of(patch.xx), reach_of(patch.yy),
+                reach_of(patch.yy - slope * patch.xy) + 0.5F * std::fabs(made.slope)};
+  if (!made.touches(0.5F * Square::side, 0.5F * Square::side, 0.5F * (Square::side - 1),
+                    0.5F * (Square::side - 1))) {
+    return made;
+  }
+  std::uint32_t blocks = 0;
+  for (int block = 0; block < Square::blocks; ++block) {
+    const bool touched =
+        made.touches(Square::block_x(block), Square::block_y(block),
+                     0.5F * (Square::block_width - 1), 0.5F * (Square::block_height - 1));
+    blocks |= static_cast<std::uint32_t>(touched) << block;
+  }
+  made.blocks = static_cast<std::uint16_t>(blocks);
+  with_share<Real>(sharpness,
+                   [&](auto share) { made.shape = decltype(share)::type::shape_of(patch); });
+  return made;
+}
+
+/// Calls visit(place, l, x, y) for each lane of each of the `blocks`, with its pixel's place in the
+/// square and centre.
+template <class Visit>
+EXABRAGG_INLINE void for_each_pixel(const Worker& worker, std::uint32_t blocks, Visit visit) {
+  for (; blocks != 0; blocks &= blocks - 1) {
+    const int block = device::lowest_bit(blocks);
+    each_lane([&](int l) {
+      visit(block * device::lanes + worker.lane(l), l,
+            Square::block_x(block) + Square::lane_x(worker.lane(l)),
+            Square::block_y(block) + Square::lane_y(worker.lane(l)));
+    });
+  }
+}
+
+} // namespace exabragg::spots
