@@ -221,7 +221,7 @@ def test_a_signal_does_not_wait_for_an_endless_frame():
     write_job(Path(), add=added, replace={"[48, 40]": "[480, 400]"})
     script = HASTY[-1].replace(
         "sys.exit",
-        "from exabragg._datasets.batch import progress; progress._LINE_SECONDS = 0.3; sys.exit",
+        "from exabragg._base import progress; progress._LINE_SECONDS = 0.3; sys.exit",
     )
     arguments = [sys.executable, "-c", script, *SIMULATE, "--exact"]
     with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:

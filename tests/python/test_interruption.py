@@ -11,7 +11,7 @@ import pytest
 
 from commands import run
 from exabragg import Background, Beam, Crystal, Detector, Noise, Scan, Simulator
-from exabragg._cli import image_progress
+from exabragg._base import progress
 from exabragg._native import _render
 from exabragg._simulation.shot import Shot
 from small_jobs import equal_amplitudes, write_job
@@ -126,8 +126,8 @@ def test_the_command_shows_progress(terminal, shown, tmp_path, monkeypatch):
             return super().write(text)
 
     monkeypatch.setattr(sys, "stderr", Screen())
-    monkeypatch.setattr(image_progress, "_LINE_SECONDS", 0)
-    monkeypatch.setattr(image_progress, "_QUIET_SECONDS", 0.01)
+    monkeypatch.setattr(progress, "_LINE_SECONDS", 0)
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0.01)
     monkeypatch.setattr("exabragg._cli.simulate.warn_if_slow", lambda *_: None)
     job = write_job(tmp_path, add="[sampling]\noversample = 1000", replace={"48, 40": "480, 400"})
     assert run("simulate", job, "-o", tmp_path / "out.h5") == 1

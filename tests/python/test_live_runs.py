@@ -20,7 +20,7 @@ from commands import contents, run
 from exabragg._base import claim
 from exabragg._base.claim import TakenError, claiming
 from exabragg._datasets.batch import ranges, saver
-from exabragg._datasets.batch.progress import RankProgress
+from exabragg._datasets.batch.status import Tally
 from exabragg._datasets.output import merging
 from small_jobs import write_job
 from small_series import (
@@ -200,7 +200,7 @@ def test_a_rank_of_a_large_series_never_has_30_s_of_finished_work_unsaved(
     part = SimpleNamespace(add=lambda *_: None, commit=lambda: None, discard=lambda: None)
     request = SimpleNamespace(job=SimpleNamespace(shots=SimpleNamespace(count=500_000)), folder="")
     writer = SimpleNamespace(request=request, open_part=lambda _: part)
-    tally = RankProgress(0)
+    tally = Tally(0)
     saving = saver.PartSaver(writer, writer, tally, claim.Claim(Path()))
     for number in range(500_000 // 256):
         now += seconds_a_frame

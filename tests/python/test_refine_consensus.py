@@ -6,8 +6,8 @@ import gemmi
 import numpy as np
 import pytest
 
+from exabragg._base.ranks import Ranks
 from exabragg._base.symmetry import Symmetry
-from exabragg._fit.ranks import Ranks
 from exabragg._refine import bases, form
 from exabragg._refine.merging.combining import Measurements, combine
 from exabragg._refine.merging.scaling import scale_steps

@@ -14,7 +14,8 @@ import pytest
 
 import exabragg
 from commands import COMMAND, contents, run
-from exabragg._refine.crew import Checkpoints, Crew
+from exabragg._base.ranks import Ranks
+from exabragg._refine.checkpoints import Checkpoints
 from exabragg._refine.folder import claimed
 from exabragg._refine.pixel_file import PixelFile
 from exabragg._refine.preparing import reader, saving
@@ -99,11 +100,11 @@ def test_a_live_run_keeps_others_out(stills, capsys):
     out = stills.folder / "out"
     merge = "merge", out, "-o", out / "merged.mtz"
     save = "refine", *stills.files, "-o", out, "--overwrite"
-    with claimed(out / "pixels.h5", Crew(None, False)):
+    with claimed(out / "pixels.h5", Ranks(None, False)):
         for command in (save, (*save, "--pixels-only"), ("integrate", out), merge):
             assert run(*command) == 2
             assert "another run is working in" in capsys.readouterr().err
-    with claimed(out / "pixels.h5", Crew(None, False), "integrate"):
+    with claimed(out / "pixels.h5", Ranks(None, False), "integrate"):
         assert [run(*each) for each in (save, ("integrate", out), merge)] == [2, 2, 0]
 
 

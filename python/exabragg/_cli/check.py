@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 
 from exabragg._base.checks import Method
 from exabragg._base.layout import unit
+from exabragg._base.ranks import Ranks
 from exabragg._cli.forecast import forecast
 from exabragg._cli.job_options import add_job_arguments
 from exabragg._cli.messages import print_facts
 from exabragg._datasets.batch.pipeline import frames_ahead
-from exabragg._datasets.batch.team import Team
 from exabragg._experiment.beam import Beam
 from exabragg._experiment.crystal import Crystal
 from exabragg._experiment.detector import Detector
@@ -131,7 +131,7 @@ def _crystal(crystal: Crystal, shot: Shot) -> str:
 
 def _memory(job: Job, exact: bool) -> str:
     frame = job.frame_bytes(exact=exact)
-    frames = frames_ahead(frame, Team().cores) if job.shots.is_series else 1
+    frames = frames_ahead(frame, Ranks().cores) if job.shots.is_series else 1
     needs = {_some(frames, "result"): frames * frame}
     if buffers := job.noise_bytes(exact=exact):
         needs["noise"] = buffers

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
+from exabragg._cli.launch import add_no_mpi, joined
 from exabragg._cli.messages import print_facts
-from exabragg._cli.teams import add_no_mpi, joined
 from exabragg._refine.refinement import Refinement
 
 
@@ -14,8 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(call: argparse.Namespace) -> None:
-    with joined(call) as team:
-        spots = Refinement(call.folder, progress=True, communicator=team.communicator).integrate()
-        if team.rank == 0:
+    with joined(call) as ranks:
+        spots = Refinement(call.folder, progress=True, communicator=ranks.communicator).integrate()
+        if ranks.rank == 0:
             files = (call.folder / f"integrated.{suffix}" for suffix in ("expt", "refl"))
             print_facts([("spots", spots), *(("saved", file) for file in files)])

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
+from exabragg._cli.launch import add_no_mpi, joined
 from exabragg._cli.messages import print_facts
-from exabragg._cli.teams import add_no_mpi, joined
 from exabragg._refine.refinement import MOST_CYCLES, Refinement
 
 _HEAD = "    d (Å)      reflections  complete  multiplicity     I/σ     CC½"
@@ -32,8 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(call: argparse.Namespace) -> None:
-    with joined(call) as team:
-        shells = Refinement(call.folder, progress=True, communicator=team.communicator).merge(
+    with joined(call) as ranks:
+        shells = Refinement(call.folder, progress=True, communicator=ranks.communicator).merge(
             call.output,
             anomalous=call.friedel == "apart",
             cycles=call.cycles,
@@ -41,7 +41,7 @@ def run(call: argparse.Namespace) -> None:
             space_group=call.space_group,
             overwrite=call.overwrite,
         )
-        if team.rank == 0:
+        if ranks.rank == 0:
             *rows, overall = (
                 _ROW.format_map(dict(zip(shells, row, strict=True))).replace("nan", "  -")
                 for row in zip(*shells.values(), strict=True)

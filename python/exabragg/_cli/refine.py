@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
+from exabragg._cli.launch import add_no_mpi, joined
 from exabragg._cli.messages import print_facts
-from exabragg._cli.teams import add_no_mpi, joined
 from exabragg._native._model import InputError
 from exabragg._refine.refinement import refine, save_pixels
 
@@ -32,9 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(call: argparse.Namespace) -> None:
-    with joined(call) as team:
+    with joined(call) as ranks:
         common = {name: getattr(call, name) for name in _COMMON}
-        common |= {"progress": True, "communicator": team.communicator}
+        common |= {"progress": True, "communicator": ranks.communicator}
         if call.pixels_only:
             if call.amplitudes is not None or call.gain is not None:
                 raise InputError(
@@ -50,9 +50,9 @@ def run(call: argparse.Namespace) -> None:
 
             given = {"amplitudes": call.amplitudes, "gain": call.gain}
             found = refine(call.expt, call.refl, output=call.output, **given, **common)
-            facts = [] if team.rank else summary(found._state, found.shots)
+            facts = [] if ranks.rank else summary(found._state, found.shots)
             facts.append(("report", str(call.output / "report.html")))
-        if team.rank == 0:
+        if ranks.rank == 0:
             print_facts(facts)
     if not call.pixels_only and not found._state.converged.any():
         raise RuntimeError(f"no lattice converged: {call.output / 'shots.csv'} has the reasons")

@@ -4,7 +4,6 @@ import argparse
 import json
 import os
 import re
-from contextlib import closing
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -15,15 +14,15 @@ from numpy.typing import NDArray
 
 from exabragg._base.claim import Claim, claiming
 from exabragg._base.files import destination, making_way
+from exabragg._base.progress import Progress
+from exabragg._base.ranks import Ranks
 from exabragg._base.values import note, warn
 from exabragg._cli.forecast import warn_if_slow
-from exabragg._cli.image_progress import ImageProgress
 from exabragg._cli.job_options import add_job_arguments
-from exabragg._cli.teams import add_no_mpi, joined
+from exabragg._cli.launch import add_no_mpi, joined
 from exabragg._datasets.batch import ranges, signals
 from exabragg._datasets.batch.manifest import manifest_path, owner
 from exabragg._datasets.batch.series import SeriesRun
-from exabragg._datasets.batch.team import Team
 from exabragg._datasets.output.codecs import CODECS
 from exabragg._datasets.output.formats import format_of
 from exabragg._datasets.output.writer import ImageWriter, Request, SeriesWriter
@@ -74,8 +73,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(call: argparse.Namespace) -> None:
-    with joined(call, may_be_stranded=True) as team:
-        _simulate(call, team)
+    with joined(call, may_be_stranded=True) as ranks:
+        _simulate(call, ranks)
 
 
 @dataclass(frozen=True)
@@ -104,7 +103,7 @@ class _Extras:
                 staged.write_text(json.dumps(content | figures, indent=1) + "\n")
 
 
-def _simulate(call: argparse.Namespace, team: Team) -> None:
+def _simulate(call: argparse.Namespace, ranks: Ranks) -> None:
     format_ = format_of(call.output)
     job = Job(call.job, pixels=call.pixels)
     taken = [job.path, *job.input_files.values()]
@@ -125,7 +124,7 @@ def _simulate(call: argparse.Namespace, team: Team) -> None:
         refuse_if_of_series("--report", paths["--report"], writer.request.folder)
     extras = _Extras(job, paths.get("--preview"), paths.get("--report"))
     if job.shots.is_series and isinstance(writer, SeriesWriter):
-        _simulate_series(call, team, writer, extras)
+        _simulate_series(call, ranks, writer, extras)
     elif job.shots.count > 1:
         raise InputError(
             f"-o {call.output}: this holds one image, and the job has {job.shots.count}; "
@@ -133,7 +132,7 @@ def _simulate(call: argparse.Namespace, team: Team) -> None:
         )
     elif call.shard is not None:
         raise InputError(f"--shard: {job.path} is a single image; leave the option out")
-    elif team.rank == 0:
+    elif ranks.rank == 0:
         with claiming(writer.request.path) as claim:
             _simulate_image(call, writer, extras, claim)
 
@@ -165,8 +164,8 @@ def _simulate_image(
     simulator = _simulator(request)
     warn_if_slow(request.job, request.exact)
     shot = request.job.shot(0)
-    with closing(ImageProgress()) as progress:
-        result = simulator._render(shot, progress)
+    with Progress() as progress:
+        result = simulator._render(shot, progress.watch)
     values = np.asarray(result)
     dark = DarkImages()
     dark.see(shot, values)
@@ -190,7 +189,7 @@ def _simulate_image(
 
 
 def _simulate_series(
-    call: argparse.Namespace, team: Team, writer: SeriesWriter[Any], extras: _Extras
+    call: argparse.Namespace, ranks: Ranks, writer: SeriesWriter[Any], extras: _Extras
 ) -> None:
     job = writer.request.job
     if call.shard is not None and call.overwrite:
@@ -198,25 +197,25 @@ def _simulate_series(
             "--overwrite with --shard would remove other shards' frames: "
             f"first delete {writer.request.path} and {writer.request.folder}"
         )
-    if call.shard is None and team.stranded is not None:
-        raise InputError(team.stranded)
+    if call.shard is None and ranks.stranded is not None:
+        raise InputError(ranks.stranded)
     frames = ranges.fraction(job.shots.count, *call.shard or (0, 1))
     # Idle OpenMP threads would spin on the cores that compress and write.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
-    with SeriesRun(writer, team, frames, resume=call.resume, overwrite=call.overwrite) as series:
+    with SeriesRun(writer, ranks, frames, resume=call.resume, overwrite=call.overwrite) as series:
         simulator = _simulator(writer.request)
-        if team.rank == 0:
+        if ranks.rank == 0:
             warn_if_slow(job, call.exact)
-        if team.rank == 0 and extras.preview is not None:
+        if ranks.rank == 0 and extras.preview is not None:
             shot = job.shot(0)
             extras.draw(shot, np.asarray(simulator._render(shot)))
-        progress = series.run(simulator)
-    if team.rank == 0:
-        rendering = sum(tally.render_seconds for tally in progress.tallies)
+        status = series.run(simulator)
+    if ranks.rank == 0:
+        rendering = sum(tally.render_seconds for tally in status.tallies)
         extras.write_report(
             simulator,
-            render_seconds=rendering / max(progress.rendered, 1),
-            frames=progress.rendered,
-            frames_per_second=progress.rendered / progress.seconds,
-            ranks=team.size,
+            render_seconds=rendering / max(status.rendered, 1),
+            frames=status.rendered,
+            frames_per_second=status.rendered / status.seconds,
+            ranks=ranks.size,
         )

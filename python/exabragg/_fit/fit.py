@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from exabragg._base.checks import Count, Method, choice, integer_within, number_within
+from exabragg._base.ranks import Ranks
 from exabragg._base.symmetry import Indices
 from exabragg._base.values import Floats, instance, numbers, one_or_many, optional_number
 from exabragg._experiment.crystal import Crystal
@@ -18,7 +19,6 @@ from exabragg._fit.local import FitSettings, RankShots
 from exabragg._fit.objective import Objective, Restraint
 from exabragg._fit.observation import Observation, flags_of
 from exabragg._fit.pictures import draw_pairs
-from exabragg._fit.ranks import Ranks
 from exabragg._fit.scales import log_mismatch
 from exabragg._fit.shared import SharedParameters
 from exabragg._native._model import InputError

@@ -10,12 +10,13 @@ import numpy as np
 
 from exabragg._base.checks import refuse_unused
 from exabragg._base.files import destination, making_way
+from exabragg._base.ranks import Ranks
 from exabragg._base.values import Floats, PathLike, note, warn
 from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._native._model import EV_TIMES_A, InputError
 from exabragg._refine import bases
 from exabragg._refine.amplitudes import digest_at, read_amplitudes
-from exabragg._refine.crew import Checkpoints, Crew
+from exabragg._refine.checkpoints import Checkpoints
 from exabragg._refine.folder import PIXELS_FILE, Results, claimed
 from exabragg._refine.form import OTHER_CELL, OTHER_GROUP, DisagreementError
 from exabragg._refine.integration import integrate_batch
@@ -83,7 +84,7 @@ def _is_refined(folder: Path, fingerprint: str | None) -> bool:
     return False
 
 
-def refine_into(folder: Path, inputs: Inputs, crew: Crew, *, overwrite: bool) -> None:
+def refine_into(folder: Path, inputs: Inputs, ranks: Ranks, *, overwrite: bool) -> None:
     settings = read_settings(inputs.settings)
     source, amplitudes = _source_of(inputs, settings), None
     if inputs.amplitudes is None:
@@ -96,25 +97,25 @@ def refine_into(folder: Path, inputs: Inputs, crew: Crew, *, overwrite: bool) ->
         settings.model_dump_json(exclude={"pixels"}),
         None if amplitudes is None else digest_at(amplitudes, source.energy_eV),
     )
-    crew.on_first(lambda: _make_folder(folder, inputs))
-    with claimed(pixels := folder / PIXELS_FILE, crew) as claim:
+    ranks.on_first(lambda: _make_folder(folder, inputs))
+    with claimed(pixels := folder / PIXELS_FILE, ranks) as claim:
         if isinstance(source, Reader):
             # The results of other inputs are refused before any image is read.
-            crew.on_first(lambda: overwrite or pixels.exists() or _is_refined(folder, None))
-            save(source, pixels, crew, claim, overwrite=overwrite)
+            ranks.on_first(lambda: overwrite or pixels.exists() or _is_refined(folder, None))
+            save(source, pixels, ranks, claim, overwrite=overwrite)
             source = PixelFile(pixels)
         fingerprint = digest_of([], source.fingerprint, *others)
         saved = Checkpoints(folder, "refine", fingerprint)
         files = Results(folder, claim)
-        if crew.on_first(lambda: not overwrite and _is_refined(folder, fingerprint)):
+        if ranks.on_first(lambda: not overwrite and _is_refined(folder, fingerprint)):
             note("%s has this refinement already", folder)
         else:
             first = first_setup(source, settings, amplitudes, inputs.gain)
-            setup, errors = refine_shared(first, saved, crew)
-            setup.in_parts("lattices", crew, saved, lambda ranges: refine_batch(setup, ranges))
-            crew.on_first(lambda: _save_refined(folder, fingerprint, setup, errors, saved, files))
-        state = _saved_as_agreed(folder, crew)
-        crew.on_first(lambda: _write_refined(folder, state, files))
+            setup, errors = refine_shared(first, saved, ranks)
+            setup.in_parts("lattices", ranks, saved, lambda ranges: refine_batch(setup, ranges))
+            ranks.on_first(lambda: _save_refined(folder, fingerprint, setup, errors, saved, files))
+        state = _saved_as_agreed(folder, ranks)
+        ranks.on_first(lambda: _write_refined(folder, state, files))
 
 
 def _save_refined(
@@ -132,18 +133,18 @@ def _save_refined(
     saved.clear()
 
 
-def _agreed_if_possible(state: State, crew: Crew) -> State:
+def _agreed_if_possible(state: State, ranks: Ranks) -> State:
     try:
-        return agreed(state, crew)
+        return agreed(state, ranks)
     except DisagreementError as error:
         warn(f"these stills cannot be merged, since {error}")
         return state
 
 
-def _saved_as_agreed(folder: Path, crew: Crew) -> State:
+def _saved_as_agreed(folder: Path, ranks: Ranks) -> State:
     loaded = load_state(folder)
-    if (state := _agreed_if_possible(loaded, crew)) is not loaded:
-        crew.on_first(state.save)
+    if (state := _agreed_if_possible(loaded, ranks)) is not loaded:
+        ranks.on_first(state.save)
     _warn_of_other_forms(state)
     return state
 
@@ -165,10 +166,10 @@ def _write_refined(folder: Path, state: State, files: Results) -> None:
 
 
 @contextmanager
-def later_stage(stage: str, folder: Path, state: State, crew: Crew) -> Iterator[Results]:
+def later_stage(stage: str, folder: Path, state: State, ranks: Ranks) -> Iterator[Results]:
     """Claims the folder for a stage that follows the refinement, which must still be `state`."""
-    with claimed(folder / PIXELS_FILE, crew, stage) as claim:
-        found = crew.on_first(lambda: fingerprint_in(folder / STATE_FILE, "refinement"))
+    with claimed(folder / PIXELS_FILE, ranks, stage) as claim:
+        found = ranks.on_first(lambda: fingerprint_in(folder / STATE_FILE, "refinement"))
         if found != state.fingerprint:
             raise InputError(f"{folder} has been refined anew since it was opened: open it again")
         yield Results(folder, claim)
@@ -179,10 +180,10 @@ def _require_lattices(folder: Path, state: State) -> None:
         raise InputError(f"no lattice of {folder} converged: see its shots.csv, and refine again")
 
 
-def integrate_in(folder: Path, state: State, crew: Crew, files: Results) -> int:
+def integrate_in(folder: Path, state: State, ranks: Ranks, files: Results) -> int:
     _require_lattices(folder, state)
     if not state.is_agreed:
-        _warn_of_other_forms(state := _agreed_if_possible(state, crew))
+        _warn_of_other_forms(state := _agreed_if_possible(state, ranks))
     saved = Checkpoints(folder, "integrate", state.fingerprint)
 
     def write() -> int:
@@ -194,8 +195,8 @@ def integrate_in(folder: Path, state: State, crew: Crew, files: Results) -> int:
         saved.clear()
         return count
 
-    state.setup.in_parts("integrating", crew, saved, lambda ranges: integrate_batch(state, ranges))
-    return crew.on_first(write)
+    state.setup.in_parts("integrating", ranks, saved, lambda ranges: integrate_batch(state, ranges))
+    return ranks.on_first(write)
 
 
 @dataclass(frozen=True)
@@ -208,22 +209,22 @@ class MergeOptions:
 
 
 def merge_to(
-    output: Path, folder: Path, state: State, crew: Crew, files: Results, options: MergeOptions
+    output: Path, folder: Path, state: State, ranks: Ranks, files: Results, options: MergeOptions
 ) -> dict[str, Floats]:
     _require_lattices(folder, state)
     file = state.setup.file
     own = [file.path, *(folder / name for name in (STATE_FILE, *_REFINED, *_INTEGRATED))]
     path, mmcif = destination("output", output, own), results.is_mmcif(output)
-    if crew.on_first(lambda: path.exists() and not (options.overwrite or results.is_merge(path))):
+    if ranks.on_first(lambda: path.exists() and not (options.overwrite or results.is_merge(path))):
         raise InputError(
             f"{output} exists, and is no earlier merge: give another name, or overwrite"
         )
     if not state.is_agreed:
-        _warn_of_other_forms(state := agreed(state, crew))
+        _warn_of_other_forms(state := agreed(state, ranks))
     merged = selection.lattices_at(state, options.energy_eV)
     metric = np.median(bases.metrics_of(state.cells_A[merged]), axis=0)
     symmetry = selection.symmetry_of(state, metric, options.space_group)
-    highest = highest_length(state, merged, metric, crew)
+    highest = highest_length(state, merged, metric, ranks)
     reflections = Reflections(symmetry, metric, highest, anomalous=options.anomalous)
     if symmetry.space_group is None:
         note("the stills' setting has no name, so they are merged as %s", reflections.group.xhm())
@@ -231,7 +232,7 @@ def merge_to(
     saved = Checkpoints(
         folder, f"merge-{'apart' if options.anomalous else 'together'}", fingerprint
     )
-    combined = Merger(state, merged, reflections, crew).run(options.cycles, saved)
+    combined = Merger(state, merged, reflections, ranks).run(options.cycles, saved)
 
     def write() -> None:
         wavelength_A = EV_TIMES_A / file.energies_eV[merged].mean()
@@ -239,5 +240,5 @@ def merge_to(
         files.write(path, content, overwrite=options.overwrite)
         saved.clear()
 
-    crew.on_first(write)
+    ranks.on_first(write)
     return results.statistics(reflections, combined)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from exabragg._base.claim import Claim, TakenError, claiming
 from exabragg._base.files import making_way, naming, publish, remove_staged, staging_path
+from exabragg._base.ranks import Ranks
 from exabragg._native._model import InputError
-from exabragg._refine.crew import Crew
 
 PIXELS_FILE = "pixels.h5"
 _CHECKSUMS = "exabragg-checksums.txt"
@@ -17,7 +17,7 @@ _STAGES = "integrate", "merge-apart", "merge-together"
 
 
 @contextmanager
-def claimed(path: Path, crew: Crew, stage: str | None = None) -> Iterator[Claim]:
+def claimed(path: Path, ranks: Ranks, stage: str | None = None) -> Iterator[Claim]:
     """Keeps other runs off a file of pixels and the refinement beside it, or off one stage."""
     first = 0 if stage is None else _STAGES.index(stage)
     stages = range(len(_STAGES) if stage is None else first + 1)[first:]
@@ -32,7 +32,7 @@ def claimed(path: Path, crew: Crew, stage: str | None = None) -> Iterator[Claim]
             ) from None
 
     with ExitStack() as held:
-        yield crew.on_first(take)
+        yield ranks.on_first(take)
 
 
 class Results:

@@ -39,16 +39,16 @@ def save_pixels(
 
     It needs no GPU. Of the settings, it takes those of `[pixels]`.
     """
+    from exabragg._base.ranks import Ranks
     from exabragg._fit.measured.maps import MapFiles
-    from exabragg._refine.crew import Crew
     from exabragg._refine.preparing.reader import Sources
     from exabragg._refine.preparing.saving import save_alone
     from exabragg._refine.settings import OWN_WORDS
 
-    crew = Crew(communicator, progress)
+    ranks = Ranks(communicator, progress)
     given = Sources(expt, refl, images, MapFiles(mask, gain_map, pedestal_map, distortion))
     with rewording(OWN_WORDS):
-        save_alone(given, settings, Path(output), crew, overwrite=overwrite)
+        save_alone(given, settings, Path(output), ranks, overwrite=overwrite)
 
 
 def refine(
@@ -84,16 +84,16 @@ def refine(
         progress: Shows a bar on a terminal.
         communicator: From mpi4py. Every rank makes the same call.
     """
+    from exabragg._base.ranks import Ranks
     from exabragg._fit.measured.maps import MapFiles
     from exabragg._refine.commands import Inputs, refine_into
-    from exabragg._refine.crew import Crew
     from exabragg._refine.settings import OWN_WORDS
 
     checked_gain = None if gain is None else number_within("gain", gain, 1e-6, 1e9)
     maps = MapFiles(mask, gain_map, pedestal_map, distortion)
     inputs = Inputs(expt, refl, images, maps, amplitudes, checked_gain, settings)
     with rewording(OWN_WORDS):
-        refine_into(Path(output), inputs, Crew(communicator, progress), overwrite=overwrite)
+        refine_into(Path(output), inputs, Ranks(communicator, progress), overwrite=overwrite)
     return Refinement(output, progress=progress, communicator=communicator)
 
 
@@ -103,10 +103,10 @@ class Refinement:
     def __init__(
         self, folder: PathLike, *, progress: bool = False, communicator: "Intracomm | None" = None
     ) -> None:
-        from exabragg._refine.crew import Crew
+        from exabragg._base.ranks import Ranks
         from exabragg._refine.state import load_state
 
-        self._folder, self._crew = Path(folder), Crew(communicator, progress)
+        self._folder, self._ranks = Path(folder), Ranks(communicator, progress)
         self._state = load_state(self._folder)
 
     @cached_property
@@ -144,8 +144,8 @@ class Refinement:
         """Writes `integrated.expt` and `integrated.refl`, and gives the number of spots."""
         from exabragg._refine.commands import integrate_in, later_stage
 
-        with later_stage("integrate", self._folder, self._state, self._crew) as files:
-            return integrate_in(self._folder, self._state, self._crew, files)
+        with later_stage("integrate", self._folder, self._state, self._ranks) as files:
+            return integrate_in(self._folder, self._state, self._ranks, files)
 
     def merge(
         self,
@@ -181,8 +181,8 @@ class Refinement:
         group = None if space_group is None else str(space_group)
         options = MergeOptions(anomalous, cycles, energy_eV, group, overwrite)
         stage = "merge-apart" if anomalous else "merge-together"
-        with later_stage(stage, self._folder, self._state, self._crew) as files:
-            return merge_to(Path(output), self._folder, self._state, self._crew, files, options)
+        with later_stage(stage, self._folder, self._state, self._ranks) as files:
+            return merge_to(Path(output), self._folder, self._state, self._ranks, files, options)
 
     def __repr__(self) -> str:
         converged = self._state.converged

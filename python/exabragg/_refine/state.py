@@ -14,6 +14,8 @@ import gemmi
 import numpy as np
 from numpy.typing import NDArray
 
+from exabragg._base.progress import Progress
+from exabragg._base.ranks import Ranks
 from exabragg._base.symmetry import Indices, Symmetry
 from exabragg._base.values import Floats, Integers
 from exabragg._experiment.detector import Detector
@@ -21,7 +23,7 @@ from exabragg._formats.hdf5 import read_whole
 from exabragg._native import _render
 from exabragg._native._model import InputError
 from exabragg._refine import bases
-from exabragg._refine.crew import Checkpoints, Crew
+from exabragg._refine.checkpoints import Checkpoints
 from exabragg._refine.own_files import append, created, opened, store, text_of
 from exabragg._refine.pixel_file import PixelFile, Records
 from exabragg._refine.settings import Settings
@@ -146,13 +148,17 @@ class Setup:
         if batch:
             yield batch
 
-    def in_parts(self, stage: str, crew: Crew, saved: Checkpoints, work: Work) -> None:
+    def in_parts(self, stage: str, ranks: Ranks, saved: Checkpoints, work: Work) -> None:
         """Has the ranks do and save each part that is not saved yet."""
         file = self.file
-        mine = crew.share_of(crew.on_first(lambda: [p for p in file.parts if p.start not in saved]))
+        mine = ranks.share_of(
+            ranks.on_first(lambda: [p for p in file.parts if p.start not in saved])
+        )
 
         def do_mine() -> None:
-            with crew.showing(stage, sum(map(len, mine)), "lattices") as advance:
+            with Progress(
+                stage, sum(map(len, mine)), "lattices", shown=ranks.shows_progress
+            ) as progress:
                 for ranges in self.batches(mine):
                     by_lattice, by_box = work(ranges)
                     for part in ranges:
@@ -165,9 +171,9 @@ class Setup:
                             },
                         )
                         by_lattice, by_box = by_lattice[lattices:], by_box[boxes:]
-                        advance(lattices)
+                        progress.advance(lattices)
 
-        crew.gather(do_mine)
+        ranks.gather(do_mine)
 
 
 def room_for_pixels() -> float:

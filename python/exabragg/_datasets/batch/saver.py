@@ -6,7 +6,7 @@ from typing import Generic
 from exabragg._base.claim import Claim
 from exabragg._base.files import naming
 from exabragg._datasets.batch.pipeline import EncodedFrame
-from exabragg._datasets.batch.progress import RankProgress
+from exabragg._datasets.batch.status import Tally
 from exabragg._datasets.output.writer import Encoded, SeriesPart, SeriesWriter
 from exabragg._datasets.truth.records import Records
 from exabragg._simulation.shot import Shot
@@ -43,7 +43,7 @@ class PartSaver(Generic[Encoded]):
     """
 
     def __init__(
-        self, writer: SeriesWriter[Encoded], records: Records, tally: RankProgress, claim: Claim
+        self, writer: SeriesWriter[Encoded], records: Records, tally: Tally, claim: Claim
     ) -> None:
         self._claim = claim
         self._writer = writer

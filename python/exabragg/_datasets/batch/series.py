@@ -6,13 +6,13 @@ from typing import Any, Self
 
 from exabragg._base.claim import Claim, TakenError, claiming
 from exabragg._base.files import remove_staged
+from exabragg._base.ranks import Ranks
 from exabragg._base.values import note
 from exabragg._datasets.batch import ranges, signals
 from exabragg._datasets.batch.manifest import Manifest, owner
 from exabragg._datasets.batch.pipeline import Pipeline, frames_ahead
-from exabragg._datasets.batch.progress import Progress
 from exabragg._datasets.batch.saver import PartSaver
-from exabragg._datasets.batch.team import Team
+from exabragg._datasets.batch.status import Status
 from exabragg._datasets.output.merging import Parts
 from exabragg._datasets.output.writer import SeriesWriter
 from exabragg._datasets.replacing import Kind, clear
@@ -25,15 +25,21 @@ class SeriesRun:
     """Entering it claims the frames, and refuses to mix or lose any. That changes no output.
 
     Args:
-        frames: Those of this team: all of them, or a shard.
+        frames: Those of these ranks: all of them, or a shard.
     """
 
     def __init__(
-        self, writer: SeriesWriter[Any], team: Team, frames: range, *, resume: bool, overwrite: bool
+        self,
+        writer: SeriesWriter[Any],
+        ranks: Ranks,
+        frames: range,
+        *,
+        resume: bool,
+        overwrite: bool,
     ) -> None:
         self._writer = writer
         self._request = writer.request
-        self._team = team
+        self._ranks = ranks
         self._frames = frames
         self._all = range(self._request.job.shots.count)
         self._resume, self._overwrite = resume, overwrite
@@ -42,7 +48,7 @@ class SeriesRun:
         self._claim: Claim | None = None
 
     def __enter__(self) -> Self:
-        if self._team.rank == 0:
+        if self._ranks.rank == 0:
             self._manifest = Manifest(self._writer, self._truth)
             with ExitStack() as holding:
                 self._claim = holding.enter_context(
@@ -55,31 +61,31 @@ class SeriesRun:
     def __exit__(self, *exception: object) -> None:
         self._holding.close()
 
-    def run(self, simulator: Simulator) -> Progress:
+    def run(self, simulator: Simulator) -> Status:
         """Makes the frames that are missing. Rank 0 then completes the series, if it can."""
-        team = self._team
-        missing, claim = team.share((self._prepare() if team.rank == 0 else [], self._claim))
+        ranks = self._ranks
+        missing, claim = ranks.broadcast((self._prepare() if ranks.rank == 0 else [], self._claim))
         assert claim is not None
         total = len(self._frames)
         with (
             signals.deferred() as received,
-            closing(Progress(team, total, total - ranges.count(missing), received)) as progress,
+            closing(Status(ranks, total, total - ranges.count(missing), received)) as status,
         ):
             try:
-                self._work(simulator, ranges.share(missing, team.rank, team.size), progress, claim)
-                progress.wait_for_team()
-                progress.close()
-                team.wait()
-                going_on = team.rank == 0 and progress.mine.stopped_by is None
-                groups = team.share(self._groups_to_merge(self._frames) if going_on else [])
-                self._merge(groups[team.rank :: team.size], claim, received)
-                team.wait()
-                if team.rank == 0:
-                    self._conclude(progress, claim, received)
+                self._work(simulator, ranges.share(missing, ranks.rank, ranks.size), status, claim)
+                status.wait_for_ranks()
+                status.close()
+                ranks.barrier()
+                going_on = ranks.rank == 0 and status.mine.stopped_by is None
+                groups = ranks.broadcast(self._groups_to_merge(self._frames) if going_on else [])
+                self._merge(ranks.share_of(groups), claim, received)
+                ranks.barrier()
+                if ranks.rank == 0:
+                    self._conclude(status, claim, received)
             except OSError as error:
                 error.add_note("The frames saved so far are kept: put this right, and --resume.")
                 raise
-        return progress
+        return status
 
     def _check_existing(self) -> None:
         path, folder = self._request.path, self._request.folder
@@ -147,20 +153,18 @@ class SeriesRun:
         self._writer.unfinish()
         self._truth.clear()
 
-    def _work(
-        self, simulator: Simulator, mine: list[range], progress: Progress, claim: Claim
-    ) -> None:
+    def _work(self, simulator: Simulator, mine: list[range], status: Status, claim: Claim) -> None:
         job, records = self._request.job, self._truth.records
-        ahead = frames_ahead(job.frame_bytes(exact=self._request.exact), self._team.cores)
-        saver = PartSaver(self._writer, records, progress.mine, claim)
+        ahead = frames_ahead(job.frame_bytes(exact=self._request.exact), self._ranks.cores)
+        saver = PartSaver(self._writer, records, status.mine, claim)
         with closing(Pipeline(self._writer, records, simulator, ahead, claim)) as pipeline:
             try:
                 for frame in pipeline.frames(chain.from_iterable(mine)):
                     if frame is not None:
                         saver.add(frame)
                     saver.save_if_due()
-                    progress.update()
-                    if progress.mine.stopped_by is not None:
+                    status.update()
+                    if status.mine.stopped_by is not None:
                         break
             finally:
                 saver.save()
@@ -182,7 +186,7 @@ class SeriesRun:
         for group in groups:
             self._writer.merge(group, may_go_on)
 
-    def _conclude(self, progress: Progress, claim: Claim, received: list[int]) -> None:
+    def _conclude(self, status: Status, claim: Claim, received: list[int]) -> None:
         is_shard = self._frames != self._all
         if is_shard:
             # Each shard looks only after it has let go, so the last to end finds the way free.
@@ -199,9 +203,9 @@ class SeriesRun:
             self._remove_leftovers(self._all)
             lacking = self._missing(self._all)
         if not lacking:
-            self._finish(progress, claim, received)
-        elif progress.mine.stopped_by is not None:
-            raise self._stopped(progress.mine.stopped_by, progress)
+            self._finish(status, claim, received)
+        elif status.mine.stopped_by is not None:
+            raise self._stopped(status.mine.stopped_by, status)
         elif is_shard:
             note(
                 "this shard is saved; %s will be whole when the other %d frames are",
@@ -214,12 +218,12 @@ class SeriesRun:
                 "every rank must write to one shared folder; --resume makes what is missing"
             )
 
-    def _finish(self, progress: Progress, claim: Claim, received: list[int]) -> None:
+    def _finish(self, status: Status, claim: Claim, received: list[int]) -> None:
         groups = self._groups_to_merge(self._all)
-        if progress.mine.stopped_by is None:
+        if status.mine.stopped_by is None:
             self._merge(groups, claim, received)
-        if groups and (number := progress.mine.stopped_by or next(iter(received), None)):
-            raise self._stopped(number, progress)
+        if groups and (number := status.mine.stopped_by or next(iter(received), None)):
+            raise self._stopped(number, status)
         claim.require_held()
         self._truth.write_files()
         claim.require_held()
@@ -228,6 +232,6 @@ class SeriesRun:
         name = self._request.path if images is None else images.template
         note("wrote %s, with %d frames", name, len(self._all))
 
-    def _stopped(self, number: int, progress: Progress) -> signals.Stopped:
-        saved = f" with {progress.saved} of {len(self._frames)} frames saved; --resume goes on"
+    def _stopped(self, number: int, status: Status) -> signals.Stopped:
+        saved = f" with {status.saved} of {len(self._frames)} frames saved; --resume goes on"
         return signals.Stopped(number, saved)

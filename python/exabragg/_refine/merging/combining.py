@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from exabragg._base.ranks import Ranks
 from exabragg._base.values import Floats, Integers
-from exabragg._fit.ranks import Ranks
 from exabragg._native._model import InputError
 
 _OUTLIER = 4.5

@@ -9,9 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from exabragg._base.progress import Progress
+from exabragg._base.ranks import Ranks
 from exabragg._base.values import Floats, Integers, note, warn
 from exabragg._native._model import InputError
-from exabragg._refine.crew import Checkpoints, Crew
+from exabragg._refine.checkpoints import Checkpoints
 from exabragg._refine.merging.combining import Combined, Measurements, combine, priors
 from exabragg._refine.merging.reflections import Reflections
 from exabragg._refine.merging.scaling import scale_steps
@@ -51,12 +53,12 @@ class _Share:
 class Merger:
     """Holds one rank's lattices and boxes. The ranks exchange only sums by reflection."""
 
-    def __init__(self, state: State, merged: Flags, reflections: Reflections, crew: Crew) -> None:
+    def __init__(self, state: State, merged: Flags, reflections: Reflections, ranks: Ranks) -> None:
         """`merged` says which of the state's lattices take part."""
-        self._state, self._reflections, self._crew = state, reflections, crew
+        self._state, self._reflections, self._ranks = state, reflections, ranks
         setup = state.setup
-        parts = crew.share_of(setup.file.parts)
-        self._keeps = setup.pixels_in(parts) < room_for_pixels() / crew.size
+        parts = ranks.share_of(setup.file.parts)
+        self._keeps = setup.pixels_in(parts) < room_for_pixels() / ranks.size
         self._mine = mine = lattices_in(parts)
         self._merged = merged[mine]
         held = unchecked(state, merged, len(reflections))
@@ -78,7 +80,7 @@ class Merger:
             self._shares.append(_Share(ranges, slice(begin, end), slice(*firsts[[begin, end]])))
         self._numbers = np.zeros(firsts[-1], np.int64)
         self._intensities, self._doubts = np.ones((2, firsts[-1]))
-        crew.gather(self._read)
+        ranks.gather(self._read)
         self._floors = self._deviations * self._held
         """Copies do not show the errors that they share, so their spots keep these."""
 
@@ -118,7 +120,7 @@ class Merger:
                 *(cycle, moved, 100 * changed),
             )
             if moved < _SETTLED and changed < _SETTLED_SIGMAS:
-                if strays := sum(self._crew.gather(lambda: int(self._strays.sum()))):
+                if strays := sum(self._ranks.gather(lambda: int(self._strays.sum()))):
                     warn(
                         f"{strays} lattices are left out, since their intensities do not follow "
                         "the others': they are misindexed, or of another structure"
@@ -133,17 +135,17 @@ class Merger:
 
     def _save(self, cycle: int, whole: tuple[Floats, Floats], saved: Checkpoints) -> None:
         """Each rank saves its own lattices, and leaves the last cycle's until all have."""
-        crew = self._crew
+        ranks = self._ranks
         own = {"lattices": self._mine, "values": self._values, "deviations": self._deviations}
-        crew.gather(lambda: saved.save(f"lattices-{cycle % 2}-{crew.rank}", own))
-        head = {"cycle": cycle, "ranks": crew.size, "priors": whole}
-        crew.on_first(lambda: saved.save("cycle", head))
+        ranks.gather(lambda: saved.save(f"lattices-{cycle % 2}-{ranks.rank}", own))
+        head = {"cycle": cycle, "ranks": ranks.size, "priors": whole}
+        ranks.on_first(lambda: saved.save("cycle", head))
 
     def _resume(self, cycles: int, saved: Checkpoints) -> int:
         """Gives the cycle that was saved, if this run would have gone through it, or else 0."""
-        if not self._crew.on_first(lambda: "cycle" in saved):
+        if not self._ranks.on_first(lambda: "cycle" in saved):
             return 0
-        head = self._crew.on_first(lambda: saved["cycle"])
+        head = self._ranks.on_first(lambda: saved["cycle"])
         if (cycle := int(head["cycle"])) >= cycles:
             return 0
 
@@ -154,7 +156,7 @@ class Merger:
                 self._values[own] = theirs["values"][rows]
                 self._deviations[own] = theirs["deviations"][rows]
 
-        self._crew.gather(read)
+        self._ranks.gather(read)
         self._intensities, self._doubts = head["priors"][:, self._numbers]
         note("resuming an unfinished merge after cycle %d", cycle)
         return cycle
@@ -164,10 +166,10 @@ class Merger:
         boxes, intensities, variances, relative = self._measurements(cycle, refines=refines)
         numbers, owners = self._numbers, self._owners[boxes]
         spots = Measurements(numbers[boxes], self._halves[owners], intensities, variances, relative)
-        combined, weights = combine(len(self._reflections), spots, self._crew)
+        combined, weights = combine(len(self._reflections), spots, self._ranks)
         if refines:
             spots = self._rescaled(spots, weights, owners, combined)
-            combined, weights = combine(len(self._reflections), spots, self._crew)
+            combined, weights = combine(len(self._reflections), spots, self._ranks)
 
         expected = self._reflections.expected(combined.intensities, combined.noise)
         totals = combined.weights.sum(axis=0), combined.weighted.sum(axis=0)
@@ -193,7 +195,7 @@ class Merger:
         free = np.array([self._state.setup.settings.frees(name) for name in ("scale", "b_factor")])
         lengths = self._reflections.lengths[spots.numbers]
         slopes = free[:, np.newaxis] * np.array([np.ones_like(lengths), -0.5 * lengths**2])
-        steps = scale_steps(spots, weights, owners, slopes, combined, len(self._mine), self._crew)
+        steps = scale_steps(spots, weights, owners, slopes, combined, len(self._mine), self._ranks)
         self._values[:, [SCALE, B_FACTOR]] += steps
         return spots.scaled(np.exp(-(slopes * steps.T[:, owners]).sum(axis=0)))
 
@@ -202,13 +204,15 @@ class Merger:
         found = [(np.zeros(0, np.int64), np.zeros(0), np.zeros(0), np.zeros(0))]
 
         def work(counts: Floats) -> None:
-            with self._crew.showing(f"cycle {cycle}", len(self._mine), "lattices") as advance:
+            with Progress(
+                f"cycle {cycle}", len(self._mine), "lattices", shown=self._ranks.shows_progress
+            ) as progress:
                 for share in self._shares:
                     found.append(self._measure(share, refines=refines))
-                    advance(sum(map(len, share.ranges)))
+                    progress.advance(sum(map(len, share.ranges)))
             counts[:] = np.histogram(self._deviations[self._merged], _DEVIATION_EDGES)[0]
 
-        below = self._crew.sum(len(_DEVIATION_EDGES) - 1, work).cumsum()
+        below = self._ranks.sum(len(_DEVIATION_EDGES) - 1, work).cumsum()
         usual = _DEVIATION_EDGES[1 + np.searchsorted(below, below[-1] / 2)]
         limit = max(_STRAY_DEVIATION, _TIMES_THE_USUAL * usual)
         self._strays = self._merged & (self._deviations > limit)
@@ -269,7 +273,7 @@ class Merger:
             change[:, SCALE] += np.log(_ARBITRARY_SCALE)
             change[:, B_FACTOR] = self._values[:, B_FACTOR]
         own = *change[kept][:, [SCALE, B_FACTOR]].sum(axis=0), kept.sum()
-        log_scale, b_factor_A2, count = self._crew.sum(3, lambda sums: np.copyto(sums, own))
+        log_scale, b_factor_A2, count = self._ranks.sum(3, lambda sums: np.copyto(sums, own))
         factors = np.exp((log_scale - b_factor_A2 / 2 * self._reflections.lengths**2) / count)
         return combined.scaled(factors)
 

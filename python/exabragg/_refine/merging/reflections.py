@@ -4,11 +4,11 @@ import gemmi
 import numpy as np
 from numpy.typing import NDArray
 
+from exabragg._base.ranks import Ranks
 from exabragg._base.symmetry import Indices, Symmetry, from_keys
 from exabragg._base.values import Floats, Integers
 from exabragg._native import _model
 from exabragg._refine import bases
-from exabragg._refine.crew import Crew
 from exabragg._refine.form import cell_of, symmetric
 from exabragg._refine.solving.batch import Flags
 from exabragg._refine.state import State
@@ -18,16 +18,16 @@ _MOST_SHELLS = 40
 _BYTES_PER_REFLECTION = 400
 
 
-def highest_length(state: State, lattices: Flags, metric: Floats, crew: Crew) -> float:
+def highest_length(state: State, lattices: Flags, metric: Floats, ranks: Ranks) -> float:
     """The greatest 1/d among the boxes of the chosen lattices."""
     reciprocal = np.linalg.inv(metric)
 
     def highest() -> float:
-        parts = state.parts(crew.share_of(state.setup.file.parts))
+        parts = state.parts(ranks.share_of(state.setup.file.parts))
         chosen = (part.indices[lattices[part.owners]] for part in parts)
         return max((np.vecdot(h @ reciprocal, h).max(initial=0) for h in chosen), default=0.0)
 
-    return float(np.sqrt(max(crew.gather(highest))))
+    return float(np.sqrt(max(ranks.gather(highest))))
 
 
 class Reflections:

@@ -7,8 +7,8 @@ are eliminated, and conjugate gradients solve the rest with one sum by reflectio
 
 import numpy as np
 
+from exabragg._base.ranks import Ranks
 from exabragg._base.values import Floats, Integers
-from exabragg._fit.ranks import Ranks
 from exabragg._refine.merging.combining import Combined, Measurements, summed
 
 _USUAL_STEPS = np.array([0.2, 5])

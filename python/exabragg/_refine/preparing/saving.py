@@ -6,11 +6,13 @@ from typing import Any
 
 from exabragg._base.claim import Claim
 from exabragg._base.files import destination, making_way
+from exabragg._base.progress import Progress
+from exabragg._base.ranks import Ranks
 from exabragg._base.values import PathLike, note
 from exabragg._fit.measured.maps import MissingFileError
 from exabragg._fit.measured.sources import ImageSource
 from exabragg._native._model import InputError
-from exabragg._refine.crew import Checkpoints, Crew
+from exabragg._refine.checkpoints import Checkpoints
 from exabragg._refine.folder import claimed
 from exabragg._refine.own_files import fingerprint_in
 from exabragg._refine.pixel_file import IMAGES_IN_A_PART, PixelFile, Pixels, write_pixels
@@ -22,15 +24,15 @@ def save_alone(
     given: Sources,
     settings: PathLike | Mapping[str, Any] | None,
     path: Path,
-    crew: Crew,
+    ranks: Ranks,
     *,
     overwrite: bool,
 ) -> None:
     reader = Reader(given, read_settings(settings).pixels)
     path.parent.mkdir(parents=True, exist_ok=True)
     path = destination("output", path, map(Path, filter(None, (given.expt, given.refl))))
-    with claimed(path, crew) as claim:
-        save(reader, path, crew, claim, overwrite=overwrite)
+    with claimed(path, ranks) as claim:
+        save(reader, path, ranks, claim, overwrite=overwrite)
 
 
 def _source(reader: Reader, path: Path, *, is_saved: bool) -> ImageSource | None:
@@ -49,7 +51,7 @@ def _source(reader: Reader, path: Path, *, is_saved: bool) -> ImageSource | None
 def save(
     reader: Reader,
     path: Path,
-    crew: Crew,
+    ranks: Ranks,
     claim: Claim,
     *,
     overwrite: bool,
@@ -58,8 +60,8 @@ def save(
 
     The images are read to find that out only if their files have changed or moved.
     """
-    exists = crew.on_first(path.exists)
-    inputs, known = crew.on_first(
+    exists = ranks.on_first(path.exists)
+    inputs, known = ranks.on_first(
         lambda: [fingerprint_in(path, "pixels", name) for name in ("inputs", "images")]
     )
     must_agree = exists and not overwrite
@@ -69,13 +71,15 @@ def save(
         note("images or maps are gone, so the pixels are those that %s has", path)
         return
     # A part's name stands for its images, so that no run takes up what was read from others.
-    names = crew.on_first(lambda: reader.part_names(source))
+    names = ranks.on_first(lambda: reader.part_names(source))
     origin = {"inputs": reader.fingerprint, "images": digest_of([], names)}
     if must_agree and known == origin["images"]:
         note("%s has these pixels already, so no image is read", path)
         return
     parts = Checkpoints(path.parent, path.name, reader.fingerprint)
-    mine = crew.share_of(crew.on_first(lambda: [i for i, n in enumerate(names) if n not in parts]))
+    mine = ranks.share_of(
+        ranks.on_first(lambda: [i for i, n in enumerate(names) if n not in parts])
+    )
     old = PixelFile(path) if must_agree else None
 
     def checked(number: int, part: Pixels) -> Pixels:
@@ -90,9 +94,9 @@ def save(
 
     def read() -> None:
         total = min(len(mine) * IMAGES_IN_A_PART, reader.image_count)
-        with source, crew.showing("reading", total, "images") as advance:
+        with source, Progress("reading", total, "images", shown=ranks.shows_progress) as progress:
             for number in mine:
-                part = checked(number, reader.part(number, source, advance))
+                part = checked(number, reader.part(number, source, progress.advance))
                 parts.save(names[number], vars(part))
 
     def join() -> None:
@@ -103,5 +107,5 @@ def save(
             write_pixels(path, origin, reader.d_min_A, reader.gains, document, table, saved)
         parts.clear()
 
-    crew.gather(read)
-    crew.on_first(join)
+    ranks.gather(read)
+    ranks.on_first(join)

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from exabragg._base.ranks import Ranks
 from exabragg._base.values import Floats, Integers
-from exabragg._fit.ranks import Ranks
 from exabragg._refine.pixel_file import Records
 from exabragg._refine.solving.descent import Descent
 from exabragg._refine.solving.instrument import WIDTH_COUNT, Instrument

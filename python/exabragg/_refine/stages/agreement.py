@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from exabragg._base.ranks import Ranks
 from exabragg._base.symmetry import Symmetry
 from exabragg._base.values import Floats, Integers
 from exabragg._refine import bases
-from exabragg._refine.crew import Crew
 from exabragg._refine.form import DUPLICATE, DisagreementError, Form, duplicates, form_of
 from exabragg._refine.merging.reflections import Reflections, highest_length
 from exabragg._refine.solving.batch import Flags
@@ -38,7 +38,7 @@ def _telling(part: Part, sound: Flags) -> tuple[Integers, Floats, Floats]:
     return boxes[kept], (photons / units)[kept], variances[kept]
 
 
-def _ways(state: State, form: Form, sound: Flags, crew: Crew) -> Integers:
+def _ways(state: State, form: Form, sound: Flags, ranks: Ranks) -> Integers:
     """Each lattice's row of the form's ways, or -1 where nothing tells it."""
     apart = bases.distances(bases.metrics_of(state.cells_A), form.ways, form.metric)
     least = apart.min(axis=1, keepdims=True)
@@ -46,8 +46,8 @@ def _ways(state: State, form: Form, sound: Flags, crew: Crew) -> Integers:
     first = np.where(allowed[:, 0], 0, apart.argmin(axis=1))
     if sound.sum() == 1 or (allowed[sound].sum(axis=1) == 1).all():
         return first
-    parts = crew.share_of(state.setup.file.parts)
-    mine, highest = lattices_in(parts), highest_length(state, sound, form.metric, crew)
+    parts = ranks.share_of(state.setup.file.parts)
+    mine, highest = lattices_in(parts), highest_length(state, sound, form.metric, ranks)
     reflections = Reflections(form.symmetry, form.metric, highest, anomalous=False)
     found = [(np.zeros(0, np.int64), np.zeros((0, len(form.ways)), np.int64), *np.zeros((2, 0)))]
 
@@ -62,15 +62,15 @@ def _ways(state: State, form: Form, sound: Flags, crew: Crew) -> Integers:
             owners = np.searchsorted(mine, part.owners[boxes])
             found.append((owners[kept], numbers[kept], intensities[kept], variances[kept]))
 
-    crew.gather(read)
+    ranks.gather(read)
     owners, numbers, intensities, variances = map(np.concatenate, zip(*found, strict=True))
     depths = (reflections.lengths[numbers[:, 0]] / highest) ** 2
     spots = Spots(owners, numbers.T, depths, intensities, variances)
-    own = agreeing_ways(spots, allowed[mine], first[mine], len(reflections), crew)
-    return crew.sum(len(sound), lambda ways: ways.put(mine, own)).astype(np.int64)
+    own = agreeing_ways(spots, allowed[mine], first[mine], len(reflections), ranks)
+    return ranks.sum(len(sound), lambda ways: ways.put(mine, own)).astype(np.int64)
 
 
-def agreed(state: State, crew: Crew) -> State:
+def agreed(state: State, ranks: Ranks) -> State:
     """Fails the lattices that do not belong, and reindexes those that had no amplitudes.
 
     Raises:
@@ -92,7 +92,7 @@ def agreed(state: State, crew: Crew) -> State:
     reasons[duplicates(setup.file, lattices, state.cells_A[lattices], form.symmetry)] = DUPLICATE
     if not state.has_amplitudes:
         sound = reasons == b""
-        ways = _ways(state, form, sound, crew)
+        ways = _ways(state, form, sound, ranks)
         if 2 * np.count_nonzero(sound & (ways >= 0)) <= sound.sum():
             raise DisagreementError(
                 f"{form.symmetry.description} with this cell can be indexed in {len(form.ways)} "

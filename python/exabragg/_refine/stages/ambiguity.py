@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from exabragg._base.ranks import Ranks
 from exabragg._base.values import Floats, Integers
-from exabragg._fit.ranks import Ranks
 from exabragg._refine.solving.batch import Flags
 
 _MODEL_VARIANCE = 0.15

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from exabragg._base.progress import Progress
+from exabragg._base.ranks import Ranks
 from exabragg._base.values import Floats, Integers, note
-from exabragg._refine.crew import Checkpoints, Crew
+from exabragg._refine.checkpoints import Checkpoints
 from exabragg._refine.solving import joint, trust, verdicts
 from exabragg._refine.solving.descent import Descent
 from exabragg._refine.solving.parameters import B_FACTOR
@@ -19,9 +21,9 @@ _CLEARLY_BETTER = 10
 _FOUND = "shared", "b_factor_A2", "mosaic_method"
 
 
-def _refine_instrument(setup: Setup, crew: Crew) -> tuple[Setup, Floats]:
+def _refine_instrument(setup: Setup, ranks: Ranks) -> tuple[Setup, Floats]:
     """Gives the setup with the instrument's values and the usual B, and those values' errors."""
-    mine = crew.share_of(sample_of(setup.file, shared_shots(setup.file, setup.settings)))
+    mine = ranks.share_of(sample_of(setup.file, shared_shots(setup.file, setup.settings)))
     descent: Descent | None = None
     lattices: Integers = np.zeros(0, np.int64)
 
@@ -34,9 +36,11 @@ def _refine_instrument(setup: Setup, crew: Crew) -> tuple[Setup, Floats]:
         descent, lattices = found.descent, np.flatnonzero(verdicts.may_improve(found.reasons))
         return np.asarray(descent.values[lattices, B_FACTOR])
 
-    with crew.showing("beam and detector", 1 + joint.MOST_STEPS, "steps") as advance:
-        factors = np.concatenate(crew.gather(start))
-        advance(1)
+    with Progress(
+        "beam and detector", 1 + joint.MOST_STEPS, "steps", shown=ranks.shows_progress
+    ) as progress:
+        factors = np.concatenate(ranks.gather(start))
+        progress.advance(1)
         # A few shots say little, and amplitudes that are given are meant to be about right.
         doubt = 0 if setup.guide is None else 2
         b_factor_A2 = (
@@ -46,16 +50,16 @@ def _refine_instrument(setup: Setup, crew: Crew) -> tuple[Setup, Floats]:
             descent.domain = replace(setup, b_factor_A2=b_factor_A2).domain(descent.batch.lattices)
         domain = setup.instrument.domain(setup.settings)
         own = descent if len(lattices) else None
-        together = joint.Joint(own, lattices, setup.instrument, domain, setup.shared, crew)
-        errors = together.refine(lambda: advance(1))
+        together = joint.Joint(own, lattices, setup.instrument, domain, setup.shared, ranks)
+        errors = together.refine(lambda: progress.advance(1))
     return replace(setup, shared=together.values, b_factor_A2=b_factor_A2), errors
 
 
-def _spiral_fits_better(setup: Setup, crew: Crew) -> bool:
+def _spiral_fits_better(setup: Setup, ranks: Ranks) -> bool:
     """Refines a few images with each kind of mosaic, and compares their losses at equal weights."""
 
     def gain() -> float:
-        if not (mine := crew.share_of(sample_of(setup.file, _IMAGES_FOR_THE_MOSAIC))):
+        if not (mine := ranks.share_of(sample_of(setup.file, _IMAGES_FOR_THE_MOSAIC))):
             return 0
         one, other = (
             refine_lattices(replace(setup, mosaic_method=method), mine)
@@ -70,23 +74,23 @@ def _spiral_fits_better(setup: Setup, crew: Crew) -> bool:
         )
         return float((normal - spiral).sum())
 
-    return sum(crew.gather(gain)) > _CLEARLY_BETTER
+    return sum(ranks.gather(gain)) > _CLEARLY_BETTER
 
 
-def refine_shared(first: Setup, saved: Checkpoints, crew: Crew) -> tuple[Setup, Floats]:
+def refine_shared(first: Setup, saved: Checkpoints, ranks: Ranks) -> tuple[Setup, Floats]:
     """Gives the setup for all lattices, and the errors of the instrument's values."""
-    if crew.on_first(lambda: "shared" in saved):
+    if ranks.on_first(lambda: "shared" in saved):
         note("resuming an unfinished refinement")
     else:
-        setup, errors = _refine_instrument(first, crew)
+        setup, errors = _refine_instrument(first, ranks)
         is_open = first.settings.mosaic_method == "auto" and not first.settings.frees(
             "mosaic_shape"
         )
-        if is_open and _spiral_fits_better(setup, crew):
+        if is_open and _spiral_fits_better(setup, ranks):
             setup, errors = _refine_instrument(
-                replace(setup, mosaic_method="spiral", b_factor_A2=None), crew
+                replace(setup, mosaic_method="spiral", b_factor_A2=None), ranks
             )
         found = {"errors": errors, **{name: getattr(setup, name) for name in _FOUND}}
-        crew.on_first(lambda: saved.save("shared", found))
-    kept: dict[str, Any] = crew.on_first(lambda: saved["shared"])
+        ranks.on_first(lambda: saved.save("shared", found))
+    kept: dict[str, Any] = ranks.on_first(lambda: saved["shared"])
     return replace(first, **{name: kept[name][()] for name in _FOUND}), kept["errors"]
