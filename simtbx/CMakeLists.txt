@@ -63,6 +63,7 @@ add_library(
   fit/observed.cpp
   physics/amorphous.cpp
   physics/line_rule.cpp
+  physics/rocking.cpp
   refine/spot_set.cpp
   render/shot_groups.cpp
   render/stage.cpp

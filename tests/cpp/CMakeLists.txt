@@ -29,6 +29,7 @@ add_executable(
   test_physics.cpp
   test_policies.cpp
   test_refine.cpp
+  test_rocking.cpp
   test_simulator.cpp
   test_worker.cpp)
 target_link_libraries(exabragg_tests PRIVATE Catch2::Catch2 HDF5::HDF5 exabragg exabragg_io)
