@@ -286,7 +286,7 @@ with pytest.raises(InputError, match="rank 1: observations"):
 with pytest.raises(RuntimeError, match="rank 1: IndexError"):
     Fit(DETECTOR, AMPLITUDES, (shots[4 * world.rank] for _ in range(2)), communicator=world)
 if world.rank:
-    two._local = None
+    two._shots.local = None
 with pytest.raises(RuntimeError, match="rank 1: AttributeError"):
     two.loss()
 """

@@ -63,12 +63,12 @@ def test_scales_cross_a_chain_of_lattices_in_one_step():
         random.uniform(1, 3, numbers.max() + 1),
         random.uniform(0, 0.2, numbers.max() + 1),
     )
-    slopes = np.array([np.ones(len(owners)), -squares[numbers] / 2])
+    derivatives = np.array([np.ones(len(owners)), -squares[numbers] / 2])
     errors = np.outer(np.linspace(-1, 1, count), [0.02, 0.2])
-    values = true[numbers] * np.exp((slopes * errors.T[:, owners]).sum(axis=0))
+    values = true[numbers] * np.exp((derivatives * errors.T[:, owners]).sum(axis=0))
     spots = Measurements(numbers, owners % 2, values, 0 * values + 1e-6, 0 * values + 1e-4)
     combined, weights = combine(len(true), spots, ALONE)
-    steps = scale_steps(spots, weights, owners, slopes, combined, count, ALONE)
+    steps = scale_steps(spots, weights, owners, derivatives, combined, count, ALONE)
     np.testing.assert_allclose(steps[:, 0] - steps[:, 0].mean(), errors[:, 0], atol=0.002)
 
 

@@ -1,4 +1,4 @@
-"""The slopes that steer a refinement, against central differences of its loss."""
+"""The derivatives that steer a refinement, against central differences of its loss."""
 
 import numpy as np
 import pytest
@@ -42,28 +42,28 @@ def started(request, tmp_path_factory):
     descent.converge(LATTICES, 3)
     errors = np.diagonal(descent.curvatures, axis1=1, axis2=2) ** -0.5
     moves = np.random.default_rng(0).choice([-3, 3], errors.shape) * errors.clip(max=0.03)
-    descent.values += moves * (descent.domain.strides > 0)
+    descent.values += moves * (descent.space.strides > 0)
     return setup, descent
 
 
-def assert_agree(slopes, differences, errors):
+def assert_agree(gradient, differences, errors):
     """To 1 %, or else to what moves the minimum by a twentieth of its error.
 
-    A pixel's share and its slopes have formulas of their own, each right to 0.3 %.
+    A pixel's share and its derivatives have formulas of their own, each right to 0.3 %.
     """
-    np.testing.assert_allclose(slopes * errors, differences * errors, rtol=0.01, atol=0.05)
+    np.testing.assert_allclose(gradient * errors, differences * errors, rtol=0.01, atol=0.05)
     assert np.median(np.abs(differences * errors)) > 0.3
 
 
 def test_each_parameter_of_a_lattice(started):
     _, descent = started
-    values, free = descent.values, np.flatnonzero(descent.domain.strides[0])
-    _, gradients, curvatures = descent.slopes(LATTICES, values)
+    values, free = descent.values, np.flatnonzero(descent.space.strides[0])
+    _, gradients, curvatures = descent.derivatives(LATTICES, values)
     errors = np.diagonal(curvatures, axis1=1, axis2=2) ** -0.5
     differences = np.zeros_like(gradients)
     for column in free:
         step = errors.clip(max=0.01) * np.eye(COUNT)[column]
-        above, below = (descent.slopes(LATTICES, values + way)[0] for way in (step, -step))
+        above, below = (descent.derivatives(LATTICES, values + way)[0] for way in (step, -step))
         differences[:, column] = (above - below) / (2 * step[:, column])
     assert_agree(gradients[:, free], differences[:, free], errors[:, free])
 
@@ -78,15 +78,15 @@ def test_each_parameter_of_the_beam_and_the_panels(started):
 
     values = setup.shared.copy()
     values[6:] += np.random.default_rng(0).normal(size=len(values) - 6) * 1e-5
-    slopes = instrument.slopes(values)
+    jacobian = instrument.jacobian(values)
     gradient, curvature = joint.shared_totals(*sums(values), instrument.group_count)
-    errors = (np.diag(slopes.T @ curvature @ slopes) + 1) ** -0.5
+    errors = (np.diag(jacobian.T @ curvature @ jacobian) + 1) ** -0.5
     chosen = np.arange(len(values))[:30]  # These go as far as the third group.
     differences = []
     for step in (errors.clip(max=0.01) * np.eye(len(values)))[chosen]:
         above, below = (sums(values + way)[0]["loss"].sum() for way in (step, -step))
         differences.append((above - below) / (2 * step.sum()))
-    assert_agree((gradient @ slopes)[chosen], np.array(differences), errors[chosen])
+    assert_agree((gradient @ jacobian)[chosen], np.array(differences), errors[chosen])
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -99,5 +99,5 @@ def test_a_limited_step_goes_downhill_within_its_limits(seed):
     step, fixed = steps.limited_step(gradient, curvature, low, high)
     assert ((step > low - 1e-12) & (step < high + 1e-12)).all()
     assert (steps.gain_of(step, gradient, curvature) > 0).all()
-    slopes = gradient + (curvature @ step[..., np.newaxis])[..., 0]
-    assert np.abs(slopes / np.linalg.norm(roots, axis=2))[~fixed].max() < 1e-6
+    left = gradient + (curvature @ step[..., np.newaxis])[..., 0]
+    assert np.abs(left / np.linalg.norm(roots, axis=2))[~fixed].max() < 1e-6

@@ -1,8 +1,8 @@
 """The public face of a fit."""
 
 import reprlib
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 from exabragg._base.checks import Count, Method, choice, integer_within, number_within
 from exabragg._base.ranks import Ranks
 from exabragg._base.symmetry import Indices
-from exabragg._base.values import Floats, instance, numbers, one_or_many, optional_number
+from exabragg._base.values import Floats, instance, one_or_many, optional_number
 from exabragg._experiment.crystal import Crystal
 from exabragg._experiment.detector import Detector
 from exabragg._experiment.structure_factors import StructureFactors
-from exabragg._fit.kinds import KINDS, Given, Parameters, require_mapping
+from exabragg._fit.all_shots import AllShots
+from exabragg._fit.kinds import KINDS, Given, Parameters
 from exabragg._fit.local import FitSettings, RankShots
 from exabragg._fit.objective import Objective, Restraint
 from exabragg._fit.observation import Observation, flags_of
@@ -74,64 +75,47 @@ class Fit:
         noise = optional_number("read_noise_photons", read_noise_photons)
         settings = FitSettings(noise, bool(planes), method, oversample, d_min_A, bool(exact))
 
-        def load() -> Parameters:
+        def load() -> RankShots:
             self._observations = _listed(observations)
-            self._local = RankShots(detector, amplitudes, self._observations, shared, settings)
-            return self._local.start
+            return RankShots(detector, amplitudes, self._observations, shared, settings)
 
-        self._ranks = Ranks(communicator)
-        starts = self._ranks.gather(load)
+        self._shots = AllShots(load, shared.start, Ranks(communicator), planes=settings.planes)
         self.reflections: Indices = shared.reflections
-        self._start = shared.start | {
-            name: np.concatenate([each[name] for each in starts]) for name in starts[0]
-        }
-        self._box_count = len(self._start["log_spot_scale"])
-        self._masked = np.zeros(self._box_count, bool)
-        self._shapes = {name: values.shape for name, values in self._start.items()}
-        if planes:
-            self._shapes["planes"] = (self._box_count, 3)
-        self._mine = {"energy": slice(None), "reflection": slice(None)}
-        for owner, name in (("shot", "log_scale"), ("box", "log_spot_scale")):
-            first = sum(len(each[name]) for each in starts[: self._ranks.rank])
-            self._mine[owner] = slice(first, first + len(self._local.start[name]))
+        self._masked = np.zeros(self._shots.box_count, bool)
 
     @property
     def start(self) -> Parameters:
         """A new dictionary of the starting values."""
-        return {name: self._start[name].copy() for name in KINDS if name in self._start}
+        return {name: self._shots.start[name].copy() for name in KINDS if name in self._shots.start}
 
     def images(self, parameters: Given | None = None) -> Result:
         """The model of this rank's shots in turn. It holds planes only if they are given."""
-        return self._local.images(self._own(self._checked(parameters)))
+        return self._shots.images(self._shots.checked(parameters))
 
     def loss(self, parameters: Given | None = None) -> float:
         """The negative log-likelihood, less its value for a model that equals the observations."""
-        return self._differentiate(self._checked(parameters), ())[0]
+        return self._shots.differentiate(self._shots.checked(parameters), ())[0]
 
     def loss_and_gradient(self, parameters: Given) -> tuple[float, Parameters]:
         """The loss, and its gradient by each of the parameters that are given."""
-        checked = self._checked(parameters)
-        return self._differentiate(checked, checked)
+        checked = self._shots.checked(parameters)
+        return self._shots.differentiate(checked, checked)
 
     def best_planes(self, parameters: Given | None = None) -> Floats:
         """For each box, the plane of least loss: its level, and slopes along fast and slow."""
-        if "planes" not in self._shapes:
-            raise InputError("this fit has no planes: make it with planes = True")
-        checked = self._checked(parameters)
-        checked.pop("planes", None)
-        return self._scores(checked)["plane"]
+        return self._shots.best_planes(self._shots.checked(parameters))
 
     def rough_scales(self, parameters: Given | None = None) -> Floats:
         """A `log_scale` to start from, at which each shot's spots are about as bright as seen."""
-        checked = self._checked(parameters)
+        checked = self._shots.checked(parameters)
         checked.pop("planes", None)
 
         def mismatches() -> list[float]:
             pairs = zip(self._observations, self._shot_images(checked), strict=True)
-            return [log_mismatch(*pair, "planes" in self._shapes) for pair in pairs]
+            return [log_mismatch(*pair, "planes" in self._shots.shapes) for pair in pairs]
 
-        present = (self._start | checked)["log_scale"]
-        return np.asarray(present + np.concatenate(self._ranks.gather(mismatches)))
+        present = (self._shots.start | checked)["log_scale"]
+        return np.asarray(present + np.concatenate(self._shots.ranks.gather(mismatches)))
 
     def view(
         self, parameters: Given | None = None, *, shot: int = 0, spots: int = 50
@@ -140,8 +124,8 @@ class Fit:
 
         With several ranks, each calls it, and gets a picture of its own shot of that number.
         """
-        checked = self._checked(parameters)
-        if "planes" in self._shapes and "planes" not in checked:
+        checked = self._shots.checked(parameters)
+        if "planes" in self._shots.shapes and "planes" not in checked:
             checked["planes"] = self.best_planes(checked)
         shot = integer_within("shot", shot, 0, len(self._observations) - 1)
         most = integer_within("spots", spots, 1, 1000)
@@ -150,12 +134,12 @@ class Fit:
 
     def crystals(self, parameters: Given | None = None) -> list[Crystal]:
         """The crystal of each of this rank's shots."""
-        return self._local.crystals(self._own(self._checked(parameters)))
+        return self._shots.local.crystals(self._shots.own(self._shots.checked(parameters)))
 
     def outliers(self, parameters: Given | None = None, *, sigmas: float = 6) -> NDArray[np.bool_]:
         """True for each box that is masked, or whose loss is `sigmas` above the typical box's."""
         limit = number_within("sigmas", sigmas, 0, 1e9)
-        scores = self._scores(self._checked(parameters))
+        scores = self._shots.scores(self._shots.checked(parameters))
         losses, pixels = scores["loss"], scores["pixels"]
         found = self._masked.copy()
         if (used := pixels > 0).any():
@@ -167,8 +151,8 @@ class Fit:
 
     def mask_boxes(self, flags: ArrayLike) -> None:
         """Leaves the boxes that are True out of the loss, in place of those left out before."""
-        self._masked = flags_of("flags", flags, self._box_count)
-        self._local.native.mask_boxes(self._masked[self._mine["box"]])
+        self._masked = flags_of("flags", flags, self._shots.box_count)
+        self._shots.mask_boxes(self._masked)
 
     def objective(
         self,
@@ -185,78 +169,29 @@ class Fit:
             restraint: Takes parameters, and gives a term of the loss and its gradients by name.
         """
         listed = one_or_many(free)
-        names = list(dict.fromkeys(choice("free", name, self._shapes) for name in listed))
+        names = list(dict.fromkeys(choice("free", name, self._shots.shapes) for name in listed))
         if not names:
-            raise InputError(f"free is empty: give some of {', '.join(self._shapes)}")
-        origin = self.start | self._checked(parameters)
+            raise InputError(f"free is empty: give some of {', '.join(self._shots.shapes)}")
+        origin = self.start | self._shots.checked(parameters)
         if "planes" in names and "planes" not in origin:
             origin["planes"] = self.best_planes(origin)
-        return Objective(self, names, origin, restraint)
+        return Objective(self._shots, names, origin, restraint)
 
     def torch_loss(self, parameters: "Mapping[str, torch.Tensor]") -> "torch.Tensor":
         """The loss, as a tensor that PyTorch can differentiate."""
         from exabragg._fit.autograd import LossFunction, applied
 
-        return applied(LossFunction, self, parameters)
+        return applied(LossFunction, self._shots, parameters)
 
     def torch_images(self, parameters: "Mapping[str, torch.Tensor]") -> "torch.Tensor":
         """The images, on the device, as a tensor that PyTorch can differentiate."""
         from exabragg._fit.autograd import ImagesFunction, applied
 
-        return applied(ImagesFunction, self, parameters)
-
-    def _checked(self, given: Given | None) -> Parameters:
-        if given is None:
-            return {}
-        require_mapping("parameters", given)
-        checked = {}
-        for name, value in given.items():
-            shape = self._shapes[choice("the name of a parameter", name, self._shapes)]
-            checked[name] = values = numbers(name, value, *shape)
-            limit = KINDS[name].limit
-            if not (within := np.abs(values) <= limit).all():
-                raise InputError(f"{name} = {values[~within][0]}: give values within ±{limit:g}")
-        return checked
-
-    def _own(self, checked: Parameters) -> Parameters:
-        every = self._start | checked
-        return {name: values[self._mine[KINDS[name].owner]] for name, values in every.items()}
+        return applied(ImagesFunction, self._shots, parameters)
 
     def _shot_images(self, checked: Parameters) -> list[Floats]:
         ends = np.cumsum([len(each.pixels) for each in self._observations])
         return np.split(np.asarray(self.images(checked)), ends[:-1])
-
-    def _scores(self, checked: Parameters) -> NDArray[Any]:
-        return np.concatenate(self._ranks.gather(lambda: self._local.scores(self._own(checked))))
-
-    def _differentiate(
-        self,
-        checked: Parameters,
-        wanted: Collection[str],
-        *,
-        reference: Result | None = None,
-        slopes: NDArray[Any] | None = None,
-    ) -> tuple[float, Parameters]:
-        """Gives a loss and gradients: the likelihood's, unless `reference` or `slopes` is set."""
-        ends = np.cumsum([1, *(np.prod(self._shapes[name]) for name in wanted)])
-
-        def split(flat: Floats) -> Parameters:
-            pieces = zip(wanted, np.split(flat, ends)[1:], strict=False)
-            return {name: piece.reshape(self._shapes[name]) for name, piece in pieces}
-
-        def fill(flat: Floats) -> None:
-            values = None if reference is None else reference._settled()
-            flat[0], mine = self._local.differentiate(self._own(checked), wanted, values, slopes)
-            for name, gradient in split(flat).items():
-                gradient[self._mine[KINDS[name].owner]] = mine[name]
-
-        total = self._ranks.sum(ends[-1], fill)
-        if slopes is None and not np.isfinite(total).all():
-            raise InputError(
-                "at these parameters the model has more photons than float32 can hold: "
-                "give lower scales, or a higher b_factor_A2"
-            )
-        return float(total[0]), split(total)
 
 
 def _listed(observations: Iterable[Observation]) -> list[Observation]:

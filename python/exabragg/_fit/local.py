@@ -117,9 +117,9 @@ class RankShots:
         parameters: Parameters,
         wanted: Collection[str],
         reference: "_render.Values | None",
-        slopes: Floats | None,
+        by_pixel: Floats | None,
     ) -> tuple[float, Parameters]:
-        """The loss and its gradients; with `slopes`, the gradients of a loss that has them."""
+        """The loss and its gradients; or those of a loss with the derivatives `by_pixel`."""
         cells = self._cells(parameters)
         lists = self._lists(parameters, cells)
         owners = {KINDS[name].owner for name in wanted}
@@ -134,10 +134,10 @@ class RankShots:
             )
         ]
         loss = 0.0
-        if slopes is None:
+        if by_pixel is None:
             loss = self.native.loss(lists, gradients, reference)
         else:
-            self.native.pull_back(lists, slopes, gradients)
+            self.native.pull_back(lists, by_pixel, gradients)
         by_shot: NDArray[Any] = shots.view(self._row_type)
         named: dict[str, Callable[[], NDArray[Any]]] = {
             "f_prime": lambda: dispersion[..., 0],

@@ -7,17 +7,15 @@ gradients serve any number of shots. What couples two blocks is left to the opti
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from exabragg._base.values import Floats, number, numbers
+from exabragg._fit.all_shots import AllShots
 from exabragg._fit.kinds import KINDS, Given, Parameters
 from exabragg._native._model import InputError
-
-if TYPE_CHECKING:
-    from exabragg._fit.fit import Fit
 
 Restraint: TypeAlias = Callable[[Parameters], tuple[float, Given]]
 
@@ -49,7 +47,7 @@ class _Blocks:
             for name, piece, shape in zip(self.names, pieces, self._shapes, strict=True)
         }
 
-    def slopes(self, gradients: Parameters) -> Floats:
+    def gradient(self, gradients: Parameters) -> Floats:
         columns = np.column_stack([self._turned(gradients[name]) for name in self.names])
         return np.asarray(columns * self._strides)
 
@@ -65,11 +63,11 @@ class Objective:
     """
 
     def __init__(
-        self, fit: "Fit", free: list[str], origin: Parameters, restraint: Restraint | None
+        self, shots: AllShots, free: list[str], origin: Parameters, restraint: Restraint | None
     ) -> None:
         if not (restraint is None or callable(restraint)):
             raise InputError(f"restraint = {restraint!r}: give a function of the parameters")
-        self._fit, self._free, self._origin, self._restraint = fit, free, origin, restraint
+        self._shots, self._free, self._origin, self._restraint = shots, free, origin, restraint
         owners = dict.fromkeys(KINDS[name].owner for name in free)
         self._blocks = [
             _Blocks([name for name in free if KINDS[name].owner == owner], origin)
@@ -92,8 +90,8 @@ class Objective:
         x = numbers("x", x, len(self.x0))
         parameters = self.parameters(x)
         try:
-            free = self._fit._checked({name: parameters[name] for name in self._free})
-            loss, gradients = self._fit._differentiate(parameters | free, self._free)
+            free = self._shots.checked({name: parameters[name] for name in self._free})
+            loss, gradients = self._shots.differentiate(parameters | free, self._free)
         except InputError:
             if self._highest == -math.inf or not np.isfinite(x).all():
                 raise
@@ -103,7 +101,7 @@ class Objective:
         penalty, pulls = self._restrained(parameters)
         total = {name: gradients[name] + pulls[name] for name in self._free}
         pieces = [
-            (blocks.slopes(total).reshape(len(scaling), 1, scaling.shape[1]) @ scaling).ravel()
+            (blocks.gradient(total).reshape(len(scaling), 1, scaling.shape[1]) @ scaling).ravel()
             for blocks, scaling in zip(self._blocks, self._scalings, strict=True)
         ]
         self._last_x, self._highest = x, max(self._highest, loss + penalty)
@@ -124,16 +122,16 @@ class Objective:
 
     def _curvatures(self) -> list[Floats]:
         """Gives the curvature of the loss for each owner, as [block, column, column]."""
-        fit, origin = self._fit, self._origin
-        solved = "planes" in fit._shapes and "planes" not in origin
-        reference = fit.images(origin | ({"planes": fit.best_planes(origin)} if solved else {}))
+        shots, origin = self._shots, self._origin
+        solved = "planes" in shots.shapes and "planes" not in origin
+        reference = shots.images(origin | ({"planes": shots.best_planes(origin)} if solved else {}))
 
         def of_data(blocks: _Blocks, steps: Floats) -> Floats:
             moved = origin | blocks.moved(origin, steps)
-            return blocks.slopes(fit._differentiate(moved, blocks.names, reference=reference)[1])
+            return blocks.gradient(shots.differentiate(moved, blocks.names, reference=reference)[1])
 
         def of_restraint(blocks: _Blocks, steps: Floats) -> Floats:
-            return blocks.slopes(self._restrained(origin | blocks.moved(origin, steps))[1])
+            return blocks.gradient(self._restrained(origin | blocks.moved(origin, steps))[1])
 
         curvatures = []
         for blocks in self._blocks:
@@ -149,12 +147,12 @@ class Objective:
 
 
 def _probed(
-    slopes: Callable[[_Blocks, Floats], Floats], blocks: _Blocks, shape: tuple[int, ...]
+    gradient: Callable[[_Blocks, Floats], Floats], blocks: _Blocks, shape: tuple[int, ...]
 ) -> Floats:
-    """The change in the slopes of each block as each of its columns moves."""
-    still = slopes(blocks, np.zeros(shape))
+    """The change in the gradient of each block as each of its columns moves."""
+    still = gradient(blocks, np.zeros(shape))
     changes = [
-        (slopes(blocks, np.broadcast_to(step, shape)) - still).reshape(shape)
+        (gradient(blocks, np.broadcast_to(step, shape)) - still).reshape(shape)
         for step in _PROBE * np.eye(shape[1])
     ]
     return np.stack(changes, axis=2) / _PROBE

@@ -187,9 +187,9 @@ def integrate_in(folder: Path, state: State, ranks: Ranks, files: Results) -> in
     saved = Checkpoints(folder, "integrate", state.fingerprint)
 
     def write() -> int:
-        findings = saved.each(state.setup.file.parts, "boxes")
+        measured = saved.each(state.setup.file.parts, "boxes")
         with files.writing(folder / "integrated.refl") as table:
-            count = dials.write_integrated(table, state, findings)
+            count = dials.write_integrated(table, state, measured)
             with files.writing(folder / "integrated.expt") as path:
                 dials.write_experiments(path, state, only_converged=True)
         saved.clear()

@@ -41,11 +41,11 @@ class DisagreementError(InputError):
 class Form:
     symmetry: Symmetry
     metric: Floats
-    """These are the products of the usual a, b and c."""
+    """The products of the usual a, b and c."""
     ways: Floats
-    """These are the ways to index a lattice of this form, of which the first is DIALS's."""
+    """The ways to index a lattice of this form, of which the first is DIALS's."""
     reasons: NDArray[np.bytes_]
-    """This has why each lattice is not of this form, or nothing."""
+    """Why each lattice is not of this form, or nothing."""
 
 
 def cell_of(metric: Floats) -> Floats:

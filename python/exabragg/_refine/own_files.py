@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import h5py
 
 FORMAT_VERSION = 1
-"""This is that of the table of shots, the report and a merge."""
+"""The version of the table of shots, the report and a merge."""
 _VERSIONS = {"pixels": 2, "refinement": 2}
 _CHUNK_BYTES = 1 << 18
 

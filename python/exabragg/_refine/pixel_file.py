@@ -66,7 +66,7 @@ class Pixels:
     lattices: Records
     boxes: Records
     counts: NDArray[np.float32]
-    """These are each box's values less the pedestal, row by row, with NaN for a bad pixel."""
+    """Each box's values less the pedestal, row by row, with NaN for a bad pixel."""
     spectra: Floats
     """Each row has the energy in eV and the weight of a channel."""
 
@@ -182,7 +182,7 @@ class PixelFile:
 
     @cached_property
     def by_experiment(self) -> Integers:
-        """This has the lattice of each experiment."""
+        """The lattice of each experiment."""
         return np.argsort(self.lattices["experiment"])
 
     def lattices_of(self, first_image: int, images: int = 1) -> range:

@@ -35,7 +35,7 @@ class _Noise:
 
     means: Floats
     variances: Floats
-    """These are as [class, wave]. So are the next, which are their standard deviations."""
+    """As [class, wave], like `errors`, which are their standard deviations."""
     errors: Floats
     is_crowded: bool
     """Spots raise the second class, and so perhaps the first."""

@@ -32,7 +32,7 @@ from exabragg._refine.solving.descent import Descent
 from exabragg._refine.solving.instrument import Instrument
 from exabragg._refine.solving.parameters import COUNT, Lattices
 from exabragg._refine.solving.reindexing import Guide
-from exabragg._refine.solving.steps import Domain
+from exabragg._refine.solving.steps import ParameterSpace
 from exabragg._refine.solving.verdicts import REASON
 
 STATE_FILE = "refinement.h5"
@@ -45,17 +45,17 @@ OUTCOME = np.dtype(
         ("unit_cell", "f8", 6),
         ("unit_cell_errors", "f8", 6),
         ("deviation", "f8"),
-        ("reindexing", "i8"),  # This is a row of `Setup.reindexings`.
+        ("reindexing", "i8"),  # A row of `Setup.reindexings`.
     ]
 )
 SPOT = np.dtype(
     [
         ("iced", "?"),
         ("used", "?"),
-        ("centroid_px", "f4", 2),  # This is the model's.
-        ("unit_photons", "f4"),  # This and the next are NaN where a spot is not measured.
-        ("photons", "f4"),  # These were observed.
-        ("intensity", "f4"),  # This is the F² that was given, or NaN.
+        ("centroid_px", "f4", 2),  # The model's.
+        ("unit_photons", "f4"),  # It and `photons` are NaN where a spot is not measured.
+        ("photons", "f4"),  # As observed.
+        ("intensity", "f4"),  # The F² that was given, or NaN.
     ]
 )
 
@@ -78,20 +78,20 @@ class Setup:
     level: int
     """The panels move in the groups of this level of their hierarchy."""
     reindexings: Floats
-    """These are the ways to index a lattice, of which the first is DIALS's."""
+    """The ways to index a lattice, of which the first is DIALS's."""
     symmetry: Symmetry
-    """This is the amplitudes', where they have one."""
+    """The amplitudes', where they have one."""
     metric: Floats | None
     """The cells are restrained to these products of a, b and c."""
     shared: Floats
-    """These are the instrument's values."""
+    """The instrument's values."""
     b_factor_A2: float | None
     """The lattices' B factors are restrained to this one."""
     mosaic_method: str
     guide: Guide | None = None
-    """These are the amplitudes, while they are refined against. `SPOT` keeps what they gave."""
+    """The amplitudes, while they are refined against. `SPOT` keeps what they gave."""
     exclusions: NDArray[np.bytes_] | None = None
-    """This has why each lattice is not to be refined, or nothing."""
+    """Why each lattice is not to be refined, or nothing."""
 
     def held_out(self, ranges: list[range]) -> Flags:
         """Which boxes of these lattices steer nothing, so that they can test the model."""
@@ -116,12 +116,12 @@ class Setup:
         if self.guide is not None:
             choices = self.guide.choices(batch.boxes["index"], lattices_in(ranges)[batch.owners])
             ways = self.guide.first_ways(batch)[batch.owners]
-            batch.intensities, batch.doubts[:] = choices[ways, np.arange(len(ways))], 0
-        domain = self.domain(batch.lattices)
-        values = batch.lattices.first_values(self.settings, domain)
-        return Descent(batch, domain, values, ~self.held_out(ranges))
+            batch.intensities, batch.prior_variances[:] = choices[ways, np.arange(len(ways))], 0
+        space = self.space(batch.lattices)
+        values = batch.lattices.first_values(self.settings, space)
+        return Descent(batch, space, values, ~self.held_out(ranges))
 
-    def domain(self, lattices: Lattices) -> Domain:
+    def space(self, lattices: Lattices) -> ParameterSpace:
         """A cell is restrained to the usual one on the axes that DIALS gave it."""
         metrics = None
         if self.metric is not None:
@@ -130,7 +130,7 @@ class Setup:
             apart[:, 0] -= _SAME_CELL
             back = np.linalg.inv(self.reindexings)[apart.argmin(axis=1)]
             metrics = back.mT @ self.metric @ back
-        return lattices.domain(self.settings, metrics, self.b_factor_A2)
+        return lattices.space(self.settings, metrics, self.b_factor_A2)
 
     def pixels_in(self, ranges: list[range]) -> int:
         counts = self.file.firsts["counts"]
@@ -197,9 +197,9 @@ class Part:
     boxes: Records
     spots: Records
     owners: Integers
-    """This has each box's lattice, among all of the file of pixels."""
+    """Each box's lattice, among all of the file of pixels."""
     indices: Indices
-    """This has each box's Miller index, once its lattice is reindexed."""
+    """Each box's Miller index, once its lattice is reindexed."""
 
     @cached_property
     def residuals_px(self) -> Floats:
@@ -229,7 +229,7 @@ class State:
 
     @cached_property
     def cells_A(self) -> Floats:
-        """These are the refined cells, once reindexed."""
+        """The refined cells, once reindexed."""
         matrices = self.setup.reindexings[self.outcomes["reindexing"]]
         return np.asarray(matrices.mT @ self.lattices.cells_A(self.outcomes["values"]))
 
@@ -278,7 +278,10 @@ class State:
         descent.values[:] = self.outcomes["values"][chosen]
         descent.batch.deviations[:] = self.outcomes["deviation"][chosen]
         if self.has_amplitudes:
-            descent.batch.intensities, descent.batch.doubts[:] = spots["intensity"].astype(float), 0
+            descent.batch.intensities, descent.batch.prior_variances[:] = (
+                spots["intensity"].astype(float),
+                0,
+            )
         descent.candidates = ~spots["iced"]
         return descent, np.flatnonzero(self.converged[chosen])
 

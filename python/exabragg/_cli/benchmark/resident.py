@@ -108,7 +108,7 @@ class Resident:
             float(np.mean(seconds)),
             seconds,
             device_bytes,
-            fit._local.native.policy_bytes(),
+            fit._shots.local.native.policy_bytes(),
             error_of(values, Whitelist(first.pixels), shot, self.detector, self.amplitudes),
         )
 

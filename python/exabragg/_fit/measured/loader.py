@@ -49,7 +49,7 @@ class Loaded(NamedTuple):
     experiment: int
     observation: Observation
     rows: Integers
-    """These are the table's rows for the observation's boxes."""
+    """The table's rows for the observation's boxes."""
 
 
 class Loader:

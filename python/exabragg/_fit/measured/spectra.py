@@ -17,7 +17,7 @@ from exabragg._native._model import EV_TIMES_A, InputError
 
 _MOST_FRAMES = 200
 _NEGLIGIBLE, _NOTABLE, _ABSURD = 1e-6, 1e-4, 0.1
-"""These are shifts, as shares of the energy."""
+"""Shifts, as shares of the energy."""
 
 
 def _mean_eV(spectrum: Spectrum) -> float:

@@ -9,6 +9,7 @@ from exabragg._base.values import Floats, Integers
 from exabragg._native._model import InputError
 
 _OUTLIER = 4.5
+"""A spot has half of its weight at so many σ, which normal errors pass once in 150,000."""
 _ITERATIONS = 3
 _BISECTIONS = 13
 _FULL_VOTE = 2
@@ -24,7 +25,7 @@ class Measurements:
     intensities: Floats
     variances: Floats
     relative_variances: Floats
-    """These are of the model that takes an intensity to a spot's photons."""
+    """Those of the model that takes an intensity to a spot's photons."""
 
     def scaled(self, factors: Floats) -> "Measurements":
         return replace(
@@ -37,11 +38,11 @@ class Combined:
     """A reflection that was not seen has the intensity NaN and an infinite variance."""
 
     weights: Floats
-    """This has the sums for each half of the images, as [half, reflection]. So has the next."""
+    """The sums for each half of the images, as [half, reflection], like `weighted`."""
     weighted: Floats
     counts: Integers
     noise: Floats
-    """These variances have only the pixels' noise. Unlike the others, they do not follow I²."""
+    """Variances with only the pixels' noise. Unlike the others, they do not follow I²."""
 
     @property
     def intensities(self) -> Floats:
@@ -120,9 +121,9 @@ def combine(count: int, spots: Measurements, ranks: Ranks) -> tuple[Combined, Fl
     gaps = _ratio(gaps, against, 0)
     telling = gaps[numbers] / (gaps[numbers] + _OUTLIER * variances)
     support, precisions = summed(count, numbers, ranks, trusts * telling, 1 / spots.variances)
-    # This goes smoothly from 0 for a majority of one to 1 for a tie, so that the cycles can settle.
-    doubts = (2 * (against - support) + 1.2).clip(0, 1) * (2 * against - 1).clip(0, 1)
-    weights = (trusts + doubts[numbers] * (1 - trusts)) / (variances + (doubts * gaps / 2)[numbers])
+    # It goes smoothly from 0 for a majority of one to 1 for a tie, so that the cycles can settle.
+    ties = (2 * (against - support) + 1.2).clip(0, 1) * (2 * against - 1).clip(0, 1)
+    weights = (trusts + ties[numbers] * (1 - trusts)) / (variances + (ties * gaps / 2)[numbers])
     totals, weighted, counts = summed(
         2 * count, spots.halves * count + numbers, ranks, weights, weights * values, ones
     ).reshape(3, 2, count)

@@ -25,8 +25,9 @@ from exabragg._refine.solving.parameters import B_FACTOR, COUNT, SCALE
 from exabragg._refine.state import State, lattices_in, room_for_pixels
 
 _LEAST_PARTIALITY = 0.01
+"""Beyond three deviations of its rocking curve, a spot tells more of the tails than of F²."""
 _FIRST_DEVIATION = 0.5
-"""This is the least relative error of a model that was refined without amplitudes."""
+"""The least relative error of a model that was refined without amplitudes."""
 _LEAST_DEVIATION = 0.003
 """The shares of pixels are computed no better than this."""
 _SETTLED, _SETTLED_SIGMAS = 0.15, 0.05
@@ -45,7 +46,7 @@ class _Share:
 
     ranges: list[range]
     lattices: slice
-    """These are its places among the rank's own lattices. The next is among its boxes."""
+    """Its places among the rank's own lattices, as `boxes` has those among the rank's boxes."""
     boxes: slice
     descent: Descent | None = None
 
@@ -79,7 +80,7 @@ class Merger:
             end = begin + sum(map(len, ranges))
             self._shares.append(_Share(ranges, slice(begin, end), slice(*firsts[[begin, end]])))
         self._numbers = np.zeros(firsts[-1], np.int64)
-        self._intensities, self._doubts = np.ones((2, firsts[-1]))
+        self._intensities, self._prior_variances = np.ones((2, firsts[-1]))
         ranks.gather(self._read)
         self._floors = self._deviations * self._held
         """Copies do not show the errors that they share, so their spots keep these."""
@@ -93,7 +94,7 @@ class Merger:
                 self._intensities[share.boxes] = np.where(
                     known, given, np.quantile(given[known], 0.25)
                 )
-                self._doubts[share.boxes] = np.where(known, 0.0, 4)
+                self._prior_variances[share.boxes] = np.where(known, 0.0, 4)
         if not self._state.has_amplitudes:
             self._deviations.clip(_FIRST_DEVIATION, out=self._deviations)
 
@@ -157,7 +158,7 @@ class Merger:
                 self._deviations[own] = theirs["deviations"][rows]
 
         self._ranks.gather(read)
-        self._intensities, self._doubts = head["priors"][:, self._numbers]
+        self._intensities, self._prior_variances = head["priors"][:, self._numbers]
         note("resuming an unfinished merge after cycle %d", cycle)
         return cycle
 
@@ -176,11 +177,13 @@ class Merger:
         others = totals[0][numbers], totals[1][numbers]
         others[0][boxes] -= weights
         others[1][boxes] -= weights * spots.intensities
-        self._intensities, self._doubts = priors(expected[numbers], *others)
+        self._intensities, self._prior_variances = priors(expected[numbers], *others)
 
         # The other lattices move too. Two that each went the whole way would swap their errors for
         # ever, so a step leaves out the lattice's own share in its reflections.
-        telling = 1 / (self._doubts[boxes] + relative + variances / self._intensities[boxes] ** 2)
+        telling = 1 / (
+            self._prior_variances[boxes] + relative + variances / self._intensities[boxes] ** 2
+        )
         own, whole = (
             np.bincount(owners, telling * share, len(self._mine))
             for share in (weights / totals[0][numbers[boxes]], 1)
@@ -194,10 +197,12 @@ class Merger:
         """Moves the scales and B factors that are free, and gives what the spots then say."""
         free = np.array([self._state.setup.settings.frees(name) for name in ("scale", "b_factor")])
         lengths = self._reflections.lengths[spots.numbers]
-        slopes = free[:, np.newaxis] * np.array([np.ones_like(lengths), -0.5 * lengths**2])
-        steps = scale_steps(spots, weights, owners, slopes, combined, len(self._mine), self._ranks)
+        derivatives = free[:, np.newaxis] * np.array([np.ones_like(lengths), -0.5 * lengths**2])
+        steps = scale_steps(
+            spots, weights, owners, derivatives, combined, len(self._mine), self._ranks
+        )
         self._values[:, [SCALE, B_FACTOR]] += steps
-        return spots.scaled(np.exp(-(slopes * steps.T[:, owners]).sum(axis=0)))
+        return spots.scaled(np.exp(-(derivatives * steps.T[:, owners]).sum(axis=0)))
 
     def _measurements(self, cycle: int, *, refines: bool) -> Iterator[np.ndarray]:
         """Gives the boxes that count, and their intensities, variances and relative variances."""
@@ -226,11 +231,14 @@ class Merger:
         lattices = np.flatnonzero(self._merged[share.lattices])
         values, deviations = self._values[share.lattices], self._deviations[share.lattices]
         descent.values[:], batch.deviations[:] = values, deviations
-        batch.intensities, batch.doubts = self._intensities[share.boxes], self._doubts[share.boxes]
+        batch.intensities, batch.prior_variances = (
+            self._intensities[share.boxes],
+            self._prior_variances[share.boxes],
+        )
         if share.descent is None:  # Spots that overlap do not know each other yet.
             descent.candidates &= numbers >= 0
             batch.least_deviation = _LEAST_DEVIATION
-            descent.domain.strides[np.ix_(self._held[share.lattices], _GEOMETRY)] = 0
+            descent.space.strides[np.ix_(self._held[share.lattices], _GEOMETRY)] = 0
             batch.look(lattices, descent.values[lattices], descent.candidates)
         share.descent = descent if self._keeps else None
         steps = self._steps[share.lattices]
@@ -244,9 +252,9 @@ class Merger:
                 lattices
             ]
         spots = descent.candidates & batch.spots_of(lattices) & trust.is_measured(batch)
-        spots &= batch.findings["partiality"] > _LEAST_PARTIALITY
-        findings, owners = batch.findings[spots], batch.owners[spots]
-        units = findings["unit_photons"].astype(np.float64)
+        spots &= batch.measured["partiality"] > _LEAST_PARTIALITY
+        measured, owners = batch.measured[spots], batch.owners[spots]
+        units = measured["unit_photons"].astype(np.float64)
         relative = (
             batch.tails[spots] * np.maximum(deviations, self._floors[share.lattices])[owners] ** 2
         )
@@ -256,8 +264,8 @@ class Merger:
             relative += errors[:, 0, 0] + by_b * (2 * errors[:, 0, 1] + by_b * errors[:, 1, 1])
         return (
             share.boxes.start + np.flatnonzero(spots),
-            findings["photons"] / units,
-            findings["variance"] / batch.weights[spots] / units**2,
+            measured["photons"] / units,
+            measured["variance"] / batch.weights[spots] / units**2,
             relative,
         )
 

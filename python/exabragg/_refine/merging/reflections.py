@@ -14,6 +14,7 @@ from exabragg._refine.solving.batch import Flags
 from exabragg._refine.state import State
 
 _IN_A_SHELL = 150
+"""The mean of so many of Wilson's intensities is good to 8 %."""
 _MOST_SHELLS = 40
 _BYTES_PER_REFLECTION = 400
 
@@ -104,7 +105,7 @@ class Reflections:
     ) -> tuple[Floats, Floats]:
         """The mean and the deviation of each known |F| under Wilson's distribution, by quadrature.
 
-        This is the estimate of French and Wilson (Acta Cryst. A34, 517, 1978).
+        The estimate is that of French and Wilson (Acta Cryst. A34, 517, 1978).
         """
         centric = self.centric[known]
         rates = np.where(centric, 0.5, 1) / expected[known]

@@ -20,7 +20,7 @@ def scale_steps(
     spots: Measurements,
     weights: Floats,
     owners: Integers,
-    slopes: Floats,
+    derivatives: Floats,
     combined: Combined,
     count: int,
     ranks: Ranks,
@@ -29,12 +29,12 @@ def scale_steps(
 
     Args:
         owners: Each spot's lattice.
-        slopes: Those of the logarithm of each spot's model, as [scale or B, spot].
+        derivatives: Those of the logarithm of each spot's model, as [scale or B, spot].
     """
     numbers, totals = spots.numbers, combined.weights.sum(axis=0)
     means = combined.intensities[numbers]
-    # The noise of a weak reflection's mean would be taken for a slope.
-    columns = slopes * np.where(means**2 * totals[numbers] > 4, means.clip(0), 0)
+    # The noise of a weak reflection's mean would be taken for an error of scale.
+    columns = derivatives * np.where(means**2 * totals[numbers] > 4, means.clip(0), 0)
     pulls = weights * columns
 
     def by_lattice(values: Floats) -> Floats:

@@ -62,9 +62,9 @@ class Geometry:
 class Settled:
     cell_A: Floats
     rocking: float
-    """This is the spread of the spots about the sphere, as an angle in radians."""
+    """The spread of the spots about the sphere, as an angle in radians."""
     distance_px: float
-    """This is the median distance of the spots from their predictions."""
+    """The median distance of the spots from their predictions."""
 
 
 def settle(
@@ -93,9 +93,9 @@ def settle(
             [(places - centroids_px) / max(0.85 * distance_px, 0.05), misses[..., None] / rocking],
             axis=2,
         )
-        slopes = ((residuals[1:] - residuals[0]) / _STEP).reshape(len(values), -1)
-        weighted = slopes / np.repeat(1 + np.vecdot(residuals[0], residuals[0]) / 9, 3)
-        curvature = weighted @ slopes.T + np.eye(len(values)) / _RESTRAINT**2
+        jacobian = ((residuals[1:] - residuals[0]) / _STEP).reshape(len(values), -1)
+        weighted = jacobian / np.repeat(1 + np.vecdot(residuals[0], residuals[0]) / 9, 3)
+        curvature = weighted @ jacobian.T + np.eye(len(values)) / _RESTRAINT**2
         gradient = weighted @ residuals[0].ravel() + values / _RESTRAINT**2
         step = np.linalg.solve(curvature, -gradient)
         if -step @ gradient < 0.1:

@@ -17,9 +17,9 @@ _SAME_PLACE_MM = 1
 class Image:
     pixels: Pixels
     listed: Integers
-    """This is the pixel of each of the counts."""
+    """The pixel of each of the counts."""
     recorded: Floats
-    """These are the counts as the file has them."""
+    """The counts as the file has them."""
     probed: Floats
     beam: Beam
 
@@ -36,7 +36,7 @@ class Image:
 
 
 class Screen:
-    """Without `probes`, it looks for no shadows. Each kind of finding gets one note."""
+    """Without `probes`, it looks for no shadows. Each kind of fault gets one note."""
 
     def __init__(self, probes: Probes | None) -> None:
         self._probes = probes

@@ -23,7 +23,7 @@ _MOST_PROBES = 1 << 17
 _MOST_RINGS, _SECTORS, _PROBES_IN_A_SECTOR = 100, 12, 5
 _WINDOWS = 3, 5, 9, 17
 _SHADED, _LIT = 0.7, 0.85
-"""These are shares of the expected background."""
+"""Shares of the expected background."""
 _DEVIATIONS = 6
 _EDGE, _PLATEAU = 0.4, 8
 """A whole ring is shaded if it has this share of the least of so many rings before it."""
@@ -110,7 +110,7 @@ class Rings:
             dispersion = min(_dispersion(found, wanted, side), most)
             needed, most = _DEVIATIONS**2 * dispersion, min(most, 2.5 * dispersion)
             low = (found < _SHADED * wanted) & (wanted - found > slack) & (wanted > needed / 2)
-            # This is Poisson's deviance, for values of any gain and with any point spread.
+            # Poisson's deviance, for values of any gain and with any point spread.
             some, all_ = found[low].clip(1e-30), wanted[low]
             low[low] = 2 * (some * np.log(some / all_) - some + all_) > needed
             if low.any():

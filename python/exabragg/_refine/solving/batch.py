@@ -24,8 +24,10 @@ from exabragg._simulation.shot import Shot
 
 Flags = NDArray[np.bool_]
 
-_LONGEST_RUN = 128
+_LARGEST_BLOCK = 128
+"""A worker sums a block of spots. With this many, its 8 kB of sums are cheap to fetch."""
 _WIDEST_DEVIATION = 2
+"""A prior of twice the width of Wilson's already leaves a spot to its pixels."""
 _BLEND = 0.7
 """Spots that overlap would take each other's photons in turns, if they saw whole changes."""
 
@@ -83,13 +85,13 @@ class Batch:
     Attributes:
         owners: Each spot's lattice.
         intensities: Each spot's F², or NaN.
-        doubts: The relative variance of each of those.
+        prior_variances: The relative variance of each of those.
         deviations: The relative error of each lattice's model, at the peak of a rocking curve.
         least_deviation: No deviation falls below this.
         tails: Each spot's model has so many times that variance, since it errs more in a tail.
         weights: The factor on the loss of each spot's pixels.
         used: Which spots steer their lattice.
-        findings: What the last `look` found of each spot.
+        measured: What the last `look` found of each spot.
     """
 
     def __init__(
@@ -119,11 +121,11 @@ class Batch:
         )
         self._log_widths = np.zeros(WIDTH_COUNT)
         count = len(spots)
-        self.intensities, self.doubts, self.weights = np.ones((3, count))
+        self.intensities, self.prior_variances, self.weights = np.ones((3, count))
         self.deviations = np.ones(len(self.beams))
         self.least_deviation = 0.005
         self.used = self.indexed.copy()
-        self.findings = np.zeros(count, _render.FINDING)
+        self.measured = np.zeros(count, _render.FINDING)
         self.tails = np.ones(count)
 
     def place(self, detector: Detector, instrument: Floats) -> None:
@@ -143,14 +145,14 @@ class Batch:
         return flags[self.owners]
 
     def look(self, lattices: Integers, values: Floats, spots: Flags, blend: float = _BLEND) -> None:
-        """Sets the findings of the lattices' `spots`, whose neighbours then see their models."""
+        """Measures the lattices' `spots`, whose neighbours then see their models."""
         if len(chosen := np.flatnonzero(spots & self.spots_of(lattices))):
-            _, _, self.findings[chosen] = self._evaluate(lattices, values, chosen, None, blend)
+            _, _, self.measured[chosen] = self._evaluate(lattices, values, chosen, None, blend)
 
     def sums(
         self, lattices: Integers, values: Floats, groups: Integers
     ) -> tuple[Records, Integers]:
-        """Gives the loss and slopes of runs of used spots, each of one lattice and group of panels.
+        """Gives the loss and derivatives of blocks of used spots, each of one lattice and group.
 
         Returns:
             The sums, and for each the place of its lattice in `lattices` and its group.
@@ -160,7 +162,7 @@ class Batch:
         return sums, keys
 
     def modelled(self, spot: int) -> Floats:
-        return np.asarray(np.add(self._set.modelled(spot), self.findings["background"][spot]))
+        return np.asarray(np.add(self._set.modelled(spot), self.measured["background"][spot]))
 
     def _evaluate(
         self,
@@ -170,7 +172,7 @@ class Batch:
         groups: Integers | None,
         blend: float,
     ) -> tuple[Records, Integers, Records]:
-        """`lattices` rise, and `values` are theirs. There are slopes if there are `groups`."""
+        """`lattices` rise, and `values` are theirs. There are derivatives if there are `groups`."""
         keys = np.searchsorted(lattices, self.owners[spots])
         group_count = 1 if groups is None else groups.max() + 1
         if groups is not None and group_count > 1:
@@ -178,21 +180,22 @@ class Batch:
             order = np.argsort(keys, kind="stable")
             keys, spots = keys[order], spots[order]
         edges = np.flatnonzero(np.diff(keys, prepend=-1, append=-1))
-        which, numbers = ranges(np.zeros_like(edges[1:]), -(-np.diff(edges) // _LONGEST_RUN))
-        runs = np.zeros(len(which), _render.RUN)
-        runs["first"] = edges[which] + _LONGEST_RUN * numbers
-        runs["count"] = np.diff(runs["first"], append=len(spots))
-        places = np.column_stack(np.divmod(keys[runs["first"]], group_count))
-        runs["lattice"] = places[:, 0]
+        which, numbers = ranges(np.zeros_like(edges[1:]), -(-np.diff(edges) // _LARGEST_BLOCK))
+        blocks = np.zeros(len(which), _render.RUN)
+        blocks["first"] = edges[which] + _LARGEST_BLOCK * numbers
+        blocks["count"] = np.diff(blocks["first"], append=len(spots))
+        places = np.column_stack(np.divmod(keys[blocks["first"]], group_count))
+        blocks["lattice"] = places[:, 0]
         trials = np.zeros(len(spots), _render.TRIAL)
         trials["spot"], trials["weight"] = spots, self.weights[spots]
         trials["intensity"] = np.fmax(self.intensities[spots], 1e-20)
         variances = (
-            self.doubts[spots] + self.tails[spots] * self.deviations[self.owners[spots]] ** 2
+            self.prior_variances[spots]
+            + self.tails[spots] * self.deviations[self.owners[spots]] ** 2
         )
         trials["deviation"] = np.minimum(np.sqrt(variances), _WIDEST_DEVIATION)
         variables = self.lattices[lattices].variables(values, self._log_widths)
-        sums, findings = self._set.evaluate(
-            lattices, variables, trials, runs, groups is not None, blend
+        sums, measured = self._set.evaluate(
+            lattices, variables, trials, blocks, groups is not None, blend
         )
-        return sums, places, findings
+        return sums, places, measured

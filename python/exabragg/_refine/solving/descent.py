@@ -9,7 +9,7 @@ from exabragg._refine.pixel_file import Records
 from exabragg._refine.solving import trust
 from exabragg._refine.solving.batch import Batch, Flags
 from exabragg._refine.solving.parameters import COUNT, DISTANCE, ENERGY, SCALE, part_of
-from exabragg._refine.solving.steps import Domain, gain_of, limited_step, solve_free
+from exabragg._refine.solving.steps import ParameterSpace, gain_of, limited_step, solve_free
 
 _SETTLED = 0.1
 """A step that would lower the loss by less than this is not taken. It is half a σ long."""
@@ -29,7 +29,7 @@ class Descent:
     """
 
     batch: Batch
-    domain: Domain
+    space: ParameterSpace
     values: Floats
     candidates: Flags
 
@@ -42,12 +42,12 @@ class Descent:
         """Makes the indexed spots near Ewald's sphere about as bright as they were observed."""
         batch = self.batch
         batch.look(lattices, self.values[lattices], batch.indexed, blend=0)
-        findings = batch.findings
+        measured = batch.measured
         spots = batch.indexed & self.candidates & trust.is_measured(batch) & (batch.intensities > 0)
-        spots &= findings["photons"] > np.sqrt(findings["variance"])
-        expected = findings["unit_photons"][spots] * batch.intensities[spots]
-        weights = findings["partiality"][spots].clip(1e-6, 0.3)
-        logs = batch.sum_by_lattice(weights * np.log(findings["photons"][spots] / expected), spots)
+        spots &= measured["photons"] > np.sqrt(measured["variance"])
+        expected = measured["unit_photons"][spots] * batch.intensities[spots]
+        weights = measured["partiality"][spots].clip(1e-6, 0.3)
+        logs = batch.sum_by_lattice(weights * np.log(measured["photons"][spots] / expected), spots)
         change = logs / (batch.sum_by_lattice(weights, spots) + 1e-300)
         self.values[lattices, SCALE] += change[lattices]
 
@@ -67,21 +67,23 @@ class Descent:
 
     def descend(self, lattices: Integers, steps: int = _STEPS_IN_A_ROUND) -> Floats:
         """Takes some steps at fixed weights, and gives how far each lattice's loss fell."""
-        start, gradients, self.curvatures[lattices] = self.slopes(lattices, self.values[lattices])
+        start, gradients, self.curvatures[lattices] = self.derivatives(
+            lattices, self.values[lattices]
+        )
         self.losses[lattices] = start
         going, lengths = lattices, np.ones(len(lattices))
         for _ in range(steps):
             values, curvatures = self.values[going], self.curvatures[going]
             step, _ = limited_step(
-                gradients, curvatures, *part_of(self.domain, going).limits(values)
+                gradients, curvatures, *part_of(self.space, going).limits(values)
             )
             step *= lengths[:, np.newaxis]
             worth = gain_of(step, gradients, curvatures) > _SETTLED
             going, gradients, lengths = going[worth], gradients[worth], lengths[worth]
             if not len(going):
                 break
-            tried = self.domain.moved(values[worth], step[worth])
-            losses, new_gradients, curvatures = self.slopes(going, tried)
+            tried = self.space.moved(values[worth], step[worth])
+            losses, new_gradients, curvatures = self.derivatives(going, tried)
             lower = (losses < self.losses[going]) & np.isfinite(curvatures).all(axis=(1, 2))
             taken = going[lower]
             self.values[taken], self.losses[taken] = tried[lower], losses[lower]
@@ -99,21 +101,21 @@ class Descent:
         _, shots, counts = np.unique(images, return_inverse=True, return_counts=True)
         several, shots = lattices[counts[shots] > 1], shots[counts[shots] > 1]
         for column in (ENERGY, DISTANCE):
-            if self.domain.strides[several, column].all():
+            if self.space.strides[several, column].all():
                 weights = 1 / covariances[several, column, column]
                 total = np.bincount(shots, weights)[shots]
                 weighted = np.bincount(shots, weights * self.values[several, column])[shots]
                 self.values[several, column] = weighted / total
                 covariances[several, column, column] = 1 / total
-                self.domain.strides[several, column] = 0
+                self.space.strides[several, column] = 0
         self.converge(several, 3)
         self.batch.look(several, self.values[several], np.ones_like(self.candidates))
         return covariances
 
     def covariances(self) -> Floats:
-        return solve_free(self.curvatures, np.eye(COUNT), self.domain.strides == 0)
+        return solve_free(self.curvatures, np.eye(COUNT), self.space.strides == 0)
 
-    def slopes(self, lattices: Integers, values: Floats) -> tuple[Floats, Floats, Floats]:
+    def derivatives(self, lattices: Integers, values: Floats) -> tuple[Floats, Floats, Floats]:
         """The loss of each lattice, with its gradient and curvature."""
         sums, places = self.batch.sums(lattices, values, self._one_group)
         return self.by_lattice(lattices, values, sums, places[:, 0])
@@ -121,16 +123,16 @@ class Descent:
     def by_lattice(
         self, lattices: Integers, values: Floats, sums: Records, owners: Integers
     ) -> tuple[Floats, Floats, Floats]:
-        """Takes the sums of runs to their lattices' parameters, and adds the restraints."""
+        """Takes the sums of blocks to their lattices' parameters, and adds the restraints."""
         losses, gradients, curvatures = (
             _totals(sums[name], owners, len(lattices)) for name in ("loss", "gradient", "curvature")
         )
-        slopes, domain = (
-            self.batch.lattices[lattices].slopes(values),
-            part_of(self.domain, lattices),
+        jacobian, space = (
+            self.batch.lattices[lattices].jacobian(values),
+            part_of(self.space, lattices),
         )
-        return losses + domain.loss(values), *domain.restrained(
-            values, (gradients[:, np.newaxis] @ slopes)[:, 0], slopes.mT @ curvatures @ slopes
+        return losses + space.loss(values), *space.restrained(
+            values, (gradients[:, np.newaxis] @ jacobian)[:, 0], jacobian.mT @ curvatures @ jacobian
         )
 
 

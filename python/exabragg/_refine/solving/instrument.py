@@ -9,7 +9,7 @@ from exabragg._base.rotations import by_vectors, cross_matrices
 from exabragg._base.values import Floats, Integers
 from exabragg._experiment.detector import Detector
 from exabragg._refine.settings import Name, Settings
-from exabragg._refine.solving.steps import Domain
+from exabragg._refine.solving.steps import ParameterSpace
 
 WIDTH_COUNT = 6
 """They are the logarithms of the bandwidth, two divergences and three illuminated sizes."""
@@ -19,7 +19,9 @@ _WIDTHS_OF_EACH = 1, 2, 3
 _NARROWEST = np.array([1e-6, 1e-3, 1e-3, 0.1, 0.1, 0.1])
 _WIDEST = np.array([0.05, 10, 10, 2000, 2000, 2000])
 _SPOTS_FOR_A_GROUP = 100
+"""So many centroids place a group to a tenth of the error of one."""
 _GAUGE_RAD = 1e-6
+"""The groups' common turn about the beam is held to this, which no pixel could show."""
 
 
 def usual_level(groups: Integers, spots_by_panel: Floats) -> int:
@@ -32,14 +34,14 @@ def usual_level(groups: Integers, spots_by_panel: Floats) -> int:
 class Instrument:
     """After the widths come six parameters for the whole detector, and then for each of its groups.
 
-    These are a shift in mm and a turn in radians about the centre, along the laboratory's axes.
+    Each six are a shift in mm and a turn in radians about the centre, along the laboratory's axes.
     """
 
     detector: Detector
     groups: Integers
-    """This has each panel's group."""
+    """Each panel's group."""
     direction: Floats
-    """This is the beam's."""
+    """That of the beam."""
 
     @cached_property
     def group_count(self) -> int:
@@ -58,7 +60,7 @@ class Instrument:
         )
         return np.append(np.log(widths.clip(_NARROWEST)), np.zeros(self._centres_mm.size * 2))
 
-    def domain(self, settings: Settings) -> Domain:
+    def space(self, settings: Settings) -> ParameterSpace:
         given, count = settings.restraints, len(self._centres_mm)
         deviations = np.tile(
             np.repeat([given.panel_shift_mm, np.radians(given.panel_turn_deg)], 3), (count, 1)
@@ -70,7 +72,7 @@ class Instrument:
         # neither it nor its groups together may do so.
         strides[0, 3 + np.abs(self.direction).argmax()] = 0
         strides[1:] *= self.group_count > 1
-        return Domain(
+        return ParameterSpace(
             self.start(settings),
             np.append(np.full(WIDTH_COUNT, 2), deviations),
             np.append(np.log(_NARROWEST), -bounds),
@@ -81,7 +83,7 @@ class Instrument:
         )
 
     def _mean_turn(self) -> Floats:
-        """This takes the values to the turn about the beam that best fits the groups' motions."""
+        """Takes the values to the turn about the beam that best fits the groups' motions."""
         corners = self.detector._layout.grid_mm().reshape(len(self.groups), -1, 3)
         moves = np.cross(self.direction, corners - self._centres_mm[0])
         arms = corners - self._centres_mm[1:][self.groups, np.newaxis]
@@ -109,8 +111,8 @@ class Instrument:
         ]
         return self.detector.replace(panels=panels)
 
-    def slopes(self, values: Floats) -> Floats:
-        """The slopes of the widths, and of each group's shift and turn about the sample.
+    def jacobian(self, values: Floats) -> Floats:
+        """The derivatives of the widths, and of each group's shift and turn about the sample.
 
         They are to first order in the turns, which are small.
         """
@@ -119,10 +121,10 @@ class Instrument:
         centres[1:] += shifts[0]
         blocks = np.tile(np.eye(6), (len(centres), 1, 1))
         blocks[:, :3, 3:] = cross_matrices(centres)
-        slopes = np.zeros((len(values) - 6, len(values)))
-        slopes[:WIDTH_COUNT, :WIDTH_COUNT] = np.eye(WIDTH_COUNT)
+        jacobian = np.zeros((len(values) - 6, len(values)))
+        jacobian[:WIDTH_COUNT, :WIDTH_COUNT] = np.eye(WIDTH_COUNT)
         for group, block in enumerate(blocks[1:]):
             first = WIDTH_COUNT + 6 * group
-            slopes[first : first + 6, WIDTH_COUNT : WIDTH_COUNT + 6] = blocks[0]
-            slopes[first : first + 6, first + 6 : first + 12] = block
-        return slopes
+            jacobian[first : first + 6, WIDTH_COUNT : WIDTH_COUNT + 6] = blocks[0]
+            jacobian[first : first + 6, first + 6 : first + 12] = block
+        return jacobian

@@ -15,14 +15,14 @@ from exabragg._refine.pixel_file import Records
 from exabragg._refine.solving.descent import Descent
 from exabragg._refine.solving.instrument import WIDTH_COUNT, Instrument
 from exabragg._refine.solving.parameters import COUNT, MOTION, WIDTHS, part_of
-from exabragg._refine.solving.steps import Domain, gain_of, limited_step, solve_free
+from exabragg._refine.solving.steps import ParameterSpace, gain_of, limited_step, solve_free
 
 MOST_STEPS = 14
 _SHARED = np.r_[WIDTHS, MOTION]
 
 
 def _columns(groups: Integers) -> Integers:
-    """Where each run's shared variables lie among the widths and all groups' motions."""
+    """Where each block's shared variables lie among the widths and all groups' motions."""
     return np.arange(len(_SHARED)) + np.outer(6 * groups, np.arange(len(_SHARED)) >= WIDTH_COUNT)
 
 
@@ -43,15 +43,15 @@ class _Parabola:
         values, count = descent.values[lattices], len(lattices)
         sums, places = descent.batch.sums(lattices, values, instrument.groups)
         owners, groups = places.T
-        slopes = descent.batch.lattices[lattices].slopes(values)
+        jacobian = descent.batch.lattices[lattices].jacobian(values)
         self.gradient, self.curvature = shared_totals(sums, places, instrument.group_count)
         self._coupling = np.zeros((count, len(self.gradient), COUNT))
-        coupled = sums["curvature"][:, _SHARED] @ slopes[owners]
+        coupled = sums["curvature"][:, _SHARED] @ jacobian[owners]
         np.add.at(self._coupling, (owners[:, np.newaxis], _columns(groups)), coupled)
 
         losses, gradients, curvatures = descent.by_lattice(lattices, values, sums, owners)
         self.loss, self._own = losses.sum(), (gradients, curvatures)
-        self._limits = part_of(descent.domain, lattices).limits(values)
+        self._limits = part_of(descent.space, lattices).limits(values)
         step, fixed = limited_step(*self._own, *self._limits)
         following = solve_free(self._own[1], self._coupling.mT, fixed)
         self.gradient += np.einsum("lsp,lp->s", self._coupling, step)
@@ -69,30 +69,30 @@ class Joint:
     descent: Descent | None
     lattices: Integers
     instrument: Instrument
-    domain: Domain
+    space: ParameterSpace
     values: Floats
     ranks: Ranks
 
     def refine(self, advance: Callable[[], object]) -> Floats:
         """Moves the values to their minimum, and gives their errors."""
-        domain, length, errors = self.domain, 1.0, np.zeros_like(self.values)
+        space, length, errors = self.space, 1.0, np.zeros_like(self.values)
         for _step in range(MOST_STEPS):
-            loss, gradient, curvature = self._slopes()
-            low, high = domain.limits(self.values)
+            loss, gradient, curvature = self._derivatives()
+            low, high = space.limits(self.values)
             steps, _ = limited_step(gradient[None], curvature[None], low[None], high[None])
             step = length * steps[0]
-            covariance = solve_free(curvature, np.eye(len(step)), domain.strides == 0)
+            covariance = solve_free(curvature, np.eye(len(step)), space.strides == 0)
             errors = np.sqrt(np.diag(covariance).clip(0))
-            if gain_of(step, gradient, curvature) < 1 + 0.05 * np.count_nonzero(domain.strides):
+            if gain_of(step, gradient, curvature) < 1 + 0.05 * np.count_nonzero(space.strides):
                 break
             length = min(2 * length, 1) if self._tries(step, loss) else 0.3 * length
             advance()
         return errors
 
-    def _slopes(self) -> tuple[float, Floats, Floats]:
+    def _derivatives(self) -> tuple[float, Floats, Floats]:
         """Weighs the spots anew, and gives all ranks' loss, gradient and curvature."""
-        slopes = self.instrument.slopes(self.values)
-        size = len(slopes)
+        jacobian = self.instrument.jacobian(self.values)
+        size = len(jacobian)
 
         def fill(sums: Floats) -> None:
             if self.descent is not None:
@@ -103,25 +103,25 @@ class Joint:
         loss, gradient, curvature = np.split(
             self.ranks.sum(1 + size + size**2, fill), [1, 1 + size]
         )
-        return float(loss[0] + self.domain.loss(self.values)), *self.domain.restrained(
-            self.values, gradient @ slopes, slopes.T @ curvature.reshape(size, size) @ slopes
+        return float(loss[0] + self.space.loss(self.values)), *self.space.restrained(
+            self.values, gradient @ jacobian, jacobian.T @ curvature.reshape(size, size) @ jacobian
         )
 
     def _tries(self, step: Floats, loss: float) -> bool:
         """Takes the step if the loss then falls below `loss`, once the lattices have followed."""
         descent, lattices = self.descent, self.lattices
-        tried = self.domain.moved(self.values, step)
+        tried = self.space.moved(self.values, step)
         before = None if descent is None else descent.values.copy()
 
         def fill(sums: Floats) -> None:
             if descent is not None:
-                own = self._parabola.lattice_steps(self.instrument.slopes(self.values) @ step)
-                descent.values[lattices] = descent.domain.moved(descent.values[lattices], own)
+                own = self._parabola.lattice_steps(self.instrument.jacobian(self.values) @ step)
+                descent.values[lattices] = descent.space.moved(descent.values[lattices], own)
                 descent.batch.place(self.instrument.moved(tried), tried)
                 descent.descend(lattices, steps=2)
                 sums[0] = descent.losses[lattices].sum()
 
-        if self.ranks.sum(1, fill)[0] + self.domain.loss(tried) < loss:
+        if self.ranks.sum(1, fill)[0] + self.space.loss(tried) < loss:
             self.values = tried
             return True
         if descent is not None and before is not None:

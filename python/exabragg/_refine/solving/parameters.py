@@ -11,7 +11,7 @@ from exabragg._native import _render
 from exabragg._refine.pixel_file import Records
 from exabragg._refine.preparing.boxes import domain_size_for
 from exabragg._refine.settings import Name, Settings
-from exabragg._refine.solving.steps import Domain
+from exabragg._refine.solving.steps import ParameterSpace
 from exabragg._refine.strain import strain_between
 
 TURN, STRAIN = slice(0, 3), slice(3, 9)
@@ -20,11 +20,13 @@ DOMAINS, MOSAICS = slice(9, 12), slice(12, 15)
 DOMAIN, MOSAIC, SCALE, B_FACTOR, ENERGY, DISTANCE, COUNT = 9, 12, 15, 16, 17, 18, 19
 
 SHAPES = np.array([[1, 1, 1], [1, -1, 1], [1, 0, -2]], float)
-"""This takes the three parameters of a domain or a mosaic to its logarithms along the axes."""
+"""Takes the three parameters of a domain or a mosaic to its logarithms along the axes."""
 
 _LOOSE = 1e3
 _TABLE: dict[Name, tuple[slice | int, float, float, float, float]] = {
-    # These are the columns, the restraint's deviation, the longest step and the bounds.
+    # The columns, the restraint's deviation, the longest step and the bounds. The deviations are
+    # far wider than a refined lattice's errors, and only hold what its spots leave open. A
+    # deviation of 0 comes from the settings.
     "orientation": (TURN, 0.02, 0.004, -0.035, 0.035),
     "cell": (STRAIN, 0, 0.01, -0.08, 0.08),
     "domain_size": (DOMAIN, 2, 1, np.log(50), np.log(1e5)),
@@ -57,7 +59,7 @@ class Lattices:
     records: Records
     strains: Floats
     directions: Floats
-    """These are the beams'."""
+    """The beams'."""
 
     def __getitem__(self, chosen: Integers | slice) -> "Lattices":
         return Lattices(self.records[chosen], self.strains[chosen], self.directions[chosen])
@@ -76,9 +78,9 @@ class Lattices:
             values[:, column] = np.log(np.maximum(value, 1e-9)).clip(low, high)
         return values
 
-    def domain(
+    def space(
         self, settings: Settings, metric: Floats | None, b_factor_A2: float | None
-    ) -> Domain:
+    ) -> ParameterSpace:
         """Restrains each cell to its `metric` or else to its own, and B to any given centre."""
         deviations, strides, lows, highs, powers = np.zeros((5, COUNT))
         for name, (columns, deviation, stride, low, high) in _TABLE.items():
@@ -100,15 +102,15 @@ class Lattices:
         if metric is not None:
             centres[:, STRAIN] = self.strain_to(metric)
         strides = np.tile(strides, (len(centres), 1))
-        return Domain(centres, deviations, lows, highs, strides, powers, np.zeros(COUNT))
+        return ParameterSpace(centres, deviations, lows, highs, strides, powers, np.zeros(COUNT))
 
-    def first_values(self, settings: Settings, domain: Domain) -> Floats:
+    def first_values(self, settings: Settings, space: ParameterSpace) -> Floats:
         """A cell that is held is the one that is given, and a free energy makes up for that."""
         values = self.start(settings)
         if settings.frees("b_factor"):
-            values[:, B_FACTOR] = domain.centres[:, B_FACTOR]
+            values[:, B_FACTOR] = space.centres[:, B_FACTOR]
         if settings.restraints.unit_cell and not settings.frees("cell"):
-            values[:, STRAIN] = domain.centres[:, STRAIN]
+            values[:, STRAIN] = space.centres[:, STRAIN]
             if settings.frees("energy"):
                 values[:, ENERGY] = -np.log(np.linalg.det(self._stretches(values))) / 3
         return values
@@ -139,26 +141,26 @@ class Lattices:
         variables.view(np.float64).reshape(len(values), -1)[:, WIDTHS] = log_widths
         return variables
 
-    def slopes(self, values: Floats) -> Floats:
-        """The slopes of the variables, as [lattice, variable, parameter]."""
+    def jacobian(self, values: Floats) -> Floats:
+        """The derivatives of the variables, as [lattice, variable, parameter]."""
         count, turns = len(values), values[:, TURN]
         reciprocal = np.linalg.inv(self.cells_A(values))[:, np.newaxis]
         halved = cross_matrices(turns) / 2
-        axes = (np.eye(3) + halved + 2 / 3 * halved @ halved).mT  # This is a turn's Jacobian.
+        axes = (np.eye(3) + halved + 2 / 3 * halved @ halved).mT  # A turn's Jacobian.
         by_turn = cross_matrices(axes.reshape(-1, 3)).reshape(count, 3, 3, 3) @ reciprocal
         rotation = by_vectors(turns)[:, np.newaxis]
         shrink = np.linalg.inv(self._stretches(values))[:, np.newaxis]
         by_strain = -rotation @ shrink @ self.strains @ rotation.mT @ reciprocal
-        slopes = np.zeros((count, MOTION.stop, COUNT))
+        jacobian = np.zeros((count, MOTION.stop, COUNT))
         by_cell = np.concatenate([by_turn, by_strain], axis=1).reshape(count, 9, 9)
-        slopes[:, columns_of("reciprocal_cell"), : STRAIN.stop] = by_cell.mT
-        slopes[:, columns_of("log_domain_size_A"), DOMAINS] = SHAPES
-        slopes[:, columns_of("log_mosaic_spread_deg"), MOSAICS] = SHAPES
-        slopes[:, columns_of("log_scale"), SCALE] = 1
-        slopes[:, columns_of("b_factor_A2"), B_FACTOR] = 1
-        slopes[:, columns_of("log_energy_factor"), ENERGY] = 1
-        slopes[:, columns_of("shift_mm"), DISTANCE] = self.directions
-        return slopes
+        jacobian[:, columns_of("reciprocal_cell"), : STRAIN.stop] = by_cell.mT
+        jacobian[:, columns_of("log_domain_size_A"), DOMAINS] = SHAPES
+        jacobian[:, columns_of("log_mosaic_spread_deg"), MOSAICS] = SHAPES
+        jacobian[:, columns_of("log_scale"), SCALE] = 1
+        jacobian[:, columns_of("b_factor_A2"), B_FACTOR] = 1
+        jacobian[:, columns_of("log_energy_factor"), ENERGY] = 1
+        jacobian[:, columns_of("shift_mm"), DISTANCE] = self.directions
+        return jacobian
 
     def unit_cells(self, values: Floats, covariances: Floats) -> tuple[Floats, Floats]:
         """The six parameters of each cell, and their errors."""
@@ -167,13 +169,13 @@ class Lattices:
             parameters(self.cells_A(values + step * probe))
             for probe in (np.zeros(COUNT), *np.eye(COUNT)[STRAIN])
         )
-        slopes = (np.array(strained) - cells) / step
-        variances = np.einsum("slp,lst,tlp->lp", slopes, covariances[:, STRAIN, STRAIN], slopes)
+        jacobian = (np.array(strained) - cells) / step
+        variances = np.einsum("slp,lst,tlp->lp", jacobian, covariances[:, STRAIN, STRAIN], jacobian)
         return cells, np.sqrt(variances.clip(0))
 
     def _stretches(self, values: Floats) -> Floats:
         return np.asarray(np.eye(3) + np.einsum("ls,lsij->lij", values[:, STRAIN], self.strains))
 
 
-def part_of(domain: Domain, chosen: Integers) -> Domain:
-    return replace(domain, centres=domain.centres[chosen], strides=domain.strides[chosen])
+def part_of(space: ParameterSpace, chosen: Integers) -> ParameterSpace:
+    return replace(space, centres=space.centres[chosen], strides=space.strides[chosen])

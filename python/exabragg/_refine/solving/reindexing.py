@@ -12,6 +12,7 @@ from exabragg._refine.solving.batch import Batch, Flags
 from exabragg._refine.solving.trust import is_measured
 
 _CLEARLY_LESS = 0.9
+"""Another way must lower the scatter by a tenth, so that noise alone reindexes nothing."""
 _SAME_CELL, _POSSIBLE_CELL = 0.005, 0.04
 """A way whose cell is further from the amplitudes' than another's, by this strain, is not the first
 guess, or is not tried."""
@@ -24,7 +25,7 @@ class Guide:
     amplitudes: StructureFactors
     ways: Floats
     metric: Floats
-    """This is of the amplitudes' cell."""
+    """That of the amplitudes' cell."""
     energies_eV: Floats
     """The amplitudes of each lattice of the file of pixels are those at this energy."""
 
@@ -45,16 +46,16 @@ class Guide:
 
     def best_ways(self, batch: Batch, spots: Flags, choices: Floats) -> Integers:
         """Gives each lattice the row of `choices` that its `spots` follow best."""
-        findings = batch.findings
-        spots = spots & is_measured(batch) & (findings["partiality"] > 0.05)
+        measured = batch.measured
+        spots = spots & is_measured(batch) & (measured["partiality"] > 0.05)
         spots &= (choices > 0).all(axis=0)
-        photons = np.maximum(findings["photons"][spots], np.sqrt(findings["variance"][spots]))
+        photons = np.maximum(measured["photons"][spots], np.sqrt(measured["variance"][spots]))
         counts = batch.count_by_lattice(spots).clip(1)
         scatters = 1e-9 + np.transpose(
             [
                 batch.sum_by_lattice(logs**2, spots)
                 - batch.sum_by_lattice(logs, spots) ** 2 / counts
-                for logs in np.log(photons / findings["unit_photons"][spots] / choices[:, spots])
+                for logs in np.log(photons / measured["unit_photons"][spots] / choices[:, spots])
             ]
         )
         scatters[np.arange(len(counts)), self.first_ways(batch)] *= _CLEARLY_LESS

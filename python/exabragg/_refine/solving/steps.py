@@ -11,7 +11,7 @@ _MOST_LIMITS_MET = 12
 
 
 @dataclass(frozen=True)
-class Domain:
+class ParameterSpace:
     """Where some parameters may go, and what restrains them. Arrays broadcast against values."""
 
     centres: Floats
@@ -80,8 +80,8 @@ def limited_step(
     step, fixed = np.zeros_like(gradient), low == high
     going = np.arange(len(step))
     for _ in range(_MOST_LIMITS_MET):
-        slope = gradient[going, :, np.newaxis] + curvature[going] @ step[going, :, np.newaxis]
-        way = solve_free(curvature[going], -slope, fixed[going])[..., 0]
+        pull = gradient[going, :, np.newaxis] + curvature[going] @ step[going, :, np.newaxis]
+        way = solve_free(curvature[going], -pull, fixed[going])[..., 0]
         room = np.where(way < 0, low[going], high[going]) - step[going]
         shares = np.divide(room, way, out=np.full_like(way, np.inf), where=np.abs(way) > 1e-200)
         share = shares.min(axis=1, keepdims=True).clip(0, 1)

@@ -9,34 +9,38 @@ LEAST_SHARE = 0.5
 """A spot is measured if so much of it lies on its box's valid pixels."""
 
 _LEAST_PARTIALITY = 0.005
+"""A darker spot that DIALS did not find costs time, and hardly moves its lattice."""
 _MISFIT_OF_A_SPOT = 6
 """A box whose χ² is too high is weighted down until it is too high by about this."""
 _GREATEST_DEVIATION = 1.5
+"""A model that knows nothing of the intensities has Wilson's deviation of 1, which must fit in."""
 _OUTLIER = 3
+"""Residuals are clipped at so many σ, which takes 0.5 % from a normal variance."""
 _ICE_D_A = np.array([3.897, 3.669, 3.441, 2.671, 2.249, 2.072, 1.948, 1.918, 1.883, 1.721])
-"""These are the strong rings of hexagonal ice (Garman and Schneider, J. Appl. Cryst. 30, 211)."""
+"""The strong rings of hexagonal ice (Garman and Schneider, J. Appl. Cryst. 30, 211)."""
 _ICE_HALF_WIDTH_PER_A = 0.005
+"""It is under half of the gap between the rings at 3.897, 3.669 and 3.441 Å."""
 
 
 def is_measured(batch: Batch) -> Flags:
-    findings = batch.findings
-    return np.asarray((findings["share"] > LEAST_SHARE) & (findings["unit_photons"] > 1e-30))
+    measured = batch.measured
+    return np.asarray((measured["share"] > LEAST_SHARE) & (measured["unit_photons"] > 1e-30))
 
 
 def misfits(batch: Batch, spots: Flags) -> Floats:
     """Each box's χ² beyond what noise may give."""
-    findings = batch.findings[spots]
-    return np.asarray(np.fmax(findings["excess"] - 2.5 * findings["excess_deviation"], 0), float)
+    measured = batch.measured[spots]
+    return np.asarray(np.fmax(measured["excess"] - 2.5 * measured["excess_deviation"], 0), float)
 
 
 def reweigh(batch: Batch, lattices: Integers, candidates: Flags) -> Floats:
-    """Takes the weights, the spots to use and the deviations from the last findings.
+    """Takes the weights, the spots to use and the deviations from the last `look`.
 
     Returns:
         For each of the lattices, its usual spot's old deviation over its new one.
     """
     spots = batch.spots_of(lattices)
-    partialities = batch.findings["partiality"]
+    partialities = batch.measured["partiality"]
     batch.weights[spots] = np.maximum(1 / (1 + misfits(batch, spots) / _MISFIT_OF_A_SPOT), 1e-5)
     batch.tails[spots] = 1 - np.log(partialities[spots].clip(1e-4, 1))
     usable = candidates & is_measured(batch) & (batch.intensities > 0)
@@ -46,9 +50,9 @@ def reweigh(batch: Batch, lattices: Integers, candidates: Flags) -> Floats:
     # A deviation falls gradually, so that the parameters can follow it.
     new = np.maximum(_deviations(batch, spots & batch.used)[lattices], old / 5)
     batch.deviations[lattices] = new
-    doubts = batch.sum_by_lattice(batch.doubts[batch.used], batch.used)
-    doubts = (doubts / batch.count_by_lattice(batch.used).clip(1))[lattices]
-    return np.asarray(np.sqrt((old**2 + doubts) / (new**2 + doubts)))
+    priors = batch.sum_by_lattice(batch.prior_variances[batch.used], batch.used)
+    priors = (priors / batch.count_by_lattice(batch.used).clip(1))[lattices]
+    return np.asarray(np.sqrt((old**2 + priors) / (new**2 + priors)))
 
 
 def make_equal(one: Batch, other: Batch) -> None:
@@ -61,10 +65,12 @@ def make_equal(one: Batch, other: Batch) -> None:
 
 def _deviations(batch: Batch, spots: Flags) -> Floats:
     """Matches the variance of the spots' photons about the model's, with outliers clipped."""
-    findings, owners = batch.findings[spots], batch.owners[spots]
-    expected = findings["unit_photons"] * batch.intensities[spots]
-    squares = (findings["photons"] - expected) ** 2
-    explained = findings["variance"] / batch.weights[spots] + batch.doubts[spots] * expected**2
+    measured, owners = batch.measured[spots], batch.owners[spots]
+    expected = measured["unit_photons"] * batch.intensities[spots]
+    squares = (measured["photons"] - expected) ** 2
+    explained = (
+        measured["variance"] / batch.weights[spots] + batch.prior_variances[spots] * expected**2
+    )
     growth = batch.tails[spots] * expected**2
     variances = batch.deviations**2
     for _ in range(8):
@@ -90,8 +96,8 @@ def under_ice(batch: Batch, looked: Flags) -> Flags:
     rings = np.searchsorted((1 / _ICE_D_A[1:] + 1 / _ICE_D_A[:-1]) / 2, lengths)
     apart = np.abs(lengths - 1 / _ICE_D_A[rings]) / _ICE_HALF_WIDTH_PER_A
     on, beside = looked & (apart < 0.5), looked & (apart > 1) & (apart < 4)
-    findings = batch.findings
-    bad = findings["excess"] > 4 * findings["excess_deviation"]
+    measured = batch.measured
+    bad = measured["excess"] > 4 * measured["excess_deviation"]
 
     def mean(values: Floats, spots: Flags) -> Floats:
         """It is by lattice and ring, and is NaN where there is no spot."""
@@ -103,7 +109,7 @@ def under_ice(batch: Batch, looked: Flags) -> Flags:
         means = np.bincount(places, values[spots], size) / np.where(counts, counts, np.nan)
         return np.asarray(means.reshape(len(cells), -1))
 
-    levels = findings["background"]
+    levels = measured["background"]
     raised = mean(levels, on) > 1.25 * mean(levels, beside) + 0.2
     spoiled = mean(bad, on) > 0.5 + mean(bad, beside)
     seen = np.isfinite(mean(levels, on) + mean(levels, beside)).sum(axis=1)

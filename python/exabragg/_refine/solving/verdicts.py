@@ -13,13 +13,14 @@ from exabragg._refine.solving.trust import is_measured
 REASON = np.dtype("S80")
 _UNCONVERGED = "did not converge"
 _WORST_DEVIATION = 0.9
+"""Wilson's intensities scatter by 1 about their mean, so a worse model explains nearly nothing."""
 
 
 def judge_start(batch: Batch) -> NDArray[np.bytes_]:
     """Gives each lattice the reason why it cannot be refined, or none. It needs a first `look`."""
-    findings, indexed = batch.findings, batch.indexed
-    seen = findings["excess"] > 3 * findings["excess_deviation"]
-    seen |= findings["photons"] > 2.5 * np.sqrt(findings["variance"])
+    measured, indexed = batch.measured, batch.indexed
+    seen = measured["excess"] > 3 * measured["excess_deviation"]
+    seen |= measured["photons"] > 2.5 * np.sqrt(measured["variance"])
     spots = batch.count_by_lattice(indexed)
     reasons = np.zeros(len(spots), REASON)
     reasons[batch.count_by_lattice(indexed & seen) < 0.2 * spots] = "blank: its boxes hold no spots"
@@ -34,12 +35,12 @@ def judge(
     descent: Descent, lattices: Integers, moving: Integers, *, with_amplitudes: bool
 ) -> list[str]:
     """Gives each of the refined lattices the reason why it failed, or none."""
-    batch, domain, values = descent.batch, descent.domain, descent.values
+    batch, space, values = descent.batch, descent.space, descent.values
     reasons = np.full(len(values), "", object)
     reasons[moving] = _UNCONVERGED
-    low, high = (np.abs(values - bound) < 1e-7 for bound in (domain.lows, domain.highs))
+    low, high = (np.abs(values - bound) < 1e-7 for bound in (space.lows, space.highs))
     high[:, DOMAIN] = low[:, MOSAIC] = False  # Such widths are only too narrow to be seen.
-    stuck = (low | high) & (domain.strides > 0)
+    stuck = (low | high) & (space.strides > 0)
     for name, columns in NAMES.items():
         if not name.endswith("_shape"):
             reasons[stuck[:, columns].reshape(len(values), -1).any(axis=1)] = (
@@ -50,7 +51,7 @@ def judge(
             "misindexed: its intensities do not follow the amplitudes"
         )
     found = batch.indexed & is_measured(batch)
-    found &= batch.findings["photons"] > 2 * np.sqrt(batch.findings["variance"])
+    found &= batch.measured["photons"] > 2 * np.sqrt(batch.measured["variance"])
     few = batch.count_by_lattice(found) < np.maximum(
         0.2 * batch.count_by_lattice(batch.indexed), FEWEST_SPOTS / 2
     )

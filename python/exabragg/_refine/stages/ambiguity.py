@@ -14,9 +14,9 @@ from exabragg._base.values import Floats, Integers
 from exabragg._refine.solving.batch import Flags
 
 _MODEL_VARIANCE = 0.15
-"""This is that of a standardised amplitude whose intensity errs by 40 %."""
+"""The variance of a standardised amplitude whose intensity errs by 40 %."""
 _AMPLITUDE_VARIANCE = 1 - np.pi / 4
-"""This is that of Wilson's acentric |E|."""
+"""The variance of Wilson's acentric |E|."""
 _WORST_SQUARE = 9
 _CLEAR = 3
 """A way is clearly better if its likelihood is greater by this in the logarithm."""
@@ -28,11 +28,11 @@ class Spots:
     """One rank's spots. Their intensities have a mean of about 1 in each lattice."""
 
     owners: Integers
-    """These count the rank's own lattices."""
+    """Each spot's place among the rank's own lattices."""
     numbers: Integers
-    """This has each one's reflection, as [way, spot]."""
+    """Each one's reflection, as [way, spot]."""
     depths: Floats
-    """These go from 0 to 1 with the resolution."""
+    """They go from 0 to 1 with the resolution."""
     intensities: Floats
     variances: Floats
 

@@ -16,14 +16,14 @@ from exabragg._refine.state import OUTCOME, SPOT, Setup, lattices_in
 
 _MOST_ROUNDS = 12
 _DARK = 0.01
-"""This is the partiality of a spot that lies three deviations from Ewald's sphere."""
+"""The partiality of a spot that lies three deviations from Ewald's sphere."""
 
 
 @dataclass(frozen=True)
 class Refined:
     descent: Descent
     reasons: NDArray[np.bytes_]
-    """This has why each lattice failed, or nothing."""
+    """Why each lattice failed, or nothing."""
     reindexings: Integers
     iced: Flags
 
@@ -63,9 +63,9 @@ def _centroids_px(setup: Setup, descent: Descent) -> Floats:
 
     Such a spot is put down to a block beyond the mosaic, which is turned onto Ewald's sphere.
     """
-    batch, values, findings = descent.batch, descent.values, descent.batch.findings
-    centroids = np.column_stack([findings["fast"], findings["slow"]])
-    dark = np.flatnonzero(findings["partiality"] < _DARK)
+    batch, values, measured = descent.batch, descent.values, descent.batch.measured
+    centroids = np.column_stack([measured["fast"], measured["slow"]])
+    dark = np.flatnonzero(measured["partiality"] < _DARK)
     lattices, owners = batch.lattices, batch.owners[dark]
     energies_eV = lattices.energies_eV(values)
     geometry = Geometry(
@@ -98,8 +98,8 @@ def refine_batch(setup: Setup, ranges: list[range]) -> tuple[NDArray[np.void], N
     outcomes["unit_cell"], outcomes["unit_cell_errors"] = batch.lattices.unit_cells(
         descent.values, covariances
     )
-    findings = batch.findings
+    measured = batch.measured
     spots["used"], spots["centroid_px"] = batch.used, _centroids_px(setup, descent)
     for name in ("unit_photons", "photons"):
-        spots[name] = np.where(trust.is_measured(batch), findings[name], np.nan)
+        spots[name] = np.where(trust.is_measured(batch), measured[name], np.nan)
     return outcomes, spots

@@ -18,6 +18,7 @@ from exabragg._refine.state import Setup
 
 _IMAGES_FOR_THE_MOSAIC = 6
 _CLEARLY_BETTER = 10
+"""The spiral is several times slower, so it must lower the loss by this."""
 _FOUND = "shared", "b_factor_A2", "mosaic_method"
 
 
@@ -42,15 +43,17 @@ def _refine_instrument(setup: Setup, ranks: Ranks) -> tuple[Setup, Floats]:
         factors = np.concatenate(ranks.gather(start))
         progress.advance(1)
         # A few shots say little, and amplitudes that are given are meant to be about right.
-        doubt = 0 if setup.guide is None else 2
+        prior_shots = 0 if setup.guide is None else 2
         b_factor_A2 = (
-            float(np.median(factors) * len(factors) / (len(factors) + doubt)) if len(factors) else 0
+            float(np.median(factors) * len(factors) / (len(factors) + prior_shots))
+            if len(factors)
+            else 0
         )
         if descent is not None:
-            descent.domain = replace(setup, b_factor_A2=b_factor_A2).domain(descent.batch.lattices)
-        domain = setup.instrument.domain(setup.settings)
+            descent.space = replace(setup, b_factor_A2=b_factor_A2).space(descent.batch.lattices)
+        space = setup.instrument.space(setup.settings)
         own = descent if len(lattices) else None
-        together = joint.Joint(own, lattices, setup.instrument, domain, setup.shared, ranks)
+        together = joint.Joint(own, lattices, setup.instrument, space, setup.shared, ranks)
         errors = together.refine(lambda: progress.advance(1))
     return replace(setup, shared=together.values, b_factor_A2=b_factor_A2), errors
 
@@ -70,7 +73,8 @@ def _spiral_fits_better(setup: Setup, ranks: Ranks) -> bool:
             return 0
         trust.make_equal(one.descent.batch, other.descent.batch)
         normal, spiral = (
-            each.slopes(lattices, each.values[lattices])[0] for each in (one.descent, other.descent)
+            each.derivatives(lattices, each.values[lattices])[0]
+            for each in (one.descent, other.descent)
         )
         return float((normal - spiral).sum())
 

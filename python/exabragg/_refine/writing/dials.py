@@ -19,7 +19,7 @@ from exabragg._refine.strain import symmetrised
 from exabragg._refine.writing.shots import Columns
 from exabragg._refine.writing.table import write_table
 
-# These are the bits of DIALS's flags.
+# The bits of DIALS's flags.
 _PREDICTED, _INDEXED, _USED_IN_REFINEMENT, _STRONG = 1, 4, 8, 32
 _SUMMED, _PROFILE_FITTED = 256, 512
 _LEAST_SUMMED_SHARE = 0.9
@@ -102,7 +102,7 @@ def _wavelengths_A(state: State, lattices: Integers | slice = slice(None)) -> Fl
 def _on_face(state: State, part: Part, boxes: Integers, places_px: Floats) -> tuple[Floats, Floats]:
     """Where the rays to these places enter their panels, in mm, and the rays' directions.
 
-    This is dxtbx's conversion (model/parallax_correction.h), which DIALS's programs will assume.
+    The conversion is dxtbx's (model/parallax_correction.h), which DIALS's programs will assume.
     """
     layout, panels = state.setup.detector._layout, part.boxes["box"][boxes, 0]
     lattices, owners = np.unique(part.owners[boxes], return_inverse=True)
@@ -174,12 +174,12 @@ def write_refined(path: Path, state: State) -> None:
     _write(path, state, map(columns_of, state.parts()), only_converged=False)
 
 
-def write_integrated(path: Path, state: State, findings: Iterable[Records]) -> int:
-    """There are findings for each part of the file of pixels. Gives the number of spots."""
+def write_integrated(path: Path, state: State, measured: Iterable[Records]) -> int:
+    """`measured` has an array for each part of the file of pixels. Gives the number of spots."""
 
     def blocks() -> Iterator[Columns]:
         usual = None
-        for part, own in zip(state.parts(), findings, strict=True):
+        for part, own in zip(state.parts(), measured, strict=True):
             if (kept := (own["share"] > 0) & state.converged[part.owners]).any():
                 usual = usual or float(np.median(own["lorentz_polarization"][kept]))
             yield _integrated(state, part, own, kept, usual or 1)
@@ -188,10 +188,10 @@ def write_integrated(path: Path, state: State, findings: Iterable[Records]) -> i
 
 
 def _integrated(
-    state: State, part: Part, findings: Records, kept: Flags, usual_lp: float
+    state: State, part: Part, measured: Records, kept: Flags, usual_lp: float
 ) -> Columns:
     boxes = np.flatnonzero(kept)
-    found = {name: findings[name][boxes].astype(np.float64) for name in findings.dtype.names or ()}
+    found = {name: measured[name][boxes].astype(np.float64) for name in measured.dtype.names or ()}
     places_px, listed = np.column_stack([found["fast"], found["slow"]]), part.boxes[boxes]
     indexed = listed["row"] >= 0
     observed_px = np.where(indexed[:, np.newaxis], listed["centroid_px"], places_px)

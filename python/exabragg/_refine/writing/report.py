@@ -89,9 +89,7 @@ def summary(state: State, shots: Columns) -> list[tuple[str, str]]:
 def _cross_check(state: State) -> Iterator[tuple[str, str]]:
     if not state.setup.settings.held_out:
         return
-    moments = np.zeros(
-        (3, 3)
-    )  # These are the sums of products of 1, the modelled and the observed.
+    moments = np.zeros((3, 3))  # The sums of products of 1, the modelled and the observed.
     for part in state.parts():
         pairs = state.photons(part)
         kept = state.setup.held_out(part.ranges) & state.converged[part.owners]
