@@ -84,6 +84,13 @@ debian_source() (
   echo "$folder"
 )
 
+# Prints the folder of the source of Kokkos 3.4, which is a part of Debian's trilinos.
+kokkos_source() {
+  local folder
+  folder=$(debian_source trilinos --wildcards --strip-components=2 '*/packages/kokkos/*') &&
+    echo "$folder/kokkos"
+}
+
 # Usage: with_old_glibc COMMAND...
 # Runs a command with conda-forge's g++ 12 as its compiler, whose programs need only glibc 2.28.
 compilers=$cache/wheel/compilers
