@@ -6,6 +6,7 @@ project(exabragg VERSION ${version} LANGUAGES C CXX)
 option(EXABRAGG_NATIVE "Use all of this machine's vector instructions, not only AVX2" OFF)
 option(EXABRAGG_PORTABLE "Use Kokkos alone on a GPU, without its vendor's intrinsics" OFF)
 set(EXABRAGG_LANES "" CACHE STRING "The lanes of a worker: 16, 32 or 64; the backend's own if empty")
+option(EXABRAGG_BUILD_KOKKOS "If no Kokkos is found, build one from Debian's source package" OFF)
 option(EXABRAGG_TESTS "Add the C++ tests, as the target exabragg_tests" OFF)
 option(EXABRAGG_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
 
@@ -19,7 +20,6 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(cmake/Dependencies.cmake)
-include(cmake/Bitshuffle.cmake)
 include(cmake/CompileOptions.cmake)
 
 add_subdirectory(simtbx)

@@ -20,7 +20,7 @@ install(
   TARGETS exabragg exabragg_io exabragg_kernel_options exabragg_model exabragg_options
           exabragg_public exabragg_public_kernel
   EXPORT exabraggTargets)
-install(FILES LICENSE ${bitshuffle_notice} DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/exabragg)
 configure_file(cmake/exabraggConfig.cmake.in exabraggConfig.cmake @ONLY)

@@ -22,19 +22,7 @@ install_packages() {
 # Installs what the library and its Python modules are built with.
 install_build_packages() {
   install_packages ca-certificates cmake g++ git libdlpack-dev libhdf5-dev make ninja-build \
-    python3-dev python3-venv
-  scripts/get-bitshuffle
-}
-
-# Prints the folder of the Kokkos that CMake finds, or else of one built from Debian's source.
-kokkos_folder() {
-  local probe found
-  probe=$(mktemp -d)
-  found=$(cmake -S cmake/find_kokkos -B "$probe") || found=failed
-  rm -rf "$probe"
-  [ "$found" != failed ] || return 1
-  sed -n 's/^-- Kokkos folder: //p' <<<"$found" | grep . ||
-    { scripts/build-debian-kokkos >&2 && echo "$cache/kokkos/lib/cmake/Kokkos"; }
+    python3-dev python3-venv xz-utils
 }
 
 # Usage: conda_environment PREFIX PACKAGE...
@@ -60,7 +48,6 @@ debian_source() (
   set -e
   folder=$cache/sources/$1
   if [ ! -e "$folder/complete" ]; then
-    install_packages xz-utils >&2
     work=$(mktemp -d)
     trap 'rm -rf "$work"' EXIT
     cd "$work"

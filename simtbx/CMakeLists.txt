@@ -80,7 +80,5 @@ add_library(
   scene/uploads.cpp)
 target_link_libraries(exabragg PUBLIC exabragg_model INTERFACE $<LINK_ONLY:Kokkos::kokkos> Threads::Threads)
 
-add_library(exabragg_io STATIC $<TARGET_OBJECTS:exabragg_bitshuffle> io/bitshuffle.cpp
-                               io/description.cpp io/frames.cpp io/hdf5.cpp)
-target_include_directories(exabragg_io SYSTEM PRIVATE ${bitshuffle}/src)
+add_library(exabragg_io STATIC io/bitshuffle.cpp io/description.cpp io/frames.cpp io/hdf5.cpp)
 target_link_libraries(exabragg_io PUBLIC exabragg_model PRIVATE HDF5::HDF5)

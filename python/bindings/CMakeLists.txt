@@ -30,4 +30,3 @@ target_include_directories(_render SYSTEM PRIVATE ${dlpack_folder})
 set_source_files_properties(
   dlpack.cpp PROPERTIES COMPILE_DEFINITIONS EXABRAGG_DLPACK_DEVICE=${dlpack_device})
 exabragg_add_module(_io exabragg_io io.cpp)
-install(FILES ${bitshuffle_notice} DESTINATION ${SKBUILD_METADATA_DIR}/licenses)

@@ -30,7 +30,7 @@ void raise_os_error(std::exception_ptr thrown) {
   }
 }
 
-py::object bitshuffled(const Array<std::uint8_t>& frame, std::size_t bytes_per_pixel) {
+Array<std::uint8_t> bitshuffled(const Array<std::uint8_t>& frame, std::size_t bytes_per_pixel) {
   const auto bytes = records<std::byte>(frame);
   const std::size_t room = bitshuffle_room(bytes.size(), bytes_per_pixel);
   Array<std::uint8_t> chunk(static_cast<py::ssize_t>(room));
@@ -40,7 +40,7 @@ py::object bitshuffled(const Array<std::uint8_t>& frame, std::size_t bytes_per_p
     const ReleasedGil released;
     size = std::ssize(bitshuffle(bytes, bytes_per_pixel, whole));
   }
-  return chunk[py::slice(0, size, 1)];
+  return Array<std::uint8_t>(size, chunk.data(), chunk);
 }
 
 void bind_frames(py::module_& module) {

@@ -1,13 +1,15 @@
 #include "simtbx/finish/compressor.hpp"
 
 #include "simtbx/device/kokkos.hpp"
-#include "simtbx/finish/lz4.hpp"
-#include "simtbx/io/bitshuffle.hpp"
+#include "simtbx/device/worker.hpp"
+#include "simtbx/io/chunk.hpp"
+#include "simtbx/io/lz4.hpp"
 
 namespace exabragg::finish {
 namespace {
 
 using detail::block_bytes;
+using detail::Frame;
 using detail::header_bytes;
 using device::Memory;
 
@@ -18,75 +20,43 @@ constexpr std::size_t row_bytes = std::size_t{64} << 10;
 constexpr std::size_t passes = 2;
 constexpr int registers = 64;
 
-/// A frame is whole blocks, a shorter one of whole eights of values, and up to seven values more.
-struct Frame {
-  const std::uint8_t* bytes;
-  std::int64_t size;
-  int value_bytes;
-
-  [[nodiscard]] EXABRAGG_INLINE std::int64_t eights() const { return size / value_bytes / 8; }
-  [[nodiscard]] EXABRAGG_INLINE std::int64_t in_blocks() const {
-    return eights() * 8 * value_bytes;
-  }
-  [[nodiscard]] EXABRAGG_INLINE std::int64_t blocks() const {
-    return (in_blocks() + block_size - 1) / block_size;
-  }
-  [[nodiscard]] EXABRAGG_INLINE int size_of_block(std::int64_t block) const {
-    const std::int64_t rest = in_blocks() - block * block_size;
-    return static_cast<int>(rest < block_size ? rest : +block_size);
-  }
-
-  static constexpr auto block_size = static_cast<std::int64_t>(block_bytes);
-};
-
-/// Transposes a matrix of bits whose rows are bytes, by swapping ever larger squares across its
-/// diagonal.
-EXABRAGG_INLINE std::uint64_t transposed(std::uint64_t bits) {
-  const auto swap = [&](int shift, std::uint64_t which) {
-    const std::uint64_t differing = (bits ^ bits >> shift) & which;
-    bits ^= differing | differing << shift;
-  };
-  swap(7, 0x00AA00AA00AA00AA);
-  swap(14, 0x0000CCCC0000CCCC);
-  swap(28, 0x00000000F0F0F0F0);
-  return bits;
-}
-
-/// Eight values give one byte to each of their block's planes.
 template <class Value> struct Shuffle {
   Frame frame;
   std::uint8_t* planes;
 
   EXABRAGG_INLINE void operator()(std::int64_t eight) const {
-    constexpr int value_bytes = sizeof(Value);
-    constexpr int in_block = block_bytes / value_bytes / 8;
+    constexpr int in_block = block_bytes / sizeof(Value) / 8;
     const std::int64_t block = eight / in_block;
-    const std::int64_t plane = frame.size_of_block(block) / value_bytes / 8;
     std::array<Value, 8> values;
     for (int i = 0; i < 8; ++i) {
       values[i] = reinterpret_cast<const Value*>(frame.bytes)[8 * eight + i];
     }
-    std::uint8_t* out = planes + block * Frame::block_size + eight % in_block;
-    for (int byte = 0; byte < value_bytes; ++byte) {
-      std::uint64_t bits = 0;
-      for (int i = 0; i < 8; ++i) {
-        bits |= std::uint64_t{values[i] >> 8 * byte & 255} << 8 * i;
-      }
-      bits = transposed(bits);
-      for (int bit = 0; bit < 8; ++bit) {
-        out[(8 * byte + bit) * plane] = static_cast<std::uint8_t>(bits >> 8 * bit);
+    detail::shuffle_eight(values, frame.plane_of_block(block),
+                          planes + block * block_bytes + eight % in_block);
+  }
+};
+
+/// Each lane of a worker tests one word.
+struct LaneSearcher {
+  static constexpr int threads = device::worker_threads;
+  const device::Worker& worker;
+
+  [[nodiscard]] EXABRAGG_INLINE int thread() const { return worker.thread(); }
+
+  template <class Test>
+  [[nodiscard]] EXABRAGG_INLINE int first_word(int at, int last, const Test& test) const {
+    for (;; at += 4 * device::lanes) {
+      const device::LaneBits found = worker.vote([&](int l) {
+        const int own = at + 4 * worker.lane(l);
+        return own > last || test(own);
+      });
+      if (found != 0) {
+        return at + 4 * device::lowest_bit(found);
       }
     }
   }
 };
 
-EXABRAGG_INLINE void put_big_endian(std::int64_t value, int count, std::uint8_t* out) {
-  for (int i = 0; i < count; ++i) {
-    out[i] = static_cast<std::uint8_t>(value >> 8 * (count - 1 - i));
-  }
-}
-
-/// Each block is its size in four bytes, and then its code.
 struct Encode {
   Frame frame;
   const std::uint32_t* planes;
@@ -96,16 +66,16 @@ struct Encode {
 
   EXABRAGG_INLINE void operator()(const device::Worker& worker) const {
     for (std::int64_t block = 0; (block = worker.take(taken)) < frame.blocks();) {
-      const int size = frame.size_of_block(block);
       std::uint8_t* start = out == nullptr || block == 0 ? out : out + ends[block - 1];
       const int written =
-          Lz4Encoder(worker, planes + block * Frame::block_size / 4, size,
-                     size / frame.value_bytes / 8, out == nullptr ? nullptr : start + 4)
+          detail::Lz4Encoder<LaneSearcher>({worker}, planes + block * block_bytes / 4,
+                                           frame.size_of_block(block), frame.plane_of_block(block),
+                                           out == nullptr ? nullptr : start + 4)
               .encode();
       if (worker.thread() == 0 && out == nullptr) {
         ends[block] = 4 + written;
       } else if (worker.thread() == 0) {
-        put_big_endian(written, 4, start);
+        detail::put_big_endian(written, 4, start);
       }
     }
   }
@@ -130,15 +100,8 @@ struct Enclose {
   std::uint8_t* result;
 
   EXABRAGG_INLINE void operator()(std::int64_t /*only*/) const {
-    std::uint8_t* chunk = result + size_bytes;
-    put_big_endian(frame.size, 8, chunk);
-    put_big_endian(Frame::block_size, 4, chunk + 8);
-    std::int64_t size = static_cast<std::int64_t>(header_bytes) +
-                        (frame.blocks() > 0 ? ends[frame.blocks() - 1] : 0);
-    for (std::int64_t i = frame.in_blocks(); i < frame.size; ++i) {
-      chunk[size++] = frame.bytes[i];
-    }
-    *reinterpret_cast<std::int64_t*>(result) = size;
+    const std::int64_t coded = frame.blocks() > 0 ? ends[frame.blocks() - 1] : 0;
+    *reinterpret_cast<std::int64_t*>(result) = frame.enclose(coded, result + size_bytes);
   }
 };
 
@@ -147,7 +110,7 @@ struct Enclose {
 Result Compressor::compress(RenderQueue& queue, const Result& frame) {
   const std::size_t bytes = frame.size() * size_of(frame.type());
   const std::size_t blocks = bytes / block_bytes + 1;
-  const std::size_t room = size_bytes + header_bytes + blocks * (4 + lz4_bound(block_bytes));
+  const std::size_t room = size_bytes + detail::chunk_bound(bytes);
   const RenderQueue::Shape shape{row_bytes / 4, ValueType::int32, room / row_bytes + 1};
   return queue.derive(frame, shape, [&](const Memory& from, const Memory& to) {
     if (planes_.size() < blocks * block_bytes) {

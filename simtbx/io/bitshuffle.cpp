@@ -1,21 +1,71 @@
 #include "simtbx/io/bitshuffle.hpp"
 
+#include "simtbx/io/chunk.hpp"
+#include "simtbx/io/lz4.hpp"
 #include "simtbx/model/error.hpp"
 
-#include <bitshuffle.h>
-
-#include <new>
+#include <cstring>
 
 namespace exabragg::io {
 namespace {
 
 using exabragg::detail::block_bytes;
+using exabragg::detail::Frame;
 using exabragg::detail::header_bytes;
 
-void write_big_endian(std::size_t value, std::span<std::byte> field) {
-  for (auto byte = field.rbegin(); byte != field.rend(); ++byte, value >>= 8U) {
-    *byte = static_cast<std::byte>(value);
+struct OneThread {
+  static constexpr int threads = 1;
+  static int thread() { return 0; }
+
+  template <class Test> static int first_word(int at, int last, const Test& test) {
+    for (; at + 28 <= last; at += 32) {
+#pragma GCC unroll 8
+      for (int own = 0; own < 32; own += 4) {
+        if (test(at + own)) {
+          return at + own;
+        }
+      }
+    }
+    while (at <= last && !test(at)) {
+      at += 4;
+    }
+    return at;
   }
+};
+
+template <class Value>
+EXABRAGG_INLINE void shuffle(const std::uint8_t* __restrict block, int plane,
+                             std::uint8_t* __restrict planes) {
+  for (int eight = 0; eight < plane; ++eight) {
+    std::array<Value, 8> values;
+    for (int i = 0; i < 8; ++i) {
+      std::memcpy(&values[i], block + (8 * eight + i) * sizeof(Value), sizeof(Value));
+    }
+    detail::shuffle_eight(values, plane, planes + eight);
+  }
+}
+
+/// Gives the number of bytes that it wrote.
+template <class Value>
+EXABRAGG_FLAT std::int64_t encode_blocks(const Frame& frame, std::uint8_t* out) {
+  constexpr int whole_plane = block_bytes / sizeof(Value) / 8;
+  alignas(64) std::array<std::uint32_t, block_bytes / 4> words;
+  auto* planes = reinterpret_cast<std::uint8_t*>(words.data());
+  std::int64_t written = 0;
+  for (std::int64_t block = 0; block < frame.blocks(); ++block) {
+    const int plane = frame.plane_of_block(block);
+    if (plane == whole_plane) { // The compiler vectorises the loop only for a constant.
+      shuffle<Value>(frame.bytes + block * block_bytes, whole_plane, planes);
+    } else {
+      shuffle<Value>(frame.bytes + block * block_bytes, plane, planes);
+    }
+    const int size = detail::Lz4Encoder(OneThread{}, words.data(), frame.size_of_block(block),
+                                        plane, out + written + 4)
+                         .encode();
+    detail::put_big_endian(size, 4, out + written);
+    written += 4 + size;
+  }
+  return written;
 }
 
 } // namespace
@@ -25,8 +75,7 @@ std::size_t bitshuffle_room(std::size_t frame_bytes, std::size_t bytes_per_pixel
     detail::refuse("a frame has ", frame_bytes, " bytes, in pixels of ", bytes_per_pixel,
                    ": give whole pixels of 4 or 8 bytes");
   }
-  return header_bytes + bshuf_compress_lz4_bound(frame_bytes / bytes_per_pixel, bytes_per_pixel,
-                                                 block_bytes / bytes_per_pixel);
+  return detail::chunk_bound(frame_bytes);
 }
 
 std::span<std::byte> bitshuffle(std::span<const std::byte> frame, std::size_t bytes_per_pixel,
@@ -34,15 +83,13 @@ std::span<std::byte> bitshuffle(std::span<const std::byte> frame, std::size_t by
   if (const auto needed = bitshuffle_room(frame.size(), bytes_per_pixel); room.size() < needed) {
     detail::refuse("a compressed frame has room for ", room.size(), " bytes: give ", needed);
   }
-  write_big_endian(frame.size(), room.first(8));
-  write_big_endian(block_bytes, room.subspan(8, 4));
-  const auto size = bshuf_compress_lz4(frame.data(), room.subspan(header_bytes).data(),
-                                       frame.size() / bytes_per_pixel, bytes_per_pixel,
-                                       block_bytes / bytes_per_pixel);
-  if (size < 0) {
-    throw std::bad_alloc(); // With these sizes, only the memory for a block can be lacking.
-  }
-  return room.first(header_bytes + static_cast<std::size_t>(size));
+  const Frame whole{reinterpret_cast<const std::uint8_t*>(frame.data()), std::ssize(frame),
+                    static_cast<int>(bytes_per_pixel)};
+  auto* chunk = reinterpret_cast<std::uint8_t*>(room.data());
+  const std::int64_t coded = bytes_per_pixel == 4
+                                 ? encode_blocks<std::uint32_t>(whole, chunk + header_bytes)
+                                 : encode_blocks<std::uint64_t>(whole, chunk + header_bytes);
+  return room.first(static_cast<std::size_t>(whole.enclose(coded, chunk)));
 }
 
 } // namespace exabragg::io

@@ -5,12 +5,6 @@
 #include <cstddef>
 #include <span>
 
-namespace exabragg::detail {
-/// A chunk begins with the size of the frame in 8 bytes, and that of a block in 4.
-inline constexpr std::size_t header_bytes = 12;
-inline constexpr std::size_t block_bytes = 8192;
-} // namespace exabragg::detail
-
 namespace exabragg::io {
 
 /// The room that bitshuffle() needs for a frame of `frame_bytes`.

@@ -1,4 +1,4 @@
-"""The device's encoder, against the decoder in HDF5's plug-in and the library's own sizes."""
+"""The encoder on the device, against the host's bytes and against HDF5's plug-in."""
 
 from pathlib import Path
 
@@ -30,6 +30,14 @@ def decoded(chunk, like):
         return data[()].reshape(like.shape)
 
 
+def size_by_the_plugin(values):
+    with h5py.File("chunk.h5", "w", driver="core", backing_store=False) as file:
+        data = file.create_dataset(
+            "data", data=values, chunks=values.shape, **hdf5plugin.Bitshuffle()
+        )
+        return data.id.get_storage_size()
+
+
 def chunk_of(simulator, result):
     return simulator._native.compress(result._values).chunk()
 
@@ -49,8 +57,9 @@ def test_frames_of_any_length_and_content_read_back(seed):
         levels = 10 ** random.uniform(-3, 10, count) * (random.random(count) < random.random())
         photons = np.repeat(levels, random.geometric(10 ** random.uniform(-3, 0), count))[:count]
         result = simulator._count(photons, Noise(seed=seed))
-    values = np.asarray(result)
-    np.testing.assert_array_equal(decoded(chunk_of(simulator, result), values), values, strict=True)
+    values, chunk = np.asarray(result), chunk_of(simulator, result)
+    np.testing.assert_array_equal(decoded(chunk, values), values, strict=True)
+    np.testing.assert_array_equal(chunk, CODECS["bitshuffle"](values))
 
 
 @pytest.mark.parametrize("water_mm", [0, 1e-5, 1e-4, 1e-3, 0.01, 0.1, 1])
@@ -61,7 +70,7 @@ def test_chunks_are_at_most_15_percent_larger_than_the_librarys(water_mm):
     result = simulator.render(BEAM, CRYSTAL, background=water, noise=Noise(seed=0))
     values, chunk = np.asarray(result), chunk_of(simulator, result)
     np.testing.assert_array_equal(decoded(chunk, values), values)
-    assert len(chunk) <= 1.15 * len(CODECS["bitshuffle"](values))
+    assert len(chunk) <= 1.15 * size_by_the_plugin(values)
 
 
 def test_a_gpus_series_is_compressed_on_the_device(tmp_path, monkeypatch):

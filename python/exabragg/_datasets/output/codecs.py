@@ -13,7 +13,7 @@ Bytes: TypeAlias = NDArray[np.uint8]
 
 
 def _bitshuffle(values: NDArray[Any]) -> Bytes:
-    return np.asarray(_io.bitshuffle(_none(values), values.itemsize))
+    return _io.bitshuffle(_none(values), values.itemsize)
 
 
 def _gzip(values: NDArray[Any]) -> Bytes:

@@ -1,24 +1,25 @@
 // A small encoder of LZ4's block format, for bit planes. It looks for two kinds of repeat only: a
 // run of one byte, and a stretch that the plane before has too. That needs no table, so a worker's
-// lanes can search a row of words at once. The format is in LZ4's doc/lz4_Block_format.md.
+// lanes can search a row of words at once. On noisy frames one CPU thread is faster with it than
+// with liblz4. The format is in LZ4's doc/lz4_Block_format.md.
 #pragma once
 
-#include "simtbx/device/worker.hpp"
+#include "simtbx/device/vendor.hpp"
 
 #include <cstdint>
 
-namespace exabragg::finish {
+namespace exabragg::detail {
 
-/// The most bytes that a block of `size` can become.
-constexpr std::size_t lz4_bound(std::size_t size) { return size + size / 255 + 16; }
-
-class Lz4Encoder {
+/// A `Searcher` has `threads` threads, which all make the same calls. Its `thread()` is their rank,
+/// and its `first_word(at, last, test)` gives the first word from byte `at` to byte `last` that
+/// passes the test, or else the one after them.
+template <class Searcher> class Lz4Encoder {
 public:
   /// `words` hold `size` bytes, a multiple of 4, in planes of `plane` bytes. Without `out`, the
   /// bytes are only counted.
-  EXABRAGG_INLINE Lz4Encoder(const device::Worker& worker, const std::uint32_t* words, int size,
-                             int plane, std::uint8_t* out)
-      : worker_(worker), words_(words), bytes_(reinterpret_cast<const std::uint8_t*>(words)),
+  EXABRAGG_INLINE Lz4Encoder(Searcher searcher, const std::uint32_t* words, int size, int plane,
+                             std::uint8_t* out)
+      : searcher_(searcher), words_(words), bytes_(reinterpret_cast<const std::uint8_t*>(words)),
         size_(size), plane_(plane % 4 == 0 ? plane : size), out_(out) {}
 
   /// Gives the size of the encoded block.
@@ -29,13 +30,14 @@ public:
       return repeats(at, 1) || (at >= plane_ && repeats(at, plane_));
     };
     int done = 0;
-    for (int at = 4; (at = first_word(at, last_start, begins)) <= last_start;) {
+    for (int at = 4; (at = searcher_.first_word(at, last_start, begins)) <= last_start;) {
       const int offset = repeats(at, 1) ? 1 : plane_;
       int begin = at;
       while (begin > done && begin > offset && bytes_[begin - 1] == bytes_[begin - 1 - offset]) {
         --begin;
       }
-      int end = first_word(at + 4, last_start, [&](int next) { return !repeats(next, offset); });
+      int end = searcher_.first_word(at + 4, last_start,
+                                     [&](int next) { return !repeats(next, offset); });
       while (end < size_ - 5 && bytes_[end] == bytes_[end - offset]) {
         ++end;
       }
@@ -54,20 +56,6 @@ private:
   static constexpr int shortest_match = 4;
   static constexpr int in_token = 15; ///< A token holds two lengths up to this.
 
-  /// The first word from byte `at` to byte `last` that passes the test, or else the one after them.
-  template <class Test>
-  [[nodiscard]] EXABRAGG_INLINE int first_word(int at, int last, const Test& test) const {
-    for (;; at += 4 * device::lanes) {
-      const device::LaneBits found = worker_.vote([&](int l) {
-        const int own = at + 4 * worker_.lane(l);
-        return own > last || test(own);
-      });
-      if (found != 0) {
-        return at + 4 * device::lowest_bit(found);
-      }
-    }
-  }
-
   /// Whether the word at byte `at` equals the bytes that lie `offset` before it.
   [[nodiscard]] EXABRAGG_INLINE bool repeats(int at, int offset) const {
     return words_[at / 4] ==
@@ -75,7 +63,7 @@ private:
   }
 
   EXABRAGG_INLINE void put(int byte) {
-    if (out_ != nullptr && worker_.thread() == 0) {
+    if (out_ != nullptr && searcher_.thread() == 0) {
       out_[written_] = static_cast<std::uint8_t>(byte);
     }
     ++written_;
@@ -93,13 +81,13 @@ private:
     const int count = to - from;
     put((count < in_token ? count : +in_token) << 4 | (match < in_token ? match : +in_token));
     put_length(count);
-    for (int i = worker_.thread(); out_ != nullptr && i < count; i += device::worker_threads) {
+    for (int i = searcher_.thread(); out_ != nullptr && i < count; i += Searcher::threads) {
       out_[written_ + i] = bytes_[from + i];
     }
     written_ += count;
   }
 
-  const device::Worker& worker_;
+  Searcher searcher_;
   const std::uint32_t* words_;
   const std::uint8_t* bytes_;
   int size_, plane_;
@@ -107,4 +95,4 @@ private:
   int written_ = 0;
 };
 
-} // namespace exabragg::finish
+} // namespace exabragg::detail
