@@ -22,7 +22,8 @@ add_library(
   model/sampling.cpp
   model/seeds.cpp
   model/shot.cpp
-  model/structure_factors.cpp)
+  model/structure_factors.cpp
+  refine/rays.cpp)
 target_link_libraries(exabragg_model PUBLIC exabragg_options)
 
 # Only these include Kokkos, so only these go through a GPU's compiler.
@@ -37,6 +38,7 @@ add_library(
   fit/adjoint_continuous.cpp
   fit/boxes.cpp
   fit/dispersion.cpp
+  fit/fixed_sums.cpp
   refine/kernels.cpp
   render/instances/full_detector_culled.cpp
   render/instances/full_detector_exact.cpp
@@ -61,6 +63,7 @@ add_library(
   fit/fit.cpp
   fit/lattices.cpp
   fit/observed.cpp
+  fit/one_band.cpp
   physics/amorphous.cpp
   physics/line_rule.cpp
   physics/rocking.cpp

@@ -111,13 +111,13 @@ void bind_fitting(py::module_& module) {
           "The loss; fills the gradients that are not empty.")
       .def(
           "pull_back",
-          [](Fit& fit, const Arrays& parameters, const Array<float>& slopes,
+          [](Fit& fit, const Arrays& parameters, const Array<float>& by_pixel,
              const Arrays& gradients) {
-            fit.pull_back(lists_of<fit::Parameters>(parameters), records<float>(slopes),
+            fit.pull_back(lists_of<fit::Parameters>(parameters), records<float>(by_pixel),
                           lists_of<fit::Gradients>(gradients));
           },
-          "parameters"_a, "slopes"_a, "gradients"_a.noconvert(), WithoutGil(),
-          "Fills the gradients, for a loss with these slopes by the images.")
+          "parameters"_a, "by_pixel"_a, "gradients"_a.noconvert(), WithoutGil(),
+          "Fills the gradients, for a loss with these derivatives by the images.")
       .def("policy_bytes", &Fit::policy_bytes, "The memory of the images, with their indices.")
       .def("scores", scores, "parameters"_a, "A record for each box: loss, pixels and plane.")
       .def(

@@ -2,6 +2,7 @@
 // login node that has no GPU driver.
 #include "python/bindings/casters.hpp"
 #include "python/bindings/prediction.hpp"
+#include "python/bindings/rays.hpp"
 #include "python/bindings/text.hpp"
 #include "simtbx/check/tracer.hpp"
 #include "simtbx/io/description.hpp"
@@ -339,6 +340,7 @@ PYBIND11_MODULE(_model, module) {
   python::bind_noise(module);
   python::bind_shot(module);
   python::bind_prediction(module);
+  python::bind_rays(module);
   module.def(
       "trace_photons",
       [](const Detector& detector, const Shot& shot, std::array<int, 3> index, int count) {

@@ -42,8 +42,8 @@ py::dtype trial_type() {
                            EXABRAGG_FIELD(deviation, "f4"), EXABRAGG_FIELD(weight, "f4")});
 }
 
-py::dtype run_type() {
-  using Record = Run;
+py::dtype block_type() {
+  using Record = Block;
   return dtype_of<Record>(
       {EXABRAGG_FIELD(first, "i4"), EXABRAGG_FIELD(count, "i4"), EXABRAGG_FIELD(lattice, "i4")});
 }
@@ -57,8 +57,8 @@ py::dtype sums_type() {
                            EXABRAGG_FIELD(curvature, matrix.c_str())});
 }
 
-py::dtype finding_type() {
-  using Record = Finding;
+py::dtype measured_type() {
+  using Record = MeasuredSpot;
   return dtype_of<Record>(
       {EXABRAGG_FIELD(photons, "f4"), EXABRAGG_FIELD(variance, "f4"),
        EXABRAGG_FIELD(unit_photons, "f4"), EXABRAGG_FIELD(share, "f4"), EXABRAGG_FIELD(fast, "f4"),
@@ -90,23 +90,24 @@ std::unique_ptr<SpotSet> make_set(const Detector& detector, std::vector<Shot> st
 
 std::pair<py::array, py::array> evaluated(SpotSet& set, const Array<std::int32_t>& lattices,
                                           const py::array& variables, const py::array& trials,
-                                          const py::array& runs, bool with_slopes, float blend) {
+                                          const py::array& blocks, bool with_derivatives,
+                                          float blend) {
   const Request request{records<std::int32_t>(lattices),
                         rows<Variables>(variables, variables_type()),
                         rows<Trial>(trials, trial_type()),
-                        rows<Run>(runs, run_type()),
+                        rows<Block>(blocks, block_type()),
                         blend,
-                        with_slopes};
-  py::array sums(sums_type(), std::array{request.runs.size()});
-  py::array findings(finding_type(), std::array{with_slopes ? 0 : request.trials.size()});
-  const std::span sums_out(static_cast<Sums*>(sums.mutable_data()), request.runs.size());
-  const std::span findings_out(static_cast<Finding*>(findings.mutable_data()),
-                               static_cast<std::size_t>(findings.size()));
+                        with_derivatives};
+  py::array sums(sums_type(), std::array{request.blocks.size()});
+  py::array measured(measured_type(), std::array{with_derivatives ? 0 : request.trials.size()});
+  const std::span sums_out(static_cast<Sums*>(sums.mutable_data()), request.blocks.size());
+  const std::span measured_out(static_cast<MeasuredSpot*>(measured.mutable_data()),
+                               static_cast<std::size_t>(measured.size()));
   {
     const ReleasedGil released;
-    set.evaluate(request, sums_out, findings_out);
+    set.evaluate(request, sums_out, measured_out);
   }
-  return {sums, findings};
+  return {sums, measured};
 }
 
 } // namespace
@@ -115,8 +116,8 @@ void bind_refinement(py::module_& module) {
   module.attr("SPOT") = spot_type();
   module.attr("VARIABLES") = variables_type();
   module.attr("TRIAL") = trial_type();
-  module.attr("RUN") = run_type();
-  module.attr("FINDING") = finding_type();
+  module.attr("BLOCK") = block_type();
+  module.attr("MEASURED_SPOT") = measured_type();
   module.def(
       "free_bytes", [] { return device::compute(device::free_bytes); }, WithoutGil(),
       "The memory that can still be had on the device.");
@@ -125,9 +126,9 @@ void bind_refinement(py::module_& module) {
            "read_noise_photons"_a)
       .def("move_panels", &SpotSet::move_panels, "moved"_a, WithoutGil(),
            "Takes the places of the panels from this detector.")
-      .def("evaluate", evaluated, "lattices"_a, "variables"_a, "trials"_a, "runs"_a,
-           "with_slopes"_a, "blend"_a,
-           "Each run's loss with its slopes, or else without them and with each trial's finding.")
+      .def("evaluate", evaluated, "lattices"_a, "variables"_a, "trials"_a, "blocks"_a,
+           "with_derivatives"_a, "blend"_a,
+           "Each block's loss with its derivatives, or else with each trial's measurement.")
       .def("modelled", &SpotSet::modelled, "spot"_a, WithoutGil(),
            "The fitted photons of a spot and its neighbours, in each pixel of its box.");
 }

@@ -203,20 +203,17 @@ private:
     const Vec3 offset = worker_.sum_over_lanes(lanes.offset).as<double>();
     const Vec3 diagonal = worker_.sum_over_lanes(lanes.diagonal).as<double>();
     const Vec3 across = worker_.sum_over_lanes(lanes.across).as<double>();
-    if (worker_.thread() != 0) {
-      return;
-    }
     const Scene& scene = encounter.exposed.scene;
     const Vec3 index = encounter.index.as<double>();
-    const std::int64_t lattice = &encounter.lattice - scene.lattices.data();
-    LatticeSums& sum = sums.by_lattice[lattice];
-    Kokkos::atomic_add(&sum.offset_by_spreading, spreading);
-    atomic_add(sum.offsets.diagonal, diagonal);
-    atomic_add(sum.offsets.across, across);
-    atomic_add(sum.offset_by_index.x, offset.x * index);
-    atomic_add(sum.offset_by_index.y, offset.y * index);
-    atomic_add(sum.offset_by_index.z, offset.z * index);
-    add_total(scene, sums, lattice, encounter.index, total);
+    fit::add(worker_, sums.by_lattice, &encounter.lattice - scene.lattices.data(),
+             LatticeSums{total,
+                         {diagonal, across},
+                         {offset.x * index, offset.y * index, offset.z * index},
+                         outer(total * index, index),
+                         spreading});
+    if (worker_.thread() == 0 && !sums.by_row.empty()) {
+      fit::add(sums.by_row, sums.by_row[scene.amplitudes.row(encounter.index)], 2 * total);
+    }
   }
 
   EXABRAGG_INLINE void hand_in_channels(const Encounter& encounter, const AdjointSums& sums) const {

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "policies/pixel_list.hpp"
+#include "simtbx/fit/fixed_sums.hpp"
 #include "simtbx/model/mosaic.hpp"
 #include "simtbx/render/stage.hpp"
 
@@ -46,10 +47,10 @@ struct AdjointSums {
   std::span<Matrix<float>> room; ///< Scratch, one for each orientation.
   std::span<const int> groups;   ///< Whose f' and f" are fitted.
 
-  std::span<LatticeSums> by_lattice;
+  FixedSums<LatticeSums> by_lattice;
   std::span<BlurSums> by_blur;
-  std::span<double> by_row;                       ///< The gradient by log |F|.
-  std::span<physics::Complex<double>> by_channel; ///< That by f' and f", as [site, channel].
+  FixedSums<double> by_row;     ///< The gradient by log |F|.
+  FixedSums<double> by_channel; ///< That by f' and f", as [site, which of them, channel].
 };
 
 /// Each queues the kernels for the shots of one method, with one of the work's last two queues.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "simtbx/fit/adjoint.hpp"
+#include "simtbx/fit/fixed_add.hpp"
 #include "simtbx/render/kernel.hpp"
 
 namespace exabragg::fit {
@@ -24,11 +25,15 @@ EXABRAGG_INLINE void add_total(const scene::Scene& scene, const AdjointSums& sum
   const Vec3 index = reflection.as<double>();
   const Symmetric<double> indices = outer(total * index, index);
   LatticeSums& sum = sums.by_lattice[lattice];
-  Kokkos::atomic_add(&sum.total, total);
-  atomic_add(sum.indices.diagonal, indices.diagonal);
-  atomic_add(sum.indices.across, indices.across);
+  add(sums.by_lattice, sum.total, total);
+  for (const auto& [to, from] : {std::pair{&sum.indices.diagonal, indices.diagonal},
+                                 std::pair{&sum.indices.across, indices.across}}) {
+    add(sums.by_lattice, to->x, from.x);
+    add(sums.by_lattice, to->y, from.y);
+    add(sums.by_lattice, to->z, from.z);
+  }
   if (!sums.by_row.empty()) {
-    Kokkos::atomic_add(&sums.by_row[scene.amplitudes.row(reflection)], 2 * total);
+    add(sums.by_row, sums.by_row[scene.amplitudes.row(reflection)], 2 * total);
   }
 }
 
@@ -41,10 +46,11 @@ EXABRAGG_INLINE void add_dispersion(const scene::Scene& scene, const AdjointSums
   const auto f = amplitudes.sum(row, &scene.dispersion[channel * amplitudes.group_count]);
   for (std::size_t site = 0; site < sums.groups.size(); ++site) {
     const auto g = amplitudes.part(row, 1 + sums.groups[site]);
-    // NOLINTNEXTLINE(misc-const-correctness): Kokkos writes through its address.
-    auto& gradient = sums.by_channel[site * scene.channels.size() + channel];
-    Kokkos::atomic_add(&gradient.real, factor * (f.real * g.real + f.imaginary * g.imaginary));
-    Kokkos::atomic_add(&gradient.imaginary, factor * (f.imaginary * g.real - f.real * g.imaginary));
+    const FixedSums<double>& all = sums.by_channel;
+    const std::size_t place = 2 * site * scene.channels.size() + channel;
+    add(all, all[place], factor * (f.real * g.real + f.imaginary * g.imaginary));
+    add(all, all[place + scene.channels.size()],
+        factor * (f.imaginary * g.real - f.real * g.imaginary));
   }
 }
 

@@ -1,6 +1,7 @@
-// The kernels that work box by box: from Bragg photons to the model, its loss and its slopes.
+// The kernels that work box by box: from Bragg photons to the model, its loss and its derivatives.
 #pragma once
 
+#include "simtbx/fit/likelihood.hpp"
 #include "simtbx/fit/observed.hpp"
 
 namespace exabragg::fit {
@@ -14,10 +15,9 @@ struct BoxModel {
 };
 
 enum class Measure : std::uint8_t {
-  poisson,
-  gaussian,
+  likelihood,
   reference, ///< Half the squared distance from a reference model, in its standard deviations.
-  given      ///< The caller's own, whose slopes by the model are given. Masks do not apply.
+  given      ///< The caller's own, whose derivatives by the model are given. Masks do not apply.
 };
 
 struct BoxScore {
@@ -28,24 +28,20 @@ struct BoxScore {
   double by_log_spot_scale;
 };
 
-/// Starts at 0.
-struct Tally {
-  std::int64_t taken;
-  double loss;
-};
-
 struct Scoring {
   Measure measure;
-  double read_variance;
+  Likelihood likelihood;
   bool solves_planes;
   std::span<const std::uint8_t> masked; ///< By box; may be empty.
-  std::span<float> slopes;              ///< Set to the loss's, by each slot's Bragg photons.
-  std::span<BoxScore> scores;           ///< May be empty.
-  Tally* tally;
+  std::span<float> by_pixel;  ///< Set to the loss's derivative by each slot's Bragg photons.
+  std::span<double> losses;   ///< By box.
+  std::span<BoxScore> scores; ///< May be empty.
+  std::int64_t* taken;        ///< A counter that starts at 0.
 };
 
 /// Queues turning Bragg photons into the model, in place.
-template <class Real> void paint(const BoxModel& model, Tally* tally, std::span<Real> photons);
+template <class Real>
+void paint(const BoxModel& model, std::int64_t* taken, std::span<Real> photons);
 
 /// Queues the loss. Only Measure::reference reads `reference`.
 template <class Real>

@@ -1,6 +1,6 @@
 #include "simtbx/fit/dispersion.hpp"
 
-#include "simtbx/device/kokkos.hpp"
+#include "simtbx/fit/fixed_add.hpp"
 #include "simtbx/model/error.hpp"
 
 namespace exabragg::fit {
@@ -46,17 +46,17 @@ struct Interpolate {
 
 struct Gather {
   std::span<const Knot> knots;
-  std::span<const Complex> by_channel;
+  std::span<const double> by_channel;
   std::size_t energies;
-  std::span<Complex> gradient;
+  FixedSums<Complex> gradient;
 
   EXABRAGG_INLINE void operator()(std::int64_t i) const {
     const Knot knot = knots[i % knots.size()];
+    const std::size_t row = i / knots.size();
     for (int end = 0; end < 2 && knot.below >= 0; ++end) {
       const double share = end == 0 ? 1 - knot.share_above : knot.share_above;
-      Complex& sum = gradient[i / knots.size() * energies + knot.below + end];
-      Kokkos::atomic_add(&sum.real, share * by_channel[i].real);
-      Kokkos::atomic_add(&sum.imaginary, share * by_channel[i].imaginary);
+      Complex& sum = gradient[row / 2 * energies + knot.below + end];
+      add(gradient, row % 2 == 0 ? sum.real : sum.imaginary, share * by_channel[i]);
     }
   }
 };
@@ -82,7 +82,6 @@ FittedDispersion::FittedDispersion(const SiteGrid& grid, std::size_t group_count
   }
   groups_ = device::Memory::upload<int>("sites", grid.groups);
   knots_ = device::Memory::upload<Knot>("knots", knots);
-  by_channel_ = device::Memory("gradient", grid.groups.size() * knots.size() * sizeof(Complex));
 }
 
 void FittedDispersion::replace(const scene::Scene& scene, std::span<const Complex> values) {
@@ -93,17 +92,16 @@ void FittedDispersion::replace(const scene::Scene& scene, std::span<const Comple
                                    scene.amplitudes.group_count});
 }
 
-std::span<Complex> FittedDispersion::by_channel() {
-  by_channel_.clear();
-  return by_channel_.as<Complex>();
+FixedSums<double> FittedDispersion::by_channel() {
+  return by_channel_.zeros<double>(2 * groups().size() * knots_.as<const Knot>().size());
 }
 
 void FittedDispersion::gather(std::span<Complex> gradient) {
-  const auto sums = by_channel_.as<const Complex>();
+  const auto sums = by_channel_.finish();
   device::launch_range(
       "exabragg::gather", std::ssize(sums),
       Gather{knots_.as<const Knot>(), sums, energies_, gradient_.zeros<Complex>(size())});
-  std::ranges::copy(gradient_.fetch<Complex>(size()), gradient.begin());
+  std::ranges::copy(gradient_.fetch<Complex>(), gradient.begin());
 }
 
 } // namespace exabragg::fit

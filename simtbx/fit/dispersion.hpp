@@ -1,6 +1,7 @@
 // f' and f" of the fitted sites: from their energy grid to each channel, and gradients back.
 #pragma once
 
+#include "simtbx/fit/fixed_sums.hpp"
 #include "simtbx/fit/mirror.hpp"
 #include "simtbx/fit/parameters.hpp"
 #include "simtbx/scene/scene.hpp"
@@ -30,15 +31,16 @@ public:
 
   /// Queues replacing the scene's values, in place.
   void replace(const scene::Scene& scene, std::span<const Complex> values);
-  /// Zeros, as [site, channel], to which a kernel adds the gradient.
-  std::span<Complex> by_channel();
+  /// Zeros, as [site, f' or f", channel], to which a kernel adds the gradient.
+  FixedSums<double> by_channel();
   /// Sums that onto the grid.
   void gather(std::span<Complex> gradient);
 
 private:
   std::size_t energies_;
-  device::Memory groups_, knots_, by_channel_;
-  Mirror values_{"f' and f\""}, gradient_{"gradient"};
+  device::Memory groups_, knots_;
+  Mirror values_{"f' and f\""};
+  FixedTable by_channel_, gradient_;
 };
 
 } // namespace exabragg::fit

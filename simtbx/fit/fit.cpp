@@ -1,10 +1,12 @@
 #include "simtbx/fit/fit.hpp"
 
+#include "simtbx/fit/one_band.hpp"
 #include "simtbx/model/error.hpp"
 #include "simtbx/model/limits.hpp"
 #include "simtbx/model/sampling.hpp"
 
 #include <limits>
+#include <numeric>
 
 namespace exabragg::fit {
 namespace {
@@ -40,13 +42,11 @@ std::vector<Shot> checked_shots(std::span<const Observation> observations, const
   if (observations.empty() || amplitudes == nullptr) {
     refuse("a fit needs structure factors and at least one observation: give them");
   }
-  if (settings.read_noise_photons) {
-    detail::require_within("read_noise_photons", *settings.read_noise_photons, 1e-3, 1e6);
-  }
   Extent extent{};
   std::vector<Shot> shots;
   for (const Observation& observation : observations) {
     const Shot& shot = shots.emplace_back(settled(observation.shot, detector, amplitudes));
+    join_bands(shots.back(), detector);
     validate_observation(observation, shot, settings);
     extent.shots += 1;
     extent.pixels += static_cast<double>(observation.pixels.size());
@@ -83,14 +83,16 @@ template <class Use> void with_real(Mode mode, const Use& use) {
 } // namespace
 
 void require_room(const Extent& extent, const StructureFactors& amplitudes, Mode mode) {
-  // Indices, the member and the slope, then the Bragg photons and a reference.
+  // Indices, the member and the derivative, then the Bragg photons and a reference.
   const double pixel = sizeof(PixelList::Offset) + sizeof(std::uint32_t) + sizeof(Member) +
                        sizeof(float) + (mode == Mode::exact ? 16.0 : 8.0);
-  const double box = sizeof(Box) + sizeof(BoxScore) + 2 * sizeof(Tile) + sizeof(Vec3) + 16;
-  const double source = 80 + 36 * static_cast<double>(amplitudes.groups().size());
+  const double box = sizeof(Box) + sizeof(BoxScore) + 2 * sizeof(Tile) + sizeof(Vec3) + 24;
+  const double source =
+      80 + (20 + 2.0 * FixedPoint::bytes_per_sum) * static_cast<double>(amplitudes.groups().size());
   const double bytes = pixel * extent.pixels + box * extent.boxes + source * extent.sources +
-                       360 * extent.domains + 4000 * extent.shots +
-                       static_cast<double>(amplitudes.size_bytes() + 16 * rows_of(amplitudes));
+                       360 * extent.domains + 6000 * extent.shots +
+                       static_cast<double>(amplitudes.size_bytes() +
+                                           (8 + FixedPoint::bytes_per_sum) * rows_of(amplitudes));
   std::ostringstream what;
   what.precision(15);
   what << "a fit of " << extent.shots << " shots with " << extent.pixels << " pixels in "
@@ -110,14 +112,15 @@ Fit::Fit(const Detector& detector, const std::shared_ptr<const StructureFactors>
 Fit::Fit(const Detector& detector, const std::shared_ptr<const StructureFactors>& amplitudes,
          std::span<const Observation> observations, const Settings& settings,
          const std::vector<Shot>& shots)
-    : settings_(settings), rows_(rows_of(*amplitudes)), policy_(detector, pixels_of(observations)),
+    : settings_(settings), likelihood_(Likelihood::with(settings.read_noise_photons)),
+      rows_(rows_of(*amplitudes)), policy_(detector, pixels_of(observations)),
       observed_(detector, observations, settings.planes),
       stage_(detector, amplitudes, policy_.tile_count()),
       work_(device::compute([&] { return stage_.load_alone(shots, staging_); })),
       lattices_(detector, shots, work_.plan),
       dispersion_(settings.sites, amplitudes->groups().size(), work_.plan.channels),
       queues_("queues", work_.queues.size_bytes()),
-      slopes_("slopes", pixel_count() * sizeof(float)),
+      by_pixel_("derivatives", pixel_count() * sizeof(float)),
       spreading_("orientations", work_.plan.orientations.size() * sizeof(scene::Mat3f)) {
   work_.queues = queues_.as<render::Queue>();
   device::fence();
@@ -129,7 +132,7 @@ Result Fit::images(const Parameters& parameters) {
       render(parameters, values);
       if (!parameters.planes.empty() || !parameters.log_spot_scales.empty()) {
         with_real(settings_.mode, [&]<class Real>(Real) {
-          paint(box_model(parameters), tally_.zeros<Tally>(1).data(), values.as<Real>());
+          paint(box_model(parameters), taken_.zeros<std::int64_t>(1).data(), values.as<Real>());
         });
       }
     });
@@ -139,8 +142,7 @@ Result Fit::images(const Parameters& parameters) {
 double Fit::loss(const Parameters& parameters, const Gradients& gradients,
                  const Result* reference) {
   if (reference == nullptr) {
-    const Measure measure = settings_.read_noise_photons ? Measure::gaussian : Measure::poisson;
-    return differentiate(parameters, measure, nullptr, gradients);
+    return differentiate(parameters, Measure::likelihood, nullptr, gradients);
   }
   if (reference->size() != pixel_count() || reference->type() != value_type()) {
     refuse("the reference has ", reference->size(), " values: give images of this fit");
@@ -148,11 +150,11 @@ double Fit::loss(const Parameters& parameters, const Gradients& gradients,
   return differentiate(parameters, Measure::reference, reference, gradients);
 }
 
-void Fit::pull_back(const Parameters& parameters, std::span<const float> slopes,
+void Fit::pull_back(const Parameters& parameters, std::span<const float> by_pixel,
                     const Gradients& gradients) {
   device::run([&] {
-    detail::require_count("the slopes", slopes.size(), pixel_count(), pixel_count());
-    slopes_ = Memory::upload("slopes", slopes);
+    detail::require_count("the derivatives", by_pixel.size(), pixel_count(), pixel_count());
+    by_pixel_ = Memory::upload("derivatives", by_pixel);
     differentiate(parameters, Measure::given, nullptr, gradients);
   });
 }
@@ -221,17 +223,19 @@ double Fit::compare(const Parameters& parameters, Measure measure, const Result*
   render(parameters, bragg.values);
   const bool own = measure != Measure::given;
   const Scoring scoring{measure,
-                        physics::square(settings_.read_noise_photons.value_or(0)),
+                        likelihood_,
                         own && settings_.planes && parameters.planes.empty(),
                         (own ? masked_ : Memory()).as<const std::uint8_t>(),
-                        slopes_.as<float>(),
+                        by_pixel_.as<float>(),
+                        losses_.zeros<double>(observed_.box_count()),
                         scores_.zeros<BoxScore>(kept ? observed_.box_count() : 0),
-                        tally_.zeros<Tally>(1).data()};
+                        taken_.zeros<std::int64_t>(1).data()};
   with_real(settings_.mode, [&]<class Real>(Real) {
     score<Real>(box_model(parameters), scoring, bragg.values.as<Real>(),
                 reference == nullptr ? std::span<Real>() : reference->settled<Real>());
   });
-  return tally_.fetch<Tally>(1)[0].loss;
+  const auto losses = losses_.fetch<double>(observed_.box_count());
+  return std::reduce(losses.begin(), losses.end());
 }
 
 double Fit::differentiate(const Parameters& parameters, Measure measure, const Result* reference,
@@ -261,14 +265,13 @@ void Fit::run_adjoint(const Gradients& gradients) {
   const std::size_t rows = gradients.log_amplitudes.size();
   const bool by_channel = !gradients.dispersion.empty();
   const std::size_t blurs = work_.plan.blurs.size();
-  const AdjointSums sums{slopes_.as<const float>(),
+  const AdjointSums sums{by_pixel_.as<const float>(),
                          spreading_.as<scene::Mat3f>(),
                          dispersion_.groups(),
                          by_lattice_.zeros<LatticeSums>(lattices_.size()),
                          by_blur_.zeros<BlurSums>(blurs),
                          by_row_.zeros<double>(rows),
-                         by_channel ? dispersion_.by_channel()
-                                    : Wanted<physics::Complex<double>>()};
+                         by_channel ? dispersion_.by_channel() : FixedSums<double>{}};
   if (blurs < lattices_.size()) {
     accumulate_discrete_adjoint(work_, policy_.indexing(), sums);
   }
@@ -278,8 +281,8 @@ void Fit::run_adjoint(const Gradients& gradients) {
   if (by_channel) {
     dispersion_.gather(gradients.dispersion);
   }
-  std::ranges::copy(by_row_.fetch<double>(rows), gradients.log_amplitudes.begin());
-  const auto by_lattice = by_lattice_.fetch<LatticeSums>(lattices_.size());
+  std::ranges::copy(by_row_.fetch<double>(), gradients.log_amplitudes.begin());
+  const auto by_lattice = by_lattice_.fetch<LatticeSums>();
   const auto by_blur = by_blur_.fetch<BlurSums>(blurs);
   for (std::size_t shot = 0; shot < gradients.shots.size(); ++shot) {
     gradients.shots[shot] = lattices_.gradient(shot, by_lattice[shot], by_blur);

@@ -10,7 +10,7 @@
 namespace exabragg::fit {
 
 struct Settings {
-  /// Without it the likelihood is Poisson's, and with it Gaussian.
+  /// Without it the likelihood is Poisson's.
   std::optional<double> read_noise_photons{};
   bool planes = true;
   SiteGrid sites{};
@@ -37,8 +37,8 @@ public:
   /// squared distance from it in standard deviations, whose curvature is Fisher's information.
   double loss(const Parameters& parameters, const Gradients& gradients = {},
               const Result* reference = nullptr);
-  /// The gradients of a loss of the caller's own, from its slope by each value of images().
-  void pull_back(const Parameters& parameters, std::span<const float> slopes,
+  /// The gradients of a loss of the caller's own, from its derivative by each value of images().
+  void pull_back(const Parameters& parameters, std::span<const float> by_pixel,
                  const Gradients& gradients);
   /// Each box's part in the loss.
   std::vector<BoxScore> scores(const Parameters& parameters);
@@ -63,13 +63,14 @@ private:
   /// Queues setting `values` to the Bragg photons.
   void render(const Parameters& parameters, const device::Memory& values);
   BoxModel box_model(const Parameters& parameters);
-  /// Sets the slopes and, if they are `kept`, the scores.
+  /// Sets the derivatives by pixel and, if they are `kept`, the scores.
   double compare(const Parameters& parameters, Measure measure, const Result* reference, bool kept);
   double differentiate(const Parameters& parameters, Measure measure, const Result* reference,
                        const Gradients& gradients);
   void run_adjoint(const Gradients& gradients);
 
   Settings settings_;
+  Likelihood likelihood_;
   std::size_t rows_;
   Resident policy_;
   Observed observed_;
@@ -80,9 +81,10 @@ private:
   FittedDispersion dispersion_;
 
   ResultPool results_;
-  device::Memory queues_, slopes_, spreading_, masked_;
-  Mirror factors_{"amplitudes"}, spot_scales_{"spot scales"}, planes_{"planes"}, tally_{"loss"},
-      scores_{"scores"}, by_lattice_{"gradient"}, by_blur_{"gradient"}, by_row_{"gradient"};
+  device::Memory queues_, by_pixel_, spreading_, masked_;
+  Mirror factors_{"amplitudes"}, spot_scales_{"spot scales"}, planes_{"planes"}, taken_{"queue"},
+      losses_{"loss"}, scores_{"scores"}, by_blur_{"gradient"};
+  FixedTable by_lattice_, by_row_;
 };
 
 } // namespace exabragg::fit

@@ -1,12 +1,12 @@
-// A worker takes one run at a time, and so needs no atomic sums: results repeat bit for bit. For
+// A worker takes one block at a time, and so needs no atomic sums: results repeat bit for bit. For
 // each spot it sums the patches into a profile, and fits the box. For the slopes it then makes the
 // patches again in dual numbers, and takes each pixel's slope back to the variables.
 #include "simtbx/refine/kernels.hpp"
 
 #include "simtbx/fit/patch_slopes.hpp"
-#include "simtbx/refine/box_fit.hpp"
 #include "simtbx/refine/curvature.hpp"
 #include "simtbx/refine/patches.hpp"
+#include "simtbx/refine/spot_box.hpp"
 
 namespace exabragg::refine {
 namespace {
@@ -60,7 +60,7 @@ EXABRAGG_CALLED physics::ShareSlopes slopes_by_patch(const Worker& worker, Grid 
 
 /// Adds a spot's slopes and curvature. `by_log_photons` is the slope of its pixels' loss.
 EXABRAGG_CALLED void add_slopes(const Worker& worker, const SpotPatches& patches, Grid grid,
-                                const BoxFit::Solution& solution, double by_log_photons,
+                                const fit::BoxSolution& solution, double by_log_photons,
                                 Sums& sums) {
   Patch<Dual> raw{Dual(0), Dual(0), Dual(0), Dual(0), Dual(0), Dual(0)};
   std::array<double, Dual::slope_count> by_pixels{};
@@ -103,7 +103,7 @@ EXABRAGG_CALLED void add_slopes(const Worker& worker, const SpotPatches& patches
     shape[5][variable] = whole.yy.slope(i);
     sums.gradient[variable] += solution.photons * static_cast<double>(per_mass) * by_pixels[i] -
                                by_log_photons * log_mass -
-                               solution.prior.slope * shape[0][variable];
+                               solution.prior.derivative * shape[0][variable];
   });
   worker.barrier();
   const ShapeMatrix information =
@@ -128,11 +128,11 @@ struct Evaluate {
   Evaluation call;
 
   EXABRAGG_INLINE void operator()(Worker& worker) const {
-    for (std::int64_t number = 0; (number = worker.take(call.taken)) < std::ssize(call.runs);) {
-      const Run& run = call.runs[number];
+    for (std::int64_t number = 0; (number = worker.take(call.taken)) < std::ssize(call.blocks);) {
+      const Block& block = call.blocks[number];
       double loss = 0;
-      for (int trial = run.first; trial < run.first + run.count; ++trial) {
-        loss += add(worker, run.lattice, trial, call.sums[number]);
+      for (int trial = block.first; trial < block.first + block.count; ++trial) {
+        loss += add(worker, block.lattice, trial, call.sums[number]);
       }
       if (worker.thread() == 0) {
         call.sums[number].loss = loss;
@@ -157,9 +157,9 @@ private:
 
     worker.share(grid.count(),
                  [&](int pixel) { scratch.slopes[pixel] = boxes.others[first + pixel]; });
-    const BoxFit fit(worker, grid, &boxes.photons[first], call.read_variance, trial,
-                     mass > 0 ? unit_photons * trial.intensity : 0);
-    const BoxFit::Solution solution = fit.solve();
+    const SpotBox box(worker, grid, &boxes.photons[first], call.likelihood, trial.weight);
+    const fit::SpotPrior prior{mass > 0 ? unit_photons * trial.intensity : 0, trial.deviation};
+    const fit::BoxSolution solution = fit::BoxSolver<SpotBox>(worker, box, prior).solve();
     if (call.blend > 0) {
       worker.share(grid.count(), [&](int pixel) {
         float& model = boxes.models[first + pixel];
@@ -167,22 +167,22 @@ private:
             call.blend * (static_cast<float>(solution.photons) * scratch.profile[pixel] - model);
       });
     }
-    Finding finding{};
-    if (!call.findings.empty()) {
-      fit.add_up(solution, finding);
+    MeasuredSpot measured{};
+    if (!call.measured.empty()) {
+      box.add_up(solution, measured);
     }
-    const double by_log_photons = fit.conclude(solution, finding);
-    if (finding.share > 0 && call.with_slopes) {
+    const double by_log_photons = box.conclude(solution, measured);
+    if (measured.share > 0 && call.with_derivatives) {
       add_slopes(worker, patches, grid, solution, by_log_photons, sums);
     }
-    if (!call.findings.empty() && worker.thread() == 0) {
-      if (finding.share > 0) {
-        patches.set_corrections(finding, mass);
-        finding.unit_photons = static_cast<float>(unit_photons);
-        finding.fast += static_cast<float>(spot.box.fast_begin);
-        finding.slow += static_cast<float>(spot.box.slow_begin);
+    if (!call.measured.empty() && worker.thread() == 0) {
+      if (measured.share > 0) {
+        patches.set_corrections(measured, mass, boxes.spectra[spot.lattice]);
+        measured.unit_photons = static_cast<float>(unit_photons);
+        measured.fast += static_cast<float>(spot.box.fast_begin);
+        measured.slow += static_cast<float>(spot.box.slow_begin);
       }
-      call.findings[number] = finding;
+      call.measured[number] = measured;
     }
     return solution.loss;
   }

@@ -1,6 +1,8 @@
 // The kernels of a refinement, which work spot by spot.
 #pragma once
 
+#include "simtbx/fit/likelihood.hpp"
+#include "simtbx/physics/rocking.hpp"
 #include "simtbx/refine/records.hpp"
 #include "simtbx/scene/scene.hpp"
 
@@ -15,23 +17,24 @@ struct Boxes {
   std::span<const std::int32_t> first_neighbours, neighbours;
   /// These hold each spot's own model, and the sum of its neighbours', in each of its pixels.
   std::span<float> models, others;
+  std::span<const physics::SpectrumPeak> spectra; ///< By still.
 };
 
 struct Evaluation {
   scene::Scene scene; ///< It has an exposure for each of `variables`.
   std::span<const Variables> variables;
   std::span<const Trial> trials;
-  std::span<const Run> runs;
-  double read_variance; ///< This is negative for Poisson's likelihood.
+  std::span<const Block> blocks;
+  fit::Likelihood likelihood;
   /// Each trial's entries in Boxes::models move so far towards its model, from 0 to 1.
   float blend;
-  bool with_slopes;
-  std::span<Sums> sums;        ///< There is one for each run, which starts at 0.
-  std::span<Finding> findings; ///< There is one for each trial, or none.
-  std::int64_t* taken;         ///< This starts at 0.
+  bool with_derivatives;
+  std::span<Sums> sums;             ///< There is one for each block, which starts at 0.
+  std::span<MeasuredSpot> measured; ///< There is one for each trial, or none.
+  std::int64_t* taken;              ///< This starts at 0.
 };
 
-/// Queues setting the sums and the findings.
+/// Queues setting the sums and the measurements.
 void evaluate(const Boxes& boxes, const Evaluation& evaluation);
 /// Queues setting Boxes::others from Boxes::models.
 void share_models(const Boxes& boxes);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "simtbx/fit/dual.hpp"
+#include "simtbx/physics/rocking.hpp"
 #include "simtbx/refine/scratch.hpp"
 
 #include <cstddef>
@@ -102,8 +103,8 @@ public:
     rocking2_ = physics::covariance(prior, slopes, slopes);
     per_k_ = physics::greater(std::fabs(slopes.k), 1e-9);
     k_met_ = k_ + photon.excess / per_k_; // ε falls as k rises.
-    const double beyond = physics::greater(physics::greater(low - k_met_, k_met_ - high), 0.0);
-    miss2_ = physics::square(beyond * per_k_) / rocking2_;
+    k_lit_ = physics::lesser(physics::greater(k_met_, low), high);
+    miss2_ = physics::square((k_met_ - k_lit_) * per_k_) / rocking2_;
     direction_ = photon.direction;
     cos_incidence_ = photon.cos_incidence;
   }
@@ -125,26 +126,23 @@ public:
   }
 
   /// Sets the factors that lie between F² and a spot of this mass, in the unit above.
-  EXABRAGG_INLINE void set_corrections(Finding& finding, double mass) const {
-    const scene::Scene& scene = exposed_.scene;
-    const scene::Slice channels = scene.pencils[exposed_.exposure.pencils.first].channels;
-    Vec3 sums{};
-    for (int channel = channels.first; channel < channels.end(); ++channel) {
-      const auto [mean, variance] = spots::moments_of(scene.edges[channel]);
-      sums = multiply_add(scene.channels[channel].weight,
-                          Vec3{1, mean - k_, physics::square(mean - k_) + variance}, sums);
-    }
+  EXABRAGG_INLINE void set_corrections(MeasuredSpot& measured, double mass,
+                                       const physics::SpectrumPeak& spectrum) const {
     const physics::Setting& setting = scratch().pairing.setting;
     const scene::Continuum& continuum = exposed_.exposure.continuum;
     const double opacity = continuum.thickness_mm * continuum.attenuation_per_mm;
-    const double efficiency = opacity > 0 ? physics::loss(opacity / cos_incidence_) : 1;
-    const double peak =
-        physics::normal_peak / (k_ * k_) *
-        physics::inverse_root(rocking2_ + per_k_ * per_k_ * (sums.z - sums.y * sums.y)) *
+    const double efficiency = physics::transmitted(setting.air_opacity, cos_incidence_) *
+                              (opacity > 0 ? physics::captured(opacity, 0, cos_incidence_) : 1);
+    // The spectrum is the still's own, whose wavelengths the energy's factor has since shortened.
+    const double peak = physics::rocking_peak(
+        spectrum, rocking2_, norm2(g_) * physics::decay(variables_.log_energy_factor));
+    const double at_peak =
+        physics::still_lorentz(1 / k_lit_, peak) *
         physics::polarization(direction_, setting.beam, setting.electric, setting.kahn_factor);
-    finding.efficiency = static_cast<float>(efficiency);
-    finding.lorentz_polarization = static_cast<float>(1 / peak);
-    finding.partiality = static_cast<float>(mass * mass_unit() / (peak * efficiency));
+    measured.efficiency = static_cast<float>(efficiency);
+    measured.lorentz_polarization = static_cast<float>(1 / at_peak);
+    measured.partiality =
+        static_cast<float>(physics::still_partiality(mass * mass_unit() / efficiency, at_peak));
   }
 
   /// Calls visit(patch) for each patch. All of a worker's threads call it together.
@@ -283,6 +281,7 @@ private:
   double bandwidth_; ///< This is the relative deviation of k.
   double k_;         ///< This is the middle of the spectrum.
   double k_met_;     ///< The reflection lies on this sphere.
+  double k_lit_;     ///< The nearest to that in the spectrum.
   double per_k_;     ///< This is the slope of ε by k, without its sign.
   double rocking2_;  ///< This is the variance of ε at one k of the spectrum.
   double miss2_;     ///< The nearest k of the spectrum is so many deviations off, squared.

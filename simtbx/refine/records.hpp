@@ -44,12 +44,12 @@ struct Trial {
 };
 
 /// Trials of one lattice whose sums are added up.
-struct Run {
+struct Block {
   std::int32_t first, count;
   std::int32_t lattice; ///< This is its place among the lattices of the evaluation.
 };
 
-/// The loss of a run, once each box's plane and factor have been solved for.
+/// The loss of a block, once each box's plane and factor have been solved for.
 struct Sums {
   double loss;
   std::array<double, variable_count> gradient;
@@ -59,7 +59,7 @@ struct Sums {
 
 /// What the pixels say of one spot. If the model puts none of it in the box, only `background`,
 /// `excess` and `excess_deviation` are set.
-struct Finding {
+struct MeasuredSpot {
   float photons, variance; ///< They are of the whole spot, by profile fitting without the prior.
   float unit_photons;      ///< This is the model's for F² = 1 and a factor of 1.
   float share;             ///< So much of the spot lies on the box's valid pixels.
@@ -67,8 +67,8 @@ struct Finding {
   /// The spot's photons over those that it would have at the peak of its rocking curve.
   float partiality;
   float lorentz_polarization; ///< The photons at that peak times this are proportional to F².
-  float efficiency;           ///< The sensor absorbs this share of the photons.
-  float background;           ///< This is the plane's value in the middle of the box.
+  float efficiency; ///< This share of the photons crosses the air, and the sensor absorbs it.
+  float background; ///< This is the plane's value in the middle of the box.
   /// The χ² of the pixels, less its mean for a right model, and its deviation for such a model.
   float excess, excess_deviation;
   /// The photons above the background in the valid pixels that the spot reaches, by summation.

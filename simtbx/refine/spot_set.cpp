@@ -1,5 +1,6 @@
 #include "simtbx/refine/spot_set.hpp"
 
+#include "simtbx/fit/one_band.hpp"
 #include "simtbx/model/error.hpp"
 
 #include <limits>
@@ -25,8 +26,8 @@ void validate_still(const Shot& still) {
   if (still.method != Method::continuous || still.lattices.size() != 1 ||
       !still.lattices[0].domain_size || !still.lattices[0].mosaic ||
       still.lattices[0].mosaic_rotations.size() != 1 || still.beam.directions.size() != 1 ||
-      still.scan.width_deg != 0 || still.scan.start_deg != 0 || still.air_attenuation_per_mm > 0) {
-    refuse("a refinement takes stills of the continuous method, without air: give each one beam ",
+      still.scan.width_deg != 0 || still.scan.start_deg != 0) {
+    refuse("a refinement takes stills of the continuous method: give each one beam ",
            "and one lattice, with a domain size and a mosaic");
   }
 }
@@ -75,11 +76,14 @@ void apply(Shot& still, const Variables& variables) {
 SpotSet::SpotSet(const Detector& detector, std::vector<Shot> stills, std::span<const Spot> spots,
                  std::span<const float> photons, std::optional<double> read_noise_photons)
     : stills_(std::move(stills)), spots_(spots.begin(), spots.end()),
-      read_variance_(read_noise_photons ? physics::square(*read_noise_photons) : -1),
+      likelihood_(fit::Likelihood::with(read_noise_photons)),
       stage_(detector, unit_amplitude(), 0) {
-  std::ranges::for_each(stills_, validate_still);
-  if (read_noise_photons) {
-    require_within("read_noise_photons", *read_noise_photons, 1e-3, 1e6);
+  std::vector<physics::SpectrumPeak> spectra;
+  for (Shot& still : stills_) {
+    validate_still(still);
+    exabragg::validate(still.beam);
+    fit::join_bands(still, detector);
+    spectra.emplace_back(still.beam);
   }
   require_count("the spots", spots.size(), 0, most_records);
   for (const Spot& spot : spots) {
@@ -95,6 +99,7 @@ SpotSet::SpotSet(const Detector& detector, std::vector<Shot> stills, std::span<c
     panels_ = scene::upload_panels(detector);
     spots_memory_ = Memory::upload("spots", spots);
     first_pixels_memory_ = Memory::upload<std::int64_t>("spots", first_pixels_);
+    spectra_ = Memory::upload<physics::SpectrumPeak>("spectra", spectra);
     photons_ = Memory::upload("photons", photons);
     for (Memory* each : {&models_, &others_}) {
       *each = Memory("models", photons.size_bytes());
@@ -151,7 +156,8 @@ Boxes SpotSet::boxes() const {
           first_neighbours_.as<const std::int32_t>(),
           neighbours_.as<const std::int32_t>(),
           models_.as<float>(),
-          others_.as<float>()};
+          others_.as<float>(),
+          spectra_.as<const physics::SpectrumPeak>()};
 }
 
 void SpotSet::validate(const Request& request) const {
@@ -165,10 +171,10 @@ void SpotSet::validate(const Request& request) const {
   for (const std::int32_t lattice : request.lattices) {
     require_index("a lattice", lattice, stills_.size());
   }
-  for (const Run& run : request.runs) {
-    require_index("a run's lattice", run.lattice, request.lattices.size());
-    require_index("a run's first trial", run.first, request.trials.size() + 1);
-    require_index("a run's count", run.count, request.trials.size() + 1 - run.first);
+  for (const Block& block : request.blocks) {
+    require_index("a block's lattice", block.lattice, request.lattices.size());
+    require_index("a block's first trial", block.first, request.trials.size() + 1);
+    require_index("a block's count", block.count, request.trials.size() + 1 - block.first);
   }
   for (const Trial& trial : request.trials) {
     require_index("a trial's spot", trial.spot, spots_.size());
@@ -178,11 +184,13 @@ void SpotSet::validate(const Request& request) const {
   }
 }
 
-void SpotSet::evaluate(const Request& request, std::span<Sums> sums, std::span<Finding> findings) {
+void SpotSet::evaluate(const Request& request, std::span<Sums> sums,
+                       std::span<MeasuredSpot> measured) {
   validate(request);
-  require_count("the sums", sums.size(), request.runs.size(), request.runs.size());
-  if (!findings.empty()) {
-    require_count("the findings", findings.size(), request.trials.size(), request.trials.size());
+  require_count("the sums", sums.size(), request.blocks.size(), request.blocks.size());
+  if (!measured.empty()) {
+    require_count("the measurements", measured.size(), request.trials.size(),
+                  request.trials.size());
   }
   device::run([&] {
     now_.resize(request.lattices.size());
@@ -194,14 +202,15 @@ void SpotSet::evaluate(const Request& request, std::span<Sums> sums, std::span<F
     scene.panels = panels_.as<const scene::PanelFrame>();
     refine::evaluate(boxes(),
                      {scene, variables_.send(request.variables), trials_.send(request.trials),
-                      runs_.send(request.runs), read_variance_, request.blend, request.with_slopes,
-                      sums_.zeros<Sums>(sums.size()), findings_.zeros<Finding>(findings.size()),
+                      blocks_.send(request.blocks), likelihood_, request.blend,
+                      request.with_derivatives, sums_.zeros<Sums>(sums.size()),
+                      measured_.zeros<MeasuredSpot>(measured.size()),
                       taken_.zeros<std::int64_t>(1).data()});
     if (request.blend > 0) {
       share_models(boxes());
     }
     std::ranges::copy(sums_.fetch<Sums>(sums.size()), sums.begin());
-    std::ranges::copy(findings_.fetch<Finding>(findings.size()), findings.begin());
+    std::ranges::copy(measured_.fetch<MeasuredSpot>(measured.size()), measured.begin());
     device::fence();
   });
 }

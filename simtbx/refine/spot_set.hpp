@@ -12,11 +12,11 @@ struct Request {
   std::span<const std::int32_t> lattices;
   std::span<const Variables> variables; ///< There is one for each of `lattices`.
   std::span<const Trial> trials;
-  std::span<const Run> runs;
+  std::span<const Block> blocks;
   /// If above 0, the models that overlapping boxes see of these trials move so far towards the new
   /// ones, once all are evaluated. They start at 0.
   float blend = 0;
-  bool with_slopes = false;
+  bool with_derivatives = false;
 };
 
 /// It may be called from several threads, which take turns. Wrong input throws InputError.
@@ -30,8 +30,8 @@ public:
 
   /// Takes the places of the panels from `moved`.
   void move_panels(const Detector& moved);
-  /// Sets `sums` for each run, and `findings`, unless it is empty, for each trial.
-  void evaluate(const Request& request, std::span<Sums> sums, std::span<Finding> findings);
+  /// Sets `sums` for each block, and `measured`, unless it is empty, for each trial.
+  void evaluate(const Request& request, std::span<Sums> sums, std::span<MeasuredSpot> measured);
   /// The fitted photons of a spot and of those that overlap it, in each pixel of its box.
   std::vector<float> modelled(int spot);
 
@@ -43,13 +43,13 @@ private:
   std::vector<Shot> stills_, now_;
   std::vector<Spot> spots_;
   std::vector<std::int64_t> first_pixels_{0};
-  double read_variance_;
+  fit::Likelihood likelihood_;
   render::Stage stage_;
   device::StagingBuffer staging_;
   device::Memory panels_, spots_memory_, first_pixels_memory_, photons_, first_neighbours_,
-      neighbours_, models_, others_;
-  fit::Mirror variables_{"variables"}, trials_{"trials"}, runs_{"runs"}, sums_{"sums"},
-      findings_{"findings"}, taken_{"queue"};
+      neighbours_, models_, others_, spectra_;
+  fit::Mirror variables_{"variables"}, trials_{"trials"}, blocks_{"blocks"}, sums_{"sums"},
+      measured_{"measured"}, taken_{"queue"};
 };
 
 } // namespace exabragg::refine

@@ -69,11 +69,11 @@ struct Still {
     }
   }
 
-  Sums evaluate(SpotSet& set, const Variables& at, std::span<Finding> findings = {}) const {
+  Sums evaluate(SpotSet& set, const Variables& at, std::span<MeasuredSpot> measured = {}) const {
     const std::array<std::int32_t, 1> lattices{};
-    const std::array runs{Run{0, static_cast<std::int32_t>(trials.size()), 0}};
+    const std::array blocks{Block{0, static_cast<std::int32_t>(trials.size()), 0}};
     Sums result{};
-    set.evaluate({lattices, {&at, 1}, trials, runs, 0, findings.empty()}, {&result, 1}, findings);
+    set.evaluate({lattices, {&at, 1}, trials, blocks, 0, measured.empty()}, {&result, 1}, measured);
     return result;
   }
 };
@@ -84,16 +84,16 @@ TEST_CASE("a refinement's spots are the simulator's, and its slopes are its loss
   Still still;
   REQUIRE(still.spots.size() > 4);
   SpotSet set(still.experiment.detector, {still.experiment.shot}, still.spots, still.photons, {});
-  std::vector<Finding> findings(still.spots.size());
-  still.evaluate(set, still.variables, findings);
-  still.variables.log_scale = std::log(still.sums[0] / findings[0].unit_photons);
-  still.evaluate(set, still.variables, findings);
-  for (std::size_t i = 0; i < findings.size(); ++i) {
-    CAPTURE(still.sums[i], findings[i].partiality);
-    CHECK(std::abs(findings[i].unit_photons / still.sums[i] - 1) < 0.005);
-    CHECK(std::abs(findings[i].photons / still.sums[i] - 1) < 0.005);
-    CHECK(std::abs(findings[i].sum / findings[i].summed_share / still.sums[i] - 1) < 0.005);
-    CHECK(std::abs(findings[i].background - level) < 0.05);
+  std::vector<MeasuredSpot> measured(still.spots.size());
+  still.evaluate(set, still.variables, measured);
+  still.variables.log_scale = std::log(still.sums[0] / measured[0].unit_photons);
+  still.evaluate(set, still.variables, measured);
+  for (std::size_t i = 0; i < measured.size(); ++i) {
+    CAPTURE(still.sums[i], measured[i].partiality);
+    CHECK(std::abs(measured[i].unit_photons / still.sums[i] - 1) < 0.005);
+    CHECK(std::abs(measured[i].photons / still.sums[i] - 1) < 0.005);
+    CHECK(std::abs(measured[i].sum / measured[i].summed_share / still.sums[i] - 1) < 0.005);
+    CHECK(std::abs(measured[i].background - level) < 0.05);
   }
 
   // The panels are off, so that every variable has a slope. `turn` has no value to vary.
@@ -105,7 +105,7 @@ TEST_CASE("a refinement's spots are the simulator's, and its slopes are its loss
     const auto loss_at = [&](double step) {
       auto values = std::bit_cast<std::array<double, variable_count>>(still.variables);
       values[variable] += step;
-      return still.evaluate(set, std::bit_cast<Variables>(values), findings).loss;
+      return still.evaluate(set, std::bit_cast<Variables>(values), measured).loss;
     };
     const double fall = (loss_at(0.3 * error) - loss_at(-0.3 * error)) / 0.6;
     CAPTURE(variable, fall);

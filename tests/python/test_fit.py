@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.integrate
 import scipy.optimize
 import scipy.stats
 
@@ -105,10 +106,31 @@ def test_the_loss_is_the_likelihood_of_the_pixels_that_count(shots, read_noise):
     def log_likelihood(m):
         if read_noise is None:
             return scipy.stats.poisson.logpmf(x, m).sum()
-        return scipy.stats.norm.logpdf(x, m, np.sqrt(m + read_noise**2)).sum()
+        # The quasi-likelihood is Poisson's, once the read noise's variance is added to both.
+        return ((x + read_noise**2) * np.log(m + read_noise**2) - m).sum()
 
     expected = log_likelihood(x) - log_likelihood(model[counted])
     assert fit.loss({"planes": planes}) == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize("observed", [-30, -2, 0, 0.5, 40])
+def test_with_read_noise_the_loss_integrates_the_residual_over_its_variance(shots, observed):
+    pixel = shots[0].replace(pixels=[0], photons=[observed], mask=None, boxes=None)
+    fit = Fit(DETECTOR, AMPLITUDES, [pixel], read_noise_photons=2, exact=True)
+    for model in (-50, -1, 0, 0.1, 7, 1000, observed):
+        expected, _ = scipy.integrate.quad(
+            lambda m: (m - observed) / (max(m, 0) + 4), observed, model, points=[0]
+        )
+        loss = fit.loss({"log_scale": [-60], "planes": [[model, 0, 0]]})
+        assert loss == pytest.approx(expected, rel=1e-8, abs=1e-12)
+
+
+def test_a_spot_that_the_model_lacks_raises_the_plane_by_no_more_than_its_photons(shots):
+    photons = np.where(np.arange(25) == 12, 1000, 10)
+    pixels = np.add.outer(SIDE * np.arange(5), np.arange(5)).ravel()
+    box = shots[0].replace(pixels=pixels, photons=photons, mask=None, boxes=None)
+    fit = Fit(DETECTOR, AMPLITUDES, [box], read_noise_photons=2)
+    assert fit.best_planes({"log_scale": [-60]})[0, 0] == pytest.approx(photons.mean())
 
 
 @pytest.mark.parametrize(("read_noise", "given_planes"), [(None, True), (None, False), (2, False)])

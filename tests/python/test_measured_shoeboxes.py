@@ -323,6 +323,20 @@ def test_crystals_take_dials_s_estimates_unless_others_are_given():
     assert (crystal.cells.tolist(), len(crystal.mosaic_rotations)) == ([5, 6, 7], 1)
 
 
+@pytest.mark.parametrize("given", [0, 1])
+def test_each_shot_follows_the_shift_of_its_own_detector(given):
+    write_expt([0, 1])
+    content = json.loads(Path("a.expt").read_text())
+    (first,) = content["detector"]
+    panels = [p | {"origin": np.add(p["origin"], (0.2, 0, -1)).tolist()} for p in first["panels"]]
+    content["detector"].append({"panels": panels})
+    content["experiment"][1]["detector"] = 1
+    Path("a.expt").write_text(json.dumps(content))
+    write_refl([(n, 0, 0, 1, 0, 1) for n in range(2)], [([[1]], [[5]])] * 2)
+    shifts_mm = [x.detector_shift_mm for x in load(Detector.from_file("a.expt", experiment=given))]
+    np.testing.assert_allclose(shifts_mm, np.outer([-given, 1 - given], (0.2, 0, -1)), atol=1e-12)
+
+
 def test_another_detector_gets_a_warning():
     write_expt()
     write_expt(name="moved.expt", origin=[0.2, 0, -50])

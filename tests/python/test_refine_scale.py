@@ -7,9 +7,10 @@ import tracemalloc
 import numpy as np
 
 import exabragg
+from exabragg._fit.measured import spots
 from exabragg._refine import pixel_file, state
 from exabragg._refine.pixel_file import PixelFile
-from exabragg._refine.preparing import reader, saving, spots
+from exabragg._refine.preparing import reader, saving
 from stills import FEW, QUICK, Stills
 
 FEWER, MORE = 3, 12

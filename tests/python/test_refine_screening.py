@@ -45,7 +45,7 @@ def found_in(means, random, read_noise=0, shadow=SHADOWS["none"]):
         seen += [*np.flatnonzero(spots * ~shadow)]
         counts = random.poisson(mean * (1 + ndimage.gaussian_filter(spots, 0.7) / np.mean(mean)))
         images.append((counts + read_noise * random.normal(size=R.shape)).ravel())
-    rings = Rings(Probes(DETECTOR._layout), np.zeros(3), beam_of(1))
+    rings = Rings(Probes(DETECTOR), np.zeros(3), beam_of(1))
     return np.reshape([*shadows_in(rings, images, np.array(seen))], (-1, *R.shape))
 
 

@@ -41,7 +41,7 @@ class Fit:
         detector: The panels.
         amplitudes: Those of every shot.
         observations: The shots; with a communicator, this rank's.
-        read_noise_photons: Makes the likelihood Gaussian, in place of Poisson's.
+        read_noise_photons: Its square adds to each pixel's variance, which is otherwise Poisson's.
         planes: Whether each box has a background plane.
         sites: The selections of the `Sites` whose f' and f" are parameters.
         energies_eV: The grid of those parameters.

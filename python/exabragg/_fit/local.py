@@ -19,7 +19,6 @@ from exabragg._fit.kinds import KINDS, Parameters
 from exabragg._fit.observation import Observation
 from exabragg._fit.shared import SharedParameters
 from exabragg._native import _model
-from exabragg._simulation.absorption import as_one_band
 from exabragg._simulation.method import is_sampled
 from exabragg._simulation.result import Result
 from exabragg._simulation.sampling import Sampling
@@ -57,7 +56,7 @@ class RankShots:
 
         shots = [
             Shot(
-                as_one_band(each.beam, detector),
+                each.beam,
                 (each.crystal,),
                 scan=each.scan,
                 oversample=settings.oversample,

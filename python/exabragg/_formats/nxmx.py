@@ -165,6 +165,17 @@ def _reading(path: PathLike) -> Iterator[None]:
         ) from None
 
 
+def was_simulated_in_air(path: Path) -> bool:
+    """Whether exabragg made these images with the air's absorption."""
+    import h5py
+
+    if not h5py.is_hdf5(path):
+        return False
+    with open_hdf5(path) as file:
+        attenuation = file.get("entry/exabragg/air_attenuation_per_mm")
+        return attenuation is not None and bool(attenuation[()] > 0)
+
+
 def stored_frame(path: Path, frame: int) -> Floats:
     with open_hdf5(path) as file, _reading(path):
         return NxmxFrames(file, None).whole(frame)

@@ -94,7 +94,9 @@ def refine_into(folder: Path, inputs: Inputs, ranks: Ranks, *, overwrite: bool) 
         amplitudes = read_amplitudes(inputs.amplitudes, settings, source.cells_A, source.d_min_A)
     others = (
         inputs.gain,
-        settings.model_dump_json(exclude={"pixels"}),
+        settings.model_dump_json(
+            exclude={"pixels"} | ({"air_absorption"} - settings.model_fields_set)
+        ),
         None if amplitudes is None else digest_at(amplitudes, source.energy_eV),
     )
     ranks.on_first(lambda: _make_folder(folder, inputs))

@@ -8,7 +8,7 @@ from exabragg._base.values import Floats, Integers
 from exabragg._experiment.beam import Beam
 from exabragg._experiment.crystal import Crystal
 from exabragg._experiment.spectrum import Spectrum
-from exabragg._fit.measured.loader import among
+from exabragg._fit.measured.stills import among
 from exabragg._fit.observation import Observation
 from exabragg._native._model import EV_TIMES_A, FWHM_PER_SIGMA
 from exabragg._refine.solving import parameters as own

@@ -95,12 +95,14 @@ def write_pixels(
     document: Json,
     table: Iterable[Mapping[str, NDArray[Any]]],
     parts: Iterable[Pixels],
+    *,
+    in_air: bool,
 ) -> None:
     """`origin` has the digests of the "inputs" and of the files of the "images"."""
     import hdf5plugin
 
-    digest = hashlib.sha256(origin["inputs"].encode() + gains.tobytes())
-    with created(path, "pixels", **origin, d_min_A=d_min_A) as file:
+    digest = hashlib.sha256(origin["inputs"].encode() + gains.tobytes() + b"air" * in_air)
+    with created(path, "pixels", **origin, d_min_A=d_min_A, air_absorption=int(in_air)) as file:
         text = zlib.compress(json.dumps(document).encode())
         store(file, "experiments", np.frombuffer(text, np.uint8))
         store(file, "gains", gains)
@@ -150,6 +152,7 @@ class PixelFile:
         with opened(path, "pixels", _REMEDY) as file:
             self.fingerprint = text_of(file, "fingerprint")
             self.d_min_A = float(file.attrs["d_min_A"])
+            self._in_air = bool(file.attrs.get("air_absorption", 0))
             self.lattices: Records = read_whole(file["lattices"])
             self.document: Json = json.loads(zlib.decompress(read_whole(file["experiments"]).data))
             self._gains = read_whole(file["gains"]) if file.attrs["format_version"] > 1 else None
@@ -160,7 +163,7 @@ class PixelFile:
     def detector(self) -> Detector:
         """The first experiment's. The others' differ from it by their lattices' shifts."""
         plain = self.experiments[0].detector(undistorted=self._gains is not None)
-        return Detector._from_plain(plain, {"layers": 1})
+        return Detector._from_plain(plain, {"layers": 1, "air_absorption": self._in_air})
 
     @property
     def gains(self) -> Floats:

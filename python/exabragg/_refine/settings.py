@@ -44,6 +44,7 @@ OWN_WORDS = {
     "structure_factors.solvent_e_per_A3 = 0": "a reflection file",
     "structure_factors.files": "amplitudes",
     "structure_factors.model": "amplitudes",
+    "detector.air_absorption": "air_absorption",
     "detector.bad_pixels": "pixels.bad_pixels",
     "Shoeboxes.channel_width_eV": "pixels.channel_width_eV",
     "beam.spectrum.channel_width_eV": "pixels.channel_width_eV",
@@ -108,6 +109,7 @@ class Settings(Table):
     panel_level: Annotated[int, Field(ge=0)] | None = None
     shared_shots: Annotated[int, Field(ge=1, le=2000)] | None = None
     read_noise_photons: Annotated[float, Field(ge=0, le=1e3)] | None = None
+    air_absorption: bool | None = None
     amplitudes_column: str | None = None
     amplitudes_space_group: str | None = None
     amplitudes_unit_cell: Annotated[list[float], Field(min_length=6, max_length=6)] | None = None

@@ -103,7 +103,7 @@ class Setup:
 
     @cached_property
     def instrument(self) -> Instrument:
-        return instrument_of(self.file, self.level)
+        return instrument_of(self.file, self.settings, self.level)
 
     @cached_property
     def detector(self) -> Detector:
@@ -111,7 +111,8 @@ class Setup:
 
     def descent(self, ranges: list[range]) -> Descent:
         """Puts these lattices on the device, at their start."""
-        batch = Batch(self.file, self.file.read(ranges), self.readout, self.mosaic_method)
+        pixels = self.file.read(ranges)
+        batch = Batch(self.file, pixels, self.instrument.detector, self.readout, self.mosaic_method)
         batch.place(self.detector, self.shared)
         if self.guide is not None:
             choices = self.guide.choices(batch.boxes["index"], lattices_in(ranges)[batch.owners])
@@ -180,9 +181,11 @@ def room_for_pixels() -> float:
     return 0.5 * _render.free_bytes() / _BYTES_PER_PIXEL
 
 
-def instrument_of(file: PixelFile, level: int) -> Instrument:
-    first = file.experiments[0]
-    return Instrument(file.detector, first.panel_groups()[level], first.beam()["direction"])
+def instrument_of(file: PixelFile, settings: Settings, level: int) -> Instrument:
+    first, detector = file.experiments[0], file.detector
+    if settings.air_absorption is not None:
+        detector = detector.replace(air_absorption=settings.air_absorption)
+    return Instrument(detector, first.panel_groups()[level], first.beam()["direction"])
 
 
 def lattices_in(ranges: list[range]) -> Integers:

@@ -11,11 +11,10 @@ from exabragg._base.layout import boxes_of_mask
 from exabragg._base.values import note
 from exabragg._experiment.beam import Beam
 from exabragg._experiment.detector import Detector, Panel
-from exabragg._fit.measured.calibration import Calibration
-from exabragg._fit.measured.maps import MapFiles, Maps
+from exabragg._fit.measured.maps import MapFiles
 from exabragg._fit.measured.models import beam_of
-from exabragg._fit.measured.sources import ImageSource
-from exabragg._formats.expt import Experiment, read_experiments
+from exabragg._fit.measured.stills import Experiments, Stills, detector_of
+from exabragg._formats.expt import Experiment
 from exabragg._formats.images import dxtbx_images
 from exabragg._formats.nxmx import stored_frame
 from exabragg._formats.plain_images import HeaderGeometry, OtherFormatError, read_plain
@@ -44,24 +43,17 @@ def _require_frame(path: Path, number: int, count: int) -> None:
         raise InputError(f"--frame {number}: {path} has frames 0 to {count - 1}")
 
 
-def _detector_of(experiment: Experiment) -> Detector:
-    return Detector._from_plain(experiment.detector(undistorted=True), {"layers": 1})
-
-
 def frame_of_experiment(expt: Path, number: int, images: Path | None) -> MeasuredFrame:
     """The photons of an experiment's image, under its masks and maps."""
-    every = read_experiments("FILE", expt)
+    every = Experiments("FILE", expt)
     _require_frame(expt, number, len(every))
     if (experiment := every[number]).image() is None:
         raise InputError(f"{experiment.source} is not of one image: give the image's own file")
-    detector = _detector_of(experiment)
-    layout, pixels = detector._layout, np.arange(detector.pixel_count)
-    with ImageSource(
-        images or True, expt, [experiment], every, layout, shift_spectra=False
-    ) as file:
-        values = file.read(experiment, pixels).values
-    calibration = Calibration(layout, Maps(MapFiles(), layout, expt.parent, images), None, None)
-    photons = calibration.photons(experiment, pixels, values, experiment.readout(), raw=True)
+    detector = detector_of(experiment)
+    stills = Stills(every, detector, images or True, MapFiles())
+    pixels = np.arange(detector.pixel_count)
+    with stills.images([number], shift_spectra=False) as file:
+        photons = stills.photons(experiment, pixels, file.read(experiment, pixels).values)
     return _masking(detector, beam_of(experiment, {}, None, None), photons)
 
 
@@ -111,4 +103,4 @@ def _through_dxtbx(path: Path, number: int, refusal: InputError) -> MeasuredFram
         for panels in (images.get_corrected_data(number), images.get_mask(number))
     )
     beam = beam_of(experiment, {}, None, None)
-    return _masking(_detector_of(experiment), beam, np.where(valid, values, np.nan))
+    return _masking(detector_of(experiment), beam, np.where(valid, values, np.nan))

@@ -15,8 +15,6 @@ from exabragg._native._model import EV_TIMES_A, EnergyBand
 _SPREAD_FOR_SPOTS, _SPREAD_FOR_BACKGROUNDS = 0.01, 0.1
 """The r.m.s. of ln μ in a band. A spot has one energy, but a background's errors cancel."""
 _MOST_HALVINGS = 8
-_OPAQUE = 30
-"""So many attenuation lengths leave no photon, but still a weight that is not 0."""
 _GRID_eV = np.geomspace(*ENERGIES_WITH_DATA_eV, 4000)
 
 
@@ -45,35 +43,6 @@ def energy_bands(
             sensor = detector._attenuation_length_at(energy_eV)
             bands.append(EnergyBand(shortest_A, longest_A, sensor, air, is_background))
     return bands
-
-
-def as_one_band(beam: Beam, detector: Detector) -> Beam:
-    """A beam that, absorbed as at its mean energy, gives the counts of each of this one's sources.
-
-    That holds for the detector's mean ray. It serves a fit, which has no bands.
-    """
-    if not energy_bands(beam, detector, for_spots=True, for_backgrounds=False):
-        return beam
-    shares = beam._all_weights / beam._all_weights.sum()
-    weights = shares * _counted(EV_TIMES_A / beam.wavelengths_A, detector)
-    at_mean = _counted(mean_energies_eV(beam.wavelengths_A, weights), detector)
-    fluence = beam.fluence_per_m2 * float(weights.sum() / at_mean)
-    return beam.replace(weights=weights, fluence_per_m2=fluence)
-
-
-def _counted(energies_eV: Floats, detector: Detector) -> Floats:
-    """The share of the photons along the detector's mean ray that its sensor absorbs."""
-    layout = detector._layout
-    paths_mm = np.linalg.norm(layout.grid_mm(5), axis=-1)
-    share = np.ones_like(energies_eV)
-    if material := detector._absorbing_material:
-        slant = (paths_mm.mean(axis=(1, 2)) / layout.distances_mm).mean()
-        per_mm = np.exp(np.interp(energies_eV, _GRID_eV, _log_sensor(material)))
-        share = -np.expm1(-per_mm * slant * detector.thickness_mm)
-    if detector.air_absorption:
-        depth = paths_mm.mean() * np.interp(energies_eV, _GRID_eV, _air())
-        share = share * np.exp(-depth.clip(max=_OPAQUE))
-    return np.asarray(share)
 
 
 def _spread(columns: Floats) -> float:

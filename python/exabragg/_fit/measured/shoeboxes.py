@@ -51,7 +51,7 @@ class Shoeboxes(Sequence[Observation]):
         crystal: Mapping[str, Any] | None = None,
     ) -> None:
         # The reader of experiments needs pydantic, which is slow to import.
-        from exabragg._fit.measured.loader import Loader, Options
+        from exabragg._fit.measured.observations import Observer, Options
 
         options = Options(
             images,
@@ -65,8 +65,8 @@ class Shoeboxes(Sequence[Observation]):
             beam or {},
             crystal or {},
         )
-        loader = Loader(expt, refl, instance("detector", detector, Detector), options)
-        numbers, self._observations, rows = zip(*loader.load(), strict=True)
+        observer = Observer(expt, refl, instance("detector", detector, Detector), options)
+        numbers, self._observations, rows = zip(*observer.load(), strict=True)
         self.experiments = np.array(numbers)
         self.rows = np.concatenate(rows)
 

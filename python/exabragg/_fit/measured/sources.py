@@ -16,6 +16,7 @@ from exabragg._fit.measured.maps import MissingFileError
 from exabragg._fit.measured.spectra import SpectrumShifts
 from exabragg._formats.expt import Experiment
 from exabragg._formats.images import Frames, Storage, files_of, open_images
+from exabragg._formats.nxmx import was_simulated_in_air
 from exabragg._formats.refl import ReflectionTable
 from exabragg._formats.tables import existing_file
 from exabragg._native import _model
@@ -126,6 +127,16 @@ class ImageSource(ExitStack):
         if file not in self._stamps:
             self._stamps[file] = stamp_of(files_of(file))
         return self._stamps[file]
+
+    def air_absorption(self) -> bool:
+        """Whether the images say that air has absorbed, as only simulated ones can."""
+        found = {was_simulated_in_air(file): file for file in self.files.values()}
+        if len(found) > 1:
+            raise InputError(
+                f"{found[True]} was simulated with the air's absorption, and {found[False]} was "
+                "not: refine them apart"
+            )
+        return any(found)
 
     def read(self, experiment: Experiment, pixels: Integers) -> ShotPixels:
         name, frame = self._image(experiment)

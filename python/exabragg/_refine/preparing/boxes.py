@@ -48,7 +48,6 @@ def indexed_sides_px(extents_px: Integers, usual_px: int) -> Integers:
 
 
 def predicted_boxes(
-    detector: Detector,
     geometry: Geometry,
     settled: Settled,
     group: gemmi.GroupOps,
@@ -71,10 +70,10 @@ def predicted_boxes(
     shot = Shot(
         beam, (crystal,), d_min_A=d_min_A, detector_shift_mm=geometry.shift_mm, method="continuous"
     )
-    spots = predict(shot, detector)
+    spots = predict(shot, geometry.detector)
     indices, panels = spots.miller_indices, spots.boxes[:, 0]
     places, misses = geometry.places(indices @ np.linalg.inv(settled.cell_A).T, panels)
-    kept = ((places >= 0) & (places < geometry.layout.sizes[panels])).all(axis=1)
+    kept = ((places >= 0) & (places < geometry.detector._layout.sizes[panels])).all(axis=1)
     kept &= (np.abs(misses) < _REACH * rocking) & indices.any(axis=1)
     kept &= ~group.systematic_absences(indices.astype(np.int32))
     return records(indices[kept], panels[kept], places[kept], np.full(kept.sum(), side_px))

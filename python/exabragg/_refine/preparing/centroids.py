@@ -1,13 +1,14 @@
 """A first fit of one lattice to its spots' centroids. It centres the boxes, before any is read."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from exabragg._base.layout import Layout
 from exabragg._base.rotations import by_vectors
 from exabragg._base.values import Floats, Integers
 from exabragg._experiment.detector import Detector
+from exabragg._native import _model
 from exabragg._refine.strain import allowed_strains
 
 KNEE_PER_A = 0.12
@@ -19,20 +20,12 @@ _RESTRAINT = 0.01
 _ITERATIONS = 12
 
 
-def usual_depth_mm(detector: Detector, energy_eV: float) -> float:
-    """About how deep a sensor absorbs its photons."""
-    return min(
-        0.45 * detector.thickness_mm, 0.8 * (detector._attenuation_length_at(energy_eV) or 0)
-    )
-
-
 @dataclass(frozen=True)
 class Geometry:
     """The shift, the direction and the wavelength are a shot's, or have a row for each spot."""
 
-    layout: Layout
+    detector: Detector
     shift_mm: Floats
-    depth_mm: float
     direction: Floats
     wavelength_A: float | Floats
 
@@ -42,20 +35,27 @@ class Geometry:
         Returns:
             Their places in pixels, and how far they were from the sphere over the rocking width.
         """
-        layout, k = self.layout, 1 / self.wavelength_A
-        length2, along = np.vecdot(g, g), np.vecdot(g, self.direction)
-        cosine = (1 - length2 / (2 * k * k)).clip(-1, 1)
-        stretch = np.sqrt((1 - cosine**2) / np.maximum(length2 - along**2, 1e-30))
-        rays = (cosine - stretch * along)[..., None] * self.direction + stretch[..., None] * g
-        normals = layout.normals[panels]
-        corners = layout.origins_mm[panels] + self.shift_mm + self.depth_mm * normals
-        lengths = np.vecdot(corners, normals) / np.maximum(np.vecdot(rays, normals), 1e-6)
-        offsets = lengths[..., None] * rays - corners
-        excess = np.sqrt(length2 + 2 * k * along + k * k) - k
-        return (
-            np.vecdot(offsets[..., None, :], layout.duals[panels]),
-            excess / np.sqrt(length2 + KNEE_PER_A**2),
+        turned = self.turned(g, panels)
+        return turned[..., :2], turned[..., 2] / np.sqrt(np.vecdot(g, g) + KNEE_PER_A**2)
+
+    def turned(self, g: Floats, panels: Integers) -> Floats:
+        """Gives fast, slow, the distance from the sphere and DIALS's Δψ along the last axis."""
+        each = np.broadcast_to(panels, g.shape[:-1])
+        turned = _model.turned_spots(self.detector._native, self._stills, each, g)
+        return turned.reshape(*each.shape, 4)
+
+    @cached_property
+    def _stills(self) -> Floats:
+        stills = np.zeros((np.size(self.wavelength_A), 8))
+        stills[:, :3], stills[:, 3:6], stills[:, 6] = (
+            self.shift_mm,
+            self.direction,
+            self.wavelength_A,
         )
+        if len(stills):
+            energy_eV = _model.EV_TIMES_A / stills[:, 6].mean()
+            stills[:, 7] = self.detector._attenuation_length_at(energy_eV) or 0
+        return stills
 
 
 @dataclass(frozen=True)

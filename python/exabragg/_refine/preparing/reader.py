@@ -1,12 +1,11 @@
 """Cuts the boxes of DIALS's stills out of their images."""
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,13 +14,12 @@ from exabragg._base.checks import refuse_unused
 from exabragg._base.layout import unit
 from exabragg._base.symmetry import Symmetry
 from exabragg._base.values import Floats, PathLike, warn
-from exabragg._experiment.detector import Detector
-from exabragg._fit.measured.calibration import Calibration
-from exabragg._fit.measured.loader import among
-from exabragg._fit.measured.maps import KINDS, Kind, MapFiles, Maps
+from exabragg._fit.measured.maps import KINDS, Kind, MapFiles
 from exabragg._fit.measured.models import beam_of
 from exabragg._fit.measured.sources import ImageSource, stamp_of
-from exabragg._formats.expt import Experiment, experiments_of, read_document
+from exabragg._fit.measured.spots import IndexedSpots, Spots, windows
+from exabragg._fit.measured.stills import Experiments, Stills, detector_of
+from exabragg._formats.expt import Experiment
 from exabragg._formats.expt_editing import Json, with_absolute_paths, with_lookups, with_models
 from exabragg._formats.refl import ReflectionTable
 from exabragg._job.arrays import read_array
@@ -29,10 +27,9 @@ from exabragg._native._model import EV_TIMES_A, InputError
 from exabragg._refine import settings
 from exabragg._refine.pixel_file import BOX, IMAGES_IN_A_PART, LATTICE, Pixels, Records
 from exabragg._refine.preparing import boxes as boxing
-from exabragg._refine.preparing.centroids import Geometry, Settled, settle, usual_depth_mm
+from exabragg._refine.preparing.centroids import Geometry, Settled, settle
 from exabragg._refine.preparing.screening import Image, Screen
 from exabragg._refine.preparing.shadows import Probes
-from exabragg._refine.preparing.spots import IndexedSpots, Spots, windows
 from exabragg._refine.strain import symmetrised
 
 FEWEST_SPOTS = 8
@@ -55,10 +52,6 @@ def digest_of(files: Sequence[PathLike | None], *values: object) -> str:
     return digest.hexdigest()[:24]
 
 
-def _detector_of(experiment: Experiment) -> Detector:
-    return Detector._from_plain(experiment.detector(undistorted=True), {"layers": 1})
-
-
 @dataclass(frozen=True)
 class Sources:
     """DIALS's two files, and what the user adds to them."""
@@ -76,37 +69,37 @@ class Reader:
         expt, refl = given.expt, given.refl
         assert refl is not None
         self.given, self._expt, self._options = given, expt, options
-        self._document = read_document("expt", expt)
-        self._experiments = experiments_of(f"expt: {expt}", self._document)
+        self._experiments = experiments = Experiments("expt", expt)
         self._table = table = ReflectionTable("refl", refl)
         self.fingerprint = digest_of(
             [expt, refl, options.bad_pixels], options.model_dump(exclude={"bad_pixels"})
         )
-        images = defaultdict(list)
-        for position, experiment in enumerate(self._experiments):
-            if not experiment.is_still:
-                raise InputError(f"{experiment.source} is a rotation: only stills can be refined")
-            images[experiment.image() or position].append(position)
-        self._images = list(images.values())
-        self.image_count = len(images)
-        self._detector = _detector_of(self._experiments[0])
+        experiments.require_stills(range(len(experiments)), "refined")
+        self._images = experiments.by_image
+        self.image_count = len(self._images)
+        self._detector = detector_of(experiments[0])
         if options.bad_pixels is not None:
             bad = read_array("pixels.bad_pixels", options.bad_pixels)
             self._detector = self._detector.with_bad_pixels(bad)
-        self._layout = layout = self._detector._layout
-        self._masked = layout.pixels_once(layout.clip("masked", self._detector.masked))
         if options.pedestal is not None:
             refuse_unused("refine", "with pixels.pedestal", pedestal_map=given.maps.pedestal_map)
         self._kinds = [kind for kind in KINDS if kind != "pedestal" or options.pedestal is None]
-        self._maps = Maps(given.maps, layout, Path(expt).parent, given.images, self._kinds)
+        self._stills = Stills(
+            experiments,
+            self._detector,
+            given.images or True,
+            given.maps,
+            named=self._kinds,
+            pedestal=options.pedestal,
+        )
+        self._layout, self._maps = self._stills.layout, self._stills.maps
         if not self._maps.files(self._experiments[0], "dx"):
             self._experiments[0].warn_of_distortion()  # Its panels may have had maps all the same.
-        self._calibration = Calibration(layout, self._maps, None, options.pedestal)
-        self._screen = Screen(Probes(layout) if options.find_shadows else None)
+        self._screen = Screen(Probes(self._detector) if options.find_shadows else None)
         self._lookups: dict[int, dict[Kind, list[Path]]] = {}
-        self._last_detector: tuple[object, Floats, Floats] | None = None
+        self._warned_of_detector = False
 
-        self._spots = IndexedSpots(table, self._experiments, layout)
+        self._spots = IndexedSpots(table, experiments, self._layout, observed=True)
         self._require_one_run()
         sample = self._spots.sample()
         extents_px = np.concatenate([each.extents_px for each in sample.values()])
@@ -132,18 +125,17 @@ class Reader:
 
     def images(self) -> ImageSource:
         """Requires all the images and maps to be there."""
-        every, shift = self._experiments, self._options.shift_spectra
-        given: PathLike | Literal[True] = self.given.images or True
-        source = ImageSource(given, self._expt, every, every, self._layout, shift_spectra=shift)
+        every = self._experiments
+        source = self._stills.images(range(len(every)), shift_spectra=self._options.shift_spectra)
         self._lookups = {
             entry["imageset"]: {kind: self._maps.files(each, kind) for kind in self._kinds}
-            for entry, each in zip(self._document["experiment"], every, strict=True)
+            for entry, each in zip(self._experiments.document["experiment"], every, strict=True)
         }
         return source
 
     def document(self, source: ImageSource) -> Json:
         detectors: list[Any] = [each.models["detector"] for each in self._experiments]
-        document = with_models(self._document, {"detector": detectors})
+        document = with_models(self._experiments.document, {"detector": detectors})
         document = with_absolute_paths(document, Path(self._expt).parent, source.files)
         firsts: dict[int, dict[str, Path]] = {
             number: {kind: files[0] for kind, files in own.items() if files}
@@ -196,37 +188,27 @@ class Reader:
         ]
         return float(1 / (1.2 * np.quantile(np.concatenate(lengths), 0.995)))
 
-    def _placement(self, experiment: Experiment) -> tuple[Floats, Floats]:
-        """Gives the shift of its detector from the first one, and its readout."""
-        model = experiment.models.get("detector")
-        if self._last_detector is None or self._last_detector[0] != model:
-            theirs = _detector_of(experiment)._layout
-            if not np.array_equal(theirs.sizes, self._layout.sizes):
-                raise InputError(
-                    f"{experiment.source} has other panels than the first experiment: "
-                    "refine the stills of each detector apart"
-                )
-            apart_mm = theirs.grid_mm() - self._layout.grid_mm()
-            shift_mm = apart_mm.mean(axis=(0, 1, 2))
-            pixel_mm = np.linalg.norm(theirs.steps_mm, axis=-1).min()
-            if np.abs(apart_mm - shift_mm).max() > _SAME_PLACE_PX * pixel_mm:
-                warn(
-                    f"{self._expt} has detectors that differ by more than a shift, and the first "
-                    "one's panels serve every shot: index the stills with one detector"
-                )
-            self._last_detector = model, shift_mm, experiment.readout()
-        return self._last_detector[1:]
+    def _shift_mm(self, experiment: Experiment) -> Floats:
+        """That of its detector from the first one."""
+        placement = self._stills.placement(experiment)
+        if placement.apart_px == np.inf:
+            raise InputError(
+                f"{experiment.source} has other panels than the first experiment: "
+                "refine the stills of each detector apart"
+            )
+        if placement.unshifted_px > _SAME_PLACE_PX and not self._warned_of_detector:
+            self._warned_of_detector = True
+            warn(
+                f"{self._expt} has detectors that differ by more than a shift, and the first "
+                "one's panels serve every shot: index the stills with one detector"
+            )
+        return placement.shift_mm
 
     def _settled(self, position: int) -> tuple[Geometry, Settled]:
         experiment, spots = self._experiments[position], self._spots[position]
         beam = beam_of(experiment, {}, None, None)
-        geometry = Geometry(
-            self._layout,
-            self._placement(experiment)[0],
-            usual_depth_mm(self._detector, beam.mean_energy_eV),
-            unit(beam.direction),
-            beam._mean_wavelength_A,
-        )
+        shift_mm = self._shift_mm(experiment)
+        geometry = Geometry(self._detector, shift_mm, unit(beam.direction), beam._mean_wavelength_A)
         cell_A = np.array(list(experiment.crystal().values()))
         rotations = Symmetry(operations=experiment.space_group()).rotations
         if not abs(np.linalg.det(cell_A)) > 1:
@@ -251,9 +233,7 @@ class Reader:
             sides[:] = self._side_px
         indexed = boxing.records(spots.indices, spots.panels, spots.centroids_px, sides)
         indexed["row"], indexed["centroid_px"] = spots.rows, spots.centroids_px
-        predicted = boxing.predicted_boxes(
-            self._detector, geometry, settled, group, self.d_min_A, self._side_px
-        )
+        predicted = boxing.predicted_boxes(geometry, settled, group, self.d_min_A, self._side_px)
         offsets_px = partial(self._maps.offsets_px, self._experiments[position])
         return boxing.each_once(boxing.distorted(indexed, predicted, offsets_px), self._detector)
 
@@ -265,9 +245,7 @@ class Reader:
         experiment, listed = self._experiments[positions[0]], np.concatenate(pixels)
         wanted = np.concatenate([listed, self._screen.pixels])
         values, spectrum = source.read(experiment, wanted)
-        readout = self._placement(experiment)[1]
-        photons = self._calibration.photons(experiment, wanted, values, readout, raw=True)
-        photons[among(wanted, self._masked) | ~np.isfinite(photons)] = np.nan
+        photons = self._stills.photons(experiment, wanted, values)
         counts = photons[: len(listed)] * self.gains[self._layout.address(listed)[0]]
         beam = beam_of(experiment, {}, spectrum, self._options.channel_width_eV)
         channels = np.empty((0, 2))

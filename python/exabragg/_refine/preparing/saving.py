@@ -73,6 +73,7 @@ def save(
     # A part's name stands for its images, so that no run takes up what was read from others.
     names = ranks.on_first(lambda: reader.part_names(source))
     origin = {"inputs": reader.fingerprint, "images": digest_of([], names)}
+    in_air = ranks.on_first(source.air_absorption)
     if must_agree and known == origin["images"]:
         note("%s has these pixels already, so no image is read", path)
         return
@@ -104,7 +105,9 @@ def save(
         document, table = reader.document(source), reader.observed_columns()
         claim.require_held()
         with making_way([path] if exists and not fingerprint_in(path, "pixels") else []):
-            write_pixels(path, origin, reader.d_min_A, reader.gains, document, table, saved)
+            write_pixels(
+                path, origin, reader.d_min_A, reader.gains, document, table, saved, in_air=in_air
+            )
         parts.clear()
 
     ranks.gather(read)

@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from exabragg._base.layout import Layout, unit
 from exabragg._base.values import Floats, Integers
 from exabragg._experiment.beam import Beam
+from exabragg._experiment.detector import Detector
+from exabragg._native import _model
 
 Flags = NDArray[np.bool_]
 
@@ -32,8 +33,8 @@ _EDGE, _PLATEAU = 0.4, 8
 class Probes:
     """A grid of pixels, as [panel, slow, fast]. Smaller panels are padded."""
 
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
+    def __init__(self, detector: Detector) -> None:
+        self.detector, layout = detector, detector._layout
         self.stride = math.ceil(math.sqrt(layout.first_pixels[-1] / _MOST_PROBES))
         fast, slow = -(-layout.sizes.max(axis=0) // self.stride)
         panel, slow, fast = np.indices((len(layout.sizes), slow, fast))
@@ -52,7 +53,7 @@ class Probes:
         return grid
 
     def nearest(self, pixels: Integers) -> Integers:
-        panel, slow, fast = self.layout.address(pixels)
+        panel, slow, fast = self.detector._layout.address(pixels)
         return np.asarray(self._numbers[panel, slow // self.stride, fast // self.stride])
 
 
@@ -60,23 +61,18 @@ class Rings:
     """The probes as a shot's sample sees them."""
 
     def __init__(self, probes: Probes, shift_mm: Floats, beam: Beam) -> None:
-        self._probes, layout, panels = probes, probes.layout, probes.panels
-        points = np.einsum("pa,pax->px", probes.places_px + 0.5, layout.steps_mm[panels])
-        points += layout.origins_mm[panels] + shift_mm
-        rays, forward = unit(points), unit(beam.direction)
-        areas = np.linalg.norm(np.cross(layout.steps_mm[:, 0], layout.steps_mm[:, 1]), axis=1)
-        solid = areas[panels] * np.vecdot(rays, layout.normals[panels]) / np.vecdot(points, points)
-        angles = np.arccos((rays @ forward).clip(-1, 1))
+        self._probes, detector = probes, probes.detector._native
+        solid, dimmed, angles, azimuths = _model.pixel_views(
+            detector, beam._native, shift_mm.tolist(), probes.panels, probes.places_px + 0.5
+        ).T
         width = max(np.ptp(angles) / _MOST_RINGS, 2 * probes.stride * np.sqrt(solid.max()))
         self.numbers = ((angles - angles.min()) / width).astype(np.int64)
         sizes = np.bincount(self.numbers)
         self._members = np.split(np.argsort(self.numbers, kind="stable"), sizes.cumsum()[:-1])
-        across = unit(np.cross(forward, np.eye(3)[np.abs(forward).argmin()]))
-        turns = np.arctan2(rays @ across, rays @ np.cross(forward, across)) / (2 * np.pi) + 0.5
+        turns = azimuths / (2 * np.pi) + 0.5
         counts = (sizes // _PROBES_IN_A_SECTOR).clip(1, _SECTORS)[self.numbers]
         self._sectors = _SECTORS * self.numbers + (turns * counts).astype(np.int64) % counts
         # Fluorescence is not polarized, and scatter is dark along the electric vector at worst.
-        dimmed = 1 - beam.kahn_factor * (rays @ unit(beam.polarization_axis)) ** 2
         self._shapes = solid / solid.max(), solid / solid.max() * dimmed.clip(1e-3)
 
     def without_spots(self, values: Floats) -> Floats:

@@ -95,7 +95,12 @@ class Batch:
     """
 
     def __init__(
-        self, file: PixelFile, pixels: Pixels, readout: Readout, mosaic_method: str
+        self,
+        file: PixelFile,
+        pixels: Pixels,
+        detector: Detector,
+        readout: Readout,
+        mosaic_method: str,
     ) -> None:
         self.lattices = lattices_of(file, pixels.lattices)
         self.beams, self.boxes = beams_of(file, pixels), pixels.boxes
@@ -107,13 +112,11 @@ class Batch:
         spots["lattice"], spots["image"] = self.owners, pixels.lattices["image"][self.owners]
         widths = {"domain_size_A": 1e3, "mosaic_spread_deg": 0.1, "mosaic_method": mosaic_method}
         stills = [
-            Shot(beam, (crystal_of(cell, cell, **widths),), method="continuous").native(
-                file.detector
-            )
+            Shot(beam, (crystal_of(cell, cell, **widths),), method="continuous").native(detector)
             for beam, cell in zip(self.beams, pixels.lattices["cell_A"], strict=True)
         ]
         self._set = _render.SpotSet(
-            file.detector._native,
+            detector._native,
             stills,
             spots,
             readout.photons(pixels),
@@ -125,7 +128,7 @@ class Batch:
         self.deviations = np.ones(len(self.beams))
         self.least_deviation = 0.005
         self.used = self.indexed.copy()
-        self.measured = np.zeros(count, _render.FINDING)
+        self.measured = np.zeros(count, _render.MEASURED_SPOT)
         self.tails = np.ones(count)
 
     def place(self, detector: Detector, instrument: Floats) -> None:
@@ -181,7 +184,7 @@ class Batch:
             keys, spots = keys[order], spots[order]
         edges = np.flatnonzero(np.diff(keys, prepend=-1, append=-1))
         which, numbers = ranges(np.zeros_like(edges[1:]), -(-np.diff(edges) // _LARGEST_BLOCK))
-        blocks = np.zeros(len(which), _render.RUN)
+        blocks = np.zeros(len(which), _render.BLOCK)
         blocks["first"] = edges[which] + _LARGEST_BLOCK * numbers
         blocks["count"] = np.diff(blocks["first"], append=len(spots))
         places = np.column_stack(np.divmod(keys[blocks["first"]], group_count))

@@ -7,9 +7,12 @@ import numpy as np
 from exabragg._base.rotations import by_vectors, cross_matrices
 from exabragg._base.unit_cell import parameters
 from exabragg._base.values import Floats, Integers
+from exabragg._experiment.detector import Detector
 from exabragg._native import _render
+from exabragg._native._model import EV_TIMES_A
 from exabragg._refine.pixel_file import Records
 from exabragg._refine.preparing.boxes import domain_size_for
+from exabragg._refine.preparing.centroids import Geometry
 from exabragg._refine.settings import Name, Settings
 from exabragg._refine.solving.steps import ParameterSpace
 from exabragg._refine.strain import strain_between
@@ -129,6 +132,12 @@ class Lattices:
 
     def shifts_mm(self, values: Floats) -> Floats:
         return np.asarray(self.records["shift_mm"] + values[:, [DISTANCE]] * self.directions)
+
+    def geometry(self, detector: Detector, values: Floats, owners: Integers) -> Geometry:
+        """That of each of some spots, whose lattices are `owners`."""
+        wavelengths_A = EV_TIMES_A / self.energies_eV(values)[owners]
+        shifts_mm = self.shifts_mm(values)[owners]
+        return Geometry(detector, shifts_mm, self.directions[owners], wavelengths_A)
 
     def variables(self, values: Floats, log_widths: Floats) -> Records:
         variables = np.zeros(len(values), _render.VARIABLES)

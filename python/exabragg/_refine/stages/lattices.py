@@ -6,9 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exabragg._base.values import Floats, Integers
-from exabragg._native._model import EV_TIMES_A
 from exabragg._refine.form import DUPLICATE, duplicates
-from exabragg._refine.preparing.centroids import Geometry, usual_depth_mm
 from exabragg._refine.solving import trust, verdicts
 from exabragg._refine.solving.batch import Flags
 from exabragg._refine.solving.descent import Descent
@@ -67,14 +65,7 @@ def _centroids_px(setup: Setup, descent: Descent) -> Floats:
     centroids = np.column_stack([measured["fast"], measured["slow"]])
     dark = np.flatnonzero(measured["partiality"] < _DARK)
     lattices, owners = batch.lattices, batch.owners[dark]
-    energies_eV = lattices.energies_eV(values)
-    geometry = Geometry(
-        setup.detector._layout,
-        lattices.shifts_mm(values)[owners],
-        usual_depth_mm(setup.detector, float(energies_eV.mean())),
-        lattices.directions[owners],
-        EV_TIMES_A / energies_eV[owners],
-    )
+    geometry = lattices.geometry(setup.detector, values, owners)
     reciprocal = np.linalg.inv(lattices.cells_A(values))[owners]
     g = np.vecdot(reciprocal, batch.boxes["index"][dark, np.newaxis])
     centroids[dark] = geometry.places(g, batch.boxes["box"][dark, 0])[0]

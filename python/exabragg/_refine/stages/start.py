@@ -90,7 +90,7 @@ def first_setup(
         reindexings=form.ways,
         symmetry=form.symmetry,
         metric=metric,
-        shared=instrument_of(file, level).start(settings),
+        shared=instrument_of(file, settings, level).start(settings),
         b_factor_A2=None,
         mosaic_method="spiral" if settings.mosaic_method == "spiral" else "normal",
         guide=guide,

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from exabragg._base.layout import unit
 from exabragg._base.symmetry import Symmetry
 from exabragg._base.values import Floats, Integers
 from exabragg._formats.expt_editing import Json, moved_detector, shifted_detector
-from exabragg._native._model import EV_TIMES_A
+from exabragg._native import _model
 from exabragg._refine.pixel_file import Records
+from exabragg._refine.preparing.centroids import Geometry
 from exabragg._refine.solving.batch import Flags
 from exabragg._refine.solving.parameters import DOMAIN, MOSAIC
 from exabragg._refine.state import Part, State
@@ -31,7 +31,8 @@ def write_experiments(path: Path, state: State, *, only_converged: bool) -> None
     first: Json = file.experiments[0].models["detector"]  # type: ignore[assignment]
     detector = moved_detector(first, *state.setup.instrument.motions(state.setup.shared))
     order = _listed(state, only_converged=only_converged)
-    positions, wavelengths_A = file.lattices["experiment"], _wavelengths_A(state)
+    positions = file.lattices["experiment"]
+    wavelengths_A = _model.EV_TIMES_A / state.lattices.energies_eV(values)
     shifts_mm = state.lattices.shifts_mm(values * state.converged[:, np.newaxis])[order]
     moves = np.append(True, np.diff(shifts_mm, axis=0).any(axis=1))
 
@@ -95,28 +96,26 @@ def _identifier(state: State, lattice: int) -> str:
     )
 
 
-def _wavelengths_A(state: State, lattices: Integers | slice = slice(None)) -> Floats:
-    return EV_TIMES_A / state.lattices[lattices].energies_eV(state.outcomes["values"][lattices])
-
-
 def _on_face(state: State, part: Part, boxes: Integers, places_px: Floats) -> tuple[Floats, Floats]:
     """Where the rays to these places enter their panels, in mm, and the rays' directions.
 
     The conversion is dxtbx's (model/parallax_correction.h), which DIALS's programs will assume.
     """
-    layout, panels = state.setup.detector._layout, part.boxes["box"][boxes, 0]
+    listed, parallaxes = part.boxes[boxes], state.setup.file.experiments[0].parallax()
+    found = _model.entrances(
+        state.setup.detector._native,
+        _geometry(state, part, boxes).shift_mm,
+        listed["box"][:, 0],
+        places_px - listed["offset_px"],
+        parallaxes,
+    )
+    return found[:, :2], found[:, 2:]
+
+
+def _geometry(state: State, part: Part, boxes: Integers) -> Geometry:
     lattices, owners = np.unique(part.owners[boxes], return_inverse=True)
-    shifts_mm = state.lattices[lattices].shifts_mm(state.outcomes["values"][lattices])
-    corners, axes = layout.origins_mm[panels] + shifts_mm[owners], unit(layout.steps_mm)[panels]
-    true_px = places_px - part.boxes["offset_px"][boxes]
-    places_mm = true_px * np.linalg.norm(layout.steps_mm, axis=-1)[panels]
-    rays = unit(corners + np.einsum("sa,sax->sx", places_mm, axes))
-    thicknesses_mm, mus = state.setup.file.experiments[0].parallax()[panels].T
-    paths_mm = thicknesses_mm / np.abs(np.vecdot(rays, layout.normals[panels]))
-    lengths_mm = np.divide(1, mus, out=np.zeros_like(mus), where=mus > 0)
-    offsets_mm = lengths_mm - (paths_mm + lengths_mm) * np.exp(-mus * paths_mm)
-    places_mm -= np.vecdot(axes, rays[:, np.newaxis]) * offsets_mm[:, np.newaxis]
-    return places_mm, unit(corners + np.einsum("sa,sax->sx", places_mm, axes))
+    values = state.outcomes["values"][lattices]
+    return state.lattices[lattices].geometry(state.setup.detector, values, owners)
 
 
 def _with_z(places: Floats) -> Floats:
@@ -128,17 +127,16 @@ def _calculated(state: State, part: Part, boxes: Integers, places_px: Floats) ->
     lattices, owners = np.unique(part.owners[boxes], return_inverse=True)
     indices, (places_mm, rays) = part.indices[boxes], _on_face(state, part, boxes, places_px)
     g = np.vecdot(np.linalg.inv(state.cells_A[lattices])[owners], indices[:, np.newaxis])
-    k, length = 1 / _wavelengths_A(state, lattices)[owners], np.linalg.norm(g, axis=1)
-    towards = -np.vecdot(g, state.lattices.directions[lattices][owners]) / length
+    geometry, panels = _geometry(state, part, boxes), part.boxes["box"][boxes, 0]
     return {
         "id": part.owners[boxes],
         "miller_index": np.ascontiguousarray(indices, np.int32),
-        "panel": part.boxes["box"][boxes, 0].astype(np.uint64),
+        "panel": panels.astype(np.uint64),
         "xyzcal.px": _with_z(places_px),
         "xyzcal.mm": _with_z(places_mm),
-        "s1": rays * k[:, np.newaxis],
-        "d": 1 / length,
-        "delpsical.rad": np.arcsin(towards) - np.arcsin((length / (2 * k)).clip(max=1)),
+        "s1": rays / np.reshape(geometry.wavelength_A, (-1, 1)),
+        "d": 1 / np.linalg.norm(g, axis=1),
+        "delpsical.rad": geometry.turned(g, panels)[:, 3],
         "entering": np.zeros(len(boxes), bool),
     }
 
@@ -195,8 +193,7 @@ def _integrated(
     places_px, listed = np.column_stack([found["fast"], found["slow"]]), part.boxes[boxes]
     indexed = listed["row"] >= 0
     observed_px = np.where(indexed[:, np.newaxis], listed["centroid_px"], places_px)
-    # A spiky spectrum can light a spot more than its mean would. DIALS takes no partiality over 1.
-    partialities = found["partiality"].clip(1e-12, 1)
+    partialities = found["partiality"].clip(1e-12)
     shares = found["summed_share"].clip(1e-3)
     flags = _PREDICTED | _PROFILE_FITTED | _SUMMED * (shares > _LEAST_SUMMED_SHARE)
     frames = np.tile([0, 1], (len(boxes), 1))
@@ -206,7 +203,7 @@ def _integrated(
         "xyzobs.px.value": _with_z(observed_px),
         "xyzobs.mm.value": _with_z(_on_face(state, part, boxes, observed_px)[0]),
         "partiality": partialities,
-        "lp": found["lorentz_polarization"] / found["partiality"].clip(1) / usual_lp,
+        "lp": found["lorentz_polarization"] / usual_lp,
         "qe": found["efficiency"],
         "background.mean": found["background"],
         "intensity.model.value": found["unit_photons"] * part.spots["intensity"][boxes],

@@ -1,6 +1,6 @@
 """The indexed spots of each experiment, read from DIALS's table when they are needed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from exabragg._base.layout import Layout
 from exabragg._base.symmetry import LARGEST_INDEX
 from exabragg._base.values import Floats, Integers
-from exabragg._fit.measured.loader import ids_of
 from exabragg._formats.expt import Experiment
 from exabragg._formats.refl import ReflectionTable
 from exabragg._native._model import InputError
@@ -44,28 +43,55 @@ def windows(table: ReflectionTable) -> Iterator[tuple[int, ReflectionTable]]:
     return ((first, table.window(first, first + ROWS_AT_ONCE)) for first in firsts)
 
 
-def _usable(window: ReflectionTable, first: int) -> Spots:
-    rows, centroids_px = first + np.arange(len(window)), window.centroids_px[:, :2]
-    spots = Spots(rows, window.ids, window.miller_indices, window.boxes, centroids_px)
-    within = np.hstack([np.abs(centroids_px) < 1e6, np.abs(spots.indices) <= LARGEST_INDEX])
-    usable = within.all(axis=1) & spots.indices.any(axis=1) & (spots.ids >= 0)
-    return spots[usable & ~window.only_predicted]
+def _usable(window: ReflectionTable, first: int, *, observed: bool) -> Spots:
+    count = len(window)
+    has_indices = observed or "miller_index" in window
+    indices = window.miller_indices if has_indices else np.zeros((count, 3), np.int64)
+    centroids_px = window.centroids_px[:, :2] if observed else np.full((count, 2), np.nan)
+    spots = Spots(first + np.arange(count), window.ids, indices, window.boxes, centroids_px)
+    usable = (spots.ids >= 0) & (indices.any(axis=1) | (not has_indices))
+    if observed:
+        within = np.hstack([np.abs(centroids_px) < 1e6, np.abs(indices) <= LARGEST_INDEX])
+        usable &= within.all(axis=1) & ~window.only_predicted
+    return spots[usable]
+
+
+def _ids_of(table: ReflectionTable, experiments: list[Experiment], greatest: int) -> Sequence[int]:
+    """Each experiment's id or -1: by identifiers if both files have them, and else by position."""
+    if table.identifiers and all(each.identifier for each in experiments):
+        named = {identifier: id_ for id_, identifier in table.identifiers.items()}
+        return [named.get(each.identifier, -1) for each in experiments]
+    if greatest >= len(experiments):
+        raise InputError(
+            f"{table.source} has the id {greatest}, but there are {len(experiments)} "
+            "experiments: give two files of one run of DIALS"
+        )
+    return range(len(experiments))
 
 
 class IndexedSpots:
     """Keeps only where each experiment's rows begin and end, if DIALS has grouped them.
+
+    Args:
+        observed: Takes only the spots that DIALS found, with their centroids. Otherwise those that
+            it predicted count too, and the table needs neither centroids nor Miller indices.
 
     Attributes:
         counts: How many spots each experiment has.
     """
 
     def __init__(
-        self, table: ReflectionTable, experiments: list[Experiment], layout: Layout
+        self,
+        table: ReflectionTable,
+        experiments: list[Experiment],
+        layout: Layout,
+        *,
+        observed: bool,
     ) -> None:
-        self._table, predicted = table, False
+        self._table, self._observed, predicted = table, observed, False
         found: dict[int, tuple[int, int, int]] = {}
         for first, window in windows(table):
-            spots = _usable(window, first)
+            spots = _usable(window, first, observed=observed)
             predicted |= bool(window.only_predicted.any())
             layout.clip(table.source, spots.boxes)
             ids, firsts, counts = np.unique(spots.ids, return_index=True, return_counts=True)
@@ -75,12 +101,12 @@ class IndexedSpots:
             ).tolist():
                 begun, _, before = found.get(id_, (start, 0, 0))
                 found[id_] = begun, last + 1, before + count
-        if predicted and not found:
+        if observed and predicted and not found:
             raise InputError(
                 f"{table.source} has only spots that DIALS predicted: give those that it indexed, "
                 "such as indexed.refl"
             )
-        self._ids = ids_of(table, experiments, max(found, default=0))
+        self._ids = _ids_of(table, experiments, max(found, default=0))
         self._starts, self._stops, self.counts = np.transpose(
             [found.get(id_, (0, 0, 0)) for id_ in self._ids]
         )
@@ -106,5 +132,7 @@ class IndexedSpots:
         return {i: self[i] for i in positions[:: -(-len(positions) // _SAMPLE)].tolist()}
 
     def _read(self, rows: range) -> None:
-        spots = _usable(self._table.window(rows.start, rows.stop), rows.start)
+        spots = _usable(
+            self._table.window(rows.start, rows.stop), rows.start, observed=self._observed
+        )
         self._held, self._spots = rows, spots[np.argsort(spots.ids, kind="stable")]

@@ -1,0 +1,121 @@
+"""The one loader of DIALS's stills: their experiments, their panels' places and their photons."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from exabragg._base.values import Floats, Integers, PathLike
+from exabragg._experiment.detector import Detector
+from exabragg._fit.measured.calibration import Calibration
+from exabragg._fit.measured.maps import KINDS, Kind, MapFiles, Maps
+from exabragg._fit.measured.sources import ImageSource
+from exabragg._formats.expt import Experiment, experiments_of, read_document
+from exabragg._native._model import InputError
+
+
+def detector_of(experiment: Experiment) -> Detector:
+    """Its panels without their distortion, which the maps give."""
+    return Detector._from_plain(experiment.detector(undistorted=True), {"layers": 1})
+
+
+def among(pixels: Integers, rising: Integers) -> NDArray[np.bool_]:
+    return np.asarray(np.searchsorted(rising, pixels) < np.searchsorted(rising, pixels, "right"))
+
+
+class Experiments(list[Experiment]):
+    """Those of a file, which messages name by `key`."""
+
+    def __init__(self, key: str, path: PathLike) -> None:
+        self.path, self.document = path, read_document(key, path)
+        super().__init__(experiments_of(f"{key}: {path}", self.document))
+
+    @cached_property
+    def by_image(self) -> list[list[int]]:
+        """The positions of each image's lattices."""
+        images = defaultdict(list)
+        for position, experiment in enumerate(self):
+            images[experiment.image() or position].append(position)
+        return list(images.values())
+
+    def require_stills(self, positions: Iterable[int], verb: str) -> None:
+        for experiment in (self[position] for position in positions):
+            if not experiment.is_still:
+                raise InputError(f"{experiment.source} is a rotation: only stills can be {verb}")
+
+
+@dataclass(frozen=True)
+class Placement:
+    """An experiment's panels, as seen from those of the loader's detector."""
+
+    shift_mm: Floats
+    apart_px: float
+    """The greatest distance between the two, which is infinite for panels of other sizes."""
+    unshifted_px: float
+    """What the shift leaves of that."""
+    readout: Floats
+
+
+class Stills:
+    """Some experiments on one detector, whose masked pixels do not count.
+
+    Args:
+        images: The one image file, a folder that holds them, or True for the experiments' paths.
+        named: The kinds of map that are taken from the experiments, beside the given `maps`.
+        gain, pedestal: In place of those of the maps and the panels.
+    """
+
+    def __init__(
+        self,
+        experiments: Experiments,
+        detector: Detector,
+        images: PathLike | Literal[True],
+        maps: MapFiles,
+        *,
+        named: Sequence[Kind] = KINDS,
+        gain: ArrayLike | None = None,
+        pedestal: ArrayLike | None = None,
+    ) -> None:
+        self.experiments, self.detector, self._images = experiments, detector, images
+        self.layout = layout = detector._layout
+        self.maps = Maps(maps, layout, Path(experiments.path).parent, images, named)
+        self._calibration = Calibration(layout, self.maps, gain, pedestal)
+        self._masked = layout.pixels_once(layout.clip("masked", detector.masked))
+        self._last: tuple[object, Placement] | None = None
+
+    def images(self, positions: Iterable[int], *, shift_spectra: bool) -> ImageSource:
+        """Requires the files of these experiments to be there."""
+        every = self.experiments
+        chosen = [every[position] for position in positions]
+        return ImageSource(
+            self._images, every.path, chosen, every, self.layout, shift_spectra=shift_spectra
+        )
+
+    def placement(self, experiment: Experiment) -> Placement:
+        model = experiment.models.get("detector")
+        if self._last is None or not (self._last[0] is model or self._last[0] == model):
+            theirs = detector_of(experiment)._layout
+            shift_mm, distances_px = np.zeros(3), [np.inf, np.inf]
+            if np.array_equal(theirs.sizes, self.layout.sizes):
+                apart_mm = theirs.grid_mm() - self.layout.grid_mm()
+                shift_mm = apart_mm.mean(axis=(0, 1, 2))
+                distances_mm = np.linalg.norm([apart_mm, apart_mm - shift_mm], axis=-1)
+                pixel_mm = np.linalg.norm(theirs.steps_mm, axis=-1).min()
+                distances_px = (distances_mm.max(axis=(1, 2, 3)) / pixel_mm).tolist()
+            apart_px, unshifted_px = distances_px
+            self._last = model, Placement(shift_mm, apart_px, unshifted_px, experiment.readout())
+        return self._last[1]
+
+    def photons(
+        self, experiment: Experiment, pixels: Integers, values: Floats, *, raw: bool = True
+    ) -> Floats:
+        """NaN where a pixel does not count. DIALS has corrected values that are not `raw`."""
+        readout = self.placement(experiment).readout
+        photons = self._calibration.photons(experiment, pixels, values, readout, raw=raw)
+        photons[among(pixels, self._masked) | ~np.isfinite(photons)] = np.nan
+        return photons
