@@ -44,10 +44,11 @@ add_library(
   render/instances/full_detector_exact.cpp
   render/instances/pixel_list_culled.cpp
   render/instances/pixel_list_exact.cpp
-  render/instances/square_sum.cpp
+  render/instances/shading.cpp
   response/instances/full_detector.cpp
   response/instances/pixel_list.cpp
-  response/spread.cpp)
+  response/spread.cpp
+  spots/kernels.cpp)
 target_link_libraries(exabragg_kernels PRIVATE exabragg_kernel_options)
 
 add_library(
@@ -80,7 +81,8 @@ add_library(
   scene/plan_continuous.cpp
   scene/plan_lattice.cpp
   scene/plan_sources.cpp
-  scene/uploads.cpp)
+  scene/uploads.cpp
+  spots/builder.cpp)
 target_link_libraries(exabragg PUBLIC exabragg_model INTERFACE $<LINK_ONLY:Kokkos::kokkos> Threads::Threads)
 
 add_library(exabragg_io STATIC io/bitshuffle.cpp io/description.cpp io/frames.cpp io/hdf5.cpp)

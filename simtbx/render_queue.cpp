@@ -73,9 +73,26 @@ Result RenderQueue::queue(Shape shape, const Watcher& watcher,
     perform(rendering, [&] { fill({blank.values, place->staging, rendering->monitor}); });
     result = blank.result;
   };
+  // A GPU's caller may wait while it queues, for the size of a list of spots.
+  bool interrupted = false;
+  if (watcher && device::is_gpu()) {
+    rendering->monitor.watcher = [&](std::string_view terms, double share) {
+      interrupted = true;
+      watcher(terms, share);
+      interrupted = false;
+    };
+  }
   for (;;) {
-    stream_.run(try_to_queue, watcher ? &watch : nullptr);
+    try {
+      stream_.run(try_to_queue, watcher ? &watch : nullptr);
+    } catch (...) {
+      if (interrupted) {
+        device::Task::call_off(std::this_thread::get_id());
+      }
+      throw;
+    }
     if (result) {
+      rendering->monitor.watcher = {};
       result->rendering_ = rendering;
       return *result;
     }

@@ -28,6 +28,18 @@ Monitor::Progress Monitor::progress() {
   return now;
 }
 
+void Monitor::wait_for(const Event& event) {
+  const std::function<void()> tell = [this] {
+    told_ = std::chrono::steady_clock::now();
+    const Progress now = progress();
+    poll_within_run([&] { watcher(now.terms, now.share); });
+  };
+  if (watcher && std::chrono::steady_clock::now() - told_ > std::chrono::milliseconds(100)) {
+    tell(); // Many short waits add up.
+  }
+  event.wait(watcher ? tell : nullptr);
+}
+
 void Monitor::stop() {
   constexpr std::int64_t beyond_every_tile = std::int64_t{1} << 62;
   for (const Launch& launch : launched()) {

@@ -38,6 +38,11 @@ public:
   /// Call this before the kernel is queued.
   void follow(const Launch& launch);
 
+  /// Waits within run() for work that has been queued, while `watcher` is told of the progress.
+  void wait_for(const Event& event);
+  /// Until the rendering has been queued, it is called as Watch::poll() is.
+  Watcher watcher;
+
   [[nodiscard]] Progress progress();
   void stop();
 
@@ -46,6 +51,7 @@ private:
 
   std::mutex mutex_; ///< A CPU's kernels are launched by another thread than the one that polls.
   std::vector<Launch> launches_;
+  std::chrono::steady_clock::time_point told_ = std::chrono::steady_clock::now();
 };
 
 /// Work that fills a result.

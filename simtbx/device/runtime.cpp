@@ -233,6 +233,11 @@ void run(const std::function<void()>& work, Watch* watch) {
   runtime.run(work, watch);
 }
 
+void poll_within_run(const std::function<void()>& poll) {
+  const Override polling(inside_poll, true);
+  poll();
+}
+
 void run_release(std::function<void()> release) {
   Runtime& runtime = Runtime::instance();
   if (!runtime.forked()) {

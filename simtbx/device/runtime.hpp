@@ -34,6 +34,9 @@ template <class Make> auto compute(const Make& make, Watch* watch = nullptr) {
   return std::move(*made); // NOLINT(bugprone-unchecked-optional-access): run() calls it, or throws.
 }
 
+/// Calls `poll` on a GPU caller's own thread, within run(), under the rules of Watch::poll().
+void poll_within_run(const std::function<void()>& poll);
+
 /// Calls `release`, which frees a View. It waits neither for another caller nor for a Task, but
 /// leaves `release` until they are done. In a forked child, and once Kokkos has ended at exit, it
 /// does nothing: the memory goes with the process.

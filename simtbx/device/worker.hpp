@@ -58,6 +58,10 @@ public:
   template <class Test> [[nodiscard]] EXABRAGG_INLINE LaneBits vote(Test test) const {
     return team_.join_bits(bits_in_thread(test));
   }
+  /// The same from a thread's own bits, where it has found them in some other way.
+  [[nodiscard]] EXABRAGG_INLINE LaneBits join_bits(LaneBits own) const {
+    return team_.join_bits(own);
+  }
   /// Calls use(l, rank) for this thread's lanes that have a bit, with the number of bits before it.
   template <class Use> EXABRAGG_INLINE void rank_among(LaneBits bits, Use use) const {
     for (int l = 0; l < lanes_per_thread; ++l) {

@@ -4,7 +4,7 @@
 #include "simtbx/fit/adjoint_kernel.hpp"
 #include "simtbx/fit/dual.hpp"
 #include "simtbx/fit/patch_slopes.hpp"
-#include "simtbx/spots/landings.hpp"
+#include "simtbx/spots/patches.hpp"
 
 namespace exabragg::fit {
 namespace {
@@ -24,61 +24,52 @@ static_assert(variables <= device::lanes);
 
 class AdjointIntegratedSpots {
 public:
-  using Image = IntegratedSpots<float>;
   static constexpr const char* label = "exabragg::integrated adjoint";
-  static constexpr bool culled = true;
-  static constexpr bool costly = false;
+  static constexpr bool exact = false;
   static constexpr int registers = 255;
 
-  struct Scratch : DivisionScratch {
-    std::array<bool, device::lanes>
-        counts; ///< A row's landing has a patch on a pixel with a slope.
+  struct Scratch : device::Scratch {
+    std::array<SquareScratch<float>::Run, device::lanes> runs;
+    Pairing pairing;
+    Division division;
     std::array<float, Square::pixels> slopes;
   };
 
-  static EXABRAGG_INLINE bool may_reach(const ExposedPanel& exposed, const PixelBox& box) {
-    return Image::may_reach(exposed, box);
+  EXABRAGG_INLINE AdjointIntegratedSpots(Worker& worker, const List& list)
+      : worker_(worker), list_(list) {}
+
+  EXABRAGG_INLINE void enter(const Tile& tile, Slice entries) {
+    entries_ = entries;
+    only_ = only_square_of(tile.box);
   }
+  static EXABRAGG_INLINE bool is_dark() { return false; }
 
-  EXABRAGG_INLINE explicit AdjointIntegratedSpots(Worker& worker) : worker_(worker) {}
-
-  /// Collects slopes for as long as packets lie in one square.
-  EXABRAGG_INLINE void add(const ExposedPanel& exposed, const Packet& packet,
-                           const PerLane<float>& slopes, const AdjointSums& sums) {
-    const PerLane<float> open = unshadowed(exposed, packet);
-    for_each_square(worker_, exposed, packet,
-                    [&](const Square& square, const PerLane<int>& inside) {
-                      if (!square.is(held_)) {
-                        finish(exposed.scene, {sums});
-                        held_ = square;
-                        worker_.share(Square::pixels, [&](int i) { scratch().slopes[i] = 0; });
-                      }
-                      for (int l = 0; l < device::lanes_per_thread; ++l) {
-                        if (inside[l] != 0) { // A pixel may be listed twice.
-                          Kokkos::atomic_add(
-                              &scratch().slopes[Square::place_of(packet.fast[l], packet.slow[l])],
-                              open[l] * slopes[l]);
-                        }
-                      }
-                    });
+  /// Collects slopes for as long as packets lie in one square of one tile.
+  EXABRAGG_INLINE void add(const ExposedPanel& exposed, const Packet& packet, PerLane<float> slopes,
+                           const AdjointSums& sums) {
+    hide_shadowed(worker_, exposed, packet, slopes);
+    for_each_square(worker_, packet, only_, [&](Square square, const PerLane<int>& inside) {
+      if (!square.is(held_) || entries_.first != held_entries_.first) {
+        finish(exposed.scene, {sums});
+        held_ = square;
+        held_entries_ = entries_;
+        worker_.share(Square::pixels, [&](int i) { scratch().slopes[i] = 0; });
+      }
+      for (int l = 0; l < device::lanes_per_thread; ++l) {
+        if (inside[l] != 0) { // A pixel may be listed twice.
+          Kokkos::atomic_add(&scratch().slopes[Blocks::place_of(packet.fast[l], packet.slow[l])],
+                             slopes[l]);
+        }
+      }
+    });
   }
 
   /// Hands in the sums of the square whose slopes are held.
   EXABRAGG_CALLED void finish(const Scene& scene, const Adjoint& target) {
-    if (held_.panel < 0) {
-      return;
-    }
-    worker_.barrier();
-    std::uint32_t sloping = 0;
-    for (int block = 0; block < Square::blocks; ++block) {
-      const bool any = worker_.any([&](int l) { return slope_at(block, l) != 0; });
-      sloping |= static_cast<std::uint32_t>(any) << block;
-    }
-    const ExposedPanel exposed{scene, scene.exposures[held_.shot], scene.panels[held_.panel]};
-    for_each_landing_row(worker_, exposed, held_,
-                         [&](const LandingRow& row, const PerLane<Landed>& landed) {
-                           add_row(exposed, row, landed, sloping, target.sums);
-                         });
+    for_each_entry(worker_, list_, held_entries_, held_, scratch().runs,
+                   [&](Slice /*patches*/, Sharpness /*sharpness*/, int entry) {
+                     add_spot(scene, list_.spot_of(list_.entries[entry]), target.sums);
+                   });
   }
 
 private:
@@ -88,9 +79,6 @@ private:
   };
 
   [[nodiscard]] EXABRAGG_INLINE Scratch& scratch() const { return worker_.scratch<Scratch>(); }
-  [[nodiscard]] EXABRAGG_INLINE float slope_at(int block, int l) const {
-    return scratch().slopes[block * device::lanes + worker_.lane(l)];
-  }
 
   /// `value`, as the variable of one lane. The lane of the spreading has the slope `spreading`.
   [[nodiscard]] EXABRAGG_INLINE Dual varied(double value, int variable,
@@ -127,83 +115,92 @@ private:
 
   /// The loss's slopes by a patch's members, for a mass of 1.
   template <class Share>
-  [[nodiscard]] EXABRAGG_INLINE physics::ShareSlopes slopes_of(const StagedPatch<float> patch,
-                                                               std::uint32_t sloping) const {
+  [[nodiscard]] EXABRAGG_INLINE physics::ShareSlopes
+  slopes_of(const PlacedPatch<float> patch) const {
     const Share share(patch.shape);
+    const Window window(patch);
     LaneSlopes sums{};
     const float* by_pixel = scratch().slopes.data();
-    const auto each_pixel = [&](const auto& visit) {
-      for_each_pixel(worker_, patch.blocks & sloping, [&](int place, int l, float x, float y) {
-        const float slope = by_pixel[place];
-        visit(l, patch.touches(x, y) ? slope : 0.0F, x - patch.x, y - patch.y);
-      });
-    };
     with_formula(share, [&](const auto& share_at) {
-      each_pixel([&](int l, float weight, float dx, float dy) {
-        sums.mass[l] += weight * share_at(dx, dy);
-      });
-    });
-    each_pixel([&](int l, float weight, float dx, float dy) {
-      add_slopes(sums, l, weight, share.slopes(dx, dy));
+      for (int first = 0; first < window.count(); first += device::lanes) {
+        PerLane<float> weights;
+        PerLane<float> dx;
+        PerLane<float> dy;
+        each_lane([&](int l) {
+          const int number = first + worker_.lane(l);
+          const auto [fast, slow] = window.pixel(number);
+          const float slope =
+              by_pixel[Blocks::place_of(static_cast<int>(fast), static_cast<int>(slow))];
+          const int counts = static_cast<int>(number < window.count()) &
+                             static_cast<int>(patch.touches(fast + 0.5F, slow + 0.5F));
+          weights[l] = counts != 0 ? slope : 0.0F;
+          dx[l] = fast + 0.5F - patch.x;
+          dy[l] = slow + 0.5F - patch.y;
+        });
+        if (worker_.any([&](int l) { return weights[l] != 0; })) {
+          each_lane([&](int l) { sums.mass[l] += weights[l] * share_at(dx[l], dy[l]); });
+          each_lane([&](int l) { add_slopes(sums, l, weights[l], share.slopes(dx[l], dy[l])); });
+        }
+      }
     });
     return sum_over_lanes(worker_, sums);
   }
 
-  EXABRAGG_INLINE void add_row(const ExposedPanel& exposed, const LandingRow& row,
-                               const PerLane<Landed>& landed, std::uint32_t sloping,
-                               const AdjointSums& sums) const {
-    const Scene& scene = exposed.scene;
-    for (int l = 0; l < device::lanes_per_thread; ++l) {
-      bool counts = false;
-      for (int part = 0; part < landed[l].patches && !counts; ++part) {
-        counts = (landed[l].patch<float>(scene, scratch(), part).blocks & sloping) != 0;
+  EXABRAGG_INLINE void add_spot(const Scene& scene, const Spot& spot,
+                                const AdjointSums& sums) const {
+    const SpotName& name = spot.name;
+    const ExposedPanel exposed{scene, scene.exposures[name.shot], scene.panels[name.panel]};
+    const int each = spot.division.patches();
+    const ListedPatch<float>* patches = list_.patches<float>() + spot.patches.first;
+    SpotSums total{};
+    bool met = false;
+    const auto touches = [&](int landing) {
+      bool found = false;
+      for (int part = 0; part < each && !found; ++part) {
+        found = patches[landing * each + part].touches(held_);
       }
-      scratch().counts[worker_.lane(l)] = counts;
-    }
-    worker_.barrier();
-    int held = 0;
-    SpotSums spot{};
-    worker_.search(
-        device::lanes, [&](int i) { return scratch().counts[i]; },
-        [&](int i) {
-          const LandingNumber number = row.number(i);
-          if (number.division != held) {
-            hand_in(scene, held, spot, sums);
-            held = number.division;
-            spot = {};
-          }
-          const SpotSums added = landing_sums(exposed, number, sloping, sums);
-          spot.total += added.total;
-          each_lane([&](int l) { spot.slopes[l] += added.slopes[l]; });
+      return found;
+    };
+    worker_.search(spot.patches.count / each, touches, [&](int landing) {
+      if (!met) {
+        met = true;
+        worker_.share(1, [&](int /*only*/) {
+          scratch().pairing = pairing_of(exposed, name.lattice, name.band, name.orientation);
+          scratch().division = spot.division;
         });
-    hand_in(scene, held, spot, sums);
-    worker_.barrier();
+      }
+      const SpotSums added = landing_sums(exposed, landing, patches + landing * each, sums);
+      total.total += added.total;
+      each_lane([&](int l) { total.slopes[l] += added.slopes[l]; });
+    });
+    if (met) {
+      hand_in(scene, total, sums);
+    }
   }
 
-  [[nodiscard]] EXABRAGG_CALLED SpotSums landing_sums(const ExposedPanel& exposed,
-                                                      const LandingNumber& number,
-                                                      std::uint32_t sloping,
+  /// `listed` are the landing's patches in the list.
+  [[nodiscard]] EXABRAGG_CALLED SpotSums landing_sums(const ExposedPanel& exposed, int number,
+                                                      const ListedPatch<float>* listed,
                                                       const AdjointSums& sums) const {
     const Scene& scene = exposed.scene;
     const Pairing& pairing = scratch().pairing;
-    const Division& division = scratch().divisions[number.division];
-    const SpectrumPart spectrum = spectrum_part(scene, division, number.spectrum);
+    const Division& division = scratch().division;
+    const SpectrumPart spectrum = spectrum_part(scene, division, number / division.turns);
     const physics::Landing<Dual> landing = landing_of<Dual>(
         pairing, division, varied_reflection(exposed, division),
         {varied(spectrum.k.mean, by_k_mean), varied(spectrum.k.variance, by_k_variance)}, spectrum,
-        turn_part(scene, pairing, division, number.turn));
+        turn_part(scene, pairing, division, number % division.turns));
     SpotSums added{};
     const bool landed = landing.miss2 < reach_in_deviations * reach_in_deviations;
     for (int part = 0; landed && part < division.patches(); ++part) {
-      const physics::Patch<Dual> patch = patch_of(scene, pairing, division, landing, part);
-      const physics::Patch<double> value = value_of(patch);
-      const auto staged = stage_patch<float>(value, landing.miss2, division.sharpness);
-      if ((staged.blocks & sloping) == 0) {
+      if (!listed[part].touches(held_)) {
         continue;
       }
+      const physics::Patch<Dual> patch = patch_of(scene, pairing, division, landing, part);
+      const physics::Patch<double> value = value_of(patch);
       physics::ShareSlopes by{};
       with_share<float>(division.sharpness, [&](auto share) {
-        by = slopes_of<typename decltype(share)::type>(staged, sloping);
+        by = slopes_of<typename decltype(share)::type>(listed[part].in(held_));
       });
       added.total += value.mass * by.mass;
       each_lane([&](int l) { added.slopes[l] += chained(by, patch, value.mass, l); });
@@ -238,10 +235,10 @@ private:
     });
   }
 
-  EXABRAGG_INLINE void hand_in(const Scene& scene, int division, const SpotSums& spot,
+  EXABRAGG_INLINE void hand_in(const Scene& scene, const SpotSums& spot,
                                const AdjointSums& sums) const {
     const int lattice = scratch().pairing.lattice;
-    const Miller& index = scratch().divisions[division].index;
+    const Miller& index = scratch().division.index;
     BlurSums& sum = sums.by_blur[scene.lattices[lattice].blur];
     for (int l = 0; l < device::lanes_per_thread; ++l) {
       const int lane = worker_.lane(l);
@@ -263,15 +260,17 @@ private:
   }
 
   Worker& worker_;
-  Square held_;
+  const List& list_;
+  Slice entries_{}, held_entries_{};
+  Square only_, held_;
 };
 
 } // namespace
 
 void accumulate_continuous_adjoint(const Work& work, const PixelList::Indexing& indexing,
                                    const AdjointSums& sums) {
-  launch_terms<AdjointIntegratedSpots>(work, indexing, &work.queues[work.queues.size() - 2],
-                                       Adjoint{sums});
+  launch_listed<AdjointIntegratedSpots>(work, indexing, std::ssize(sums.slopes),
+                                        &work.queues[work.queues.size() - 2], Adjoint{sums});
 }
 
 } // namespace exabragg::fit

@@ -174,12 +174,9 @@ private:
 
   EXABRAGG_INLINE void pair_with(int band) const {
     worker_.share(1, [&](int /*only*/) {
-      spots::Reach::Pair pair{};
-      pair.lattice = exposed_.exposure.lattices.first;
-      pair.band = band;
-      pair.orientation = lattice_.orientations.first;
-      spots::set_pairing(scratch().pairing, exposed_,
-                         {0, 0, spot_.box.fast_begin, spot_.box.slow_begin}, pair);
+      scratch().pairing = spots::pairing_of(exposed_, exposed_.exposure.lattices.first, band,
+                                            lattice_.orientations.first, spot_.box.fast_begin,
+                                            spot_.box.slow_begin);
     });
   }
 

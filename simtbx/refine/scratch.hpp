@@ -1,8 +1,10 @@
 // What a worker's threads share while they work on one spot, and the box's pixels as lanes.
 #pragma once
 
+#include "simtbx/device/worker.hpp"
 #include "simtbx/refine/records.hpp"
 #include "simtbx/spots/divider.hpp"
+#include "simtbx/spots/outline.hpp"
 #include "simtbx/spots/patches.hpp"
 
 namespace exabragg::refine {

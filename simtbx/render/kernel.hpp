@@ -6,11 +6,13 @@
 #include "simtbx/render/accumulate.hpp"
 #include "simtbx/render/background.hpp"
 #include "simtbx/render/continuous/integrated_spots.hpp"
+#include "simtbx/render/continuous/listed_tiles.hpp"
 #include "simtbx/render/discrete/every_term.hpp"
 #include "simtbx/render/discrete/halos.hpp"
 #include "simtbx/render/discrete/spots.hpp"
 #include "simtbx/render/lit_tiles.hpp"
 #include "simtbx/response/kernel.hpp"
+#include "simtbx/spots/finder.hpp"
 
 namespace exabragg::render {
 
@@ -28,14 +30,16 @@ EXABRAGG_INLINE void serve(std::span<Real> accumulator, const Worker& worker, Te
   }
 }
 
-template <TermKind Terms, PixelIndexing Indexing, class Target> struct Kernel {
-  LitTiles<Terms, Indexing> lit;
+/// `Lit` hands out the tiles: it is LitTiles, or ListedTiles for terms from a list of spots.
+template <TermKind Terms, class Lit, class Target> struct Kernel {
+  Lit lit;
   Target target;
 
   EXABRAGG_INLINE void operator()(Worker& worker) const {
-    Terms terms(worker);
-    lit.for_each_packet(
-        worker, [&](const Tile& tile, int first) { render_packet(worker, terms, tile, first); });
+    Terms terms = lit.terms_of(worker);
+    lit.for_each_packet(worker, terms, [&](const Tile& tile, int first) {
+      render_packet(worker, terms, tile, first);
+    });
     if constexpr (requires { terms.finish(lit.scene, target); }) {
       terms.finish(lit.scene, target);
     }
@@ -73,7 +77,26 @@ void launch_terms(const Work& work, const Indexing& indexing, Queue* queue, cons
     device::launch_range("exabragg::cull", work.tiles.count, lit);
   }
   device::launch_workers<Terms::registers, typename ScratchOf<Terms>::Type>(
-      Terms::label, Kernel<Terms, Batch, Target>{lit, target});
+      Terms::label, Kernel<Terms, Lit, Target>{lit, target});
+}
+
+/// The same for terms that come from the list of spots, which it makes piece by piece. The policy
+/// has so many `slots`.
+template <ListedTerms Terms, PixelIndexing Indexing, class Target>
+void launch_listed(const Work& work, const Indexing& indexing, std::int64_t slots, Queue* queue,
+                   const Target& target) {
+  using Lit = ListedTiles<Terms, detail::Batch<Indexing>>;
+  const detail::Batch<Indexing> batch{indexing, work.strides};
+  if (work.monitor != nullptr) {
+    work.monitor->follow({Terms::label, queue, 0, true, 1, work.scene.stopped});
+  }
+  work.lists->build(
+      {work.plan, work.scene, work.tiles.count, slots, Terms::exact, queue, work.monitor},
+      [&](const spots::Piece& piece) { spots::find_spots(work.scene, batch, piece); },
+      [&](const spots::ListedPiece& piece) {
+        device::launch_workers<Terms::registers, typename Terms::Scratch>(
+            Terms::label, Kernel<Terms, Lit, Target>{{work.scene, batch, queue, piece}, target});
+      });
 }
 
 /// Queues the kernels of one rendering, each with a queue of its own.
@@ -83,6 +106,11 @@ public:
       : work_(work), indexing_(indexing), accumulator_(accumulator) {}
 
   void launch_all() {
+    // These come first, so that the host's wait for their list is short.
+    if (!work_.plan.blurs.empty() || work_.warm_up) {
+      launch_listed<IntegratedSpots<Real>>(work_, indexing_, std::ssize(accumulator_), queue_++,
+                                           accumulator_);
+    }
     if (!work_.plan.curves.empty() || work_.warm_up) {
       tabulate_background();
       launch<BackgroundTerms<Real>>();
@@ -98,7 +126,6 @@ public:
       launch_culled<Spots<Shape::tophat>>();
       launch_culled<Halos>();
     }
-    launch_culled<IntegratedSpots<Real>>();
   }
 
 private:

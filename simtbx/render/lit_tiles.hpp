@@ -35,9 +35,12 @@ template <TermKind Terms, PixelIndexing Indexing> struct LitTiles {
     }
   }
 
+  static EXABRAGG_INLINE Terms terms_of(Worker& worker) { return Terms(worker); }
+
   /// Calls visit(tile, first item) for the packets that fall to this worker.
   template <class Visit>
-  EXABRAGG_INLINE void for_each_packet(Worker& worker, const Visit& visit) const {
+  EXABRAGG_INLINE void for_each_packet(Worker& worker, const Terms& /*terms*/,
+                                       const Visit& visit) const {
     if constexpr (device::on_gpu) {
       take_shares(worker, visit);
     } else {
@@ -47,9 +50,7 @@ template <TermKind Terms, PixelIndexing Indexing> struct LitTiles {
 
 private:
   [[nodiscard]] EXABRAGG_INLINE bool may_be_reached(const Tile& tile) const {
-    if constexpr (SelfCulledTerms<Terms>) {
-      return Terms::may_reach(panel_of(scene, tile), tile.box);
-    } else if constexpr (Terms::culled) {
+    if constexpr (Terms::culled) {
       return may_be_lit<Terms>(panel_of(scene, tile), tile.box);
     } else {
       return true;

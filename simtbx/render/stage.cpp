@@ -24,7 +24,8 @@ Work Stage::load(std::span<const Shot> shots, const UploadedAmplitudes& amplitud
   const StagingBuffer::Part part = staging.take(bytes);
   angle_steps_.reserve("background table", plan_.angle_steps * sizeof(AngleStep));
 
-  Work work{plan_, {}, part.on_device.as<Queue>().first(Work::queue_count), tile_room_.tiles()};
+  Work work{
+      plan_, {}, part.on_device.as<Queue>().first(Work::queue_count), tile_room_.tiles(), &lists_};
   std::memset(part.staged.as<std::byte>().data(), 0, queue_bytes);
   std::size_t offset = queue_bytes;
   plan_.for_each(

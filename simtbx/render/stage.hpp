@@ -7,6 +7,7 @@
 #include "simtbx/device/staging_buffer.hpp"
 #include "simtbx/scene/plan.hpp"
 #include "simtbx/scene/uploads.hpp"
+#include "simtbx/spots/builder.hpp"
 
 namespace exabragg::render {
 
@@ -23,6 +24,7 @@ struct Work {
   Scene scene;
   std::span<Queue> queues; ///< One for each kernel.
   Tiles tiles;
+  spots::ListBuilder* lists;
   detail::Strides strides{};
   bool warm_up = false;               ///< Launch every kernel, though it has nothing to do.
   device::Monitor* monitor = nullptr; ///< This is told of each kernel.
@@ -57,6 +59,7 @@ private:
 
   Plan plan_;
   device::Memory angle_steps_;
+  spots::ListBuilder lists_;
 };
 
 } // namespace exabragg::render

@@ -62,7 +62,8 @@ Exposure plan_shot(Plan& plan, const Shot& shot, const Detector& detector) {
     }
   });
   if (!shot.lattices.empty()) {
-    plan_bands(plan, exposure, longest_edge, deflection);
+    plan_bands(plan, exposure, longest_edge, deflection,
+               detail::method_of(shot, detector.sensor()));
   }
   if (shot.method == Method::continuous) {
     plan_continuum(plan, exposure, shot, detector);

@@ -48,7 +48,8 @@ inline constexpr double cluster_width = 4;
 void plan_sources(Plan& plan, Exposure& exposure, const Beam& beam);
 /// Adds bands and bundles. `longest_edge_A` is that of any of the shot's cells, and no ray is
 /// deflected by much more than `deflection`.
-void plan_bands(Plan& plan, Exposure& exposure, double longest_edge_A, double deflection);
+void plan_bands(Plan& plan, Exposure& exposure, double longest_edge_A, double deflection,
+                Method method);
 /// Adds a lattice, with its orientations and clusters, for scattering vectors up to about `q_max`.
 void plan_lattice(Plan& plan, const Crystal& crystal, const Scan& scan, Method method,
                   double q_max);

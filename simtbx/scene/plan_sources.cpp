@@ -100,10 +100,11 @@ void add_band(Plan& plan, int pencil, Slice channels) {
   plan.bands.push_back(band);
 }
 
-void add_bands(Plan& plan, Slice pencils, double longest_k) {
+void add_bands(Plan& plan, Slice pencils, double longest_k, double longest_share) {
   const auto together = [&](int first, int other) {
     const double spread = plan.channels[other].k - plan.channels[first].k;
-    return other - first < band_channels && spread <= longest_k;
+    return other - first < band_channels &&
+           spread <= std::min(longest_k, longest_share * plan.channels[first].k);
   };
   for (int pencil = pencils.first; pencil < pencils.end(); ++pencil) {
     for_each_run(plan.pencils[pencil].channels, together,
@@ -143,9 +144,12 @@ void plan_sources(Plan& plan, Exposure& exposure, const Beam& beam) {
   exposure.pencils = appended(plan.pencils, [&] { add_pencils(plan, beam, channels); });
 }
 
-void plan_bands(Plan& plan, Exposure& exposure, double longest_edge_A, double deflection) {
+void plan_bands(Plan& plan, Exposure& exposure, double longest_edge_A, double deflection,
+                Method method) {
+  // A spot is divided once for each band, so its size on the panel must not change much in one.
+  const double longest_share = method == Method::continuous ? 0.08 : HUGE_VAL;
   const Slice bands = appended(plan.bands, [&] {
-    add_bands(plan, exposure.pencils, band_length / (deflection * longest_edge_A));
+    add_bands(plan, exposure.pencils, band_length / (deflection * longest_edge_A), longest_share);
   });
   exposure.bundles =
       appended(plan.bundles, [&] { add_bundles(plan, bands, bundle_width / longest_edge_A); });

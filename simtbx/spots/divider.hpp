@@ -70,33 +70,6 @@ private:
   float per_excess2_, xx_, xy_, yy_, determinant_;
 };
 
-EXABRAGG_INLINE void set_pairing(Pairing& pairing, const ExposedPanel& exposed,
-                                 const Square& square, const Reach::Pair& pair) {
-  const Scene& scene = exposed.scene;
-  const Exposure& exposure = exposed.exposure;
-  const Continuum& continuum = exposure.continuum;
-  const Lattice& lattice = scene.lattices[pair.lattice];
-  const Blur& blur = scene.blurs[lattice.blur];
-  const Pencil& pencil = scene.pencils[scene.bands[pair.band].pencil];
-  const PanelFrame& panel = exposed.panel;
-  // The factor 2 is that of Exposure::layer_mm, whose middle is the mean depth.
-  const double plane_mm = exposure.layer_mm / 2;
-  const Vec3 corner = exposed.point(square.fast, square.slow, plane_mm);
-  const double distance_mm = dot(corner, panel.normal);
-  pairing = {pair.lattice,
-             pair.band,
-             pair.orientation,
-             {inverse(lattice.reciprocal_cell * scene.orientations[pair.orientation]), blur.mosaic,
-              continuum.axis, pencil.direction, pencil.electric, exposure.kahn_factor,
-              continuum.divergence, blur.source_mm, panel.normal, panel.to_fast, panel.to_slow,
-              distance_mm, dot(corner, panel.to_fast), dot(corner, panel.to_slow),
-              exposure.air_attenuation_per_mm * (distance_mm - plane_mm)},
-             blur.domain,
-             continuum.step,
-             plane_mm,
-             continuum.attenuation_per_mm};
-}
-
 /// `narrowest2` is a patch's least variance in any direction.
 EXABRAGG_INLINE Sharpness sharpness_of(float narrowest2) {
   const auto below = [&]<int order>(std::integral_constant<int, order>) {
@@ -114,7 +87,7 @@ public:
       : exposed_(exposed), pairing_(pairing), lattice_(exposed.scene.lattices[pairing.lattice]),
         blur_(exposed.scene.blurs[lattice_.blur]), band_(exposed.scene.bands[pairing.band]) {}
 
-  /// No k outside `reaching` takes the reflection to the square.
+  /// No k outside `reaching` brings the reflection to Ewald's sphere.
   EXABRAGG_CALLED void divide(Division& division, Miller index, const Blur::Part& part,
                               Interval reaching) const {
     division.index = index;

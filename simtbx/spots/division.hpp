@@ -1,7 +1,6 @@
 // The continuous method divides a spot into patches: Gaussians on the panel whose sum is the spot.
 // Each patch has one Gaussian of each of the spectrum, the scan, the mosaic's arc, the fan of
-// rays and the sensor's depth. These are the records that a worker keeps while it goes through a
-// spot's patches.
+// rays and the sensor's depth.
 #pragma once
 
 #include "simtbx/physics/scattering.hpp"
@@ -13,17 +12,46 @@ namespace exabragg::spots {
 /// How the share of a patch in a pixel is found: by physics::WideShare of an order, or SharpShare.
 enum class Sharpness : std::uint8_t { order_1, order_2, order_3, sharp };
 
+/// A Gaussian is followed out to this many deviations, where it has fallen to 4e-6.
+inline constexpr float reach_in_deviations = 5;
 /// Gaussians add up to a smooth whole if they are up to so many of their own deviations apart.
 inline constexpr float widest_spacing = 1.65F;
 
-/// What the spots of one lattice, band and orientation have in common, as one square sees them.
-/// Places on the panel are in pixels from the square's corner.
+/// What the spots of one lattice, band and orientation have in common on one panel.
 struct Pairing {
   int lattice, band, orientation;
   physics::Setting setting;
   Mat3 domain;
   double scan_step, plane_mm, attenuation_per_mm; ///< The last two are 0 without a sensor.
 };
+
+/// Places on the panel are then in pixels from (`fast`, `slow`).
+EXABRAGG_INLINE Pairing pairing_of(const ExposedPanel& exposed, int lattice_number, int band,
+                                   int orientation, int fast = 0, int slow = 0) {
+  const Scene& scene = exposed.scene;
+  const Exposure& exposure = exposed.exposure;
+  const Continuum& continuum = exposure.continuum;
+  const Lattice& lattice = scene.lattices[lattice_number];
+  const Blur& blur = scene.blurs[lattice.blur];
+  const Pencil& pencil = scene.pencils[scene.bands[band].pencil];
+  const PanelFrame& panel = exposed.panel;
+  // The middle of Exposure::layer_mm is the mean depth.
+  const double plane_mm = exposure.layer_mm / 2;
+  const Vec3 corner = exposed.point(fast, slow, plane_mm);
+  const double distance_mm = dot(corner, panel.normal);
+  return {lattice_number,
+          band,
+          orientation,
+          {inverse(lattice.reciprocal_cell * scene.orientations[orientation]), blur.mosaic,
+           continuum.axis, pencil.direction, pencil.electric, exposure.kahn_factor,
+           continuum.divergence, blur.source_mm, panel.normal, panel.to_fast, panel.to_slow,
+           distance_mm, dot(corner, panel.to_fast), dot(corner, panel.to_slow),
+           exposure.air_attenuation_per_mm * (distance_mm - plane_mm)},
+          blur.domain,
+          continuum.step,
+          plane_mm,
+          continuum.attenuation_per_mm};
+}
 
 /// One reflection of a pairing, with one part of the mosaic, and how it is divided.
 struct Division {
@@ -67,41 +95,6 @@ struct Division {
   reflection(const Pairing& pairing) const {
     return {g, pairing.domain, spread};
   }
-};
-
-/// A patch, ready for the pixels. It counts in those that its outline holds: a hexagon that is
-/// bounded along x, along y, and across the patch's slope.
-template <class Real> struct alignas(16) StagedPatch {
-  std::array<Real, 4> shape; ///< This is a physics::ShareShape.
-  Real x, y, photons;
-  float slope;
-  Vec3f reach;
-  std::uint16_t blocks; ///< This has a bit for each block that the outline touches.
-  Sharpness sharpness;
-
-  /// Whether the outline touches the box that reaches `half_x` and `half_y` from (x, y).
-  [[nodiscard]] EXABRAGG_INLINE bool touches(float at_x, float at_y, float half_x = 0,
-                                             float half_y = 0) const {
-    const float dx = at_x - static_cast<float>(x);
-    const float dy = at_y - static_cast<float>(y);
-    const float across = std::fabs(std::fma(-slope, dx, dy));
-    const float margin = half_x == 0 ? 0 : std::fma(std::fabs(slope), half_x, half_y);
-    // Without short cuts, it vectorises.
-    return (static_cast<int>(std::fabs(dx) <= reach.x + half_x) &
-            static_cast<int>(std::fabs(dy) <= reach.y + half_y) &
-            static_cast<int>(across <= reach.z + margin)) != 0;
-  }
-};
-
-/// What a worker's threads share while they go through a square's patches.
-struct DivisionScratch : device::Scratch {
-  /// So many spots are divided at once.
-  static constexpr int batch = device::lanes < 32 ? device::lanes : 32;
-  static_assert(batch >= Blur::most_parts);
-
-  Pairing pairing;
-  std::array<int, batch> candidates;
-  std::array<Division, batch> divisions;
 };
 
 } // namespace exabragg::spots

@@ -1,17 +1,16 @@
-// Makes the patches of a divided spot, and readies them for the pixels.
+// Makes the patches of a divided spot.
 #pragma once
 
 #include "simtbx/physics/perspective.hpp"
 #include "simtbx/physics/pixel_share.hpp"
 #include "simtbx/spots/division.hpp"
-#include "simtbx/spots/reach.hpp"
 
 namespace exabragg::spots {
 
 /// One Gaussian of the spectrum.
 struct SpectrumPart {
   Slice channels;
-  double intensity; ///< This is Σ w F² over the channels, which is 0 if they miss the square.
+  double intensity; ///< This is Σ w F² over the channels, which is 0 if they miss the sphere.
   double share;     ///< The Gaussian has this much of the intensity.
   physics::Normal<double> k;
 };
@@ -157,86 +156,6 @@ EXABRAGG_INLINE physics::Patch<T> patch_of(const Scene& scene, const Pairing& pa
   }
   return physics::absorbed(landing, layer_of(scene, division, number), pairing.plane_mm,
                            pairing.attenuation_per_mm);
-}
-
-/// Calls use(share), with the type that finds a patch's share of a pixel as its argument's `type`.
-template <class Real, class Use> EXABRAGG_INLINE void with_share(Sharpness sharpness, Use use) {
-  switch (sharpness) {
-  case Sharpness::order_1:
-    return use(std::type_identity<physics::WideShare<1, Real>>{});
-  case Sharpness::order_2:
-    return use(std::type_identity<physics::WideShare<2, Real>>{});
-  case Sharpness::order_3:
-    return use(std::type_identity<physics::WideShare<3, Real>>{});
-  default:
-    return use(std::type_identity<physics::SharpShare<Real>>{});
-  }
-}
-
-/// Calls use(share_at), where share_at(dx, dy) is the share of the pixel with that centre.
-template <int order, class Real, class Use>
-EXABRAGG_INLINE void with_formula(const physics::WideShare<order, Real>& share, Use use) {
-  use([&](Real dx, Real dy) { return share.at(dx, dy); });
-}
-template <class Real, class Use>
-EXABRAGG_INLINE void with_formula(const physics::SharpShare<Real>& share, Use use) {
-  if (share.is_slim()) {
-    use([&](Real dx, Real dy) { return share.from_line(dx, dy); });
-  } else {
-    use([&](Real dx, Real dy) { return share.from_round(dx, dy); });
-  }
-}
-
-/// If the patch touches no block, its shape is not set.
-template <class Real>
-EXABRAGG_INLINE StagedPatch<Real> stage_patch(physics::Patch<double> patch, double miss2,
-                                              Sharpness sharpness) {
-  using physics::greater, physics::root;
-  constexpr double least_variance = 1e-8; // float32 could not place a narrower patch.
-  patch.xx += least_variance;
-  patch.yy += least_variance;
-  const auto reach2 = static_cast<float>(reach_in_deviations * reach_in_deviations - miss2);
-  const double slope = patch.xy * physics::reciprocal(patch.xx);
-  const auto reach_of = [&](double variance) {
-    return root(reach2 * static_cast<float>(greater(variance, 0.0))) + 0.5F;
-  };
-  StagedPatch<Real> made{};
-  made.sharpness = sharpness;
-  made.x = static_cast<Real>(patch.x);
-  made.y = static_cast<Real>(patch.y);
-  made.photons = static_cast<Real>(patch.mass);
-  made.slope = static_cast<float>(slope);
-  made.reach = {reach_of(patch.xx), reach_of(patch.yy),
-                reach_of(patch.yy - slope * patch.xy) + 0.5F * std::fabs(made.slope)};
-  if (!made.touches(0.5F * Square::side, 0.5F * Square::side, 0.5F * (Square::side - 1),
-                    0.5F * (Square::side - 1))) {
-    return made;
-  }
-  std::uint32_t blocks = 0;
-  for (int block = 0; block < Square::blocks; ++block) {
-    const bool touched =
-        made.touches(Square::block_x(block), Square::block_y(block),
-                     0.5F * (Square::block_width - 1), 0.5F * (Square::block_height - 1));
-    blocks |= static_cast<std::uint32_t>(touched) << block;
-  }
-  made.blocks = static_cast<std::uint16_t>(blocks);
-  with_share<Real>(sharpness,
-                   [&](auto share) { made.shape = decltype(share)::type::shape_of(patch); });
-  return made;
-}
-
-/// Calls visit(place, l, x, y) for each lane of each of the `blocks`, with its pixel's place in the
-/// square and centre.
-template <class Visit>
-EXABRAGG_INLINE void for_each_pixel(const Worker& worker, std::uint32_t blocks, Visit visit) {
-  for (; blocks != 0; blocks &= blocks - 1) {
-    const int block = device::lowest_bit(blocks);
-    each_lane([&](int l) {
-      visit(block * device::lanes + worker.lane(l), l,
-            Square::block_x(block) + Square::lane_x(worker.lane(l)),
-            Square::block_y(block) + Square::lane_y(worker.lane(l)));
-    });
-  }
 }
 
 } // namespace exabragg::spots

@@ -1,22 +1,79 @@
-// Which reflections of the continuous method reach a square, and at which k.
+// Which reflections of the continuous method meet Ewald's sphere, at which k, and which of them may
+// reach a square.
 #pragma once
 
 #include "simtbx/scene/culling.hpp"
-#include "simtbx/spots/square.hpp"
+#include "simtbx/spots/division.hpp"
 
 namespace exabragg::spots {
 
-/// A Gaussian is followed out to this many deviations, where it has fallen to 4e-6.
-inline constexpr float reach_in_deviations = 5;
+/// The spheres of one band, and a lattice in one orientation.
+class Sphere {
+public:
+  EXABRAGG_INLINE Sphere(const ExposedPanel& exposed, const Lattice& lattice, int band_number,
+                         int orientation)
+      : reciprocal_cell_(inverse(exposed.scene.orientations[orientation].as<float>())),
+        distortion_(lattice.distortion) {
+    const Band& band = exposed.scene.bands[band_number];
+    const Blur& blur = exposed.scene.blurs[lattice.blur];
+    const Continuum& continuum = exposed.exposure.continuum;
+    beam_ = exposed.scene.pencils[band.pencil].direction.as<float>();
+    k_ = {physics::greater(band.k_low - band.widest, 0.25F * band.k_low),
+          band.k_high + band.widest};
+    domain_ = reach_in_deviations * blur.widest_domain;
+    mosaic_ = reach_in_deviations * blur.widest_mosaic;
+    divergence_ = reach_in_deviations * continuum.widest_divergence;
+    half_step_ = 0.5F * static_cast<float>(continuum.step);
+  }
+
+  /// Lengths are in 1/Å.
+  struct Meeting {
+    Vec3f g;
+    float length;
+    float radius; ///< Of the reflection, without any turn.
+    float stray;  ///< The same with the mosaic and the scan's step.
+    Interval k;
+  };
+
+  /// For a reflection with `spread` times the lattice's mosaic.
+  [[nodiscard]] EXABRAGG_INLINE Meeting meeting(Miller index, float spread) const {
+    using physics::greater, physics::lesser, physics::reciprocal, physics::root, physics::square;
+    const Vec3f g = reciprocal_cell_ * index.as<float>();
+    const float length2 = norm2(g);
+    const float length = root(length2);
+    const float radius = domain_ + distortion_ * length;
+    const float stray =
+        root(square(radius) + square(length * spread * mosaic_)) + length * half_step_;
+    // Ewald's sphere comes within a distance E of g where |g² + 2 k i·g| <= 2 k E + E².
+    const float excess = stray + length * divergence_;
+    const float against = -dot(beam_, g);
+    return {g,
+            length,
+            radius,
+            stray,
+            {greater(k_.low, 0.5F * (length2 - square(excess)) *
+                                 reciprocal(greater(against + excess, 1e-12F))),
+             lesser(k_.high, 0.5F * (length2 + square(excess)) *
+                                 reciprocal(greater(against - excess, 1e-12F)))}};
+  }
+
+  [[nodiscard]] EXABRAGG_INLINE Vec3f beam() const { return beam_; }
+
+private:
+  Mat3f reciprocal_cell_; ///< Turned to the orientation.
+  Vec3f beam_{};
+  Interval k_{};
+  float distortion_, domain_ = 0, mosaic_ = 0, divergence_ = 0, half_step_ = 0;
+};
 
 /// The reflections that one square can see of one lattice.
 class Reach {
 public:
-  EXABRAGG_INLINE Reach(const ExposedPanel& exposed, const Square& square, const Lattice& lattice)
+  EXABRAGG_INLINE Reach(const ExposedPanel& exposed, Square square, const Lattice& lattice)
       : exposed_(exposed), lattice_(lattice), blur_(exposed.scene.blurs[lattice.blur]) {
     const Continuum& continuum = exposed.exposure.continuum;
     constexpr float half = 0.5F * Square::side;
-    const Vec3 middle{square.fast + double{half}, square.slow + double{half},
+    const Vec3 middle{square.fast() + double{half}, square.slow() + double{half},
                       0.5 * continuum.thickness_mm};
     directions_ = footprint_of(exposed, middle, {half, half, static_cast<float>(middle.z)});
     const float per_distance = physics::reciprocal(
@@ -26,9 +83,8 @@ public:
                                             physics::square(blur_.widest_source_mm * per_distance));
   }
 
-  /// Calls visit(candidates, bundle, cluster) for each group that has candidates, until it gives
-  /// true.
-  template <class Visit> [[nodiscard]] EXABRAGG_INLINE bool any_group(const Visit& visit) const {
+  /// Calls visit(candidates, bundle, cluster) for each group that has candidates.
+  template <class Visit> EXABRAGG_INLINE void for_each_group(const Visit& visit) const {
     const Scene& scene = exposed_.scene;
     const Exposure& exposure = exposed_.exposure;
     const float radius = reach_in_deviations * blur_.widest_domain;
@@ -42,72 +98,48 @@ public:
       for (int c = lattice_.clusters.first; c < lattice_.clusters.end(); ++c) {
         const Candidates candidates(exposed_, directions_, bundle, lattice_, scene.clusters[c],
                                     demand);
-        if (candidates.count() > 0 && visit(candidates, bundle, scene.clusters[c])) {
-          return true;
+        if (candidates.count() > 0 && !scene.stopped_on_cpu()) {
+          visit(candidates, bundle, scene.clusters[c]);
         }
       }
     }
-    return false;
   }
 
   /// What the test of a reflection needs to know of one band and one orientation.
   struct Pair {
     int lattice, band, orientation;
-    Mat3f reciprocal_cell; ///< It is turned to the orientation.
-    Footprint deflections;
-    Vec3f beam;
-    Interval k, lengths;
-    float size; ///< No deflection is further than this from the middle one.
+    Sphere sphere;
+    Vec3f deflection; ///< Of the ray to the square's middle.
+    float size;       ///< No other deflection is further from it.
+    Interval lengths;
+
+    /// Whether a reflection may reach the square, with `spread` times the lattice's mosaic.
+    [[nodiscard]] EXABRAGG_INLINE bool reaches(Miller index, float spread) const {
+      using physics::greater, physics::lesser, physics::reciprocal, physics::square;
+      const Sphere::Meeting met = sphere.meeting(index, spread);
+      // No rotation changes the length of g.
+      const Interval k{
+          greater(met.k.low, (met.length - met.radius) * reciprocal(lengths.high)),
+          lesser(met.k.high, (met.length + met.radius) * reciprocal(greater(lengths.low, 1e-9F)))};
+      const float nearest = lesser(
+          greater(dot(met.g, deflection) * reciprocal(norm2(deflection) + 1e-20F), k.low), k.high);
+      return !k.empty() &&
+             norm2(multiply_add(-nearest, deflection, met.g)) <= square(met.stray + k.high * size);
+    }
   };
 
-  [[nodiscard]] EXABRAGG_INLINE Pair pair_of(int band_number, int orientation) const {
-    const Scene& scene = exposed_.scene;
-    const Band& band = scene.bands[band_number];
-    const Vec3f beam = scene.pencils[band.pencil].direction.as<float>();
-    const Footprint deflections = directions_.deflected(beam, 0);
+  [[nodiscard]] EXABRAGG_INLINE Pair pair_of(int band, int orientation) const {
+    const Sphere sphere(exposed_, lattice_, band, orientation);
+    const Footprint deflections = directions_.deflected(sphere.beam(), 0);
     const float sideways2 = norm2(deflections.along_fast) + norm2(deflections.along_slow) +
                             2 * std::fabs(dot(deflections.along_fast, deflections.along_slow));
-    return {
-        static_cast<int>(&lattice_ - scene.lattices.data()),
-        band_number,
-        orientation,
-        inverse(scene.orientations[orientation].as<float>()),
-        deflections,
-        beam,
-        {physics::greater(band.k_low - band.widest, 0.25F * band.k_low), band.k_high + band.widest},
-        deflections.lengths(),
-        physics::root(sideways2) + deflections.blur};
-  }
-
-  /// The k at which a reflection reaches the square, with `spread` times the lattice's mosaic.
-  [[nodiscard]] EXABRAGG_INLINE Interval wavenumbers(const Pair& pair, Miller index,
-                                                     float spread) const {
-    using physics::greater, physics::lesser, physics::reciprocal, physics::root, physics::square;
-    const Continuum& continuum = exposed_.exposure.continuum;
-    const Vec3f g = pair.reciprocal_cell * index.as<float>();
-    const float length2 = norm2(g);
-    const float length = root(length2);
-    const float radius = reach_in_deviations * blur_.widest_domain + lattice_.distortion * length;
-    const float turned = length * reach_in_deviations * spread * blur_.widest_mosaic;
-    const float stray =
-        root(square(radius) + square(turned)) + 0.5F * length * static_cast<float>(continuum.step);
-    // No rotation changes the length of g.
-    Interval k{
-        greater(pair.k.low, (length - radius) * reciprocal(pair.lengths.high)),
-        lesser(pair.k.high, (length + radius) * reciprocal(greater(pair.lengths.low, 1e-9F)))};
-    // Ewald's sphere comes within a distance E of g where |g² + 2 k i·g| <= 2 k E + E².
-    const float excess = stray + length * reach_in_deviations * continuum.widest_divergence;
-    const float against = -dot(pair.beam, g);
-    k.low = greater(k.low, 0.5F * (length2 - square(excess)) *
-                               reciprocal(greater(against + excess, 1e-12F)));
-    k.high = lesser(k.high, 0.5F * (length2 + square(excess)) *
-                                reciprocal(greater(against - excess, 1e-12F)));
-    const Vec3f centre = pair.deflections.centre;
-    const float nearest =
-        lesser(greater(dot(g, centre) * reciprocal(norm2(centre) + 1e-20F), k.low), k.high);
-    const bool near =
-        norm2(multiply_add(-nearest, centre, g)) <= square(stray + k.high * pair.size);
-    return near ? k : Interval{1, 0};
+    return {static_cast<int>(&lattice_ - exposed_.scene.lattices.data()),
+            band,
+            orientation,
+            sphere,
+            deflections.centre,
+            physics::root(sideways2) + deflections.blur,
+            deflections.lengths()};
   }
 
   /// Whether the reflection has an amplitude and is within the limit of resolution.
@@ -124,73 +156,45 @@ private:
   Footprint directions_;
 };
 
-/// Calls visit(reach, candidates, pair) for each lattice, band and orientation whose reflections
-/// may reach a square, until it gives true. any(count, test) says whether test(i) holds for any i
-/// below count.
-template <class Any, class Visit>
-EXABRAGG_INLINE bool any_pair(const ExposedPanel& exposed, const Square& square, const Any& any,
-                              const Visit& visit) {
+/// Calls visit(pair, index, part of the mosaic) for each spot that may reach a square.
+template <class Visit>
+EXABRAGG_INLINE void for_each_reaching(const ExposedPanel& exposed, Square square,
+                                       const Visit& visit) {
   const Scene& scene = exposed.scene;
   for (int l = exposed.exposure.lattices.first; l < exposed.exposure.lattices.end(); ++l) {
     const Lattice& lattice = scene.lattices[l];
     if (!lattice.continuous()) {
       continue;
     }
+    const Blur& blur = scene.blurs[lattice.blur];
     const Reach reach(exposed, square, lattice);
-    const auto visit_group = [&](const Candidates& candidates, const Bundle& bundle,
-                                 const Cluster& cluster) {
-      if (bundle.bands.count * cluster.orientations.count > 2 &&
-          !any(candidates.count(),
-               [&](int i) { return candidates.may_be_met(scene, lattice, i); })) {
-        return false;
-      }
-      for (int b = bundle.bands.first; b < bundle.bands.end(); ++b) {
-        for (int o = cluster.orientations.first; o < cluster.orientations.end(); ++o) {
-          if (visit(reach, candidates, reach.pair_of(b, o))) {
-            return true;
+    const auto visit_pair = [&](const Candidates& candidates, const Reach::Pair& pair) {
+      for (int i = 0; i < candidates.count(); ++i) {
+        const Miller index = candidates.index(i);
+        if (!pair.reaches(index, 1) || !reach.is_wanted(index)) {
+          continue;
+        }
+        for (int part = 0; part < blur.part_count; ++part) {
+          if (blur.part_count == 1 ||
+              pair.reaches(index, static_cast<float>(blur.parts[part].spread))) {
+            visit(pair, index, part);
           }
         }
       }
-      return false;
     };
-    if (reach.any_group(visit_group)) {
-      return true;
-    }
+    reach.for_each_group(
+        [&](const Candidates& candidates, const Bundle& bundle, const Cluster& cluster) {
+          bool met = bundle.bands.count * cluster.orientations.count <= 2;
+          for (int i = 0; i < candidates.count() && !met; ++i) {
+            met = candidates.may_be_met(scene, lattice, i);
+          }
+          for (int b = bundle.bands.first; met && b < bundle.bands.end(); ++b) {
+            for (int o = cluster.orientations.first; o < cluster.orientations.end(); ++o) {
+              visit_pair(candidates, reach.pair_of(b, o));
+            }
+          }
+        });
   }
-  return false;
-}
-
-/// Whether a candidate reaches the square with the whole of its lattice's mosaic.
-EXABRAGG_INLINE bool reaches(const Reach& reach, const Reach::Pair& pair, Miller index) {
-  return !reach.wavenumbers(pair, index, 1).empty() && reach.is_wanted(index);
-}
-
-/// False only if no reflection reaches any square that a box has pixels in.
-EXABRAGG_INLINE bool is_reached(const ExposedPanel& exposed, const PixelBox& box) {
-  constexpr int widest = 4 * Square::side; // A larger box is not worth testing.
-  if (box.fast_end - box.fast_begin > widest || box.slow_end - box.slow_begin > widest) {
-    return true;
-  }
-  const auto any = [](int count, const auto& test) {
-    bool found = false;
-    for (int i = 0; i < count && !found; ++i) {
-      found = test(i);
-    }
-    return found;
-  };
-  const auto any_reaches = [&](const Reach& reach, const Candidates& candidates,
-                               const Reach::Pair& pair) {
-    return any(candidates.count(),
-               [&](int i) { return reaches(reach, pair, candidates.index(i)); });
-  };
-  for (int slow = box.slow_begin & -Square::side; slow < box.slow_end; slow += Square::side) {
-    for (int fast = box.fast_begin & -Square::side; fast < box.fast_end; fast += Square::side) {
-      if (any_pair(exposed, Square{0, 0, fast, slow}, any, any_reaches)) {
-        return true;
-      }
-    }
-  }
-  return false;
 }
 
 } // namespace exabragg::spots

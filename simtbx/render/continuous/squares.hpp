@@ -1,51 +1,144 @@
-// From the packets of a policy to the squares that their pixels lie in.
+// How a worker holds a square's pixels, and which squares a policy's packets lie in.
 #pragma once
 
+#include "policies/memory_policy.hpp"
 #include "simtbx/render/packet.hpp"
-#include "simtbx/spots/square.hpp"
+#include "simtbx/spots/list.hpp"
 
 namespace exabragg::render {
 
 using namespace spots;
 
-/// Calls visit(square, inside) for each square that a packet has pixels in. `inside` is 1 for the
-/// lanes that hold those pixels, and 0 for the others.
-template <class Visit>
-EXABRAGG_INLINE void for_each_square(const Worker& worker, const ExposedPanel& exposed,
-                                     const Packet& packet, const Visit& visit) {
-  constexpr int none = 1 << 30;
-  const auto shot = static_cast<int>(&exposed.exposure - exposed.scene.exposures.data());
-  const auto panel = static_cast<int>(&exposed.panel - exposed.scene.panels.data());
-  PerLane<int> row;
-  each_lane([&](int l) {
-    row[l] = worker.lane(l) < packet.count ? packet.slow[l] & -Square::side : none;
-  });
-  for (int slow = 0; (slow = worker.least([&](int l) { return row[l]; })) != none;) {
-    const int fast =
-        worker.least([&](int l) { return row[l] == slow ? packet.fast[l] & -Square::side : none; });
-    PerLane<int> inside;
-    each_lane([&](int l) {
-      inside[l] = static_cast<int>(row[l] == slow) &
-                  static_cast<int>((packet.fast[l] & -Square::side) == fast);
-      row[l] = inside[l] != 0 ? none : row[l];
-    });
-    visit(Square{shot, panel, fast, slow}, inside);
+/// Most patches have fewer pixels than a GPU's worker has lanes. So its lanes form groups, each of
+/// which takes a patch of its own. A square is cut into blocks, with one pixel for each lane of a
+/// group.
+struct Blocks {
+  static constexpr int lanes = device::lanes_per_thread > 16 ? device::lanes_per_thread : 16;
+  static constexpr int groups = device::lanes / lanes;
+  static constexpr int count = Square::pixels / lanes;
+  static constexpr int width = lanes == 16 ? 4 : 8;
+  static constexpr int height = lanes / width;
+  static constexpr int across = Square::side / width;
+
+  static EXABRAGG_INLINE int group_of(const Worker& worker) { return worker.lane(0) / lanes; }
+  /// The place in its group of this thread's lane `l`.
+  static EXABRAGG_INLINE int member_of(const Worker& worker, int l) {
+    return (worker.lane(0) & (lanes - 1)) + l;
   }
+
+  /// Pixels are kept block by block. Any pixel of a panel has this place in its square.
+  static EXABRAGG_INLINE int place_of(int fast, int slow) {
+    const unsigned x = static_cast<unsigned>(fast) % Square::side;
+    const unsigned y = static_cast<unsigned>(slow) % Square::side;
+    const unsigned block = y / height * across + x / width;
+    return static_cast<int>(block * lanes + y % height * width + x % width);
+  }
+
+  /// The middle of a block, in pixels from the square's corner.
+  static EXABRAGG_INLINE float block_x(unsigned block) {
+    return static_cast<float>(static_cast<int>(block % across * width)) + 0.5F * width;
+  }
+  static EXABRAGG_INLINE float block_y(unsigned block) {
+    return static_cast<float>(static_cast<int>(block / across * height)) + 0.5F * height;
+  }
+  /// The centre of a member's pixel, from the middle of its block.
+  static EXABRAGG_INLINE float member_x(unsigned member) {
+    return static_cast<float>(static_cast<int>(member % width)) - 0.5F * (width - 1);
+  }
+  static EXABRAGG_INLINE float member_y(unsigned member) {
+    return static_cast<float>(static_cast<int>(member / width)) - 0.5F * (height - 1);
+  }
+};
+
+/// What a worker's threads share while they shade a square.
+template <class Real> struct SquareScratch : device::Scratch {
+  struct Run {
+    Slice patches;
+    Sharpness sharpness;
+  };
+
+  std::array<Run, device::lanes> runs;
+  std::array<PlacedPatch<Real>, device::lanes> patches;
+  /// Each group has its own, in the order of Blocks::place_of().
+  alignas(64) std::array<std::array<Real, Square::pixels>, Blocks::groups> sums;
+};
+
+/// The square that holds a whole box, or no square.
+EXABRAGG_INLINE Square only_square_of(const PixelBox& box) {
+  const Square first = Square::holding(box.fast_begin, box.slow_begin);
+  return first.is(Square::holding(box.fast_end - 1, box.slow_end - 1)) ? first : Square{};
 }
 
-/// This is 0 for a lane whose pixel has its centre behind the beamstop, and otherwise 1.
-EXABRAGG_INLINE PerLane<float> unshadowed(const ExposedPanel& exposed, const Packet& packet) {
-  const physics::Shadow shadow = exposed.exposure.shadow;
-  PerLane<float> open;
-  each_lane([&](int l) { open[l] = 1; });
-  if (shadow.radius > 0 || shadow.arm_half_width > 0) {
+/// Calls visit(square, inside) for each square that a packet has pixels in. `inside` is 1 for the
+/// lanes that hold those pixels, and 0 for the others. `only` is only_square_of() the tile's box.
+template <class Visit>
+EXABRAGG_INLINE void for_each_square(const Worker& worker, const Packet& packet, Square only,
+                                     const Visit& visit) {
+  constexpr int none = 1 << 30;
+  const bool several = only.is({});
+  PerLane<int> inside;
+  PerLane<int> row;
+  each_lane([&](int l) {
+    inside[l] = static_cast<int>(worker.lane(l) < packet.count);
+    row[l] = inside[l] != 0 ? packet.slow[l] & -Square::side : none;
+  });
+  Square square = only;
+  do {
+    if (several) {
+      const int slow = worker.least([&](int l) { return row[l]; });
+      if (slow == none) {
+        return;
+      }
+      const int fast = worker.least(
+          [&](int l) { return row[l] == slow ? packet.fast[l] & -Square::side : none; });
+      each_lane([&](int l) {
+        inside[l] = static_cast<int>(row[l] == slow) &
+                    static_cast<int>((packet.fast[l] & -Square::side) == fast);
+        row[l] = inside[l] != 0 ? none : row[l];
+      });
+      square = Square::holding(fast, slow);
+    }
+    visit(square, inside);
+  } while (several);
+}
+
+/// Sets to 0 the values of the lanes whose pixels have their centres behind the beamstop.
+template <class Real>
+EXABRAGG_INLINE void hide_shadowed(const Worker& worker, const ExposedPanel& exposed,
+                                   const Packet& packet, PerLane<Real>& values) {
+  const physics::Shadow& stop = exposed.exposure.shadow;
+  if ((stop.radius > 0 || stop.arm_half_width > 0) &&
+      worker.any([&](int l) { return values[l] != 0; })) {
+    const physics::Shadow shadow = stop;
     const double depth_mm = 0.5 * exposed.exposure.layer_mm;
     each_lane([&](int l) {
       const Vec3 point = exposed.point(packet.fast[l] + 0.5, packet.slow[l] + 0.5, depth_mm);
-      open[l] = shadow.covers(point) ? 0.0F : 1.0F;
+      values[l] = shadow.covers(point) ? 0 : values[l];
     });
   }
-  return open;
+}
+
+/// Calls visit(spot's patches, its sharpness, entry) for each of a tile's `entries` that is the
+/// square's. `runs` is shared by the worker's threads, which all call this together.
+template <class Runs, class Visit>
+EXABRAGG_INLINE void for_each_entry(const Worker& worker, const List& list, Slice entries,
+                                    Square square, Runs& runs, const Visit& visit) {
+  for (int first = entries.first; first < entries.end(); first += device::lanes) {
+    const int count = physics::lesser(entries.end() - first, +device::lanes);
+    // A GPU's lanes wait for their spots side by side.
+    worker.share(count, [&](int i) {
+      runs[i] = {};
+      if (const Entry entry = list.entries[first + i]; entry.square.is(square)) {
+        const Spot& spot = list.spot_of(entry);
+        runs[i] = {spot.patches, spot.sharpness};
+      }
+    });
+    for (int i = 0; i < count; ++i) {
+      if (const auto run = runs[i]; run.patches.count > 0) {
+        visit(run.patches, run.sharpness, first + i);
+      }
+    }
+  }
 }
 
 } // namespace exabragg::render

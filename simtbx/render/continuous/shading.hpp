@@ -1,0 +1,142 @@
+// Sums the listed patches that touch a square.
+#pragma once
+
+#include "simtbx/render/continuous/integrated_spots.hpp"
+
+namespace exabragg::render {
+
+/// A wide patch's shares are cheap, so its group goes through whole blocks of pixels.
+template <class Share, class Real>
+EXABRAGG_INLINE void add_by_blocks(const Worker& worker, const PlacedPatch<Real>& patch, bool held,
+                                   Real* sums) {
+  constexpr float half = 0.5F * (Blocks::width - 1);
+  const device::LaneBits votes = worker.vote([&](int l) {
+    const unsigned block = Blocks::member_of(worker, l);
+    return static_cast<int>(held) & static_cast<int>(block < Blocks::count) &
+           static_cast<int>(patch.touches(Blocks::block_x(block), Blocks::block_y(block), half));
+  });
+  const Share share(patch.shape);
+  for (auto blocks = static_cast<unsigned>(votes >> Blocks::group_of(worker) * Blocks::lanes) &
+                     ((1U << Blocks::count) - 1);
+       blocks != 0; blocks &= blocks - 1) {
+    const int block = device::lowest_bit(blocks);
+    const float block_x = Blocks::block_x(block);
+    const float block_y = Blocks::block_y(block);
+    Real* own = sums + block * Blocks::lanes;
+    each_lane([&](int l) {
+      const int member = Blocks::member_of(worker, l);
+      const float x = block_x + Blocks::member_x(member);
+      const float y = block_y + Blocks::member_y(member);
+      const Real sum = own[member];
+      const Real added = std::fma(patch.photons, share.at(x - patch.x, y - patch.y), sum);
+      own[member] = patch.touches(x, y) ? added : sum;
+    });
+  }
+}
+
+/// A sharp patch's are dear and few, so its group takes just the pixels of its window.
+template <class Share, class Real>
+EXABRAGG_INLINE void add_by_window(const Worker& worker, const PlacedPatch<Real>& patch, bool held,
+                                   Real* sums) {
+  const Window window(patch);
+  const int count = held ? window.count() : 0;
+  with_formula(Share(patch.shape), [&](const auto& share_at) {
+    for (int first = 0; first < count; first += Blocks::lanes) {
+      PerLane<Real> photons;
+      PerLane<int> places;
+      each_lane([&](int l) {
+        const auto [fast, slow] = window.pixel(first + Blocks::member_of(worker, l));
+        const float x = fast + 0.5F;
+        const float y = slow + 0.5F;
+        const Real added = patch.photons * share_at(x - patch.x, y - patch.y);
+        photons[l] = patch.touches(x, y) ? added : 0;
+        places[l] = Blocks::place_of(static_cast<int>(fast), static_cast<int>(slow));
+      });
+      const int left = count - first - Blocks::member_of(worker, 0);
+      for (int l = 0; l < device::lanes_per_thread && l < left; ++l) {
+        sums[places[l]] += photons[l];
+      }
+    }
+  });
+}
+
+/// Adds the first `count` of the scratch's patches, which the groups take in turn.
+template <class Real>
+EXABRAGG_INLINE void add_patches(const Worker& worker, int count, Sharpness sharpness) {
+  auto& scratch = worker.scratch<SquareScratch<Real>>();
+  const int group = Blocks::group_of(worker);
+  Real* sums = scratch.sums[group].data();
+  with_share<Real>(sharpness, [&](auto kind) {
+    using Share = decltype(kind)::type;
+    constexpr bool wide = std::is_same_v<Share, physics::WideShare<1, Real>> ||
+                          std::is_same_v<Share, physics::WideShare<2, Real>>;
+    for (int first = 0; first < count; first += Blocks::groups) {
+      const bool held = first + group < count;
+      const PlacedPatch<Real> patch = scratch.patches[held ? first + group : first];
+      if constexpr (wide) {
+        add_by_blocks<Share>(worker, patch, held, sums);
+      } else {
+        add_by_window<Share>(worker, patch, held, sums);
+        worker.barrier(); // In the next window, other lanes may have these pixels.
+      }
+    }
+  });
+}
+
+/// Puts those of a row of patches that touch the square in the scratch, and gives their number.
+template <class Real>
+EXABRAGG_INLINE int place_patches(const Worker& worker, const ListedPatch<Real>* row, int count,
+                                  Square square) {
+  device::LaneBits own = 0;
+  for (int l = 0; l < device::lanes_per_thread && worker.lane(l) < count; ++l) {
+    own |= static_cast<device::LaneBits>(row[worker.lane(l)].touches(square)) << l;
+  }
+  const device::LaneBits touching = worker.join_bits(own);
+  if (touching != 0) {
+    auto& placed = worker.scratch<SquareScratch<Real>>().patches;
+    worker.barrier();
+    for (; own != 0; own &= own - 1) {
+      const int lane = worker.lane(device::lanes_per_thread == 1 ? 0 : device::lowest_bit(own));
+      placed[device::bit_count(touching & ((device::LaneBits{1} << lane) - 1))] =
+          row[lane].in(square);
+    }
+    worker.barrier();
+  }
+  return device::bit_count(touching);
+}
+
+template <class Real>
+EXABRAGG_CALLED bool shade_square(const Worker& worker, const List& list, Slice entries,
+                                  Square square) {
+  auto& scratch = worker.scratch<SquareScratch<Real>>();
+  bool lit = false;
+  const auto add_spot = [&](Slice patches, Sharpness sharpness, int /*entry*/) {
+    for (int first = patches.first; first < patches.end(); first += device::lanes) {
+      const int count =
+          place_patches(worker, list.patches<Real>() + first, patches.end() - first, square);
+      if (count == 0) {
+        continue;
+      }
+      if (!lit) {
+        lit = true;
+        worker.share(Square::pixels, [&](int i) {
+          for (int group = 0; group < Blocks::groups; ++group) {
+            scratch.sums[group][i] = 0;
+          }
+        });
+      }
+      add_patches<Real>(worker, count, sharpness);
+    }
+  };
+  for_each_entry(worker, list, entries, square, scratch.runs, add_spot);
+  if (lit) {
+    worker.share(Blocks::groups > 1 ? Square::pixels : 0, [&](int i) {
+      for (int group = 1; group < Blocks::groups; ++group) {
+        scratch.sums[0][i] += scratch.sums[group][i];
+      }
+    });
+  }
+  return lit;
+}
+
+} // namespace exabragg::render

@@ -1,0 +1,171 @@
+#include "simtbx/spots/builder.hpp"
+
+#include "simtbx/model/error.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace exabragg::spots {
+namespace {
+
+using device::Memory;
+
+constexpr std::size_t spot_bytes = 2 * sizeof(Slot) + sizeof(Spot) + sizeof(FirstLanding);
+constexpr std::size_t entry_bytes = sizeof(Entry) + sizeof(LitTile);
+/// Records are numbered in 32 bits, and runs of them in RunCount's 28.
+constexpr double most_patches = 1 << 30;
+constexpr double most_spots = 1 << 27;
+constexpr std::int64_t most_tiles = std::int64_t{1} << 26;
+
+/// The memory that a list may take, unless one tile needs more. The least keeps a whitelist of
+/// 7,600 pixels under 1 MB.
+double budget_of(std::int64_t slots) {
+  return std::clamp(32 * static_cast<double>(slots), 448e3, 512e6);
+}
+
+int band_mask_of(const Order& order) {
+  unsigned most = 1;
+  for (const Exposure& exposure : order.plan.exposures) {
+    unsigned bands = 0;
+    for (int b = exposure.bundles.first; b < exposure.bundles.end(); ++b) {
+      bands += order.plan.bundles[b].bands.count;
+    }
+    most = std::max(most, std::bit_ceil(bands));
+  }
+  const Scene& scene = order.scene;
+  const double keys = static_cast<double>(scene.orientations.size() * most) *
+                      static_cast<double>(scene.panels.size() * scene.amplitudes.rows.size());
+  if (keys * Blur::most_parts > 0x1p63) {
+    detail::refuse("the shots have too many combinations of orientation, source, panel and "
+                   "reflection: give fewer mosaic_rotations or directions, or a smaller batch");
+  }
+  return static_cast<int>(most - 1);
+}
+
+} // namespace
+
+double ListBuilder::Store::load(double bytes, double budget) const {
+  return bytes / std::max(share * budget, static_cast<double>(capacity));
+}
+
+bool ListBuilder::Store::grow(double bytes, double budget) {
+  if (bytes <= static_cast<double>(capacity)) {
+    return false;
+  }
+  const double limit = share * budget;
+  const auto wanted =
+      static_cast<std::size_t>(bytes > limit ? 1.5 * bytes : std::min(1.5 * bytes, limit));
+  capacity = 0;
+  memory = {};
+  memory = Memory(label, wanted);
+  capacity = wanted;
+  return true;
+}
+
+List ListBuilder::list() const {
+  const auto carve = []<class T>(std::byte*& next, std::span<T>& part, std::size_t count) {
+    part = {reinterpret_cast<T*>(next), count};
+    next += part.size_bytes();
+  };
+  List list{};
+  list.counts = counts_.as<Counts>().data();
+  std::byte* next = spots_.memory.as<std::byte>().data();
+  carve(next, list.slots, 2 * (spots_.capacity / spot_bytes));
+  carve(next, list.spots, spots_.capacity / spot_bytes);
+  carve(next, list.first_landings, spots_.capacity / spot_bytes);
+  next = entries_.memory.as<std::byte>().data();
+  carve(next, list.entries, entries_.capacity / entry_bytes);
+  carve(next, list.lit, entries_.capacity / entry_bytes);
+  list.patch_bytes = patches_.memory.as<std::byte>().data();
+  return list;
+}
+
+Counts ListBuilder::count(const Order& order, const Piece& piece,
+                          const std::function<void(const Piece&)>& find) {
+  counts_.clear();
+  spots_.memory.first(piece.list.slots.size_bytes()).clear();
+  find(piece);
+  divide_spots(order.scene, piece.list);
+  counts_.queue_copy_to(counts_on_host_);
+  if (order.monitor != nullptr) {
+    order.monitor->wait_for(device::Event());
+  } else {
+    device::Event().wait();
+  }
+  return counts_on_host_.as<Counts>().front();
+}
+
+void ListBuilder::build(const Order& order, const std::function<void(const Piece&)>& find,
+                        const std::function<void(const ListedPiece&)>& use) {
+  if (counts_.size() == 0) {
+    counts_ = Memory("counts of spots", sizeof(Counts));
+    counts_on_host_ = Memory("counts of spots", sizeof(Counts), Memory::Place::staging);
+  }
+  if (order.tile_count == 0) {
+    counts_.clear();
+    find({list(), 0, 0, 0});
+    divide_spots(order.scene, list());
+    land_spots(order, list(), {}, {});
+    use({list(), 0, 0});
+    return;
+  }
+  const int band_mask = band_mask_of(order);
+  const double budget = budget_of(order.slot_count);
+  const auto tiles = static_cast<double>(order.tile_count);
+  if (spots_.capacity == 0 || entries_.capacity == 0) {
+    spots_.grow(std::min((tiles / 8 + 64) * spot_bytes, spots_.share * budget), budget);
+    entries_.grow(std::min((tiles + 256) * entry_bytes, entries_.share * budget), budget);
+  }
+  const double patch_bytes = order.exact ? sizeof(ListedPatch<double>) : sizeof(ListedPatch<float>);
+
+  const auto stopped = [&] { return !device::is_gpu() && order.scene.stopped_on_cpu(); };
+  for (std::int64_t first = 0; first < order.tile_count;) {
+    const Piece piece{list(), first, std::min(order.tile_count - first, piece_tiles_), band_mask};
+    const Counts counts = count(order, piece, find);
+    if (stopped()) {
+      return;
+    }
+    const auto entries = static_cast<double>(counts.entries.members());
+    const auto patches = static_cast<double>(counts.patches);
+    auto spots = static_cast<double>(counts.spots);
+    if (counts.spots > std::ssize(piece.list.spots)) { // The rest were not counted.
+      spots = std::max(spots, entries / 8);
+    }
+    const double load = std::max({spots_.load(spots * spot_bytes, budget),
+                                  entries_.load(entries * entry_bytes, budget),
+                                  patches_.load(patches * patch_bytes, budget)});
+    const bool numbered = patches < most_patches && std::max(spots, entries) < most_spots;
+    if ((load > 1 || !numbered) && piece.tile_count > 1) {
+      const double kept = static_cast<double>(piece.tile_count) / std::max(1.25 * load, 2.0);
+      piece_tiles_ = std::max(static_cast<std::int64_t>(kept), std::int64_t{1});
+      continue;
+    }
+    if (!numbered) {
+      detail::refuse("the spots on one tile of pixels have over ", most_patches,
+                     " parts: give a "
+                     "narrower mosaic, spectrum or frame, or fewer mosaic_rotations or directions");
+    }
+    const bool more_spots = spots_.grow(spots * spot_bytes, budget);
+    if (entries_.grow(entries * entry_bytes, budget) || more_spots) {
+      continue;
+    }
+    patches_.grow(patches * patch_bytes, budget);
+
+    if (counts.patches > 0) {
+      const std::int64_t lit = counts.entries.runs();
+      const device::Queue start{1 + lit * order.tile_count / piece.tile_count,
+                                1 + lit * first / piece.tile_count};
+      land_spots(order, list(), counts, start);
+      if (stopped()) {
+        return;
+      }
+      use({list(), start.taken, lit});
+    }
+    first += piece.tile_count;
+    if (piece.tile_count == piece_tiles_ && load < 0.4) {
+      piece_tiles_ = std::min(2 * piece_tiles_, most_tiles);
+    }
+  }
+}
+
+} // namespace exabragg::spots

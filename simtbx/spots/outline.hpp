@@ -1,0 +1,175 @@
+// A patch made ready for the pixels: where it counts, and how its share of a pixel is found.
+#pragma once
+
+#include "simtbx/physics/pixel_share.hpp"
+#include "simtbx/spots/division.hpp"
+#include "simtbx/spots/square.hpp"
+
+namespace exabragg::spots {
+
+/// A patch counts in the pixels whose centres lie in a hexagon, which is bounded along x, along y,
+/// and across the patch's slope.
+struct alignas(16) Outline {
+  Vec3f reach; ///< Negative if there is no patch.
+  float slope;
+
+  /// Whether it touches the box that reaches `half` each way from (dx, dy), which is measured from
+  /// the patch's centre.
+  [[nodiscard]] EXABRAGG_INLINE bool touches(float dx, float dy, float half = 0) const {
+    const float across = std::fabs(std::fma(-slope, dx, dy));
+    const float margin = half == 0 ? 0 : std::fma(std::fabs(slope), half, half);
+    const auto widened = [](float length, float by) { return by == 0 ? length : length + by; };
+    // Without short cuts, it vectorises.
+    return (static_cast<int>(std::fabs(dx) <= widened(reach.x, half)) &
+            static_cast<int>(std::fabs(dy) <= widened(reach.y, half)) &
+            static_cast<int>(across <= (half == 0 ? reach.z : reach.z + margin))) != 0;
+  }
+};
+
+/// A patch as one square sees it, in pixels from its corner.
+template <class Real> struct alignas(16) PlacedPatch {
+  Outline outline;
+  physics::ShareShape<Real> shape;
+  Real x, y, photons;
+
+  /// Whether it counts in the pixel with this centre.
+  [[nodiscard]] EXABRAGG_INLINE bool touches(float at_x, float at_y, float half = 0) const {
+    return outline.touches(at_x - static_cast<float>(x), at_y - static_cast<float>(y), half);
+  }
+};
+
+/// A place on a panel. float32 alone would round it by up to a thousandth of a pixel.
+template <class Real> struct alignas(16) Centre {
+  float whole_x, whole_y;
+  Real rest_x, rest_y;
+
+  [[nodiscard]] EXABRAGG_INLINE Real x_in(Square square) const {
+    return (whole_x - static_cast<float>(square.fast())) + rest_x;
+  }
+  [[nodiscard]] EXABRAGG_INLINE Real y_in(Square square) const {
+    return (whole_y - static_cast<float>(square.slow())) + rest_y;
+  }
+};
+
+/// A patch in the list of spots.
+template <class Real> struct alignas(32) ListedPatch {
+  Outline outline;
+  Centre<Real> centre;
+  alignas(16) physics::ShareShape<Real> shape;
+  Real photons;
+
+  [[nodiscard]] EXABRAGG_INLINE bool touches(Square square) const {
+    constexpr float middle = 0.5F * Square::side;
+    const Outline bounds = outline;
+    const Centre<Real> at = centre;
+    return bounds.touches(middle - static_cast<float>(at.x_in(square)),
+                          middle - static_cast<float>(at.y_in(square)), middle - 0.5F);
+  }
+  [[nodiscard]] EXABRAGG_INLINE PlacedPatch<Real> in(Square square) const {
+    return {outline, shape, centre.x_in(square), centre.y_in(square), photons};
+  }
+
+  /// Makes it touch nothing.
+  EXABRAGG_INLINE void leave_out() {
+    outline = {{-1e30F, -1e30F, -1e30F}, 0};
+    centre = {};
+  }
+};
+
+/// Calls use(share), with the type that finds a patch's share of a pixel as its argument's `type`.
+template <class Real, class Use> EXABRAGG_INLINE void with_share(Sharpness sharpness, Use use) {
+  switch (sharpness) {
+  case Sharpness::order_1:
+    return use(std::type_identity<physics::WideShare<1, Real>>{});
+  case Sharpness::order_2:
+    return use(std::type_identity<physics::WideShare<2, Real>>{});
+  case Sharpness::order_3:
+    return use(std::type_identity<physics::WideShare<3, Real>>{});
+  default:
+    return use(std::type_identity<physics::SharpShare<Real>>{});
+  }
+}
+
+/// Calls use(share_at), where share_at(dx, dy) is the share of the pixel with that centre.
+template <int order, class Real, class Use>
+EXABRAGG_INLINE void with_formula(const physics::WideShare<order, Real>& share, Use use) {
+  use([&](Real dx, Real dy) { return share.at(dx, dy); });
+}
+template <class Real, class Use>
+EXABRAGG_INLINE void with_formula(const physics::SharpShare<Real>& share, Use use) {
+  if (share.is_slim()) {
+    use([&](Real dx, Real dy) { return share.from_line(dx, dy); });
+  } else {
+    use([&](Real dx, Real dy) { return share.from_round(dx, dy); });
+  }
+}
+
+/// The patch's landing misses Ewald's sphere by √`miss2` deviations, which shortens its reach.
+template <class Real>
+EXABRAGG_INLINE ListedPatch<Real> outlined(physics::Patch<double> patch, double miss2,
+                                           Sharpness sharpness) {
+  using physics::greater, physics::root;
+  constexpr double least_variance = 1e-8; // float32 could not place a narrower patch.
+  patch.xx += least_variance;
+  patch.yy += least_variance;
+  const auto reach2 = static_cast<float>(reach_in_deviations * reach_in_deviations - miss2);
+  const double slope = patch.xy * physics::reciprocal(patch.xx);
+  const auto reach_of = [&](double variance) {
+    return root(reach2 * static_cast<float>(greater(variance, 0.0))) + 0.5F;
+  };
+  ListedPatch<Real> made;
+  made.outline = {
+      {reach_of(patch.xx), reach_of(patch.yy),
+       reach_of(patch.yy - slope * patch.xy) + 0.5F * std::fabs(static_cast<float>(slope))},
+      static_cast<float>(slope)};
+  const float whole_x = std::rint(static_cast<float>(patch.x));
+  const float whole_y = std::rint(static_cast<float>(patch.y));
+  made.centre = {whole_x, whole_y, static_cast<Real>(patch.x - whole_x),
+                 static_cast<Real>(patch.y - whole_y)};
+  made.photons = static_cast<Real>(patch.mass);
+  with_share<Real>(sharpness,
+                   [&](auto share) { made.shape = decltype(share)::type::shape_of(patch); });
+  return made;
+}
+
+/// The pixels of a square that may lie in a patch's outline, numbered column by column. They are
+/// those of its bounding box or, for a slanting patch, a run of that length about its slope.
+class Window {
+public:
+  template <class Real> EXABRAGG_INLINE explicit Window(const PlacedPatch<Real>& patch) {
+    using physics::greater, physics::lesser;
+    constexpr auto side = static_cast<float>(Square::side);
+    const auto x = static_cast<float>(patch.x) - 0.5F;
+    const auto y = static_cast<float>(patch.y) - 0.5F;
+    const Vec3f reach = patch.outline.reach;
+    left_ = greater(std::ceil(x - reach.x), 0.0F);
+    top_ = greater(std::ceil(y - reach.y), 0.0F);
+    const float width = greater(lesser(std::floor(x + reach.x) + 1, side) - left_, 0.0F);
+    const float boxed = greater(lesser(std::floor(y + reach.y) + 1, side) - top_, 0.0F);
+    height_ = lesser(boxed, std::floor(2 * reach.z) + 1);
+    last_top_ = top_ + boxed - height_;
+    per_height_ = physics::reciprocal(greater(height_, 1.0F));
+    slope_ = patch.outline.slope;
+    first_top_ = std::fma(slope_, left_ - x, y) - reach.z;
+    count_ = static_cast<int>(width * height_);
+  }
+
+  [[nodiscard]] EXABRAGG_INLINE int count() const { return count_; }
+
+  struct Pixel {
+    float fast, slow;
+  };
+  [[nodiscard]] EXABRAGG_INLINE Pixel pixel(int number) const {
+    const auto place = static_cast<float>(number);
+    const float column = std::floor((place + 0.5F) * per_height_);
+    const float top = physics::lesser(
+        physics::greater(std::ceil(std::fma(slope_, column, first_top_)), top_), last_top_);
+    return {left_ + column, top + std::fma(-column, height_, place)};
+  }
+
+private:
+  float left_, top_, last_top_, first_top_, slope_, height_, per_height_;
+  int count_;
+};
+
+} // namespace exabragg::spots
