@@ -65,6 +65,7 @@ struct Frame {
 /// diagonal.
 template <class Value>
 EXABRAGG_INLINE void shuffle_eight(std::array<Value, 8> values, int plane, std::uint8_t* out) {
+  constexpr int value_bytes = sizeof(Value);
   const auto swap = [&](int step, std::uint64_t which) {
     for (int pair = 0; pair < 4; ++pair) {
       const int low = pair + (pair & -step);
@@ -78,7 +79,7 @@ EXABRAGG_INLINE void shuffle_eight(std::array<Value, 8> values, int plane, std::
   swap(2, 0x3333333333333333);
   swap(4, 0x0F0F0F0F0F0F0F0F);
   for (int bit = 0; bit < 8; ++bit) {
-    for (int byte = 0; byte < static_cast<int>(sizeof(Value)); ++byte) {
+    for (int byte = 0; byte < value_bytes; ++byte) {
       out[(8 * byte + bit) * plane] = static_cast<std::uint8_t>(values[bit] >> 8 * byte);
     }
   }

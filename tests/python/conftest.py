@@ -37,6 +37,16 @@ def pytest_runtest_setup(item):
         lack("PyTorch: run scripts/test-torch")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """xdist can send only valid Unicode, and a log may hold a file's name in any encoding."""
+    report = yield
+    report.sections = [
+        (title, text.encode(errors="backslashreplace").decode()) for title, text in report.sections
+    ]
+    return report
+
+
 @pytest.fixture
 def mpi_anywhere(monkeypatch):
     """Lets Open MPI run as root, and with more ranks than cores."""
