@@ -125,11 +125,12 @@ template <class Real> EXABRAGG_INLINE Real tail_ratio(Real x) {
 
 /// The standard normal's probability from `low` to `high`. Two tails do not cancel in it.
 template <class Real> EXABRAGG_INLINE Real normal_between(Real low, Real high) {
+  // Comparisons in place of the signs would keep g++ from vectorising this.
   const auto signed_tail = [](Real x) {
-    const Real tail = bell(x * x) * tail_ratio(std::fabs(x));
-    return x < 0 ? -tail : tail;
+    return std::copysign(bell(x * x) * tail_ratio(std::fabs(x)), x);
   };
-  return (signed_tail(low) - signed_tail(high)) + ((low < 0) != (high < 0) ? Real(1) : Real(0));
+  return (signed_tail(low) - signed_tail(high)) +
+         (std::copysign(Real(0.5), high) - std::copysign(Real(0.5), low));
 }
 
 /// For a Gaussian of any width, the share is a sum over the pixel's corners of the bivariate normal

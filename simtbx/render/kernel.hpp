@@ -23,10 +23,13 @@ EXABRAGG_INLINE void serve(std::span<Real> accumulator, const Worker& worker, Te
                            const PerLane<std::int64_t>& slot) {
   PerLane<double> photons{};
   terms.add(exposed, packet, photons);
-  for (int l = 0; l < device::lanes_per_thread; ++l) {
-    if (worker.lane(l) < packet.count && photons[l] != 0) {
-      device::add_to(accumulator[slot[l]], static_cast<Real>(photons[l]));
-    }
+  const auto is_lit = [&](int l) {
+    return (static_cast<int>(worker.lane(l) < packet.count) & static_cast<int>(photons[l] != 0)) !=
+           0;
+  };
+  for (auto lit = device::bits_in_thread(is_lit); lit != 0; lit &= lit - 1) {
+    const int l = device::lanes_per_thread == 1 ? 0 : device::lowest_bit(lit);
+    device::add_to(accumulator[slot[l]], static_cast<Real>(photons[l]));
   }
 }
 
@@ -51,12 +54,19 @@ private:
     Packet packet;
     packet.count = physics::lesser(tile.items - first, device::lanes);
     PerLane<std::int64_t> slot;
-    for (int l = 0; l < device::lanes_per_thread; ++l) {
-      const Item item =
-          lit.indexing.item(tile, first + physics::lesser(worker.lane(l), packet.count - 1));
+    const auto find = [&](int l, int number) {
+      const Item item = lit.indexing.item(tile, number);
       packet.fast[l] = item.fast;
       packet.slow[l] = item.slow;
       slot[l] = item.slot;
+    };
+    // The compiler can then leave out a policy's code for tiles of other sizes.
+    if (tile.items == 256) {
+      each_lane([&](int l) { find(l, first + worker.lane(l)); });
+    } else {
+      for (int l = 0; l < device::lanes_per_thread; ++l) {
+        find(l, first + physics::lesser(worker.lane(l), packet.count - 1));
+      }
     }
     serve(target, worker, terms, panel_of(lit.scene, tile), packet, slot);
   }

@@ -18,9 +18,10 @@ constexpr double most_spots = 1 << 27;
 constexpr std::int64_t most_tiles = std::int64_t{1} << 26;
 
 /// The memory that a list may take, unless one tile needs more. The least keeps a whitelist of
-/// 7,600 pixels under 1 MB.
+/// 7,600 pixels under 1 MB, and the most keeps a CPU's patches in its cache.
 double budget_of(std::int64_t slots) {
-  return std::clamp(32 * static_cast<double>(slots), 448e3, 512e6);
+  const double most = device::is_gpu() ? 512e6 : 12e6 * std::min(device::concurrency(), 40);
+  return std::clamp(32 * static_cast<double>(slots), 448e3, most);
 }
 
 int band_mask_of(const Order& order) {

@@ -93,14 +93,14 @@ template <class Real, class Use> EXABRAGG_INLINE void with_share(Sharpness sharp
 /// Calls use(share_at), where share_at(dx, dy) is the share of the pixel with that centre.
 template <int order, class Real, class Use>
 EXABRAGG_INLINE void with_formula(const physics::WideShare<order, Real>& share, Use use) {
-  use([&](Real dx, Real dy) { return share.at(dx, dy); });
+  use([share](Real dx, Real dy) { return share.at(dx, dy); });
 }
 template <class Real, class Use>
 EXABRAGG_INLINE void with_formula(const physics::SharpShare<Real>& share, Use use) {
   if (share.is_slim()) {
-    use([&](Real dx, Real dy) { return share.from_line(dx, dy); });
+    use([share](Real dx, Real dy) { return share.from_line(dx, dy); });
   } else {
-    use([&](Real dx, Real dy) { return share.from_round(dx, dy); });
+    use([share](Real dx, Real dy) { return share.from_round(dx, dy); });
   }
 }
 

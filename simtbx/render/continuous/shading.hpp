@@ -42,16 +42,18 @@ EXABRAGG_INLINE void add_by_window(const Worker& worker, const PlacedPatch<Real>
   const int count = held ? window.count() : 0;
   with_formula(Share(patch.shape), [&](const auto& share_at) {
     for (int first = 0; first < count; first += Blocks::lanes) {
+      PerLane<Real> dx;
+      PerLane<Real> dy;
       PerLane<Real> photons;
       PerLane<int> places;
-      each_lane([&](int l) {
+      each_lane([&, window, patch, first](int l) {
         const auto [fast, slow] = window.pixel(first + Blocks::member_of(worker, l));
-        const float x = fast + 0.5F;
-        const float y = slow + 0.5F;
-        const Real added = patch.photons * share_at(x - patch.x, y - patch.y);
-        photons[l] = patch.touches(x, y) ? added : 0;
+        dx[l] = fast + 0.5F - patch.x;
+        dy[l] = slow + 0.5F - patch.y;
+        photons[l] = patch.touches(fast + 0.5F, slow + 0.5F) ? patch.photons : 0;
         places[l] = Blocks::place_of(static_cast<int>(fast), static_cast<int>(slow));
       });
+      each_lane([&, share_at](int l) { photons[l] *= share_at(dx[l], dy[l]); });
       const int left = count - first - Blocks::member_of(worker, 0);
       for (int l = 0; l < device::lanes_per_thread && l < left; ++l) {
         sums[places[l]] += photons[l];
