@@ -15,7 +15,6 @@ add_library(
   model/noise.cpp
   model/outlook.cpp
   model/prediction/cones.cpp
-  model/prediction/partiality.cpp
   model/prediction/shell.cpp
   model/prediction/spots.cpp
   model/prediction/targets.cpp
@@ -45,6 +44,9 @@ add_library(
   render/instances/pixel_list_culled.cpp
   render/instances/pixel_list_exact.cpp
   render/instances/shading.cpp
+  render/tally/continuous.cpp
+  render/tally/discrete.cpp
+  render/tally/rows.cpp
   response/instances/full_detector.cpp
   response/instances/pixel_list.cpp
   response/spread.cpp
@@ -71,6 +73,7 @@ add_library(
   refine/spot_set.cpp
   render/shot_groups.cpp
   render/stage.cpp
+  render/tally/tabulator.cpp
   render_queue.cpp
   response/margin.cpp
   response/pixel_set.cpp
@@ -80,6 +83,7 @@ add_library(
   scene/plan_background.cpp
   scene/plan_continuous.cpp
   scene/plan_lattice.cpp
+  scene/plan_rocking.cpp
   scene/plan_sources.cpp
   scene/uploads.cpp
   spots/builder.cpp)

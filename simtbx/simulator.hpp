@@ -7,6 +7,7 @@
 #include "simtbx/model/error.hpp"
 #include "simtbx/render/accumulate.hpp"
 #include "simtbx/render/shot_groups.hpp"
+#include "simtbx/render/tally/tabulator.hpp"
 #include "simtbx/render_queue.hpp"
 #include "simtbx/response/counter.hpp"
 #include "simtbx/result.hpp"
@@ -55,29 +56,44 @@ public:
   Result queue(std::span<const Shot> shots, render::AmplitudesByShot amplitudes,
                const Watcher& watcher) {
     std::vector<Shot> copies;
-    shots = render::settled(shots, amplitudes, *stage_, copies);
-    const std::vector<render::ShotGroup> groups =
-        render::groups_of(shots, amplitudes, *stage_, policy_.tile_count(), mode_ == Mode::exact);
-    const std::optional<Noise>& noise = shots.front().noise;
-    const ValueType type = noise ? ValueType::int32 : value_type();
-    const auto fill_all = [&](const Target& target) {
-      device::Memory rest = target.values;
-      for (const render::ShotGroup& group : groups) {
-        const std::size_t bytes = group.shots.size() * policy_.slot_count() * size_of(type);
-        fill_group(group, {rest.first(bytes), target.staging, target.monitor});
-        rest = rest.after(bytes);
-      }
-    };
-    return queue_.queue({policy_.slot_count(), type, shots.size()}, watcher, fill_all,
-                        [&](device::StagingBuffer& staging) {
-                          // A GPU then loads the kernels for this noise, which no shot should wait
-                          // for.
-                          if (noise && prepare(*noise, mode_) && device::is_gpu()) {
-                            const device::Memory counts("warm-up",
-                                                        policy_.slot_count() * size_of(type));
-                            fill_counts(stage_->warm_up(staging), {*noise, 0}, counts);
-                          }
-                        });
+    return queue_settled(render::settled(shots, amplitudes, *stage_, copies), amplitudes, watcher);
+  }
+
+  struct WithTable {
+    Result image;
+    render::QueuedTable table; ///< rows_of() reads it.
+  };
+
+  /// Queues one shot and its table of reflections. The image has the bits that render() gives it.
+  /// The table is of the whole detector under any policy. FullDetector's culled mode sums it while
+  /// it renders the image; otherwise the spots are rendered again for it.
+  WithTable queue_with_table(const Shot& shot, render::AmplitudesByShot amplitudes = {},
+                             const Watcher& watcher = {}) {
+    std::vector<Shot> copies;
+    const std::span<const Shot> own = render::settled({&shot, 1}, amplitudes, *stage_, copies);
+    render::QueuedTable table{own.front(),
+                              amplitudes.empty() ? stage_->amplitudes() : *amplitudes[0]};
+    const bool has_spots = !shot.lattices.empty();
+    const bool together = has_spots && std::is_same_v<Policy, FullDetector> && mode_ != Mode::exact;
+    const Result image = queue_settled(own, amplitudes, watcher, together ? &table : nullptr);
+    if (together) {
+      table.rendering = image;
+    } else if (has_spots) {
+      queue_alone(table, watcher);
+    }
+    return {image, std::move(table)};
+  }
+
+  /// Waits for the rows, which are in the order of lattice, index and panel, and repeat bit for
+  /// bit.
+  std::vector<ReflectionRow> rows_of(const render::QueuedTable& table,
+                                     const Watcher& watcher = {}) {
+    if (auto rows = tabulator_->read(table, stage_->detector(), watcher)) {
+      return std::move(*rows);
+    }
+    render::QueuedTable larger{table.shot, table.amplitudes, table.slot_bits + 2};
+    queue_alone(larger, watcher);
+    return rows_of(larger, watcher);
   }
 
   /// The counts of shot `number` for photons of the caller's own, one value for each slot. Point
@@ -121,7 +137,48 @@ private:
     return result;
   }
 
-  void fill_group(const render::ShotGroup& group, const Target& target) {
+  Result queue_settled(std::span<const Shot> shots, render::AmplitudesByShot amplitudes,
+                       const Watcher& watcher, render::QueuedTable* table = nullptr) {
+    const std::vector<render::ShotGroup> groups =
+        render::groups_of(shots, amplitudes, *stage_, policy_.tile_count(), mode_ == Mode::exact);
+    const std::optional<Noise>& noise = shots.front().noise;
+    const ValueType type = noise ? ValueType::int32 : value_type();
+    const auto fill_groups = [&](const Target& target, const render::Tally* tally) {
+      device::Memory rest = target.values;
+      for (const render::ShotGroup& group : groups) {
+        const std::size_t bytes = group.shots.size() * policy_.slot_count() * size_of(type);
+        fill_group(group, {rest.first(bytes), target.staging, target.monitor}, tally);
+        rest = rest.after(bytes);
+      }
+    };
+    const auto fill_all = [&](const Target& target) {
+      if (table == nullptr) {
+        fill_groups(target, nullptr);
+      } else {
+        tabulator_->record(*table, stage_->detector(), target.staging,
+                           [&](const render::Tally& tally) { fill_groups(target, &tally); });
+      }
+    };
+    return queue_.queue({policy_.slot_count(), type, shots.size()}, watcher, fill_all,
+                        [&](device::StagingBuffer& staging) {
+                          // A GPU then loads the kernels for this noise, which no shot should wait
+                          // for.
+                          if (noise && prepare(*noise, mode_) && device::is_gpu()) {
+                            const device::Memory counts("warm-up",
+                                                        policy_.slot_count() * size_of(type));
+                            fill_counts(stage_->warm_up(staging), {*noise, 0}, counts);
+                          }
+                        });
+  }
+
+  void queue_alone(render::QueuedTable& table, const Watcher& watcher) {
+    table.rendering = queue_.queue({1, ValueType::int32}, watcher, [&](const Target& target) {
+      tabulator_->record_alone(table, *stage_, target);
+    });
+  }
+
+  void fill_group(const render::ShotGroup& group, const Target& target,
+                  const render::Tally* tally) {
     const std::optional<Noise>& noise = group.shots.front().noise;
     if (noise) {
       prepare(*noise, mode_);
@@ -129,11 +186,12 @@ private:
       target.values.clear(); // A GPU does this while the host plans the shots.
     }
     if (!group.shots.front().bands.empty()) {
-      fill_bands(group, target);
+      fill_bands(group, target, tally);
       return;
     }
     render::Work work = stage_->load(group.shots, *group.amplitudes, target.staging);
     work.monitor = &target.monitor;
+    work.tally = tally;
     if (group.shots.size() > 1) {
       stage_->repeat(work, policy_.slot_count());
     }
@@ -146,13 +204,15 @@ private:
   }
 
   /// The group has one shot, whose bands add before its noise.
-  void fill_bands(const render::ShotGroup& group, const Target& target) {
+  void fill_bands(const render::ShotGroup& group, const Target& target,
+                  const render::Tally* tally) {
     const Shot& shot = group.shots.front();
     const auto add_all = [&](const device::Memory& photons, const response::Margin* margin) {
       for (const EnergyBand& band : shot.bands) {
         if (const std::optional<Shot> part = part_in(shot, band)) {
           render::Work work = stage_->load({&*part, 1}, *group.amplitudes, target.staging);
           work.monitor = &target.monitor;
+          work.tally = tally;
           add(work, margin, photons);
         }
       }
@@ -211,6 +271,7 @@ private:
   RenderQueue queue_;
   std::unique_ptr<render::Stage> stage_;
   std::unique_ptr<response::Counter<Policy>> counter_;
+  std::unique_ptr<render::Tabulator> tabulator_ = std::make_unique<render::Tabulator>();
 };
 
 } // namespace exabragg

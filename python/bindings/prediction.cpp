@@ -22,23 +22,11 @@ Array<int> spot_rows(const Shot& shot, const Detector& detector) {
   return Array<int>({spots.size(), columns}, reinterpret_cast<const int*>(spots.data()));
 }
 
-Array<double> partialities_of_rows(const Shot& shot, const Array<int>& rows) {
-  std::vector<double> found;
-  const auto spots = records<PredictedSpot>(rows);
-  {
-    const ReleasedGil released;
-    found = partialities(shot, spots);
-  }
-  return Array<double>(std::ssize(found), found.data());
-}
-
 } // namespace
 
 void bind_prediction(py::module_& module) {
   module.def("predict_spots", spot_rows, "shot"_a, "detector"_a,
              "Rows of lattice, h, k, l, passage and a box.");
-  module.def("partialities", partialities_of_rows, "shot"_a, "spots"_a,
-             "The partiality of each of these rows' reflections.");
 }
 
 } // namespace exabragg::python

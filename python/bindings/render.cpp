@@ -70,6 +70,22 @@ py::array chunk_on_host(const py::object& owner) {
   return {py::dtype::of<std::uint8_t>(), {chunk.size()}, {sizeof(std::byte)}, chunk.data(), owner};
 }
 
+py::array_t<std::uint8_t> rows_of(AnySimulator& any, const render::QueuedTable& table,
+                                  const Watcher& watcher) {
+  static_assert(sizeof(ReflectionRow) == 72, "The truth's records hold rows as they are here.");
+  std::vector<ReflectionRow> rows;
+  {
+    const ReleasedGil released;
+    rows = std::visit([&](auto& one) { return one.rows_of(table, watcher); }, any.simulator);
+  }
+  using Rows = decltype(rows);
+  auto kept = std::make_unique<Rows>(std::move(rows));
+  const py::capsule owner(kept.get(), [](void* held) { delete static_cast<Rows*>(held); });
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(*kept.release()));
+  return py::array_t<std::uint8_t>(std::ssize(bytes),
+                                   reinterpret_cast<const std::uint8_t*>(bytes.data()), owner);
+}
+
 void bind_rendering(py::module_& module) {
   py::class_<Result>(module, "Values", "Rendered values, on the device or the host.")
       .def("on_host", on_host, "A flat array that shares the host's copy and keeps it alive.")
@@ -87,6 +103,7 @@ void bind_rendering(py::module_& module) {
              return scene::UploadedAmplitudes(amplitudes);
            }),
            "amplitudes"_a);
+  py::class_<render::QueuedTable>(module, "Table", "A table of reflections that has been queued.");
   py::class_<AnySimulator>(module, "Simulator", "Renders the whole detector or a list of pixels.")
       .def(py::init(&make_simulator), "detector"_a, "amplitudes"_a, "pixels"_a, "exact"_a)
       .def(
@@ -104,6 +121,21 @@ void bind_rendering(py::module_& module) {
                               any.simulator);
           },
           "shots"_a, "amplitudes"_a, "watcher"_a, WithoutGil(), "The values of each shot in turn.")
+      .def(
+          "queue_with_table",
+          [](AnySimulator& any, const Shot& shot,
+             const std::vector<const scene::UploadedAmplitudes*>& amplitudes,
+             const Watcher& watcher) {
+            return std::visit(
+                [&](auto& one) {
+                  auto both = one.queue_with_table(shot, amplitudes, watcher);
+                  return std::pair(std::move(both.image), std::move(both.table));
+                },
+                any.simulator);
+          },
+          "shot"_a, "amplitudes"_a, "watcher"_a, WithoutGil(),
+          "The values of one shot, and its table of reflections.")
+      .def("rows_of", rows_of, "table"_a, "watcher"_a, "The bytes of its own table's rows.")
       .def(
           "pool",
           [](AnySimulator& any, const Result& values, std::array<int, 2> panel,

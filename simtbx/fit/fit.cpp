@@ -88,11 +88,11 @@ void require_room(const Extent& extent, const StructureFactors& amplitudes, Mode
                        sizeof(float) + (mode == Mode::exact ? 16.0 : 8.0);
   const double box = sizeof(Box) + sizeof(BoxScore) + 2 * sizeof(Tile) + sizeof(Vec3) + 24;
   const double source =
-      80 + (20 + 2.0 * FixedPoint::bytes_per_sum) * static_cast<double>(amplitudes.groups().size());
-  const double bytes = pixel * extent.pixels + box * extent.boxes + source * extent.sources +
-                       360 * extent.domains + 6000 * extent.shots +
-                       static_cast<double>(amplitudes.size_bytes() +
-                                           (8 + FixedPoint::bytes_per_sum) * rows_of(amplitudes));
+      80 + (20 + 2.0 * bytes_per_sum) * static_cast<double>(amplitudes.groups().size());
+  const double bytes =
+      pixel * extent.pixels + box * extent.boxes + source * extent.sources + 360 * extent.domains +
+      6000 * extent.shots +
+      static_cast<double>(amplitudes.size_bytes() + (8 + bytes_per_sum) * rows_of(amplitudes));
   std::ostringstream what;
   what.precision(15);
   what << "a fit of " << extent.shots << " shots with " << extent.pixels << " pixels in "

@@ -1,45 +1,22 @@
 // How kernels add to FixedSums.
 #pragma once
 
+#include "simtbx/device/fixed_add.hpp"
 #include "simtbx/device/worker.hpp"
 #include "simtbx/fit/fixed_sums.hpp"
 #include "simtbx/physics/functions.hpp"
 
 namespace exabragg::fit {
 
-inline constexpr int exponent_bias = 1023;
-inline constexpr int mantissa_bits = 52;
-
-EXABRAGG_INLINE double two_to_the(int exponent) {
-  return std::bit_cast<double>(static_cast<std::int64_t>(exponent + exponent_bias)
-                               << mantissa_bits);
-}
-
-/// Adds `term` to `sum`, which is one of the doubles of `sums`.
+/// Adds `term` to `sum`, which is one of the doubles of `sums`. One that is too large for
+/// the limbs makes it infinite.
 template <class Record>
 // NOLINTNEXTLINE(misc-const-correctness): Kokkos writes through its address.
 EXABRAGG_INLINE void add(const FixedSums<Record>& sums, double& sum, double term) {
-  constexpr int bits = FixedPoint::limb_bits;
-  const int exponent =
-      static_cast<int>(std::bit_cast<std::int64_t>(std::fabs(term)) >> mantissa_bits) -
-      exponent_bias;
-  const int leading = (exponent - FixedPoint::least_exponent) / bits;
-  if (leading >= FixedPoint::limbs) [[unlikely]] {
-    Kokkos::atomic_add(&sum, HUGE_VAL);
-    return;
-  }
-  const int limb = leading > 1 ? leading : 1;
-  const double scaled = term * two_to_the(-FixedPoint::least_exponent - bits * limb);
-  const double high = std::rint(scaled);
-  const double low = std::rint((scaled - high) * two_to_the(bits));
   const auto count = static_cast<std::int64_t>(sums.records.size_bytes() / sizeof(double));
-  std::int64_t* place =
-      sums.limbs + (&sum - reinterpret_cast<double*>(sums.records.data())) + limb * count;
-  if (high != 0) {
-    Kokkos::atomic_add(place, static_cast<std::int64_t>(high));
-  }
-  if (low != 0) {
-    Kokkos::atomic_add(place - count, static_cast<std::int64_t>(low));
+  std::int64_t* first = sums.limbs + (&sum - reinterpret_cast<double*>(sums.records.data()));
+  if (!device::try_to_add({first, count}, term)) {
+    Kokkos::atomic_add(&sum, HUGE_VAL);
   }
 }
 

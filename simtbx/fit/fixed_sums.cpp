@@ -5,15 +5,10 @@ namespace {
 
 struct JoinLimbs {
   std::span<double> sums;
-  const std::int64_t* limbs;
+  std::int64_t* limbs;
 
   EXABRAGG_INLINE void operator()(std::int64_t i) const {
-    double sum = sums[i];
-    for (int limb = FixedPoint::limbs - 1; limb >= 0; --limb) {
-      sum = std::fma(static_cast<double>(limbs[limb * sums.size() + i]),
-                     two_to_the(FixedPoint::least_exponent + FixedPoint::limb_bits * limb), sum);
-    }
-    sums[i] = sum;
+    sums[i] += device::FixedPoint{limbs + i, static_cast<std::int64_t>(sums.size())}.value();
   }
 };
 
@@ -21,8 +16,8 @@ struct JoinLimbs {
 
 void FixedTable::clear(std::size_t count) {
   count_ = count;
-  if (memory_.size() < count * FixedPoint::bytes_per_sum) {
-    memory_ = device::Memory("gradient", count * FixedPoint::bytes_per_sum);
+  if (memory_.size() < count * bytes_per_sum) {
+    memory_ = device::Memory("gradient", count * bytes_per_sum);
   }
   if (count > 0) {
     memory_.clear();

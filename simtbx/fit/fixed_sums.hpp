@@ -1,21 +1,14 @@
-// Sums to which many workers add, and whose bits do not depend on the order. Each is kept in fixed
-// point, in limbs of 64-bit integers, whose additions are exact and so commute. A term goes into
-// the two limbs that hold its leading 36 bits or more. fixed_add.hpp has the kernels' side.
+// Tables of sums in fixed point, whose bits do not depend on the order of their terms.
+// fixed_add.hpp has the kernels' side.
 #pragma once
 
+#include "simtbx/device/fixed_point.hpp"
 #include "simtbx/device/memory.hpp"
 
 namespace exabragg::fit {
 
-struct FixedPoint {
-  static constexpr int limbs = 6;
-  /// The other 27 bits of a limb take the carries of at least 134 million terms.
-  static constexpr int limb_bits = 36;
-  /// Terms are rounded to 2⁻⁸⁴, or 5e-26. One beyond 2¹³², which float32 could not hold either,
-  /// makes its sum infinite.
-  static constexpr int least_exponent = -84;
-  static constexpr std::size_t bytes_per_sum = sizeof(double) + limbs * sizeof(std::int64_t);
-};
+inline constexpr std::size_t bytes_per_sum =
+    sizeof(double) + device::FixedPoint::limbs * sizeof(std::int64_t);
 
 /// A list of records that consist of doubles. Each double stands for its own limbs.
 template <class Record> struct FixedSums {

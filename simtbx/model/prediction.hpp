@@ -1,10 +1,8 @@
-// Where a shot's spots fall, and how much of each reflection it records. Both serve either method,
-// and neither consults amplitudes.
+// Where a shot's spots can fall, by either method. It renders nothing, and consults no amplitudes.
 #pragma once
 
 #include "simtbx/model/shot.hpp"
 
-#include <span>
 #include <vector>
 
 namespace exabragg {
@@ -26,13 +24,5 @@ struct PredictedSpot {
 /// all those of a tophat, and leave out the tails of the other shapes. A scan is taken as
 /// continuous, and a spectrum as filling its range. Throws InputError.
 std::vector<PredictedSpot> predict_spots(const Shot& shot, const Detector& detector);
-
-/// The partiality of each spot's reflection, on whichever panels it falls.
-///
-/// In a frame of a scan, it is the share of the reflection's passage through the Ewald sphere that
-/// takes place in that frame, so the frames add up to 1. In a still, it is the reflection's photons
-/// over those that it would have if every domain and source met the Bragg condition exactly.
-/// Round and square spots are taken as Gaussian ones of the same domain size. Throws InputError.
-std::vector<double> partialities(const Shot& shot, std::span<const PredictedSpot> spots);
 
 } // namespace exabragg

@@ -86,16 +86,17 @@ EXABRAGG_INLINE double still_partiality(double height, double peak) {
 }
 
 /// The rocking curve for one line, direction and rotation of the domains: a Gaussian that is drawn
-/// out evenly over `smear`, or a tophat's parabola. Lengths are in 1/Å.
+/// out evenly over the line, or a tophat's parabola. Lengths are in 1/Å.
 class RockingCurve {
 public:
   /// Beyond so many deviations, a Gaussian is taken as 0.
   static constexpr double farthest = 7;
 
-  static EXABRAGG_INLINE RockingCurve gaussian(double variance, double smear) {
-    // A short smear only adds its variance.
-    return smear * smear < variance ? RockingCurve(root(variance + smear * smear / 12), 0, false)
-                                    : RockingCurve(root(variance), smear, false);
+  static EXABRAGG_INLINE RockingCurve gaussian(double variance, double line_variance) {
+    // A narrow line only adds its variance, which is right to 0.3 % of the peak.
+    return 6 * line_variance < variance
+               ? RockingCurve(root(variance + line_variance), 0, false)
+               : RockingCurve(root(variance), root(12 * line_variance), false);
   }
   /// The area of a ball's slices.
   static EXABRAGG_INLINE RockingCurve parabola(double radius) { return {radius, 0, true}; }

@@ -16,13 +16,10 @@
 
 namespace exabragg::render {
 
-/// Adds a packet's photons to its slots. Other targets than an accumulator overload this.
-template <TermKind Terms, class Real>
-EXABRAGG_INLINE void serve(std::span<Real> accumulator, const Worker& worker, Terms& terms,
-                           const ExposedPanel& exposed, const Packet& packet,
-                           const PerLane<std::int64_t>& slot) {
-  PerLane<double> photons{};
-  terms.add(exposed, packet, photons);
+template <class Real>
+EXABRAGG_INLINE void add_packet(std::span<Real> accumulator, const Worker& worker,
+                                const Packet& packet, const PerLane<std::int64_t>& slot,
+                                const PerLane<double>& photons) {
   const auto is_lit = [&](int l) {
     return (static_cast<int>(worker.lane(l) < packet.count) & static_cast<int>(photons[l] != 0)) !=
            0;
@@ -31,6 +28,16 @@ EXABRAGG_INLINE void serve(std::span<Real> accumulator, const Worker& worker, Te
     const int l = device::lanes_per_thread == 1 ? 0 : device::lowest_bit(lit);
     device::add_to(accumulator[slot[l]], static_cast<Real>(photons[l]));
   }
+}
+
+/// Adds a packet's photons to its slots. Other targets than an accumulator overload this.
+template <TermKind Terms, class Real>
+EXABRAGG_INLINE void serve(std::span<Real> accumulator, const Worker& worker, Terms& terms,
+                           const ExposedPanel& exposed, const Packet& packet,
+                           const PerLane<std::int64_t>& slot) {
+  PerLane<double> photons{};
+  terms.add(exposed, packet, photons);
+  add_packet(accumulator, worker, packet, slot, photons);
 }
 
 /// `Lit` hands out the tiles: it is LitTiles, or ListedTiles for terms from a list of spots.
@@ -117,10 +124,7 @@ public:
 
   void launch_all() {
     // These come first, so that the host's wait for their list is short.
-    if (!work_.plan.blurs.empty() || work_.warm_up) {
-      launch_listed<IntegratedSpots<Real>>(work_, indexing_, std::ssize(accumulator_), queue_++,
-                                           accumulator_);
-    }
+    launch_integrated_spots();
     if (!work_.plan.curves.empty() || work_.warm_up) {
       tabulate_background();
       launch<BackgroundTerms<Real>>();
@@ -130,15 +134,41 @@ public:
         launch<EveryTerm>();
       }
     } else {
-      launch_culled<Spots<Shape::gauss>>();
-      launch_culled<Spots<Shape::square>>();
-      launch_culled<Spots<Shape::round>>();
-      launch_culled<Spots<Shape::tophat>>();
+      launch_sampled_spots();
       launch_culled<Halos>();
     }
   }
 
 private:
+  static constexpr bool can_tally =
+      std::is_same_v<Indexing, FullDetector::Indexing> && std::is_same_v<Real, float>;
+
+  void launch_integrated_spots() {
+    if constexpr (can_tally) {
+      if (work_.tally != nullptr) {
+        tally_integrated_spots(work_, indexing_, std::ssize(accumulator_), accumulator_, queue_);
+        return;
+      }
+    }
+    if (!work_.plan.blurs.empty() || work_.warm_up) {
+      launch_listed<IntegratedSpots<Real>>(work_, indexing_, std::ssize(accumulator_), queue_++,
+                                           accumulator_);
+    }
+  }
+
+  void launch_sampled_spots() {
+    if constexpr (can_tally) {
+      if (work_.tally != nullptr) {
+        tally_sampled_spots(work_, indexing_, accumulator_, queue_);
+        return;
+      }
+    }
+    launch_culled<Spots<Shape::gauss>>();
+    launch_culled<Spots<Shape::square>>();
+    launch_culled<Spots<Shape::round>>();
+    launch_culled<Spots<Shape::tophat>>();
+  }
+
   void tabulate_background() const {
     if constexpr (std::is_same_v<Real, float>) {
       device::launch_range("exabragg::tabulate", work_.plan.angle_steps, Tabulate{work_.scene});

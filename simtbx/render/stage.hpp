@@ -16,6 +16,8 @@ using device::Queue;
 using device::StagingBuffer;
 using device::Tiles;
 
+struct Tally;
+
 /// Everything that the kernels of one rendering need, but for the policy and the accumulator.
 struct Work {
   static constexpr int queue_count = 9;
@@ -28,6 +30,8 @@ struct Work {
   detail::Strides strides{};
   bool warm_up = false;               ///< Launch every kernel, though it has nothing to do.
   device::Monitor* monitor = nullptr; ///< This is told of each kernel.
+  /// If there is one, the spots add to it too. It needs the full detector, in float32.
+  const Tally* tally = nullptr;
 };
 
 /// Call within device::run(), and queue all of one stage's work on one stream.

@@ -4,7 +4,8 @@ from itertools import product
 
 import numpy as np
 
-from exabragg import StructureFactors
+from exabragg import Simulator, StructureFactors
+from exabragg._datasets.truth.reflections import render
 
 JOB = """\
 [beam]
@@ -57,3 +58,8 @@ def equal_amplitudes(limit):
     """100 electrons for every reflection with indices up to `limit`, but for (0, 0, 0)."""
     indices = np.indices([2 * limit + 1] * 3).reshape(3, -1).T - limit
     return StructureFactors(indices, 100.0 * indices.any(axis=1))
+
+
+def reflections_of(shot, detector, amplitudes, **options):
+    """The truth's rows for one shot."""
+    return render(Simulator(detector, amplitudes, **options), shot, reflections=True)[1]()

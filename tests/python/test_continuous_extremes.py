@@ -5,11 +5,11 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from exabragg import Beam, Crystal, Detector, Panel, Scan, Simulator, Spectrum, StructureFactors
-from exabragg._datasets.truth.reflections import reflections_of
 from exabragg._native._model import trace_photons
 from exabragg._simulation.shot import Shot
 from norms import error
 from random_images import EV_TIMES_A, unit
+from small_jobs import reflections_of
 
 AMPLITUDE = StructureFactors([[4, 0, 0]], [1])
 BEAM = Beam(wavelength_A=1, fluence_per_m2=1e20, kahn_factor=0)

@@ -1,12 +1,14 @@
 """The truth's partialities agree with the photons that are rendered."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from exabragg import Beam, Crystal, Detector, Panel, Scan, Spectrum
-from exabragg._datasets.truth.reflections import reflections_of
+from exabragg import Beam, Crystal, Detector, Panel, Scan, Simulator, Spectrum, StructureFactors
+from exabragg._datasets.truth.reflections import render
 from exabragg._simulation.shot import Shot
-from small_jobs import equal_amplitudes
+from small_jobs import equal_amplitudes, reflections_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*too coarse", "ignore:.*divergence_mrad has 12")
 
@@ -24,6 +26,11 @@ CASES = {
     "domains": ("discrete", LINES, DRAWN),
     "tophat": ("discrete", {}, {"domain_size_A": 60, "shape": "tophat"}),
 }
+SPIKES = Spectrum(energies_eV=8900 + 20 * np.arange(9), weights=[1, 0, 3, 9, 1, 0, 6, 2, 1])
+STILLS = {
+    "spikes": ("continuous", {"spectrum": SPIKES}, {"domain_size_A": 1000}),
+    "many domains": ("discrete", {}, DRAWN | {"domain_size_A": 300, "mosaic_domains": 30}),
+}
 
 
 def strips(count):
@@ -39,7 +46,7 @@ def strips(count):
 
 
 def shot_of(case, scan=None, edge_A=14):
-    method, beam, crystal = CASES[case]
+    method, beam, crystal = (CASES | STILLS)[case]
     energy = {} if beam.keys() & {"spectrum", "wavelengths_A"} else {"energy_eV": 9000}
     cell = {"unit_cell": (edge_A, 15, 17, 80, 95, 105), "orientation": "random", "seed": 2}
     discrete = method == "discrete"
@@ -67,11 +74,12 @@ def test_a_frame_has_the_share_of_the_photons_that_its_partiality_says(case):
     detector = strips(8)
     frames = [reflections_of(shot_of(case, scan), detector, AMPLITUDES) for scan in scans]
     table = np.concatenate(frames)
-    cut = {*map(tuple, frames[0]["miller_index"]), *map(tuple, frames[-1]["miller_index"])}
+    ends = np.concatenate([frames[0], frames[-1]])
     checked = 0
-    for index in {*map(tuple, table["miller_index"])} - cut:
+    for index in {*map(tuple, table["miller_index"])}:
         rows = table[(table["miller_index"] == index).all(axis=1)]
-        if np.abs(places_mm(rows, 8)).max() < 22:
+        cut = ends["photons"][(ends["miller_index"] == index).all(axis=1)].sum()
+        if cut < 1e-5 * rows["photons"].sum() and np.abs(places_mm(rows, 8)).max() < 22:
             checked += 1
             assert rows["partiality"].sum() == pytest.approx(1, abs=2e-3)
             shares = rows["photons"] / rows["photons"].sum()
@@ -91,24 +99,30 @@ def test_a_frame_of_whole_turns_has_each_passage_whole(turns):
         assert table["partiality"][mine].sum() == pytest.approx(2 * turns)
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_a_still_has_that_share_of_a_perfect_reflections_photons(case):
-    shot = shot_of(case, edge_A=40)
-    (crystal,) = shot.lattices
-    table = reflections_of(shot, strips(1), AMPLITUDES)
+@pytest.mark.parametrize("case", [*CASES, *STILLS])
+def test_a_still_has_that_share_of_the_photons_at_the_peak_of_its_rocking_curve(case):
+    """The crystal is turned through each curve, in stills 0.04° apart."""
+    shot = shot_of(case, edge_A=30)
+    shot.oversample = 4 if shot.method == "discrete" else 1
+    indices = [
+        (h, k, m) for h, k, m in AMPLITUDES.indices.tolist() if 20 < h * h / 4 + k * k + m * m < 30
+    ]
+    simulator = Simulator(strips(1), StructureFactors(indices, [100] * len(indices)))
+    steps = {"steps": 1} if shot.method == "discrete" else {}
+    scans = (Scan(axis=(1, 0, 0), start_deg=0.04 * n, width_deg=0, **steps) for n in range(200))
+    table = np.concatenate(
+        [
+            render(simulator, replace(shot, scan=scan, number=n), reflections=True)[1]()
+            for n, scan in enumerate(scans)
+        ]
+    )
     assert 0 <= table["partiality"].min() < table["partiality"].max() <= 1
-    radii = np.linalg.norm(places_mm(table), axis=1)
-    kept = (radii > 8) & (radii < 23) & (table["partiality"] > 0.05 * table["partiality"].max())
-    assert np.count_nonzero(kept) >= 4
-
-    # The sphere cuts a perfect reflection through its middle, over a solid angle of area times λ².
-    two_theta = np.arctan(radii / DISTANCE_MM)
-    lengths = np.linalg.norm(table["miller_index"] @ np.linalg.inv(crystal._cell).T, axis=1)
-    wavelengths = 2 * np.sin(two_theta / 2) / lengths
-    if case != "channels":  # Wide spots and a divergent beam move the centroid.
-        wavelengths = shot.beam.wavelengths_A.mean()
-    size = crystal.domain_size_A[0]
-    area = np.pi * (0.3969 if crystal.shape == "tophat" else 0.63 / 2) / size**2
-    electrons = 100 * size**3 / abs(np.linalg.det(crystal._cell))
-    perfect = 7.9408e-6 * electrons**2 * (1 + np.cos(two_theta) ** 2) / 2 * area * wavelengths**2
-    assert table["photons"][kept] == pytest.approx((table["partiality"] * perfect)[kept], rel=0.03)
+    checked = 0
+    for index in np.unique(table["miller_index"], axis=0):
+        rows = table[(table["miller_index"] == index).all(axis=1)]
+        shares = rows["photons"] / rows["photons"].max()
+        whole = not (shares[(rows["shot"] == 0) | (rows["shot"] == 199)] > 0.01).any()
+        if whole and np.abs(places_mm(rows)).max() < 23 and np.count_nonzero(shares > 0.5) > 4:
+            checked += 1
+            assert rows["partiality"] == pytest.approx(shares, abs=0.04)
+    assert checked >= 3

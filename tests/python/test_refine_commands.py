@@ -106,6 +106,20 @@ def test_integration_has_the_true_photons_of_weak_spots_too(stills, done):
     )
 
 
+def test_integration_has_the_partialities_of_the_truth(stills, done):
+    table = ReflectionTable("refl", done / "integrated.refl")
+    with exabragg.Truth(stills.images) as truth:
+        spots = truth.reflections()
+    keys = np.column_stack([spots["shot"], spots["miller_index"]]).tolist()
+    partialities = dict(zip(map(tuple, keys), spots["partiality"], strict=True))
+    found = np.column_stack([table.column("id"), table.miller_indices]).tolist()
+    true = np.array([partialities.get(tuple(key), 0) for key in found])
+    lit = true > 0.1
+    assert np.count_nonzero(lit) > 500
+    assert np.median(table.column("partiality")[lit] / true[lit]) == pytest.approx(1, abs=0.01)
+    assert np.quantile(np.abs(table.column("partiality") - true)[lit], 0.9) < 0.03
+
+
 def test_a_merge_lists_only_what_was_seen(stills, done, capsys, tmp_path):
     assert run("merge", done, "--friedel", "together", "-o", tmp_path / "together.mtz") == 0
     assert "CC½" in capsys.readouterr().out

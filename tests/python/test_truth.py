@@ -12,9 +12,8 @@ import pytest
 
 import exabragg
 from commands import COMMAND, contents, run
-from exabragg._datasets.truth.reflections import reflections_of
 from exabragg._job.loader import Job
-from small_jobs import SECOND_PANEL, equal_amplitudes, write_job
+from small_jobs import SECOND_PANEL, equal_amplitudes, reflections_of, write_job
 
 pytestmark = pytest.mark.filterwarnings("ignore::exabragg.InputWarning")
 

@@ -36,6 +36,7 @@ from exabragg._datasets.replacing import (
     replacing,
     save_picture,
 )
+from exabragg._datasets.truth.reflections import render
 from exabragg._datasets.truth.writer import ImageTruth, SeriesTruth
 from exabragg._job.loader import Job
 from exabragg._native._model import InputError
@@ -165,12 +166,12 @@ def _simulate_image(
     warn_if_slow(request.job, request.exact)
     shot = request.job.shot(0)
     with Progress() as progress:
-        result = simulator._render(shot, progress.watch)
+        result, rows = render(simulator, shot, progress.watch, reflections=call.reflections)
     values = np.asarray(result)
     dark = DarkImages()
     dark.see(shot, values)
     dark.warn_if_dark()
-    truth.take_only(shot)
+    truth.take_only(shot, rows())
     with signals.uninterrupted():
         claim.require_held()
         kinds = (Kind.IMAGE, Kind.MASTER) if series else (Kind.IMAGE,)

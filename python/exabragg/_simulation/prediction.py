@@ -1,12 +1,10 @@
 """Where a shot's spots can fall: one box for each reflection on each panel that it reaches."""
 
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from exabragg._base.values import Floats, Integers
+from exabragg._base.values import Integers
 from exabragg._experiment.detector import Detector
 from exabragg._native import _model
 from exabragg._simulation.method import is_sampled
@@ -23,11 +21,7 @@ class Spots:
     (0, 0, 0) and reflections with no amplitude are included.
     """
 
-    _shot: _model.Shot
     _rows: Integers
-
-    def __getitem__(self, chosen: NDArray[np.bool_]) -> Self:
-        return replace(self, _rows=self._rows[chosen])
 
     @property
     def miller_indices(self) -> Integers:
@@ -36,16 +30,6 @@ class Spots:
     @property
     def boxes(self) -> Integers:
         return self._rows[:, 5:]
-
-    @property
-    def passages(self) -> Integers:
-        """Numbers the passages through the Ewald sphere. Rows on several panels share one."""
-        keys = self._rows[:, :5]
-        return np.cumsum(np.diff(keys, axis=0, prepend=keys[:1]).any(axis=1))
-
-    def partialities(self) -> Floats:
-        """Each row's is that of its passage, on all panels together."""
-        return _model.partialities(self._shot, self._rows)
 
 
 def predict(shot: Shot, detector: Detector) -> Spots:
@@ -68,4 +52,4 @@ def predict(shot: Shot, detector: Detector) -> Spots:
         ):
             sources = beam._native_for("continuous")
     native = shot.native(detector, beam=sources)
-    return Spots(native, _model.predict_spots(native, detector._native).astype(np.int64))
+    return Spots(_model.predict_spots(native, detector._native).astype(np.int64))

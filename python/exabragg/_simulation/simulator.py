@@ -1,10 +1,11 @@
 """Rendering shots on one detector."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from exabragg._base.checks import Count, Method
 from exabragg._base.values import instance, integer, numbers
@@ -25,7 +26,8 @@ from exabragg._simulation.view import first_view
 from exabragg._simulation.whitelist import Whitelist
 
 if TYPE_CHECKING:
-    from exabragg._native._render import Values
+    from exabragg._native import _model
+    from exabragg._native._render import Amplitudes, Values
 
 
 class Simulator:
@@ -142,8 +144,25 @@ class Simulator:
             values.wait(watcher)
         return Result(values, self._shape, self._drawing)
 
+    def _render_with_table(
+        self, shot: Shot, watcher: Watcher | None = None
+    ) -> tuple[Result, Callable[[], NDArray[np.uint8]]]:
+        """As `_render`, with a function that waits for the bytes of the table of reflections."""
+        values, table = self._native.queue_with_table(
+            *self._prepared(shot), watcher or usual_watcher()
+        )
+        if watcher is not None:
+            values.wait(watcher)
+        image = Result(values, self._shape, self._drawing)
+        return image, lambda: self._native.rows_of(table, usual_watcher())
+
     def _queue(self, shot: Shot, watcher: Watcher | None) -> "Values":
+        native, amplitudes = self._prepared(shot)
+        return self._native.queue([native], amplitudes, watcher)
+
+    def _prepared(self, shot: Shot) -> tuple["_model.Shot", Sequence["Amplitudes"]]:
+        """The shot for C++, and its amplitudes unless they are the simulator's own."""
         if not shot.sampling_settled:
             self._plausibility.check(shot)
             shot = self._sampling.settle(shot)
-        return self._native.queue([shot.native(self._detector)], (), watcher)
+        return shot.native(self._detector), ()

@@ -34,10 +34,19 @@ public:
 
   EXABRAGG_INLINE void add(const ExposedPanel& exposed, const Packet& packet,
                            PerLane<double>& photons) {
+    add_shaded(exposed, packet, photons,
+               [](const auto&... all) { return shade_square<Real>(all...); });
+  }
+
+protected:
+  /// `shade` does what shade_square() does.
+  template <class Shade>
+  EXABRAGG_INLINE void add_shaded(const ExposedPanel& exposed, const Packet& packet,
+                                  PerLane<double>& photons, const Shade& shade) {
     for_each_square(worker_, packet, only_, [&](Square square, const PerLane<int>& inside) {
       if (!square.is(summed_)) {
         summed_ = square;
-        lit_ = shade_square<Real>(worker_, list_, entries_, square);
+        lit_ = shade(worker_, list_, entries_, square);
       }
       if (lit_) {
         const Real* sums = worker_.scratch<Scratch>().sums[0].data();

@@ -5,10 +5,18 @@
 
 namespace exabragg::render {
 
+/// A second sink sees each spot's photons as they are added to the square. This one ignores them.
+struct NoSink {
+  /// All threads call this before the patches of an entry are added.
+  EXABRAGG_INLINE void enter(int /*entry*/) const {}
+  /// `place` is that of the pixel, among the sums of the calling thread's group.
+  template <class Real> EXABRAGG_INLINE void add(int /*place*/, Real /*photons*/) const {}
+};
+
 /// A wide patch's shares are cheap, so its group goes through whole blocks of pixels.
-template <class Share, class Real>
+template <class Share, class Real, class Sink>
 EXABRAGG_INLINE void add_by_blocks(const Worker& worker, const PlacedPatch<Real>& patch, bool held,
-                                   Real* sums) {
+                                   Real* sums, const Sink& sink) {
   constexpr float half = 0.5F * (Blocks::width - 1);
   const device::LaneBits votes = worker.vote([&](int l) {
     const unsigned block = Blocks::member_of(worker, l);
@@ -28,16 +36,20 @@ EXABRAGG_INLINE void add_by_blocks(const Worker& worker, const PlacedPatch<Real>
       const float x = block_x + Blocks::member_x(member);
       const float y = block_y + Blocks::member_y(member);
       const Real sum = own[member];
-      const Real added = std::fma(patch.photons, share.at(x - patch.x, y - patch.y), sum);
-      own[member] = patch.touches(x, y) ? added : sum;
+      const Real part = share.at(x - patch.x, y - patch.y);
+      const Real added = std::fma(patch.photons, part, sum);
+      const bool touched = patch.touches(x, y);
+      own[member] = touched ? added : sum;
+      const Real photons = patch.photons * part;
+      sink.add(block * Blocks::lanes + member, touched ? photons : 0);
     });
   }
 }
 
 /// A sharp patch's are dear and few, so its group takes just the pixels of its window.
-template <class Share, class Real>
+template <class Share, class Real, class Sink>
 EXABRAGG_INLINE void add_by_window(const Worker& worker, const PlacedPatch<Real>& patch, bool held,
-                                   Real* sums) {
+                                   Real* sums, const Sink& sink) {
   const Window window(patch);
   const int count = held ? window.count() : 0;
   with_formula(Share(patch.shape), [&](const auto& share_at) {
@@ -57,14 +69,16 @@ EXABRAGG_INLINE void add_by_window(const Worker& worker, const PlacedPatch<Real>
       const int left = count - first - Blocks::member_of(worker, 0);
       for (int l = 0; l < device::lanes_per_thread && l < left; ++l) {
         sums[places[l]] += photons[l];
+        sink.add(places[l], photons[l]);
       }
     }
   });
 }
 
 /// Adds the first `count` of the scratch's patches, which the groups take in turn.
-template <class Real>
-EXABRAGG_INLINE void add_patches(const Worker& worker, int count, Sharpness sharpness) {
+template <class Real, class Sink>
+EXABRAGG_INLINE void add_patches(const Worker& worker, int count, Sharpness sharpness,
+                                 const Sink& sink) {
   auto& scratch = worker.scratch<SquareScratch<Real>>();
   const int group = Blocks::group_of(worker);
   Real* sums = scratch.sums[group].data();
@@ -76,9 +90,9 @@ EXABRAGG_INLINE void add_patches(const Worker& worker, int count, Sharpness shar
       const bool held = first + group < count;
       const PlacedPatch<Real> patch = scratch.patches[held ? first + group : first];
       if constexpr (wide) {
-        add_by_blocks<Share>(worker, patch, held, sums);
+        add_by_blocks<Share>(worker, patch, held, sums, sink);
       } else {
-        add_by_window<Share>(worker, patch, held, sums);
+        add_by_window<Share>(worker, patch, held, sums, sink);
         worker.barrier(); // In the next window, other lanes may have these pixels.
       }
     }
@@ -107,12 +121,12 @@ EXABRAGG_INLINE int place_patches(const Worker& worker, const ListedPatch<Real>*
   return device::bit_count(touching);
 }
 
-template <class Real>
-EXABRAGG_CALLED bool shade_square(const Worker& worker, const List& list, Slice entries,
-                                  Square square) {
+template <class Real, class Sink>
+EXABRAGG_INLINE bool shade_square_into(const Worker& worker, const List& list, Slice entries,
+                                       Square square, Sink&& sink) {
   auto& scratch = worker.scratch<SquareScratch<Real>>();
   bool lit = false;
-  const auto add_spot = [&](Slice patches, Sharpness sharpness, int /*entry*/) {
+  const auto add_spot = [&](Slice patches, Sharpness sharpness, int entry) {
     for (int first = patches.first; first < patches.end(); first += device::lanes) {
       const int count =
           place_patches(worker, list.patches<Real>() + first, patches.end() - first, square);
@@ -127,7 +141,8 @@ EXABRAGG_CALLED bool shade_square(const Worker& worker, const List& list, Slice 
           }
         });
       }
-      add_patches<Real>(worker, count, sharpness);
+      sink.enter(entry);
+      add_patches<Real>(worker, count, sharpness, sink);
     }
   };
   for_each_entry(worker, list, entries, square, scratch.runs, add_spot);
@@ -139,6 +154,12 @@ EXABRAGG_CALLED bool shade_square(const Worker& worker, const List& list, Slice 
     });
   }
   return lit;
+}
+
+template <class Real>
+EXABRAGG_CALLED bool shade_square(const Worker& worker, const List& list, Slice entries,
+                                  Square square) {
+  return shade_square_into<Real>(worker, list, entries, square, NoSink{});
 }
 
 } // namespace exabragg::render

@@ -32,7 +32,7 @@ public:
     });
   }
 
-private:
+protected:
   EXABRAGG_INLINE PerLane<double> photons_of(const Encounter& encounter) {
     PerLane<double> sum{};
     bool met = false;
@@ -49,6 +49,7 @@ private:
     return sum;
   }
 
+private:
   [[nodiscard]] EXABRAGG_INLINE PerLane<float> sum_of(const EvenRun& run) const {
     return run.sum(staged_);
   }

@@ -9,7 +9,8 @@ from typing import Generic, TypeAlias
 
 from exabragg._base.claim import Claim
 from exabragg._datasets.output.writer import Encoded, SeriesWriter
-from exabragg._datasets.truth.records import Records
+from exabragg._datasets.truth.records import Record, Records
+from exabragg._datasets.truth.reflections import Rows, render
 from exabragg._simulation.plausibility import DarkImages
 from exabragg._simulation.result import Result
 from exabragg._simulation.shot import Shot
@@ -21,7 +22,7 @@ _MOST_AHEAD = 14
 _POLL_SECONDS = 0.1
 _PATIENCE_SECONDS = 1
 
-_Started: TypeAlias = tuple[Shot, Result, Callable[[], Encoded]]
+_Started: TypeAlias = tuple[Shot, Result, Callable[[], Encoded], Callable[[], Rows]]
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class EncodedFrame(Generic[Encoded]):
     number: int
     shot: Shot
     encoded: Encoded
-    truth: bytes
+    truth: Record
     render_seconds: float
 
 
@@ -89,12 +90,12 @@ class Pipeline(Generic[Encoded]):
 
     def _render(self, number: int) -> "_Started[Encoded]":
         shot = self._job.shot(number)
-        image = self._simulator._render(shot)
+        image, rows = render(self._simulator, shot, reflections=self._writer.request.reflections)
         self._dark.see(shot, image)
-        return shot, image, self._writer.start_encoding(self._simulator, shot, image)
+        return shot, image, self._writer.start_encoding(self._simulator, shot, image), rows
 
     def _finish(self, number: int, started: "Future[_Started[Encoded]]") -> EncodedFrame[Encoded]:
-        shot, image, encode = started.result()
+        shot, image, encode, rows = started.result()
         seconds = image.render_seconds
         self._claim.require_held()  # Some formats save a frame as they encode it.
-        return EncodedFrame(number, shot, encode(), self._records.encode(shot), seconds)
+        return EncodedFrame(number, shot, encode(), self._records.encode(shot, rows()), seconds)

@@ -8,7 +8,7 @@ from exabragg._base.files import naming
 from exabragg._datasets.batch.pipeline import EncodedFrame
 from exabragg._datasets.batch.status import Tally
 from exabragg._datasets.output.writer import Encoded, SeriesPart, SeriesWriter
-from exabragg._datasets.truth.records import Records
+from exabragg._datasets.truth.records import Record, Records
 from exabragg._simulation.shot import Shot
 
 # A kill costs the open part. But too many parts must be merged at the end, which copies them.
@@ -20,7 +20,7 @@ _LONGEST_SECONDS = 25  # With the time that saving takes, under 30 s of work is 
 class _WithTruth(SeriesPart[EncodedFrame[Encoded]]):
     """A part that saves the truth before its frames, so that no saved frame lacks it."""
 
-    def __init__(self, frames: SeriesPart[Encoded], truth: SeriesPart[bytes]) -> None:
+    def __init__(self, frames: SeriesPart[Encoded], truth: SeriesPart[Record]) -> None:
         self._frames, self._truth = frames, truth
 
     def add(self, shot: Shot, frame: EncodedFrame[Encoded]) -> None:

@@ -4,29 +4,39 @@ A record is the shot's labels as one structured value, and then its rows of refl
 holds consecutive shots' records, and gets its name only when it is whole and on the disk.
 """
 
-from collections.abc import Iterator
-from functools import cached_property
-from typing import Any, BinaryIO, NamedTuple
+import os
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from exabragg._datasets.output.numbered import PartFiles
 from exabragg._datasets.output.writer import Request, SeriesPart
-from exabragg._datasets.truth.reflections import ROW, reflections_of
+from exabragg._datasets.truth.reflections import ROW, Rows
 from exabragg._native._model import InputError
 from exabragg._simulation.shot import Shot
 
-_BLOCK_BYTES = 1 << 18
+_BLOCK_BYTES = 8 << 20
+_BUFFER_BYTES = 1 << 18
 _TAG = b"shot v4\xff"
 """This comes before each record. Read as a shot's number, it would be negative."""
 
 
+class Record(NamedTuple):
+    """One shot. The label "reflections" counts its rows."""
+
+    labels: NDArray[np.void]
+    rows: Rows
+
+
 class Block(NamedTuple):
-    """Consecutive shots. The label "reflections" counts each one's rows."""
+    """Consecutive shots. Their rows are far longer, so they are read only when asked for."""
 
     shots: NDArray[np.void]
-    reflections: NDArray[np.void]
+    read_rows: Callable[[], Rows]
 
 
 class Records:
@@ -36,31 +46,12 @@ class Records:
         self._request = request
         self._parts = PartFiles(request.folder, "records", ".bin")
 
-    def encode(self, shot: Shot) -> bytes:
-        """Turns one shot's truth into bytes. Any thread may call this."""
-        job = self._request.job
-        rows = np.empty(0, ROW)
-        if self._request.reflections:
-            rows = reflections_of(shot, job.detector, job.shots.plan.structures[shot.structure])
-        return _TAG + self._labels_of(shot, len(rows)).tobytes() + rows.tobytes()
+    def encode(self, shot: Shot, rows: Rows) -> Record:
+        """Any thread may call this."""
+        labels = (*self._request.job.shots.labels(shot).values(), len(rows))
+        return Record(np.array([labels], self._labels), rows)
 
-    def decode(self, stream: BinaryIO, numbers: range) -> Iterator[Block]:
-        """Reads shots back, and raises ValueError unless the stream begins with these ones."""
-        shots, rows = bytearray(), bytearray()
-        for number in numbers:
-            if stream.read(len(_TAG)) != _TAG:
-                raise ValueError(f"shot {number} has no tag")
-            (labels,) = np.frombuffer(stream.read(self._labels.itemsize), self._labels)
-            size = int(labels["reflections"]) * ROW.itemsize
-            if labels["number"] != number or len(content := stream.read(size)) != size:
-                raise ValueError(f"shot {number} is not where it should be")
-            shots += labels.tobytes()
-            rows += content
-            if len(shots) + len(rows) > _BLOCK_BYTES or number == numbers[-1]:
-                yield Block(np.frombuffer(shots, self._labels), np.frombuffer(rows, ROW))
-                shots, rows = bytearray(), bytearray()
-
-    def open_part(self, first: int) -> SeriesPart[bytes]:
+    def open_part(self, first: int) -> SeriesPart[Record]:
         return _Part(self._parts, first)
 
     def finished(self) -> list[range]:
@@ -70,14 +61,10 @@ class Records:
         """Reads every shot of a whole series, once each."""
         reached = 0
         for numbers, path in self._parts.finished():
-            with path.open("rb") as stream:
-                try:
-                    for shots, rows in self.decode(stream, numbers):
-                        # Parts overlap if two runs took the same shots.
-                        if (new := shots["number"] >= reached).any():
-                            yield Block(shots[new], rows[rows["shot"] >= reached])
-                except ValueError:
-                    raise InputError(f"{path} is damaged: delete it, and resume") from None
+            try:
+                yield from self._blocks_in(path, numbers, reached)
+            except ValueError:
+                raise _damaged(path) from None
             reached = max(reached, numbers.stop)
 
     def remove_leftovers(self, numbers: range) -> None:
@@ -86,8 +73,26 @@ class Records:
     def remove_all(self) -> None:
         self._parts.remove_all()
 
-    def _labels_of(self, shot: Shot, reflections: int) -> NDArray[np.void]:
-        return np.array((*self._request.job.shots.labels(shot).values(), reflections), self._labels)
+    def _blocks_in(self, path: Path, numbers: range, first: int) -> Iterator[Block]:
+        """The shots from `first` on. Raises ValueError unless the file begins with `numbers`."""
+        shots, spans, held, length = bytearray(), list[range](), 0, path.stat().st_size
+        with path.open("rb") as stream:
+            for number in numbers:
+                if stream.read(len(_TAG)) != _TAG:
+                    raise ValueError(f"shot {number} has no tag")
+                (labels,) = np.frombuffer(stream.read(self._labels.itemsize), self._labels)
+                start, size = stream.tell(), int(labels["reflections"]) * ROW.itemsize
+                if labels["number"] != number or not 0 <= size <= length - start:
+                    raise ValueError(f"shot {number} is not where it should be")
+                stream.seek(start + size)
+                if number < first:  # Parts overlap if two runs took the same shots.
+                    continue
+                shots += labels.tobytes()
+                spans.append(range(start, start + size))
+                held += self._labels.itemsize + size
+                if held > _BLOCK_BYTES or number == numbers[-1]:
+                    yield Block(np.frombuffer(shots, self._labels), partial(_rows_in, path, spans))
+                    shots, spans, held = bytearray(), [], 0
 
     @cached_property
     def _labels(self) -> np.dtype[np.void]:
@@ -101,24 +106,46 @@ class Records:
         )
 
 
-class _Part(SeriesPart[bytes]):
+def _damaged(path: Path) -> InputError:
+    return InputError(f"{path} is damaged: delete it, and resume")
+
+
+def _rows_in(path: Path, spans: list[range]) -> Rows:
+    content = np.empty(sum(map(len, spans)), np.uint8)
+    rest = content.data
+    with path.open("rb") as stream:
+        for span in filter(None, spans):
+            stream.seek(span.start)
+            if stream.readinto(rest[: len(span)]) != len(span):
+                raise _damaged(path)
+            rest = rest[len(span) :]
+    return content.view(ROW)
+
+
+class _Part(SeriesPart[Record]):
     def __init__(self, parts: PartFiles, first: int) -> None:
         self._parts = parts
         self._first = first
         self._last = first - 1
         self._staged = parts.staging_path(first)
-        self._unwritten = bytearray()
+        self._unwritten: list[bytes | memoryview] = []
+        self._unwritten_bytes = 0
 
-    def add(self, shot: Shot, frame: bytes) -> None:
-        self._unwritten += frame
+    def add(self, shot: Shot, frame: Record) -> None:
+        self._unwritten += _TAG + frame.labels.tobytes(), frame.rows.view(np.uint8).data
+        self._unwritten_bytes += frame.labels.nbytes + frame.rows.nbytes
         self._last += 1
-        if len(self._unwritten) > _BLOCK_BYTES:
+        if self._unwritten_bytes > _BUFFER_BYTES:
             self._write()
 
     def _write(self) -> None:
         with self._staged.open("ab") as file:
-            file.write(self._unwritten)
-        self._unwritten.clear()
+            start = file.tell()
+            file.writelines(self._unwritten)
+            file.flush()
+            # The disk starts on these bytes now. Earlier ones stay in memory, for the master.
+            os.posix_fadvise(file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
+        self._unwritten, self._unwritten_bytes = [], 0
 
     def commit(self) -> None:
         self._write()

@@ -2,15 +2,20 @@
 
 import io
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from exabragg._base.files import start_writeback
 from exabragg._base.values import PathLike
 from exabragg._datasets.saved import Reader
+from exabragg._datasets.truth.reflections import ROW
 from exabragg._formats.hdf5 import open_hdf5, read_whole
 from exabragg._native._model import InputError
 
@@ -22,6 +27,9 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 _GROUP = "entry/truth"
 _METADATA_BYTES = 48 << 10
+_READERS = 3
+
+_Columns: TypeAlias = dict[str, NDArray[Any]]
 
 
 def write_tables(
@@ -38,11 +46,13 @@ def write_tables(
         empty = io.BytesIO()
         h5py.File(empty, "w").close()
         path.write_bytes(empty.getvalue())
-    lengths = np.zeros(2, np.int64)
+    shots = rows = 0
     size = _METADATA_BYTES + sum(len(text.encode()) for text in provenance.values())
     for block in blocks():
-        lengths += len(block.shots), len(block.reflections)
-        size += block.shots.nbytes + block.reflections.nbytes
+        shots += len(block.shots)
+        rows += int(block.shots["reflections"].sum())
+        size += block.shots.nbytes
+    size += rows * ROW.itemsize
     # h5py does not survive a full disk, so the room is taken first. Closing returns what is left.
     with path.open("r+b") as raw:
         os.posix_fallocate(raw.fileno(), path.stat().st_size, size)
@@ -50,24 +60,48 @@ def write_tables(
         truth = file.create_group(_GROUP)
         truth.attrs["NX_class"] = "NXcollection"
         truth.update(provenance, format_version=FORMAT_VERSION)
-        tables = [truth.create_group(name) for name in ("shots", "reflections")[: 1 + reflections]]
-        written = [0, 0]
-        for block in blocks():
-            for which, table in enumerate(tables):
-                _fill(table, block[which], written[which], lengths[which])
-                written[which] += len(block[which])
-        if not reflections:
+        _write_table(truth, "shots", shots, (_columns_of(block.shots) for block in blocks()))
+        if reflections:
+            _write_table(truth, "reflections", rows, _reflection_columns(blocks(), path))
+        else:
             del truth["shots/reflections"]
-        for table in tables:
-            table.attrs["NX_class"] = "NXcollection"
 
 
-def _fill(table: "h5py.Group", rows: NDArray[np.void], start: int, length: int) -> None:
+def _write_table(truth: "h5py.Group", name: str, length: int, parts: Iterable[_Columns]) -> None:
+    table = truth.create_group(name)
+    table.attrs["NX_class"] = "NXcollection"
+    datasets: dict[str, h5py.Dataset] = {}
+    start = 0
+    for columns in parts:
+        for key, values in columns.items():
+            if key not in datasets:
+                datasets[key] = table.create_dataset(key, (length, *values.shape[1:]), values.dtype)
+            if values.size:
+                datasets[key][start : start + len(values)] = values
+        start += len(values)
+
+
+def _reflection_columns(blocks: Iterator["Block"], written: Path) -> Iterator[_Columns]:
+    """Other threads read the next blocks, and the disk takes the last, while one is written."""
+    with ThreadPoolExecutor(_READERS, "exabragg-records") as readers:
+        started = (readers.submit(lambda b: _columns_of(b.read_rows()), each) for each in blocks)
+        pending = deque(islice(started, _READERS))
+        while pending:
+            pending.extend(islice(started, 1))
+            yield pending.popleft().result()
+            start_writeback(written)
+
+
+def _columns_of(rows: NDArray[np.void]) -> _Columns:
+    columns = {}
     for name in rows.dtype.names or ():
         values = rows[name]
-        column = table.require_dataset(name, (length, *values.shape[1:]), values.dtype)
+        columns[name] = column = np.empty(values.shape, values.dtype)
         if values.size:
-            column[start : start + len(rows)] = values
+            # NumPy copies a row's values much sooner as one item.
+            item = f"V{column[0].nbytes}"
+            column.reshape(len(rows), -1).view(item)[:] = values.reshape(len(rows), -1).view(item)
+    return columns
 
 
 class Truth(Reader):

@@ -1,7 +1,6 @@
 """The truth of a finished image or series: which files there are, and writing them."""
 
 import glob
-import io
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
@@ -24,6 +23,7 @@ from exabragg._datasets.truth.expt import Experiments, image_named_in
 from exabragg._datasets.truth.geom import geom_text
 from exabragg._datasets.truth.mtz import mtz_content
 from exabragg._datasets.truth.records import Block, Records
+from exabragg._datasets.truth.reflections import Rows
 from exabragg._datasets.truth.tables import FORMAT_VERSION, write_tables
 from exabragg._native._model import InputError
 from exabragg._simulation.shot import Shot
@@ -113,9 +113,9 @@ class ImageTruth(TruthWriter):
             if not writer.holds_tables:
                 refuse_if_of_series("--truth", Path(f"{self._prefix}.h5"))
 
-    def take_only(self, shot: Shot) -> None:
+    def take_only(self, shot: Shot, rows: Rows) -> None:
         """Takes the truth of the one shot, since a single image keeps no records on the disk."""
-        blocks = list(self.records.decode(io.BytesIO(self.records.encode(shot)), range(1)))
+        blocks = [Block(self.records.encode(shot, rows).labels, lambda: rows)]
         self._blocks = lambda: iter(blocks)
 
     def write_files(self) -> None:

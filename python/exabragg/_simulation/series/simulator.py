@@ -10,7 +10,8 @@ from exabragg._simulation.simulator import Simulator
 from exabragg._simulation.whitelist import Whitelist
 
 if TYPE_CHECKING:
-    from exabragg._native._render import Values
+    from exabragg._native import _model
+    from exabragg._native._render import Amplitudes, Values
 
 
 class PlanSimulator(Simulator):
@@ -20,8 +21,8 @@ class PlanSimulator(Simulator):
         super().__init__(plan.detector, policy=policy, exact=exact)
         self._structures = plan.structures
 
-    def _queue(self, shot: Shot, watcher: Watcher | None) -> "Values":
-        return self._queue_all([Drawn(shot, self._structures.loaded(shot.structure))], watcher)
+    def _prepared(self, shot: Shot) -> tuple["_model.Shot", Sequence["Amplitudes"]]:
+        return shot.native(self._detector), [self._structures.loaded(shot.structure).uploaded]
 
     def _queue_all(self, drawn: Sequence[Drawn], watcher: Watcher | None) -> "Values":
         shots = [each.shot.native(self._detector) for each in drawn]

@@ -1,0 +1,101 @@
+// Where the kernels sum each reflection's photons while they render a shot: a hash table on the
+// device, whose sums do not depend on the order in which workers come to them.
+#pragma once
+
+#include "simtbx/device/fixed_point.hpp"
+#include "simtbx/model/limits.hpp"
+#include "simtbx/model/prediction.hpp"
+#include "simtbx/model/reflection_row.hpp"
+#include "simtbx/physics/partiality.hpp"
+
+namespace exabragg::render {
+
+/// Names a row. Keys rise with lattice, index, passage and panel, and none is 0.
+struct RowKey {
+  static constexpr int panel_bits = 17, passage_bits = 2, position_bits = 30;
+  static_assert(limits::panels <= 1 << panel_bits && limits::miller_box <= 1 << position_bits &&
+                limits::lattices <= 1 << (64 - panel_bits - passage_bits - position_bits));
+
+  std::uint64_t bits;
+
+  /// `position` is the index's in the amplitudes' box.
+  static EXABRAGG_INLINE RowKey of(int lattice, int position, Passage passage, int panel) {
+    std::uint64_t bits = lattice;
+    bits = bits << position_bits | position;
+    bits = bits << passage_bits | static_cast<int>(passage);
+    return {bits << panel_bits | panel};
+  }
+  [[nodiscard]] EXABRAGG_INLINE int panel() const { return field(0, panel_bits); }
+  [[nodiscard]] EXABRAGG_INLINE Passage passage() const {
+    return static_cast<Passage>(field(panel_bits, passage_bits));
+  }
+  [[nodiscard]] EXABRAGG_INLINE int position() const {
+    return field(panel_bits + passage_bits, position_bits);
+  }
+  [[nodiscard]] EXABRAGG_INLINE int lattice() const {
+    return static_cast<int>(bits >> (panel_bits + passage_bits + position_bits));
+  }
+  /// Whether both are of one passage of one reflection, on any panels.
+  [[nodiscard]] bool shares_passage(RowKey other) const {
+    return bits >> panel_bits == other.bits >> panel_bits;
+  }
+
+private:
+  [[nodiscard]] EXABRAGG_INLINE int field(int from, int count) const {
+    return static_cast<int>(bits >> from & ((std::uint64_t{1} << count) - 1));
+  }
+};
+
+/// All of its memory is 0 between shots.
+struct Tally {
+  struct Sums {
+    static constexpr int count = 3; ///< The photons, and their moments along fast and slow.
+
+    /// These only rise: a box's two ends, and how far it begins before limits::panel_side.
+    int fast_end, slow_end, fast_rest, slow_rest;
+    double per_photon; ///< The tally's, over the reflection's Debye-Waller factor.
+    std::array<std::int64_t, std::size_t{device::FixedPoint::limbs} * count>
+        limbs; ///< As [limb, sum].
+  };
+  struct Counts {
+    std::int64_t rows, finished;
+  };
+  /// A frame that is wide enough may hold both passages of a reflection, which get a row each.
+  struct Passages {
+    /// They are told apart if each is further from where the reflection turns than an angle of this
+    /// sine.
+    static constexpr double least_sine = 0.1;
+
+    bool may_be_two;
+    Vec3 axis, beam;
+    double shortest_A, longest_A;
+  };
+
+  std::uint64_t* keys;
+  Sums* sums;
+  std::uint32_t* used; ///< The slots that have a key, in no particular order.
+  Counts* counts;
+  int slot_bits;
+  double per_photon; ///< The sums are in a unit that suits the shot's brightness.
+  Passages passages;
+
+  [[nodiscard]] EXABRAGG_INLINE std::int64_t slots() const { return std::int64_t{1} << slot_bits; }
+  /// With more rows than this, some are lost.
+  static EXABRAGG_INLINE std::int64_t most_rows_of(int bits) {
+    return std::int64_t{3} << (bits - 2);
+  }
+  [[nodiscard]] EXABRAGG_INLINE std::int64_t most_rows() const { return most_rows_of(slot_bits); }
+};
+
+/// A row as the device leaves it, with no margin, and the partiality of all panels together.
+struct KeyedRow {
+  RowKey key;
+  ReflectionRow row;
+};
+
+/// Queues emptying the tally into `rows`, in no particular order. `count` becomes their number, or
+/// is more than there is room for.
+void finish_rows(const Tally& tally, const physics::Rocking& rocking, const MillerBox& indices,
+                 std::int64_t* count, KeyedRow* rows);
+
+} // namespace exabragg::render
