@@ -23,7 +23,7 @@ endif()
 # What a file needs that compiles the kernel, as one with a policy of its own does.
 add_library(exabragg_kernel_options INTERFACE)
 target_link_libraries(exabragg_kernel_options INTERFACE exabragg_options Kokkos::kokkos)
-# These are a CPU's options, and a vendor's file replaces them: -fopenmp-simd breaks clang's HIP.
+# A CPU's options, which a vendor's file replaces: -fopenmp-simd breaks clang's HIP.
 # Tuning for some CPUs, g++ would run half of a loop's 16 lanes one by one, to align the rest.
 set(kernel_options -fopenmp-simd $<$<CXX_COMPILER_ID:GNU>:--param=vect-max-peeling-for-alignment=0>)
 set(dlpack_device kDLCPU)
