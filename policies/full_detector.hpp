@@ -19,6 +19,8 @@ public:
   };
 
   struct Indexing {
+    static constexpr bool slots_are_pixels = true;
+
     std::span<const PanelTiles> panels;
 
     [[nodiscard]] EXABRAGG_INLINE Tile tile(std::int64_t number) const {

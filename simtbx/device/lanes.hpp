@@ -32,8 +32,8 @@ using LaneBits = std::conditional_t<lanes <= 32, std::uint32_t, std::uint64_t>;
 template <class T> using PerLane = std::array<T, lanes_per_thread>;
 
 /// One vector for each lane, stored by component so that loops over lanes vectorise.
-template <class T> struct VectorPerLane {
-  PerLane<T> x, y, z;
+template <class T, int width = lanes_per_thread> struct VectorPerLane {
+  std::array<T, width> x, y, z;
 
   EXABRAGG_INLINE Vector<T> operator[](int l) const { return {x[l], y[l], z[l]}; }
   EXABRAGG_INLINE void set(int l, Vector<T> v) {
@@ -46,17 +46,17 @@ template <class T> struct VectorPerLane {
 /// Calls body(l) for each of this thread's lanes. scripts/test-vectorised checks that g++ makes
 /// vector code of it, so a loop that cannot be that is written as a plain one.
 #ifdef EXABRAGG_HAS_VENDOR
-template <class Body> EXABRAGG_INLINE void each_lane(Body body) {
-  for (int l = 0; l < lanes_per_thread; ++l) {
+template <int width = lanes_per_thread, class Body> EXABRAGG_INLINE void each_lane(Body body) {
+  for (int l = 0; l < width; ++l) {
     body(l);
   }
 }
 #else
 // g++ flattens no function whose inlining is forced. Left out of line, a short loop may stay
 // scalar.
-template <class Body> EXABRAGG_FLAT inline void each_lane(Body body) {
+template <int width = lanes_per_thread, class Body> EXABRAGG_FLAT inline void each_lane(Body body) {
 #pragma omp simd
-  for (int l = 0; l < lanes_per_thread; ++l) {
+  for (int l = 0; l < width; ++l) {
     body(l);
   }
 }

@@ -8,19 +8,19 @@
 
 namespace exabragg::physics {
 
-struct Ray {
-  Vec3 direction;
-  double cos_incidence;    ///< To the panel's normal.
-  double inverse_distance; ///< 1/mm
+template <class Real> struct Ray {
+  Vector<Real> direction;
+  Real cos_incidence;    ///< To the panel's normal.
+  Real inverse_distance; ///< 1/mm
 };
 
-EXABRAGG_INLINE Ray ray_to(Vec3 point_mm, Vec3 normal) {
-  const double inverse_distance = inverse_root(norm2(point_mm));
-  const Vec3 direction = inverse_distance * point_mm;
+template <class Real> EXABRAGG_INLINE Ray<Real> ray_to(Vector<Real> point_mm, Vector<Real> normal) {
+  const Real inverse_distance = inverse_root(norm2(point_mm));
+  const Vector<Real> direction = inverse_distance * point_mm;
   return {direction, dot(direction, normal), inverse_distance};
 }
 
-EXABRAGG_INLINE double solid_angle(const Ray& ray, double area_mm2) {
+template <class Real> EXABRAGG_INLINE Real solid_angle(const Ray<Real>& ray, Real area_mm2) {
   return area_mm2 * ray.cos_incidence * square(ray.inverse_distance);
 }
 
@@ -28,7 +28,7 @@ EXABRAGG_INLINE double solid_angle(const Ray& ray, double area_mm2) {
 /// attenuation length.
 template <class Real> EXABRAGG_INLINE Real captured(Real opacity, int layer, Real cos_incidence) {
   const Real path = opacity * reciprocal(cos_incidence);
-  return decay(static_cast<Real>(layer) * path) * loss(path);
+  return (layer == 0 ? 1 : decay(static_cast<Real>(layer) * path)) * loss(path);
 }
 
 /// The share of a ray's photons that cross the air between the sample and a panel's front face;
@@ -49,21 +49,28 @@ struct Shadow {
   Vec3 towards, along_arm, across_arm;
   double radius, arm_half_width;
 
-  [[nodiscard]] EXABRAGG_INLINE bool covers(Vec3 direction) const {
-    const double depth = dot(direction, towards);
-    const double along = dot(direction, along_arm);
-    const double across = dot(direction, across_arm);
-    const bool on_disc = std::sqrt(square(along) + square(across)) < radius * depth;
-    const bool on_arm = along >= 0 && std::fabs(across) < arm_half_width * depth;
+  template <class Real> [[nodiscard]] EXABRAGG_INLINE bool covers(Vector<Real> direction) const {
+    const Real depth = dot(direction, towards.as<Real>());
+    const Real along = dot(direction, along_arm.as<Real>());
+    const Real across = dot(direction, across_arm.as<Real>());
+    const bool on_disc = root(square(along) + square(across)) < static_cast<Real>(radius) * depth;
+    const bool on_arm = along >= 0 && std::fabs(across) < static_cast<Real>(arm_half_width) * depth;
     return on_disc || on_arm;
+  }
+  /// One that covers in float32 whatever this covers in float64.
+  [[nodiscard]] EXABRAGG_INLINE Shadow widened() const {
+    const double widest = greater(radius, arm_half_width);
+    const double margin = 2e-6 * (1 + square(widest));
+    return {towards, along_arm, across_arm, widest + margin,
+            arm_half_width > 0 ? arm_half_width + margin : 0};
   }
 };
 
 /// P, for the unit `electric` vector across the unit `incident` direction (Kahn's factor K).
-template <class T>
+template <class T, class Real>
 EXABRAGG_INLINE T polarization(Vector<T> direction, Vector<T> incident, Vector<T> electric,
-                               double kahn) {
-  return T((1 - kahn) * 0.5) * (T(1) + square(dot(direction, incident))) +
+                               Real kahn) {
+  return T((1 - kahn) / 2) * (T(1) + square(dot(direction, incident))) +
          T(kahn) * greater(T(1) - square(dot(direction, electric)), T(0));
 }
 

@@ -1,6 +1,6 @@
-// The one kernel. It takes pixels from a memory policy, a packet at a time, has one kind of term
-// summed for them, and adds the sums to the policy's slots. Include this file to render with a
-// policy of your own; FullDetector and Whitelist are compiled into the library.
+// The one kernel of spots and halos. It takes pixels from a memory policy, a packet at a time, has
+// one kind of term summed for them, and adds the sums to the policy's slots. Include this file to
+// render with a policy of your own; FullDetector and Whitelist are compiled into the library.
 #pragma once
 
 #include "simtbx/render/accumulate.hpp"
@@ -126,8 +126,7 @@ public:
     // These come first, so that the host's wait for their list is short.
     launch_integrated_spots();
     if (!work_.plan.curves.empty() || work_.warm_up) {
-      tabulate_background();
-      launch<BackgroundTerms<Real>>();
+      launch_background(work_, indexing_, queue_++, accumulator_);
     }
     if constexpr (std::is_same_v<Real, double>) {
       if (work_.plan.lattices.size() > work_.plan.blurs.size() || work_.warm_up) {
@@ -167,12 +166,6 @@ private:
     launch_culled<Spots<Shape::square>>();
     launch_culled<Spots<Shape::round>>();
     launch_culled<Spots<Shape::tophat>>();
-  }
-
-  void tabulate_background() const {
-    if constexpr (std::is_same_v<Real, float>) {
-      device::launch_range("exabragg::tabulate", work_.plan.angle_steps, Tabulate{work_.scene});
-    }
   }
 
   template <TermKind Terms> void launch_culled() {

@@ -15,55 +15,83 @@ using device::VectorPerLane;
 using device::Worker;
 
 /// Lanes from `count` on repeat the last pixel.
-struct Packet {
-  PerLane<int> fast, slow;
+template <int width> struct PacketOf {
+  std::array<int, width> fast, slow;
   int count;
 };
+using Packet = PacketOf<device::lanes_per_thread>;
 
-struct Rays {
-  VectorPerLane<double> direction;
-  PerLane<double> weight; ///< r_e² Φ Ω A C, or 0 behind the beamstop.
+template <class Geometry, int width> struct RaysOf {
+  VectorPerLane<Geometry, width> direction;
+  std::array<Geometry, width> weight; ///< r_e² Φ Ω A C, or 0 behind the beamstop.
 
   /// The weight with polarization, for one direction of the beam.
   [[nodiscard]] EXABRAGG_INLINE double polarized(int l, const Pencil& pencil, double kahn) const {
     return weight[l] * physics::polarization(direction[l], pencil.direction, pencil.electric, kahn);
   }
 };
+using Rays = RaysOf<double, device::lanes_per_thread>;
 
-template <class Real>
-EXABRAGG_INLINE Rays trace(const ExposedPanel& exposed, const Packet& packet,
-                           const SamplePoint& sample) {
+/// The air's opacity up to a panel's plane.
+EXABRAGG_INLINE double air_opacity(const ExposedPanel& exposed) {
+  return exposed.exposure.air_attenuation_per_mm *
+         dot(exposed.point(0, 0, 0), exposed.panel.normal);
+}
+
+/// Absorption is in `Real`, and directions and weights are in `Geometry`. The points are always
+/// found in float64, so each of their components has the full precision of `Geometry`. In float32
+/// the beamstop is a little too wide. The weights have `scale` in place of r_e² Φ.
+template <class Real, class Geometry, int width>
+EXABRAGG_INLINE RaysOf<Geometry, width> trace(const ExposedPanel& exposed,
+                                              const PacketOf<width>& packet,
+                                              const SamplePoint& sample, Geometry scale) {
   const Exposure& exposure = exposed.exposure;
-  double area = exposed.panel.pixel_area_mm2;
+  auto area = static_cast<Geometry>(exposed.panel.pixel_area_mm2);
   if (exposure.oversample > 1) {
-    area /= exposure.oversample * exposure.oversample;
+    area /= static_cast<Geometry>(exposure.oversample * exposure.oversample);
   }
-  Rays rays;
-  PerLane<Real> cos_incidence;
-  each_lane([&](int l) {
-    const physics::Ray ray = physics::ray_to(
-        exposed.point(packet.fast[l] + sample.fast, packet.slow[l] + sample.slow, sample.depth_mm),
-        exposed.panel.normal);
+  const Vector<Geometry> normal = exposed.panel.normal.as<Geometry>();
+  RaysOf<Geometry, width> rays;
+  std::array<Real, width> cos_incidence;
+  each_lane<width>([&](int l) {
+    const Vec3 point =
+        exposed.point(packet.fast[l] + sample.fast, packet.slow[l] + sample.slow, sample.depth_mm);
+    const physics::Ray<Geometry> ray = physics::ray_to(point.as<Geometry>(), normal);
     rays.direction.set(l, ray.direction);
-    rays.weight[l] = exposure.photons_per_electron2 * physics::solid_angle(ray, area);
+    rays.weight[l] = scale * physics::solid_angle(ray, area);
     cos_incidence[l] = static_cast<Real>(ray.cos_incidence);
   });
   if (exposure.layer_mm > 0) {
     const auto opacity = static_cast<Real>(exposure.layer_opacity);
-    each_lane([&](int l) {
-      rays.weight[l] *= physics::captured(opacity, sample.layer, cos_incidence[l]);
-    });
+    const auto absorb = [&](int layer) {
+      each_lane<width>(
+          [&](int l) { rays.weight[l] *= physics::captured(opacity, layer, cos_incidence[l]); });
+    };
+    if (sample.layer == 0) {
+      absorb(0); // Saves an exponential.
+    } else {
+      absorb(sample.layer);
+    }
   }
   if (exposure.air_attenuation_per_mm > 0) {
-    const double distance_mm = dot(exposed.point(0, 0, 0), exposed.panel.normal);
-    const auto opacity = static_cast<Real>(exposure.air_attenuation_per_mm * distance_mm);
-    each_lane([&](int l) { rays.weight[l] *= physics::transmitted(opacity, cos_incidence[l]); });
+    const auto opacity = static_cast<Real>(air_opacity(exposed));
+    each_lane<width>(
+        [&](int l) { rays.weight[l] *= physics::transmitted(opacity, cos_incidence[l]); });
   }
   if (exposure.shadow.radius > 0 || exposure.shadow.arm_half_width > 0) {
-    const physics::Shadow shadow = exposure.shadow;
-    each_lane([&](int l) { rays.weight[l] *= shadow.covers(rays.direction[l]) ? 0.0 : 1.0; });
+    const physics::Shadow shadow =
+        sizeof(Geometry) == sizeof(float) ? exposure.shadow.widened() : exposure.shadow;
+    each_lane<width>([&](int l) {
+      rays.weight[l] *= shadow.covers(rays.direction[l]) ? Geometry(0) : Geometry(1);
+    });
   }
   return rays;
+}
+
+template <class Real>
+EXABRAGG_INLINE Rays trace(const ExposedPanel& exposed, const Packet& packet,
+                           const SamplePoint& sample) {
+  return trace<Real>(exposed, packet, sample, exposed.exposure.photons_per_electron2);
 }
 
 /// Whether a packet has a sample point of this number, and is still wanted. A packet of many sample

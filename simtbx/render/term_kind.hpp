@@ -1,4 +1,4 @@
-// What the kernel asks of one kind of term, such as Gaussian spots or the background.
+// What the kernel asks of one kind of term, such as Gaussian spots or halos.
 #pragma once
 
 #include "policies/memory_policy.hpp"

@@ -19,7 +19,8 @@ public:
   /// `detector` must outlive the counter, and so must what the policy's indexing points to.
   Counter(const Detector& detector, const Policy& policy)
       : detector_(&detector), slot_count_(policy.slot_count()), panels_(upload_panels(detector)),
-        own_{policy.indexing(), policy.tile_count(), panels_.as<const PanelPixels>()} {
+        own_{policy.indexing(), policy.tile_count(), policy.slot_count(),
+             panels_.as<const PanelPixels>()} {
     if (const std::vector<Run> masked = runs_of(detector, detector.masked()); !masked.empty()) {
       const Memory runs = Memory::upload<Run>("mask", masked);
       mask_bits_ = Memory("mask", (slot_count_ + 31) / 32 * sizeof(std::uint32_t));
@@ -69,8 +70,9 @@ public:
     }
     if (const auto& wide = margin_->policy) {
       render(photons, margin_.get());
-      Launches<PixelList::Indexing>{wide->indexing(), wide->tile_count(), own_.panels}.detect(
-          frame, reals(photons));
+      Launches<PixelList::Indexing>{wide->indexing(), wide->tile_count(), wide->slot_count(),
+                                    own_.panels}
+          .detect(frame, reals(photons));
     } else {
       render(photons, nullptr);
       own_.detect(frame, reals(photons));

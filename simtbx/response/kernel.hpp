@@ -1,58 +1,10 @@
 // Runs the steps from photons to counts over any memory policy's pixels.
 #pragma once
 
+#include "simtbx/response/pixels.hpp"
 #include "simtbx/response/steps.hpp"
 
 namespace exabragg::response {
-
-/// The pixels that one thread has in hand. Lanes from `count` on repeat the last.
-struct Pixels {
-  PerLane<std::int64_t> flat, slot;
-  int count;
-  int shot;
-
-  template <class Value> [[nodiscard]] EXABRAGG_INLINE PerLane<double> gather(Value value) const {
-    PerLane<double> values;
-    for (int l = 0; l < lanes_per_thread; ++l) {
-      values[l] = value(l);
-    }
-    return values;
-  }
-  template <class Target>
-  EXABRAGG_INLINE void scatter(const PerLane<double>& values, const Target& target) const {
-    for (int l = 0; l < count; ++l) {
-      target.set(slot[l], values[l]);
-    }
-  }
-};
-
-/// A row of lanes takes a tile, and calls the body for each handful of its pixels.
-template <PixelIndexing Indexing, class Body> struct OverPixels {
-  Launches<Indexing> over;
-  Body body;
-
-  EXABRAGG_FLAT KOKKOS_FUNCTION void operator()(std::int64_t thread) const {
-    const Tile tile = over.indexing.tile(thread / threads_per_row);
-    const PanelPixels panel = over.panels[tile.box.panel];
-    for (int first = first_lane(thread); first < tile.items; first += device::lanes) {
-      Pixels pixels;
-      pixels.shot = tile.shot;
-      pixels.count = lesser(tile.items - first, +lanes_per_thread);
-      each_lane([&](int l) {
-        const Item item = over.indexing.item(tile, first + lesser(l, pixels.count - 1));
-        pixels.flat[l] = panel.flat(item.slow, item.fast);
-        pixels.slot[l] = item.slot;
-      });
-      body(pixels);
-    }
-  }
-};
-
-template <PixelIndexing Indexing, class Body>
-void launch(const std::string& label, const Launches<Indexing>& over, const Body& body) {
-  device::launch_range(label, over.tile_count * threads_per_row,
-                       OverPixels<Indexing, Body>{over, body});
-}
 
 struct List {
   std::span<std::int64_t> flat;
@@ -81,14 +33,37 @@ struct Count {
   Frame frame;
   Reals photons;
   Counts counts;
-  std::int64_t slots; ///< Of one image.
 
   EXABRAGG_INLINE void operator()(const Pixels& pixels) const {
-    const std::int64_t number = frame.numbers.empty() ? frame.number : frame.numbers[pixels.shot];
-    PerLane<double> values = pixels.gather([&](int l) { return photons.get(pixels.slot[l]); });
+    const std::int64_t number = frame.number_of(pixels.shot);
+    PerLane<double> values = pixels.load(photons);
     detect(frame.noise, number, pixels.flat, values);
-    read_out(frame, number, pixels.flat, values);
-    pixels.scatter(values, Counts{counts.values, counts.masked, pixels.shot * slots});
+    pixels.store(read_out(frame, number, pixels.flat, values), counts);
+  }
+};
+
+/// Plain Poisson counts of float32 photons, which seldom need float64.
+struct CountPlainly {
+  Frame frame;
+  const float* photons;
+  Counts counts;
+
+  EXABRAGG_INLINE void operator()(const Pixels& pixels) const {
+    const Stream stream{frame.noise.seed, frame.number_of(pixels.shot), pixels.flat};
+    const PerLane<float> means = pixels.load<float>(photons);
+    PerLane<std::int32_t> values;
+    if (PerLane<float> drawn; draw_counts(stream, means, drawn)) {
+      const auto saturation = static_cast<std::int32_t>(frame.noise.saturation);
+      each_lane(
+          [&](int l) { values[l] = lesser(static_cast<std::int32_t>(drawn[l]), saturation); });
+    } else {
+      PerLane<double> exact_means;
+      PerLane<double> exact;
+      each_lane([&](int l) { exact_means[l] = means[l]; });
+      draw_counts(stream, exact_means, exact);
+      values = saturated(frame.noise, exact);
+    }
+    pixels.store(values, counts);
   }
 };
 
@@ -97,9 +72,9 @@ struct Detect {
   Reals photons;
 
   EXABRAGG_INLINE void operator()(const Pixels& pixels) const {
-    PerLane<double> values = pixels.gather([&](int l) { return photons.get(pixels.slot[l]); });
+    PerLane<double> values = pixels.load(photons);
     detect(frame.noise, frame.number, pixels.flat, values);
-    pixels.scatter(values, photons);
+    pixels.store(values, photons);
   }
 };
 
@@ -110,10 +85,11 @@ struct ReadOut {
   Counts counts;
 
   EXABRAGG_INLINE void operator()(const Pixels& pixels) const {
-    PerLane<double> values =
-        pixels.gather([&](int l) { return signal.get(widened.place(pixels.flat[l])); });
-    read_out(frame, frame.number, pixels.flat, values);
-    pixels.scatter(values, counts);
+    PerLane<double> values;
+    for (int l = 0; l < lanes_per_thread; ++l) {
+      values[l] = signal.get(widened.place(pixels.flat[l]));
+    }
+    pixels.store(read_out(frame, frame.number, pixels.flat, values), counts);
   }
 };
 
@@ -124,14 +100,12 @@ struct Outline {
   bool is_spread;
   PixelSet widened;
   Counts counts;
-  std::int64_t slots; ///< Of one image.
 
   EXABRAGG_INLINE void operator()(const Pixels& pixels) const {
-    const Counts image{counts.values, counts.masked, pixels.shot * slots};
     for (int l = 0; l < pixels.count; ++l) {
       const std::int64_t slot = pixels.slot[l];
       const double photons = signal.get(is_spread ? widened.place(pixels.flat[l]) : slot);
-      image.values[slot] = photons >= threshold && !image.hides(slot) ? 1 : 0;
+      counts.values[slot] = photons >= threshold && !counts.hides(slot - pixels.first_slot) ? 1 : 0;
     }
   }
 };
@@ -149,13 +123,13 @@ void Launches<Indexing>::mark(PixelSet masked, MaskBits bits) const {
 template <PixelIndexing Indexing>
 void Launches<Indexing>::count(const Frame& frame, Reals photons, Counts counts) const {
   const std::int64_t shots = std::max<std::int64_t>(std::ssize(frame.numbers), 1);
-  const std::int64_t slots = std::ssize(counts.values) / shots;
-  const Launches<detail::Batch<Indexing>> all{
-      {indexing, {static_cast<std::uint32_t>(tile_count), slots}}, shots * tile_count, panels};
   if (const auto& threshold = frame.noise.threshold) {
-    launch("exabragg::outline", all, Outline{*threshold, photons, false, {}, counts, slots});
+    launch("exabragg::outline", *this, Outline{*threshold, photons, false, {}, counts}, shots);
+  } else if (frame.is_plain() && !photons.exact) {
+    launch("exabragg::count", *this,
+           CountPlainly{frame, static_cast<const float*>(photons.data), counts}, shots);
   } else {
-    launch("exabragg::count", all, Count{frame, photons, counts, slots});
+    launch("exabragg::count", *this, Count{frame, photons, counts}, shots);
   }
 }
 
@@ -170,7 +144,7 @@ template <PixelIndexing Indexing>
 void Launches<Indexing>::read_out(const Frame& frame, PixelSet widened, Reals signal,
                                   Counts counts) const {
   if (const auto& threshold = frame.noise.threshold) {
-    launch("exabragg::outline", *this, Outline{*threshold, signal, true, widened, counts, 0});
+    launch("exabragg::outline", *this, Outline{*threshold, signal, true, widened, counts});
   } else {
     launch("exabragg::read out", *this, ReadOut{frame, widened, signal, counts});
   }

@@ -1,7 +1,6 @@
 // The response's kernels, as the host sees them. Each call queues one.
 #pragma once
 
-#include "policies/batch.hpp"
 #include "policies/full_detector.hpp"
 #include "policies/pixel_list.hpp"
 #include "simtbx/model/noise.hpp"
@@ -15,6 +14,15 @@ struct Frame {
   std::int64_t number;
   std::span<const std::int64_t> numbers{};
   double pedestal = noise.pedestal();
+
+  [[nodiscard]] EXABRAGG_INLINE std::int64_t number_of(int shot) const {
+    return numbers.empty() ? number : numbers[shot];
+  }
+  /// Whether only counting and saturation act, apart from any point spread.
+  [[nodiscard]] bool is_plain() const {
+    return noise.flicker == 0 && noise.calibration == 0 && noise.gain == 1 && pedestal == 0 &&
+           noise.read_noise == 0;
+  }
 };
 
 /// A float32 or a float64 for each slot. The steps work in float64 on either, so they are compiled
@@ -41,21 +49,17 @@ using MaskBits = std::span<std::uint32_t>;
 struct Counts {
   std::span<std::int32_t> values;
   MaskBits masked;
-  std::int64_t first = 0; ///< This is the first slot of the image in hand.
 
+  /// `slot` is counted from the first of its image.
   [[nodiscard]] EXABRAGG_INLINE bool hides(std::int64_t slot) const {
-    const std::int64_t own = slot - first;
-    return !masked.empty() && (masked[own >> 5] >> (own & 31) & 1) != 0;
-  }
-  EXABRAGG_INLINE void set(std::int64_t slot, double value) const {
-    values[slot] = hides(slot) ? masked_count : static_cast<std::int32_t>(value);
+    return !masked.empty() && (masked[slot >> 5] >> (slot & 31) & 1) != 0;
   }
 };
 
 /// The kernels that run over a policy's pixels. Defined in response/kernel.hpp.
 template <PixelIndexing Indexing> struct Launches {
   Indexing indexing;
-  std::int64_t tile_count;
+  std::int64_t tile_count, slot_count;
   std::span<const PanelPixels> panels;
 
   /// Writes each slot's flat pixel.

@@ -1,9 +1,16 @@
 #include "simtbx/response/spread.hpp"
 
-#include "simtbx/response/lanes.hpp"
+#include "simtbx/device/lanes.hpp"
+#include "simtbx/physics/functions.hpp"
 
 namespace exabragg::response {
 namespace {
+
+using device::each_lane;
+using device::lanes_per_thread;
+using device::PerLane;
+using device::worker_threads;
+using physics::lesser;
 
 /// A lane sums one column of a patch, so each value that it loads serves every row. A pixel's terms
 /// come by rising row and then distance. Terms beyond its radius are exactly 0, so its sum does not
@@ -16,8 +23,8 @@ template <class Real> struct SpreadPatches {
   using Sums = std::array<PerLane<Real>, patch_height>;
 
   EXABRAGG_FLAT KOKKOS_FUNCTION void operator()(std::int64_t thread) const {
-    const PixelBox patch = plan.patches[thread / threads_per_row];
-    const auto column = first_lane(thread);
+    const PixelBox patch = plan.patches[thread / worker_threads];
+    const auto column = static_cast<int>(thread % worker_threads) * lanes_per_thread;
     const PanelPixels panel = plan.panels[patch.panel];
     const PixelBox around = panel.widened(patch, plan.radius);
     Sums sums{};
@@ -66,7 +73,7 @@ template <class Real> struct SpreadPatches {
 };
 
 template <class Real> void launch_as(const Spread& plan, Reals signal, Reals spread) {
-  device::launch_range("exabragg::point spread", std::ssize(plan.patches) * threads_per_row,
+  device::launch_range("exabragg::point spread", std::ssize(plan.patches) * worker_threads,
                        SpreadPatches<Real>{plan, static_cast<const Real*>(signal.data),
                                            static_cast<Real*>(spread.data)});
 }

@@ -25,11 +25,22 @@ EXABRAGG_INLINE void detect(const Noise& noise, std::int64_t number,
   }
 }
 
+/// Whole values, kept between 0 and the saturation.
+EXABRAGG_INLINE PerLane<std::int32_t> saturated(const Noise& noise, const PerLane<double>& values) {
+  const auto saturation = static_cast<double>(noise.saturation);
+  PerLane<std::int32_t> counts;
+  each_lane([&](int l) {
+    counts[l] = static_cast<std::int32_t>(lesser(greater(values[l], 0.0), saturation));
+  });
+  return counts;
+}
+
 /// Gain, offset, read noise, rounding and saturation. A value is rounded up with a probability
 /// equal to its fraction. That keeps its mean: rounding to the nearest would erase weak photons
 /// that the point spread has shared out.
-EXABRAGG_INLINE void read_out(const Frame& frame, std::int64_t number,
-                              const PerLane<std::int64_t>& pixels, PerLane<double>& values) {
+EXABRAGG_INLINE PerLane<std::int32_t> read_out(const Frame& frame, std::int64_t number,
+                                               const PerLane<std::int64_t>& pixels,
+                                               PerLane<double> values) {
   const Noise& noise = frame.noise;
   each_lane([&](int l) { values[l] = noise.gain * values[l] + frame.pedestal; });
   if (noise.read_noise > 0 ||
@@ -42,8 +53,7 @@ EXABRAGG_INLINE void read_out(const Frame& frame, std::int64_t number,
           std::floor(values[l] + noise.read_noise * normal(words.a[l], words.b[l]) + dither);
     });
   }
-  const auto saturation = static_cast<double>(noise.saturation);
-  each_lane([&](int l) { values[l] = lesser(greater(values[l], 0.0), saturation); });
+  return saturated(noise, values);
 }
 
 } // namespace exabragg::response

@@ -68,7 +68,7 @@ Exposure plan_shot(Plan& plan, const Shot& shot, const Detector& detector) {
   if (shot.method == Method::continuous) {
     plan_continuum(plan, exposure, shot, detector);
   }
-  plan_background(plan, exposure, shot, deflection);
+  plan_background(plan, exposure, shot, detector, deflection);
   return exposure;
 }
 

@@ -60,6 +60,7 @@ void plan_continuum(Plan& plan, Exposure& exposure, const Shot& shot, const Dete
 /// Adds the float32 copies of the orientations from `first` on.
 void plan_coarse_orientations(Plan& plan, std::size_t first = 0);
 /// Adds curves, and decides which pencils' background is tabulated, up to `deflection`.
-void plan_background(Plan& plan, Exposure& exposure, const Shot& shot, double deflection);
+void plan_background(Plan& plan, Exposure& exposure, const Shot& shot, const Detector& detector,
+                     double deflection);
 
 } // namespace exabragg::scene

@@ -5,7 +5,7 @@
 namespace exabragg::scene {
 namespace {
 
-/// With fewer channels than this, summing them in each pixel is as fast as a table.
+/// With fewer channels than this, a table pays only where there are more rays than steps.
 constexpr int fewest_tabulated_channels = 3;
 /// Fine enough in sin θ / λ for a straight line to follow the curve of water.
 constexpr double stol_step = 4e-5;
@@ -31,29 +31,34 @@ const std::vector<physics::CurvePiece>& pieces_of(const Background& background,
   return known.pieces;
 }
 
-void plan_table(Plan& plan, Exposure& exposure, double deflection) {
+void plan_table(Plan& plan, Exposure& exposure, const Detector& detector, double deflection) {
   const auto pencils = part_of(plan.pencils, exposure.pencils);
   const auto tabulated =
       std::ranges::max_element(pencils, {}, [](const Pencil& p) { return p.channels.count; });
-  if (tabulated->channels.count < fewest_tabulated_channels) {
+  // The sensor's depth may take a ray past the table; it is then summed directly.
+  const double range = deflection + 0.01;
+  const double k_max = plan.channels[tabulated->channels.end() - 1].k;
+  const double steps = std::min(std::ceil(range * k_max / 2 / stol_step), most_steps);
+  const double rays =
+      static_cast<double>(detector.pixel_count()) * exposure.samples() * exposure.pencils.count;
+  if (tabulated->channels.count < fewest_tabulated_channels && rays < steps) {
     return;
   }
   for (Pencil& pencil : pencils) {
     pencil.table_share = multiple_of(plan, *tabulated, pencil);
   }
-  // The sensor's depth may take a ray past the table; it is then summed directly.
-  const double range = deflection + 0.01;
-  const double k_max = plan.channels[tabulated->channels.end() - 1].k;
-  const double steps = std::min(std::ceil(range * k_max / 2 / stol_step), most_steps);
+  // Both precisions find a ray's step with the very same factor.
   exposure.table = {{plan.angle_steps, static_cast<int>(steps)},
                     exposure.pencils.first + static_cast<int>(tabulated - pencils.begin()),
-                    steps / range};
+                    std::ranges::all_of(pencils, [](const Pencil& p) { return p.table_share > 0; }),
+                    static_cast<float>(steps / range)};
   plan.angle_steps = exposure.table.steps.end();
 }
 
 } // namespace
 
-void plan_background(Plan& plan, Exposure& exposure, const Shot& shot, double deflection) {
+void plan_background(Plan& plan, Exposure& exposure, const Shot& shot, const Detector& detector,
+                     double deflection) {
   exposure.table.steps.first = plan.angle_steps;
   for (const Background& background : shot.backgrounds) {
     exposure.molecules += background.molecules;
@@ -72,7 +77,7 @@ void plan_background(Plan& plan, Exposure& exposure, const Shot& shot, double de
       plan.curves.push_back({pieces, background.molecules / exposure.molecules});
     }
   });
-  plan_table(plan, exposure, deflection);
+  plan_table(plan, exposure, detector, deflection);
 }
 
 } // namespace exabragg::scene

@@ -182,10 +182,11 @@ struct Curve {
 struct AngleTable {
   Slice steps; ///< None if there is no table.
   int pencil;
+  bool for_all; ///< Whether every pencil has a share in it.
   double steps_per_unit;
 };
 
-struct AngleStep {
+struct alignas(8) AngleStep {
   float value; ///< Negative where a straight line is not good enough.
   float rise;
 };
@@ -272,12 +273,15 @@ struct Scene : ShotLists<ConstSpan> {
   /// The host sets this flag to call the rendering off. Its values then no longer matter.
   std::int64_t* stopped;
 
+  [[nodiscard]] EXABRAGG_INLINE bool is_stopped() const {
+    return *static_cast<const volatile std::int64_t*>(stopped) != 0;
+  }
   /// A CPU can afford to ask this in loops where a GPU cannot.
   [[nodiscard]] EXABRAGG_INLINE bool stopped_on_cpu() const {
 #ifdef EXABRAGG_GPU_CODE
     return false;
 #else
-    return *static_cast<const volatile std::int64_t*>(stopped) != 0;
+    return is_stopped();
 #endif
   }
 

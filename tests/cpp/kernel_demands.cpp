@@ -6,7 +6,6 @@
 #include "tests/cpp/kernel_demands.hpp"
 
 #include "simtbx/refine/scratch.hpp"
-#include "simtbx/render/background.hpp"
 #include "simtbx/render/continuous/integrated_spots.hpp"
 #include "simtbx/render/discrete/every_term.hpp"
 #include "simtbx/render/discrete/halos.hpp"
@@ -31,8 +30,6 @@ std::map<std::string, device::Demand> kernel_demands() {
           {"tophat", demand_of<Spots<Shape::tophat>>()},
           {"halos", demand_of<Halos>()},
           {"every term", demand_of<EveryTerm>()},
-          {"background", demand_of<BackgroundTerms<float>>()},
-          {"exact background", demand_of<BackgroundTerms<double>>()},
           {"integrated", demand_of<IntegratedSpots<float>>()},
           {"exact integrated", demand_of<IntegratedSpots<double>>()},
           {"refine", {device::lanes, device::most_registers, sizeof(refine::Scratch)}}};

@@ -96,6 +96,14 @@ def test_counts_beyond_float32_keep_their_variance_and_every_value():
     assert_fits(np.bincount(counts.ravel() % 128), np.full(128, counts.size / 128))
 
 
+@pytest.mark.parametrize(("least", "most"), [(1e-3, 10), (9, 11), (10, 3e6)])
+def test_float32_draws_the_counts_of_float64(least, most):
+    """A mean that float32 cannot hold is drawn in float64."""
+    means = np.geomspace(least, most, 8 * SIDE**2, dtype=np.float32).astype(float)
+    means = means.reshape(2, 2 * SIDE, -1)
+    np.testing.assert_array_equal(counts_of(means), counts_of(np.nextafter(means, np.inf)))
+
+
 def test_no_photons_give_no_counts():
     assert not flat_field(0, flicker=0.5, calibration=0.5, **FIBER).any()
 
@@ -252,6 +260,19 @@ def test_rendered_counts_are_those_of_the_rendered_photons(exact):
         slack = 0 if exact or noise.point_spread is None else 3
         assert np.abs(counts - np.asarray(simulator._count(photons, noise, 2))).sum() <= slack
     np.testing.assert_array_equal(simulator.render(BEAM, background=HAZE), photons)
+
+
+@pytest.mark.parametrize("brighter", [1, 1e4, 1e9])
+def test_plain_counts_saturate_and_are_masked(brighter):
+    masked = [[0, 63, 65, 0, 45], [0, 0, 150, 44, 45]]
+    simulator = Simulator(detector_of([150, 45], masked=masked))
+    haze = HAZE.replace(molecules=brighter * HAZE.molecules)
+    photons = np.asarray(simulator.render(BEAM, background=haze))
+    noise = Noise(seed=3, saturation=min(int(np.median(photons)), 2**31 - 1))
+    counts = np.asarray(simulator.render(BEAM, background=haze, noise=noise, shot=2))
+    np.testing.assert_array_equal(counts, simulator._count(photons, noise, 2))
+    assert counts.max() == noise.saturation
+    assert (counts == -1).sum() == 2 * 44 + 150
 
 
 def test_a_whitelist_follows_a_change_of_radius():
