@@ -155,7 +155,7 @@ private:
       if (table == nullptr) {
         fill_groups(target, nullptr);
       } else {
-        tabulator_->record(*table, stage_->detector(), target.staging,
+        tabulator_->record(*table, stage_->detector(), target,
                            [&](const render::Tally& tally) { fill_groups(target, &tally); });
       }
     };

@@ -11,7 +11,7 @@ namespace exabragg::physics {
 /// start of the exposure.
 struct Rocking {
   /// Some records of another list.
-  struct Run {
+  struct Range {
     int first, end;
   };
   /// One of the normal distributions that a mosaic is a mixture of.
@@ -23,19 +23,20 @@ struct Rocking {
     /// The rows are independent offsets of g, and rotation vectors. A tophat's are its radii.
     Mat3 domain, mosaic;
     bool tophat;
-    Run rotations, parts;
+    Range rotations, parts;
   };
   /// A pencil's lines, with those within each `span` of wavelengths joined.
   struct Level {
     double span;
     double reach; ///< No photon is further than this from the middle of its line.
-    Run lines;
+    Range lines;
   };
   struct Pencil {
     Vec3 direction;
     double weight;
     double shortest, mean, longest; ///< Of its lines' wavelengths.
-    Run levels;                     ///< Their spans rise from 0.
+    double reach;                   ///< No photon's is further from their mean.
+    Range levels;                   ///< Their spans rise from 0.
   };
 
   std::span<const Lattice> lattices;
@@ -70,10 +71,21 @@ struct ScanPath {
   }
 };
 
-class ReflectionCurve {
+/// The threads that share out one reflection's domains and directions, where there is only one.
+struct OneThread {
+  static constexpr int count = 1;
+
+  static EXABRAGG_INLINE int rank() { return 0; }
+  /// Every thread gets the sum of what each of them holds.
+  template <class Real> static EXABRAGG_INLINE Real sum(Real value) { return value; }
+};
+
+/// All of the `Threads` call its members together.
+template <class Threads> class ReflectionCurve {
 public:
-  EXABRAGG_INLINE ReflectionCurve(const Rocking& rocking, int lattice, Miller index)
-      : rocking_(rocking), lattice_(rocking.lattices[lattice]),
+  EXABRAGG_INLINE ReflectionCurve(Threads threads, const Rocking& rocking, int lattice,
+                                  Miller index)
+      : threads_(threads), rocking_(rocking), lattice_(rocking.lattices[lattice]),
         g_(lattice_.reciprocal_cell * index.as<double>()), half_g2_(norm2(g_) / 2 + 1e-30) {}
 
   /// In a frame of a scan, the share of the passages that are named.
@@ -104,10 +116,16 @@ private:
     const Mat3& domain = rocking_.rotations[lattice_.rotations.first + rotation];
     return {domain, rocking_.pencils[pencil], domain * g_};
   }
+  /// Visits the pairs that fall to this thread.
   template <class Visit> EXABRAGG_INLINE void for_each_pair(const Visit& visit) const {
-    for (std::size_t pencil = 0; pencil < rocking_.pencils.size(); ++pencil) {
-      for (int rotation = 0; rotation < rotation_count(); ++rotation) {
+    int rotation = threads_.rank();
+    for (std::size_t pencil = 0; pencil < rocking_.pencils.size();) {
+      if (rotation < rotation_count()) {
         visit(pair_of(rotation, pencil));
+        rotation += Threads::count;
+      }
+      for (; rotation >= rotation_count(); rotation -= rotation_count()) {
+        ++pencil;
       }
     }
   }
@@ -187,20 +205,24 @@ private:
   }
 
   /// The greatest mean of exp(-(`sharpness` d)²), where d is the distance of a pair's middle from
-  /// one place. It climbs from the middles of 16 pairs, by mean shifts.
+  /// one place. It climbs by mean shifts from 16 starts: the middles of pairs and, where those are
+  /// too many to find the summit by, places about their mean.
   [[nodiscard]] EXABRAGG_INLINE double greatest_overlap(double mean, double sharpness) const {
     constexpr int starts = 16;
     const auto place_of = [&](const Pair& pair) {
       return static_cast<float>(sharpness * (middle_of(pair) - mean));
     };
     const std::size_t rotations = rotation_count();
+    const std::size_t pairs = rotations * rocking_.pencils.size();
     std::array<float, starts> places;
     for (std::size_t i = 0; i < starts; ++i) {
-      const std::size_t number = i * rotations * rocking_.pencils.size() / starts;
-      places[i] = place_of(pair_of(static_cast<int>(number % rotations), number / rotations));
+      const std::size_t number = i * pairs / starts;
+      places[i] = pairs > 64 && i % 2 == 1
+                      ? 0.5F * static_cast<float>(i) - 4
+                      : place_of(pair_of(static_cast<int>(number % rotations), number / rotations));
     }
     float greatest = 0;
-    for (int shift = 0; shift < 3; ++shift) {
+    for (int round = 0; round < 2; ++round) {
       std::array<float, starts> sums{};
       std::array<float, starts> moments{};
       for_each_pair([&](const Pair& pair) {
@@ -215,8 +237,12 @@ private:
         }
       });
       for (int i = 0; i < starts; ++i) {
-        greatest = greater(greatest, sums[i]);
-        places[i] += moments[i] / (sums[i] + 1e-30F);
+        const float sum = threads_.sum(sums[i]);
+        const float shift = lesser(greater(threads_.sum(moments[i]) / (sum + 1e-30F), -4.0F), 4.0F);
+        places[i] += shift;
+        // By Jensen's inequality, the shift gains at least this factor.
+        greatest =
+            greater(greatest, sum * power_of_two(static_cast<float>(log2_e) * shift * shift));
       }
     }
     return double{greatest} / rotation_count();
@@ -237,32 +263,52 @@ private:
     return widening < 0.2 ? blurred : own * greatest_overlap(mean, root(0.5 * widening / spread2));
   }
 
+  /// No pair's curve has more at one wavelength.
+  [[nodiscard]] EXABRAGG_INLINE double greatest_variance() const {
+    const auto squares = [](const Mat3& m) { return norm2(m.x) + norm2(m.y) + norm2(m.z); };
+    return squares(lattice_.domain) +
+           2 * half_g2_ *
+               (squares(lattice_.mosaic) + norm2(rocking_.divergence[0]) +
+                norm2(rocking_.divergence[1]));
+  }
+
   [[nodiscard]] EXABRAGG_INLINE double in_still() const {
     double height = 0;
     double mean = 0;
     double mean2 = 0;
-    double highest = -1;
-    Widths brightest{};
+    Vec3 variances{}; // The pairs' own, weighted by their heights.
+    const double per_rotation = 1.0 / rotation_count();
+    const double reach = RockingCurve::farthest * root(greatest_variance());
     for_each_pair([&](const Pair& pair) {
+      const double weight = pair.pencil.weight * per_rotation;
+      const double middle = middle_of(pair);
+      mean += weight * middle;
+      mean2 += weight * middle * middle;
+      if (std::fabs(middle) > reach + half_g2_ * pair.pencil.reach) {
+        return;
+      }
       const Widths widths = widths_of(pair, pair.pencil.direction, pair.g);
       double own = 0;
       for (int p = lattice_.parts.first; p < lattice_.parts.end; ++p) {
         const Rocking::MosaicPart part = rocking_.parts[p];
         own += part.weight * height_of(pair, widths, widths.variance(part));
       }
-      const double weight = pair.pencil.weight / rotation_count();
       height += weight * own;
-      mean += weight * middle_of(pair);
-      mean2 += weight * square(middle_of(pair));
-      if (own > highest) {
-        highest = own;
-        brightest = widths;
-      }
+      variances =
+          multiply_add(weight * own, {widths.domain, widths.mosaic, widths.divergence}, variances);
     });
+    height = threads_.sum(height);
+    if (height == 0) {
+      return 0;
+    }
+    mean = threads_.sum(mean);
+    mean2 = threads_.sum(mean2);
+    const Widths usual{0, threads_.sum(variances.x) / height, threads_.sum(variances.y) / height,
+                       threads_.sum(variances.z) / height};
     double peak = 0;
     for (int p = lattice_.parts.first; p < lattice_.parts.end; ++p) {
       const Rocking::MosaicPart part = rocking_.parts[p];
-      peak += part.weight * peak_of(brightest.variance(part), mean, mean2 - mean * mean);
+      peak += part.weight * peak_of(usual.variance(part), mean, mean2 - mean * mean);
     }
     return still_partiality(height, peak);
   }
@@ -282,7 +328,7 @@ private:
       const Widths at_to = widths_at(pair, ends[1]);
       for (int p = lattice_.parts.first; p < lattice_.parts.end; ++p) {
         const Rocking::MosaicPart part = rocking_.parts[p];
-        const Rocking::Run lines =
+        const Rocking::Range lines =
             level_for(pair, root(lesser(at_from.variance(part), at_to.variance(part)))).lines;
         for (int number = lines.first; number < lines.end; ++number) {
           const SpectralLine& line = rocking_.lines[number];
@@ -312,9 +358,12 @@ private:
         }
       }
     });
+    all = threads_.sum(all);
+    recorded = threads_.sum(recorded);
     return all > 0 ? recorded / all : 0;
   }
 
+  Threads threads_;
   const Rocking& rocking_;
   const Rocking::Lattice& lattice_;
   Vec3 g_;

@@ -32,7 +32,7 @@ std::vector<SpectralLine> joined(const std::vector<SpectralLine>& lines, double 
   return fewer;
 }
 
-template <class T> Rocking::Run append(std::vector<T>& list, const std::vector<T>& added) {
+template <class T> Rocking::Range append(std::vector<T>& list, const std::vector<T>& added) {
   list.insert(list.end(), added.begin(), added.end());
   return {static_cast<int>(list.size() - added.size()), static_cast<int>(list.size())};
 }
@@ -70,11 +70,13 @@ struct Lists {
       add_level(own, span);
       span *= 2;
     }
+    const double mean = own.front().wavelength;
     pencils.push_back({spectrum.direction * start,
                        spectrum.weight,
                        shortest,
-                       own.front().wavelength,
+                       mean,
                        longest,
+                       std::max(mean - shortest, longest - mean) + levels[first].reach,
                        {first, static_cast<int>(levels.size())}});
   }
 

@@ -21,6 +21,20 @@ TEMPLATE_LIST_TEST_CASE("a result outlives later shots and its simulator", "", V
   CHECK(values_of(kept) == expected);
 }
 
+TEMPLATE_LIST_TEST_CASE("a shot's table adds up to its spots, under any policy", "", Variants) {
+  Experiment experiment = plain_experiment();
+  auto simulator = TestType::simulator(experiment);
+  const auto [image, table] = simulator.queue_with_table(experiment.shot);
+  CHECK(values_of(image) == TestType::render(experiment));
+  double photons = 0;
+  for (const ReflectionRow& row : simulator.rows_of(table)) {
+    photons += row.photons;
+  }
+  experiment.shot.backgrounds.clear();
+  const std::vector<double> spots = TestType::render(experiment);
+  CHECK(std::abs(photons / std::accumulate(spots.begin(), spots.end(), 0.0) - 1) < 1e-5);
+}
+
 TEMPLATE_LIST_TEST_CASE("a refused shot leaves the simulator usable", "", Variants) {
   const Experiment experiment = plain_experiment();
   auto simulator = TestType::simulator(experiment);

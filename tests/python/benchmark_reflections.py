@@ -2,8 +2,8 @@
 
 Usage: python benchmark_reflections.py FRAMES [NAME ...]. The jobs are written under $TMPDIR, so
 that disk's speed counts. Each line has the whole job's seconds, as wall time and as the process's
-CPU time, and what the table adds. It also has the same for each frame after the first two, which
-leaves out the amplitudes and the rest of the start.
+CPU time, and what the table adds. It also has the same for each frame with its share of the master
+file, which leaves out the amplitudes and the rest of the start.
 """
 
 import shutil
@@ -11,11 +11,14 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import h5py
 import numpy as np
 
 from commands import run
+from exabragg._datasets.batch.series import SeriesRun
+from exabragg._datasets.output.hdf5 import Hdf5Writer
 
 JOB = """\
 background = {{material = "water", thickness_mm = 0.03}}
@@ -69,31 +72,47 @@ JOBS = {
 }
 
 
+def now():
+    return np.array([time.perf_counter(), time.process_time()])
+
+
 def seconds(folder, name, count, *options):
-    """Wall time and CPU time."""
+    """Wall time and CPU time, of the whole job and of its frames and master file alone."""
     (folder / "job.toml").write_text(JOB.format(count=count, **JOBS[name]))
     shutil.rmtree(folder / "out", ignore_errors=True)
     (folder / "out").mkdir()
-    start = np.array([time.perf_counter(), time.process_time()])
-    assert run("simulate", folder / "job.toml", "-o", folder / "out/a.h5", *options) == 0
-    return np.array([time.perf_counter(), time.process_time()]) - start
+    spent = []
+
+    def timed(owner, method):
+        original = getattr(owner, method)
+
+        def call(*arguments):
+            start = now()
+            original(*arguments)
+            spent.append(now() - start)
+
+        return patch.object(owner, method, call)
+
+    start = now()
+    with timed(SeriesRun, "_work"), timed(Hdf5Writer, "finish"):
+        assert run("simulate", folder / "job.toml", "-o", folder / "out/a.h5", *options) == 0
+    return now() - start, sum(spent)
 
 
 def compared(plain, tabled, unit):
     return ", ".join(
-        f"{clock} {a:.3g} to {b:.3g} {unit} ({b / a - 1:+.0%})"
+        f"{clock} {a:.4g} to {b:.4g} {unit} ({b / a - 1:+.0%})"
         for clock, a, b in zip(("wall", "CPU"), plain, tabled, strict=True)
     )
 
 
 def measure(folder, name, count):
-    seconds(folder, name, 2, "--reflections")  # Loads the kernels.
-    start = seconds(folder, name, 2)
-    plain, tabled = seconds(folder, name, count), seconds(folder, name, count, "--reflections")
+    tabled = seconds(folder, name, count, "--reflections")  # The first run also loads the kernels.
     with h5py.File(folder / "out/a.h5") as file:
         rows = file["entry/truth/shots/reflections"][:].mean()
-    each = (1e3 * (whole - start) / (count - 2) for whole in (plain, tabled))
-    return f"{rows:.0f} rows; job: {compared(plain, tabled, 's')}; frame: {compared(*each, 'ms')}"
+    jobs, frames = zip(seconds(folder, name, count), tabled, strict=True)
+    each = (1e3 * whole / count for whole in frames)
+    return f"{rows:.0f} rows; job: {compared(*jobs, 's')}; frame: {compared(*each, 'ms')}"
 
 
 if __name__ == "__main__":

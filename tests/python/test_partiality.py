@@ -29,6 +29,7 @@ CASES = {
 SPIKES = Spectrum(energies_eV=8900 + 20 * np.arange(9), weights=[1, 0, 3, 9, 1, 0, 6, 2, 1])
 STILLS = {
     "spikes": ("continuous", {"spectrum": SPIKES}, {"domain_size_A": 1000}),
+    "a hundred domains": ("discrete", {}, DRAWN | {"domain_size_A": 500, "mosaic_domains": 100}),
     "many domains": ("discrete", {}, DRAWN | {"domain_size_A": 300, "mosaic_domains": 30}),
 }
 

@@ -12,6 +12,7 @@ import pytest
 
 import exabragg
 from commands import COMMAND, contents, run
+from exabragg._datasets.truth import records
 from exabragg._job.loader import Job
 from small_jobs import SECOND_PANEL, equal_amplitudes, reflections_of, write_job
 
@@ -90,6 +91,17 @@ def test_the_file_has_each_shots_labels():
             truth.reflections(0)
     with pytest.raises(exabragg.InputError, match="holds no truth"):
         exabragg.Truth(next(Path("set_data").glob("frames*")))
+
+
+def test_the_truth_is_the_same_in_blocks_of_any_size(monkeypatch):
+    write_job(Path(), add=STILLS)
+    assert run(*SIMULATE, "--reflections") == 0
+    expected = everything("set")
+    assert len(set(expected[0][1]["shot"])) == 6  # The others are blank.
+    monkeypatch.setattr(records, "_BLOCK_BYTES", 1)
+    monkeypatch.setattr(records, "_BUFFER_BYTES", 1)
+    assert run(*SIMULATE, "--reflections", "--overwrite") == 0
+    np.testing.assert_equal(everything("set"), expected)
 
 
 def test_shards_overlapping_parts_and_resuming_give_the_same_truth(capsys):

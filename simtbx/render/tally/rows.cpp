@@ -1,62 +1,103 @@
-// Turns a tally's sums into rows, with a lane for each.
+// Turns a tally's sums into rows.
 #include "simtbx/render/tally/sink.hpp"
 
 namespace exabragg::render {
 namespace {
 
-struct FinishRows {
+struct WorkersThreads {
+  static constexpr int count = device::worker_threads;
+
+  const Worker& worker;
+
+  [[nodiscard]] EXABRAGG_INLINE int rank() const { return worker.thread(); }
+  template <class Real> [[nodiscard]] EXABRAGG_INLINE Real sum(Real value) const {
+    return worker.sum_over_threads(value);
+  }
+};
+
+/// A worker's threads take each row `together`, or else each lane takes one.
+template <bool together> struct FinishRows {
   static constexpr int registers = 168;
+  static constexpr int taken = together ? 1 : device::lanes;
 
   Tally tally;
   physics::Rocking rocking;
-  MillerBox indices;
-  std::int64_t* count;
-  KeyedRow* rows;
+  RowsOut out;
 
   EXABRAGG_INLINE void operator()(const Worker& worker) const {
     const std::int64_t all = tally.counts->rows;
-    for (std::int64_t first = 0;
-         (first = worker.take(&tally.counts->finished, device::lanes)) <= all;) {
+    for (std::int64_t first = 0; (first = worker.take(&tally.counts->finished, taken)) <= all;) {
       if (first == 0 && worker.thread() == 0) {
-        *count = all;
+        *out.count = all;
       }
-      for (int l = 0; l < device::lanes_per_thread && first + worker.lane(l) < all; ++l) {
-        const std::int64_t number = first + worker.lane(l);
-        const std::uint32_t slot = tally.used[number];
-        if (all <= tally.most_rows()) {
-          const RowKey key{tally.keys[slot]};
-          rows[number] = {key, row_of(key, tally.sums[slot])};
+      const bool wanted = all <= tally.most_rows() && !worker.sees(out.stopped);
+      if constexpr (together) {
+        if (first < all) {
+          const double partiality = wanted ? partiality_of(WorkersThreads{worker}, first) : 0;
+          worker.barrier();
+          if (worker.thread() == 0) {
+            move_row(first, wanted, partiality);
+          }
         }
-        tally.keys[slot] = 0;
-        tally.sums[slot] = {};
+      } else {
+        for (int l = 0; l < device::lanes_per_thread && first + worker.lane(l) < all; ++l) {
+          const std::int64_t number = first + worker.lane(l);
+          move_row(number, wanted, wanted ? partiality_of(physics::OneThread{}, number) : 0);
+        }
       }
     }
   }
 
-  [[nodiscard]] EXABRAGG_INLINE ReflectionRow row_of(RowKey key, Tally::Sums& sums) const {
-    const Miller size = indices.high - indices.low + Miller{1, 1, 1};
+  [[nodiscard]] EXABRAGG_INLINE Miller index_of(RowKey key) const {
+    const Miller size = out.indices.high - out.indices.low + Miller{1, 1, 1};
     const int column = key.position() / size.z;
-    const Miller index =
-        indices.low + Miller{column / size.y, column % size.y, key.position() % size.z};
+    return out.indices.low + Miller{column / size.y, column % size.y, key.position() % size.z};
+  }
+
+  template <class Threads>
+  [[nodiscard]] EXABRAGG_INLINE double partiality_of(Threads threads, std::int64_t number) const {
+    const RowKey key{tally.keys[tally.used[number]]};
+    return physics::ReflectionCurve<Threads>(threads, rocking, key.lattice(), index_of(key))
+        .partiality(key.passage() != Passage::leaving, key.passage() != Passage::entering);
+  }
+
+  /// Leaves its slot free.
+  EXABRAGG_INLINE void move_row(std::int64_t number, bool wanted, double partiality) const {
+    const std::uint32_t slot = tally.used[number];
+    if (const RowKey key{tally.keys[slot]}; wanted) {
+      out.rows[number] = {key, row_of(key, tally.sums[slot], partiality)};
+    }
+    tally.keys[slot] = 0;
+    tally.sums[slot] = {};
+  }
+
+  [[nodiscard]] EXABRAGG_INLINE ReflectionRow row_of(RowKey key, Tally::Sums& sums,
+                                                     double partiality) const {
     const double photons = sum_of(sums, 0).value();
     return {0,
             key.lattice(),
-            index,
+            index_of(key),
             {key.panel(), limits::panel_side - sums.fast_rest, sums.fast_end,
              limits::panel_side - sums.slow_rest, sums.slow_end},
             {sum_of(sums, 1).value() / photons, sum_of(sums, 2).value() / photons},
             photons / sums.per_photon,
-            physics::ReflectionCurve(rocking, key.lattice(), index)
-                .partiality(key.passage() != Passage::leaving, key.passage() != Passage::entering)};
+            partiality};
   }
 };
 
+template <bool together> void launch(const FinishRows<together>& finish) {
+  device::launch_workers<FinishRows<together>::registers>("exabragg::finish rows", finish);
+}
+
 } // namespace
 
-void finish_rows(const Tally& tally, const physics::Rocking& rocking, const MillerBox& indices,
-                 std::int64_t* count, KeyedRow* rows) {
-  device::launch_workers<FinishRows::registers>("exabragg::finish rows",
-                                                FinishRows{tally, rocking, indices, count, rows});
+void finish_rows(const Tally& tally, const physics::Rocking& rocking, const RowsOut& out) {
+  constexpr std::size_t many_pairs = 16;
+  if (rocking.rotations.size() * rocking.pencils.size() >= many_pairs * rocking.lattices.size()) {
+    launch<true>({tally, rocking, out});
+  } else {
+    launch<false>({tally, rocking, out});
+  }
 }
 
 } // namespace exabragg::render

@@ -45,6 +45,21 @@ PixelBox with_margin(const PixelBox& box, const Detector& detector) {
           std::min(box.slow_end + 1, static_cast<int>(height))};
 }
 
+/// A flag on the device, which is set if the rendering is called off.
+const std::int64_t* stop_flag(const RenderQueue::Target& target) {
+  struct Watched {
+    Queue unused;
+    std::int64_t stopped;
+  };
+  const device::Memory memory =
+      target.staging.take(sizeof(Watched)).on_device.first(sizeof(Watched));
+  memory.clear();
+  Watched* watched = memory.as<Watched>().data();
+  target.monitor.follow(
+      {"exabragg::finish rows", &watched->unused, 0, false, 1, &watched->stopped});
+  return &watched->stopped;
+}
+
 std::vector<ReflectionRow> sorted(std::span<const KeyedRow> found, const Detector& detector,
                                   std::int32_t shot) {
   struct Place {
@@ -105,16 +120,18 @@ Tally Tabulator::prepare(const QueuedTable& table, const Detector& detector) {
           passages_of(table.shot)};
 }
 
-void Tabulator::record(QueuedTable& table, const Detector& detector, StagingBuffer& staging,
+void Tabulator::record(QueuedTable& table, const Detector& detector, const Target& target,
                        const std::function<void(const Tally&)>& render) {
   const Tally tally = prepare(table, detector);
+  const std::int64_t* stopped = stop_flag(target);
   is_clear_ = false;
   render(tally);
   const ResultPool::Blank blank =
       tables_.take(page_bytes / 4, ValueType::int32, pages_for(tally.most_rows()));
-  finish_rows(tally, load_rocking(table.shot, detector, staging), table.amplitudes.on_host()->box(),
-              blank.values.as<std::int64_t>().data(),
-              blank.values.after(count_bytes).as<KeyedRow>().data());
+  finish_rows(tally, load_rocking(table.shot, detector, target.staging),
+              {blank.values.as<std::int64_t>().data(),
+               blank.values.after(count_bytes).as<KeyedRow>().data(),
+               table.amplitudes.on_host()->box(), stopped});
   is_clear_ = true;
   table.rows = blank.result;
   table.slot_bits = slot_bits_;
@@ -136,7 +153,7 @@ void Tabulator::record_alone(QueuedTable& table, Stage& stage, const Target& tar
     tally_integrated_spots(work, pixels.indexing(), pixels.slot_count(), {}, queue);
     tally_sampled_spots(work, pixels.indexing(), {}, queue);
   };
-  record(table, stage.detector(), target.staging, [&](const Tally& tally) {
+  record(table, stage.detector(), target, [&](const Tally& tally) {
     if (table.shot.bands.empty()) {
       add(table.shot, tally);
     }

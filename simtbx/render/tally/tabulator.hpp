@@ -26,7 +26,7 @@ public:
 
   /// Queues the table's rows, after render() has queued a rendering with the tally that it is
   /// given.
-  void record(QueuedTable& table, const Detector& detector, StagingBuffer& staging,
+  void record(QueuedTable& table, const Detector& detector, const Target& target,
               const std::function<void(const Tally&)>& render);
   /// The same with a rendering of the spots that has no image.
   void record_alone(QueuedTable& table, Stage& stage, const Target& target);

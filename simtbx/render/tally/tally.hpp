@@ -93,9 +93,14 @@ struct KeyedRow {
   ReflectionRow row;
 };
 
-/// Queues emptying the tally into `rows`, in no particular order. `count` becomes their number, or
-/// is more than there is room for.
-void finish_rows(const Tally& tally, const physics::Rocking& rocking, const MillerBox& indices,
-                 std::int64_t* count, KeyedRow* rows);
+struct RowsOut {
+  std::int64_t* count; ///< If this is more than the tally's most_rows(), no row is written.
+  KeyedRow* rows;
+  MillerBox indices;           ///< That of the keys' positions.
+  const std::int64_t* stopped; ///< Once the host sets this flag, no more rows are written.
+};
+
+/// Queues emptying the tally into rows, which are in no particular order.
+void finish_rows(const Tally& tally, const physics::Rocking& rocking, const RowsOut& out);
 
 } // namespace exabragg::render

@@ -6,6 +6,7 @@ holds consecutive shots' records, and gets its name only when it is whole and on
 
 import os
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,7 +21,7 @@ from exabragg._native._model import InputError
 from exabragg._simulation.shot import Shot
 
 _BLOCK_BYTES = 8 << 20
-_BUFFER_BYTES = 1 << 18
+_BUFFER_BYTES = 1 << 20
 _TAG = b"shot v4\xff"
 """This comes before each record. Read as a shot's number, it would be negative."""
 
@@ -123,6 +124,8 @@ def _rows_in(path: Path, spans: list[range]) -> Rows:
 
 
 class _Part(SeriesPart[Record]):
+    """A thread of its own writes it, so that long tables do not hold up the frames."""
+
     def __init__(self, parts: PartFiles, first: int) -> None:
         self._parts = parts
         self._first = first
@@ -130,26 +133,35 @@ class _Part(SeriesPart[Record]):
         self._staged = parts.staging_path(first)
         self._unwritten: list[bytes | memoryview] = []
         self._unwritten_bytes = 0
+        self._writer = ThreadPoolExecutor(1, "exabragg-records")
+        self._writing: Future[None] | None = None
 
     def add(self, shot: Shot, frame: Record) -> None:
         self._unwritten += _TAG + frame.labels.tobytes(), frame.rows.view(np.uint8).data
         self._unwritten_bytes += frame.labels.nbytes + frame.rows.nbytes
         self._last += 1
         if self._unwritten_bytes > _BUFFER_BYTES:
-            self._write()
+            self._wait()
+            self._writing = self._writer.submit(self._write, self._unwritten)
+            self._unwritten, self._unwritten_bytes = [], 0
 
-    def _write(self) -> None:
+    def _wait(self) -> None:
+        if self._writing is not None:
+            self._writing.result()
+
+    def _write(self, pieces: list[bytes | memoryview]) -> None:
         with self._staged.open("ab") as file:
             start = file.tell()
-            file.writelines(self._unwritten)
+            file.writelines(pieces)
             file.flush()
             # The disk starts on these bytes now. Earlier ones stay in memory, for the master.
             os.posix_fadvise(file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
-        self._unwritten, self._unwritten_bytes = [], 0
 
     def commit(self) -> None:
-        self._write()
+        self._wait()
+        self._write(self._unwritten)
         self._parts.publish(self._staged, self._first, self._last)
 
     def discard(self) -> None:
+        self._writer.shutdown()
         self._staged.unlink(missing_ok=True)

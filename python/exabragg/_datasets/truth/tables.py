@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 _GROUP = "entry/truth"
 _METADATA_BYTES = 48 << 10
-_READERS = 3
+_READERS = 4
 
 _Columns: TypeAlias = dict[str, NDArray[Any]]
 
@@ -83,13 +83,17 @@ def _write_table(truth: "h5py.Group", name: str, length: int, parts: Iterable[_C
 
 def _reflection_columns(blocks: Iterator["Block"], written: Path) -> Iterator[_Columns]:
     """Other threads read the next blocks, and the disk takes the last, while one is written."""
+
+    def prepare(block: "Block") -> _Columns:
+        start_writeback(written)
+        return _columns_of(block.read_rows())
+
     with ThreadPoolExecutor(_READERS, "exabragg-records") as readers:
-        started = (readers.submit(lambda b: _columns_of(b.read_rows()), each) for each in blocks)
+        started = (readers.submit(prepare, block) for block in blocks)
         pending = deque(islice(started, _READERS))
         while pending:
             pending.extend(islice(started, 1))
             yield pending.popleft().result()
-            start_writeback(written)
 
 
 def _columns_of(rows: NDArray[np.void]) -> _Columns:
