@@ -67,6 +67,7 @@ add_library(
   fit/lattices.cpp
   fit/observed.cpp
   fit/one_band.cpp
+  fit/variables.cpp
   physics/amorphous.cpp
   physics/line_rule.cpp
   physics/rocking.cpp

@@ -5,6 +5,7 @@
 #include "python/bindings/gil.hpp"
 #include "python/bindings/record_types.hpp"
 #include "python/bindings/rendering.hpp"
+#include "python/bindings/variables.hpp"
 #include "simtbx/fit/fit.hpp"
 
 #include <cstddef>
@@ -51,15 +52,6 @@ make_fit(const Detector& detector, const std::shared_ptr<StructureFactors>& ampl
           read_noise_photons, planes, {std::move(groups), std::move(energies_eV)}, mode_of(exact)});
 }
 
-py::dtype shot_parameters_dtype() {
-  using Row = fit::ShotParameters;
-  return dtype_of<Row>({{"cell", "(3,3)f8", offsetof(Row, cell)},
-                        {"log_domain_size", "(3,)f8", offsetof(Row, log_domain_size)},
-                        {"log_mosaic_spread", "f8", offsetof(Row, log_mosaic_spread)},
-                        {"log_scale", "f8", offsetof(Row, log_scale)},
-                        {"b_factor_A2", "f8", offsetof(Row, b_factor_A2)}});
-}
-
 py::array scores(Fit& fit, const Arrays& parameters) {
   using Row = fit::BoxScore;
   std::vector<Row> all;
@@ -75,16 +67,17 @@ py::array scores(Fit& fit, const Arrays& parameters) {
 
 Crystal updated_lattice(const Crystal& start, const Array<double>& parameters) {
   Crystal now = start;
-  fit::update_lattice(now, start, copy_records<fit::ShotParameters>(parameters).at(0));
+  fit::vary(now, start, copy_records<fit::LatticeVariables>(parameters).at(0));
+  validate(now);
   return now;
 }
 
 } // namespace
 
 void bind_fitting(py::module_& module) {
-  module.attr("SHOT_PARAMETERS") = shot_parameters_dtype();
+  module.attr("LATTICE_VARIABLES") = lattice_variables_type();
   module.def("updated_lattice", &updated_lattice, "start"_a, "parameters"_a,
-             "The crystal that one row of SHOT_PARAMETERS, viewed as float64, makes of `start`.");
+             "The crystal that one row of LATTICE_VARIABLES, viewed as float64, makes of `start`.");
   py::class_<Fit>(module, "Fit", "Stills whose shoeboxes stay on the device.")
       .def(py::init(&make_fit), "detector"_a, "amplitudes"_a, "observations"_a,
            "read_noise_photons"_a, "planes"_a, "groups"_a, "energies_eV"_a, "exact"_a)

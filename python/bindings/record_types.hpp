@@ -3,6 +3,11 @@
 
 #include <pybind11/numpy.h>
 
+#include <cstddef>
+
+/// The Field of a member of the type that is named Record.
+#define EXABRAGG_FIELD(name, format) {#name, format, offsetof(Record, name)}
+
 namespace exabragg::python {
 
 struct Field {
@@ -11,7 +16,7 @@ struct Field {
   std::size_t offset;
 };
 
-template <class Struct> pybind11::dtype dtype_of(std::initializer_list<Field> fields) {
+template <class Struct> pybind11::dtype dtype_of(const std::vector<Field>& fields) {
   pybind11::list names;
   pybind11::list formats;
   pybind11::list offsets;

@@ -3,7 +3,7 @@
 
 #include "python/bindings/casters.hpp"
 #include "python/bindings/gil.hpp"
-#include "python/bindings/record_types.hpp"
+#include "python/bindings/variables.hpp"
 #include "simtbx/refine/spot_set.hpp"
 
 #include <cstddef>
@@ -16,24 +16,11 @@ namespace {
 
 using namespace refine;
 
-#define EXABRAGG_FIELD(name, format) {#name, format, offsetof(Record, name)}
-
 py::dtype spot_type() {
   using Record = Spot;
   return dtype_of<Record>({EXABRAGG_FIELD(index, "(3,)i4"), EXABRAGG_FIELD(box, "(5,)i4"),
                            EXABRAGG_FIELD(lattice, "i4"), EXABRAGG_FIELD(image, "i4"),
                            EXABRAGG_FIELD(offset_px, "(2,)f4")});
-}
-
-py::dtype variables_type() {
-  using Record = Variables;
-  return dtype_of<Record>(
-      {EXABRAGG_FIELD(reciprocal_cell, "(3,3)f8"), EXABRAGG_FIELD(log_domain_size_A, "(3,)f8"),
-       EXABRAGG_FIELD(log_mosaic_spread_deg, "(3,)f8"), EXABRAGG_FIELD(log_scale, "f8"),
-       EXABRAGG_FIELD(b_factor_A2, "f8"), EXABRAGG_FIELD(log_energy_factor, "f8"),
-       EXABRAGG_FIELD(log_bandwidth, "f8"), EXABRAGG_FIELD(log_divergence_mrad, "(2,)f8"),
-       EXABRAGG_FIELD(log_illuminated_fwhm_um, "(3,)f8"), EXABRAGG_FIELD(shift_mm, "(3,)f8"),
-       EXABRAGG_FIELD(turn, "(3,)f8")});
 }
 
 py::dtype trial_type() {
@@ -68,8 +55,6 @@ py::dtype measured_type() {
        EXABRAGG_FIELD(excess_deviation, "f4"), EXABRAGG_FIELD(sum, "f4"),
        EXABRAGG_FIELD(sum_variance, "f4"), EXABRAGG_FIELD(summed_share, "f4")});
 }
-
-#undef EXABRAGG_FIELD
 
 template <class Record>
 std::span<const Record> rows(const py::array& array, const py::dtype& type) {

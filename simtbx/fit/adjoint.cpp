@@ -5,6 +5,11 @@ namespace {
 
 using namespace render;
 
+/// a bᵀ, where only a sum that is symmetric is wanted.
+template <class T> EXABRAGG_INLINE Symmetric<T> outer(Vector<T> a, Vector<T> b) {
+  return {{a.x * b.x, a.y * b.y, a.z * b.z}, {a.y * b.z, a.z * b.x, a.x * b.y}};
+}
+
 /// For each orientation, the matrix that takes metric h to dr/d(log mosaic spread).
 struct FindSpreading {
   Scene scene;
@@ -50,33 +55,56 @@ public:
   EXABRAGG_INLINE explicit AdjointSpots(Worker& worker) : worker_(worker), staged_(worker) {}
 
   EXABRAGG_INLINE void add(const ExposedPanel& exposed, const Packet& packet,
-                           const PerLane<float>& slopes, const AdjointSums& sums) {
+                           const PerLane<float>& by_pixel, const AdjointSums& sums) {
     traverse<AdjointSpots>(worker_, exposed, packet, [&](const Encounter& encounter) {
-      const PerLane<float> weights = weights_of(encounter, slopes);
-      LaneSums lanes{};
-      bool met = false;
-      for_each_run<Shape::gauss>(encounter, staged_, [&](const auto& run, const auto& pairs) {
-        add_run(encounter, run, pairs, pairs.of_rays(weights), sums, lanes);
-        met = true;
-      });
-      if (met) {
-        hand_in(encounter, lanes, sums);
-        if (!sums.by_channel.empty()) {
-          hand_in_channels(encounter, sums);
+      const PerLane<float> weights = weights_of(encounter, by_pixel);
+      if constexpr (!device::on_gpu) {
+        if (!held_.is_of(encounter)) {
+          hand_in(exposed.scene, sums);
         }
+      }
+      if (device::on_gpu || !held_.met) {
+        held_ = {&encounter.lattice, encounter.band.channels, encounter.index, false, {}};
+      }
+      for_each_run<Shape::gauss>(encounter, staged_, [&](const auto& run, const auto& pairs) {
+        add_run(encounter, run, pairs, pairs.of_rays(weights), sums, held_.lanes);
+        held_.met = true;
+      });
+      if constexpr (device::on_gpu) {
+        hand_in(exposed.scene, sums);
       }
     });
   }
 
+  EXABRAGG_INLINE void leave_tile(const Scene& scene, const Adjoint& target) {
+    if constexpr (!device::on_gpu) {
+      hand_in(scene, target.sums);
+    }
+  }
+
 private:
+  /// The sums of one reflection and band. A CPU's atomic sums are slow, so it keeps them from one
+  /// packet of a tile to the next.
+  struct Held {
+    const Lattice* lattice;
+    Slice channels;
+    Miller index;
+    bool met;
+    LaneSums lanes;
+
+    [[nodiscard]] EXABRAGG_INLINE bool is_of(const Encounter& encounter) const {
+      return channels.first == encounter.band.channels.first && index == encounter.index;
+    }
+  };
+
   /// T over w F² (L/N)².
   static EXABRAGG_INLINE PerLane<float> weights_of(const Encounter& encounter,
-                                                   const PerLane<float>& slopes) {
+                                                   const PerLane<float>& by_pixel) {
     const double factor =
         encounter.lattice.spot_factor * encounter.lattice.debye_waller(encounter.index);
     const PerLane<double> rays = encounter.weights();
     PerLane<float> weights;
-    each_lane([&](int l) { weights[l] = static_cast<float>(factor * rays[l] * slopes[l]); });
+    each_lane([&](int l) { weights[l] = static_cast<float>(factor * rays[l] * by_pixel[l]); });
     return weights;
   }
 
@@ -196,30 +224,35 @@ private:
   /// StagedChannels has no use for this number, and sets it to 0.
   [[nodiscard]] EXABRAGG_INLINE float& channel_sum(int i) const { return worker_.staged(i).at.z; }
 
-  EXABRAGG_INLINE void hand_in(const Encounter& encounter, const LaneSums& lanes,
-                               const AdjointSums& sums) const {
+  EXABRAGG_INLINE void hand_in(const Scene& scene, const AdjointSums& sums) {
+    if (!held_.met) {
+      return;
+    }
+    held_.met = false;
+    const LaneSums& lanes = held_.lanes;
     const double total = worker_.sum_over_lanes(lanes.total);
     const double spreading = worker_.sum_over_lanes(lanes.spreading);
     const Vec3 offset = worker_.sum_over_lanes(lanes.offset).as<double>();
     const Vec3 diagonal = worker_.sum_over_lanes(lanes.diagonal).as<double>();
     const Vec3 across = worker_.sum_over_lanes(lanes.across).as<double>();
-    const Scene& scene = encounter.exposed.scene;
-    const Vec3 index = encounter.index.as<double>();
-    fit::add(worker_, sums.by_lattice, &encounter.lattice - scene.lattices.data(),
+    const Vec3 index = held_.index.as<double>();
+    fit::add(worker_, sums.by_lattice, held_.lattice - scene.lattices.data(),
              LatticeSums{total,
                          {diagonal, across},
                          {offset.x * index, offset.y * index, offset.z * index},
                          outer(total * index, index),
                          spreading});
     if (worker_.thread() == 0 && !sums.by_row.empty()) {
-      fit::add(sums.by_row, sums.by_row[scene.amplitudes.row(encounter.index)], 2 * total);
+      fit::add(sums.by_row, sums.by_row[scene.amplitudes.row(held_.index)], 2 * total);
+    }
+    if (!sums.by_channel.empty()) {
+      hand_in_channels(scene, sums);
     }
   }
 
-  EXABRAGG_INLINE void hand_in_channels(const Encounter& encounter, const AdjointSums& sums) const {
-    const Scene& scene = encounter.exposed.scene;
-    const int row = scene.amplitudes.row(encounter.index);
-    const Slice band = encounter.band.channels;
+  EXABRAGG_INLINE void hand_in_channels(const Scene& scene, const AdjointSums& sums) const {
+    const int row = scene.amplitudes.row(held_.index);
+    const Slice band = held_.channels;
     const Slice held = staged_.held().within({0, band.count});
     worker_.share(held.count, [&](int i) {
       if (float& sum = channel_sum(held.first + i); sum != 0) {
@@ -231,6 +264,7 @@ private:
 
   Worker& worker_;
   StagedChannels staged_;
+  Held held_{};
 };
 
 } // namespace

@@ -1,12 +1,13 @@
-// The adjoint of Gaussian spots: from a loss's slopes by each pixel to sums from which its gradient
-// follows. It meets the terms that the image has, by the same traversal.
+// The adjoint of Gaussian spots: from a loss's derivatives by each pixel to sums from which its
+// gradient follows. It meets the terms that the image has, by the same traversal.
 //
-// Below, T is a term's photons times its pixel's slope, H its reflection, and r = metric (h - H)
-// its offset in spot widths, so that T is proportional to exp(-c |r|²).
+// Below, T is a term's photons times its pixel's derivative, H its reflection, and r = metric (h -
+// H) its offset in spot widths, so that T is proportional to exp(-c |r|²).
 #pragma once
 
 #include "policies/pixel_list.hpp"
 #include "simtbx/fit/fixed_sums.hpp"
+#include "simtbx/fit/variables.hpp"
 #include "simtbx/model/mosaic.hpp"
 #include "simtbx/render/stage.hpp"
 
@@ -24,7 +25,7 @@ template <class T> struct Symmetric {
   }
 };
 
-/// Over all terms of one lattice.
+/// Over all terms of one lattice of the discrete method.
 struct LatticeSums {
   double total;               ///< Σ T
   Symmetric<double> offsets;  ///< Σ T r rᵀ
@@ -33,24 +34,17 @@ struct LatticeSums {
   double offset_by_spreading; ///< Σ T r · dr/d(log mosaic spread)
 };
 
-/// Over all patches of one lattice of the continuous method. Of its LatticeSums, only `total` and
-/// `indices` are set. These are slopes of Σ T at a constant Blur::volume.
-struct BlurSums {
-  std::array<Vec3, 3> by_reciprocal_cell;
-  std::array<double, 9> by_domain; ///< This is by the elements of Blur::domain, row by row.
-  double by_spreading;             ///< This is by the log of the mosaic spread.
-};
-
 /// The sums start at 0. Those by row and by channel may be empty, if they are not wanted.
 struct AdjointSums {
-  std::span<const float> slopes; ///< By slot.
-  std::span<Matrix<float>> room; ///< Scratch, one for each orientation.
-  std::span<const int> groups;   ///< Whose f' and f" are fitted.
+  std::span<const float> by_pixel;       ///< By slot.
+  std::span<Matrix<float>> room;         ///< Scratch, one for each orientation.
+  std::span<const int> groups;           ///< Whose f' and f" are fitted.
+  std::span<const std::uint8_t> counted; ///< Whether each lattice's domains are given in cells.
 
   FixedSums<LatticeSums> by_lattice;
-  std::span<BlurSums> by_blur;
-  FixedSums<double> by_row;     ///< The gradient by log |F|.
-  FixedSums<double> by_channel; ///< That by f' and f", as [site, which of them, channel].
+  FixedSums<LatticeVariables> by_blur; ///< The gradient of each lattice of the continuous method.
+  FixedSums<double> by_row;            ///< The gradient by log |F|.
+  FixedSums<double> by_channel;        ///< That by f' and f", as [site, which of them, channel].
 };
 
 /// Each queues the kernels for the shots of one method, with one of the work's last two queues.

@@ -2,50 +2,58 @@
 // differentiation). With it the continuous method's physics also gives its own gradient.
 #pragma once
 
-#include "simtbx/device/lanes.hpp"
+#include "simtbx/device/worker.hpp"
+#include "simtbx/fit/variables.hpp"
 #include "simtbx/physics/functions.hpp"
 
 namespace exabragg::fit {
 
-/// Each lane has the slopes by `rows` variables, as numbers of the type `Real`.
-template <int rows, class Real> class DualOf {
-  using Dual = DualOf;
+/// The derivatives are by each of the Variables. float32 serves, since they only steer steps.
+class Dual {
+  using Real = float;
+  static constexpr int rows = (variable_count + device::lanes - 1) / device::lanes;
 
 public:
-  static constexpr int slope_count = rows * device::lanes_per_thread; ///< These are one thread's.
-  using Slopes = std::array<Real, slope_count>;
+  static constexpr int derivative_count = rows * device::lanes_per_thread; ///< In one thread.
+  using Derivatives = std::array<Real, derivative_count>;
 
-  /// Calls body(place) for each of this thread's slopes.
-  template <class Body> static EXABRAGG_INLINE void each_slope(Body body) {
+  /// The variable whose derivative a thread keeps at `place`. It may be beyond the last.
+  static EXABRAGG_INLINE int variable_at(const device::Worker& worker, int place) {
+    return place / device::lanes_per_thread * device::lanes +
+           worker.lane(place % device::lanes_per_thread);
+  }
+
+  /// Calls body(place) for each of this thread's derivatives.
+  template <class Body> static EXABRAGG_INLINE void each_derivative(Body body) {
     for (int row = 0; row < rows; ++row) {
       device::each_lane([&](int l) { body(row * device::lanes_per_thread + l); });
     }
   }
 
-  DualOf() = default;
-  EXABRAGG_INLINE explicit DualOf(double value, const Slopes& slopes = {})
-      : value_(value), slopes_(slopes) {}
+  Dual() = default;
+  EXABRAGG_INLINE explicit Dual(double value, const Derivatives& derivatives = {})
+      : derivatives_(derivatives), value_(value) {}
 
   EXABRAGG_INLINE explicit operator double() const { return value_; }
-  [[nodiscard]] EXABRAGG_INLINE double slope(int l) const { return slopes_[l]; }
+  [[nodiscard]] EXABRAGG_INLINE double derivative(int l) const { return derivatives_[l]; }
 
   friend EXABRAGG_INLINE Dual operator+(const Dual& a, const Dual& b) {
-    return made(a.value_ + b.value_, [&](int l) { return a.slopes_[l] + b.slopes_[l]; });
+    return made(a.value_ + b.value_, [&](int l) { return a.derivatives_[l] + b.derivatives_[l]; });
   }
   friend EXABRAGG_INLINE Dual operator-(const Dual& a, const Dual& b) {
-    return made(a.value_ - b.value_, [&](int l) { return a.slopes_[l] - b.slopes_[l]; });
+    return made(a.value_ - b.value_, [&](int l) { return a.derivatives_[l] - b.derivatives_[l]; });
   }
   friend EXABRAGG_INLINE Dual operator*(const Dual& a, const Dual& b) {
     const auto x = static_cast<Real>(a.value_);
     const auto y = static_cast<Real>(b.value_);
     return made(a.value_ * b.value_,
-                [&](int l) { return std::fma(x, b.slopes_[l], a.slopes_[l] * y); });
+                [&](int l) { return std::fma(x, b.derivatives_[l], a.derivatives_[l] * y); });
   }
   friend EXABRAGG_INLINE Dual fma(const Dual& a, const Dual& b, const Dual& c) {
     const auto x = static_cast<Real>(a.value_);
     const auto y = static_cast<Real>(b.value_);
     return made(std::fma(a.value_, b.value_, c.value_), [&](int l) {
-      return std::fma(x, b.slopes_[l], std::fma(a.slopes_[l], y, c.slopes_[l]));
+      return std::fma(x, b.derivatives_[l], std::fma(a.derivatives_[l], y, c.derivatives_[l]));
     });
   }
   friend EXABRAGG_INLINE Dual greater(const Dual& a, const Dual& b) {
@@ -65,22 +73,22 @@ public:
   }
 
 private:
-  template <class Slope> static EXABRAGG_INLINE Dual made(double value, Slope slope) {
+  template <class Derivative>
+  static EXABRAGG_INLINE Dual made(double value, Derivative derivative) {
     Dual result;
     result.value_ = value;
-    each_slope([&](int l) { result.slopes_[l] = slope(l); });
+    each_derivative([&](int l) { result.derivatives_[l] = derivative(l); });
     return result;
   }
 
-  /// A function of this number, from the function's value and slope there.
-  [[nodiscard]] EXABRAGG_INLINE Dual chained(double value, double slope) const {
-    return made(value, [&](int l) { return static_cast<Real>(slope) * slopes_[l]; });
+  /// A function of this number, from the function's value and derivative there.
+  [[nodiscard]] EXABRAGG_INLINE Dual chained(double value, double derivative) const {
+    return made(value, [&](int l) { return static_cast<Real>(derivative) * derivatives_[l]; });
   }
 
+  /// A CPU's vector loads are slow across two cache lines.
+  alignas(sizeof(Derivatives) < 64 ? alignof(Real) : 64) Derivatives derivatives_;
   double value_;
-  Slopes slopes_;
 };
-
-using Dual = DualOf<1, double>;
 
 } // namespace exabragg::fit

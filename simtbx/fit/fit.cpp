@@ -268,8 +268,9 @@ void Fit::run_adjoint(const Gradients& gradients) {
   const AdjointSums sums{by_pixel_.as<const float>(),
                          spreading_.as<scene::Mat3f>(),
                          dispersion_.groups(),
+                         lattices_.counted(),
                          by_lattice_.zeros<LatticeSums>(lattices_.size()),
-                         by_blur_.zeros<BlurSums>(blurs),
+                         by_blur_.zeros<LatticeVariables>(blurs),
                          by_row_.zeros<double>(rows),
                          by_channel ? dispersion_.by_channel() : FixedSums<double>{}};
   if (blurs < lattices_.size()) {
@@ -283,7 +284,7 @@ void Fit::run_adjoint(const Gradients& gradients) {
   }
   std::ranges::copy(by_row_.fetch<double>(), gradients.log_amplitudes.begin());
   const auto by_lattice = by_lattice_.fetch<LatticeSums>();
-  const auto by_blur = by_blur_.fetch<BlurSums>(blurs);
+  const auto by_blur = by_blur_.fetch<LatticeVariables>();
   for (std::size_t shot = 0; shot < gradients.shots.size(); ++shot) {
     gradients.shots[shot] = lattices_.gradient(shot, by_lattice[shot], by_blur);
   }

@@ -83,8 +83,8 @@ private:
   ResultPool results_;
   device::Memory queues_, by_pixel_, spreading_, masked_;
   Mirror factors_{"amplitudes"}, spot_scales_{"spot scales"}, planes_{"planes"}, taken_{"queue"},
-      losses_{"loss"}, scores_{"scores"}, by_blur_{"gradient"};
-  FixedTable by_lattice_, by_row_;
+      losses_{"loss"}, scores_{"scores"};
+  FixedTable by_lattice_, by_blur_, by_row_;
 };
 
 } // namespace exabragg::fit

@@ -13,7 +13,7 @@
 
 namespace exabragg::physics {
 
-/// What the photons of one spot have in common. Vectors are in the laboratory frame. A refinement
+/// What the photons of one spot have in common. Vectors are in the laboratory frame. A fit
 /// varies the members of type S.
 template <class S> struct SettingOf {
   Mat3 turn;        ///< This takes the unrotated cell to the middle of the scan's step.
@@ -27,7 +27,7 @@ template <class S> struct SettingOf {
   /// pixels, and y likewise.
   Vector<S> normal, to_x, to_y;
   S distance_mm, origin_x, origin_y;
-  double air_opacity; ///< This is as transmitted() takes it.
+  S air_opacity; ///< As transmitted() takes it.
 };
 using Setting = SettingOf<double>;
 
@@ -41,6 +41,11 @@ template <class T> struct Reflection {
 template <class T> struct Normal {
   T mean, variance;
 };
+
+/// The wavenumbers `k`, once a Gaussian of this relative deviation has blurred the spectrum.
+template <class T> EXABRAGG_INLINE Normal<T> blurred(const Normal<T>& k, T bandwidth) {
+  return {k.mean, k.variance + square(bandwidth * k.mean)};
+}
 
 /// A narrow part of the distribution of wavenumber, scan angle and mosaic rotation.
 template <class T> struct Prior {
@@ -257,7 +262,7 @@ EXABRAGG_INLINE Landing<T> land(const SettingOf<S>& setting, const Reflection<T>
   const T with_y = covariance(prior, by_excess, y.slopes) * per_deviation;
   T kept = polarization(photon.direction, setting.beam.template as<T>(),
                         setting.electric.template as<T>(), setting.kahn_factor);
-  if (setting.air_opacity > 0) {
+  if (static_cast<double>(setting.air_opacity) > 0) {
     kept = kept * transmitted(T(setting.air_opacity), photon.cos_incidence);
   }
   landing.patch = {T(normal_peak) * per_deviation * decay(T(0.5) * miss * miss) * kept * per_k *

@@ -32,9 +32,12 @@ EXABRAGG_INLINE double wavenumber_limit(Vec3 deflection, double q_max) {
   return q_max / norm(deflection);
 }
 
-/// The factor on F² from an overall B, at the scattering vector `g` of a reflection.
+/// An overall B weakens F² by so many e-folds at the scattering vector `g` of a reflection.
+template <class T> EXABRAGG_INLINE T debye_waller_exponent(T b_factor_A2, Vector<T> g) {
+  return T(0.5) * b_factor_A2 * norm2(g);
+}
 EXABRAGG_INLINE double debye_waller(double b_factor_A2, Vec3 g) {
-  return std::exp(-0.5 * b_factor_A2 * norm2(g));
+  return std::exp(-debye_waller_exponent(b_factor_A2, g));
 }
 
 /// 2 to the power `exponent`, which is -gauss_halvings ρ²; 0 once it has halved `cutoff` times.

@@ -1,11 +1,11 @@
 // A worker takes one block at a time, and so needs no atomic sums: results repeat bit for bit. For
-// each spot it sums the patches into a profile, and fits the box. For the slopes it then makes the
-// patches again in dual numbers, and takes each pixel's slope back to the variables.
+// each spot it sums the patches into a profile, and fits the box. For the derivatives it then makes
+// the patches again in dual numbers, and takes each pixel's derivative back to the variables.
 #include "simtbx/refine/kernels.hpp"
 
-#include "simtbx/fit/patch_slopes.hpp"
+#include "simtbx/fit/patch_derivatives.hpp"
 #include "simtbx/refine/curvature.hpp"
-#include "simtbx/refine/patches.hpp"
+#include "simtbx/refine/followed_spot.hpp"
 #include "simtbx/refine/spot_box.hpp"
 
 namespace exabragg::refine {
@@ -15,12 +15,13 @@ using fit::value_of;
 using physics::Patch;
 
 /// Sets the scratch's profile, whose sum over the whole panel is 1, and gives the patches' mass.
-EXABRAGG_CALLED double paint_profile(const Worker& worker, const SpotPatches& patches, Grid grid) {
+EXABRAGG_CALLED double paint_profile(const Worker& worker, const FollowedSpot& followed,
+                                     Grid grid) {
   float* profile = worker.scratch<Scratch>().profile.data();
   worker.share(grid.padded(), [&](int pixel) { profile[pixel] = 0; });
   double mass = 0;
-  if (patches.is_followed()) {
-    patches.for_each<double>([&](const Patch<double>& made) {
+  if (followed.is_followed()) {
+    followed.for_each<double>([&](const Patch<double>& made) {
       mass += made.mass;
       with_share_of(made, [&](const Patch<double>& patch, const auto& share) {
         const Vector<float> at = Vec3{patch.x, patch.y, patch.mass}.as<float>();
@@ -38,36 +39,36 @@ EXABRAGG_CALLED double paint_profile(const Worker& worker, const SpotPatches& pa
   return mass;
 }
 
-/// The slopes of the pixels' loss by a patch's members, for a mass of 1.
-EXABRAGG_CALLED physics::ShareSlopes slopes_by_patch(const Worker& worker, Grid grid,
-                                                     const Patch<double>& made) {
-  const float* slopes = worker.scratch<Scratch>().slopes.data();
+/// The derivatives of the pixels' loss by a patch's members, for a mass of 1.
+EXABRAGG_CALLED physics::ShareSlopes derivatives_by_patch(const Worker& worker, Grid grid,
+                                                          const Patch<double>& made) {
+  const float* by_pixel = worker.scratch<Scratch>().by_pixel.data();
   Patch<PerLane<float>> sums{};
   with_share_of(made, [&](const Patch<double>& patch, const auto& share) {
     const auto x0 = static_cast<float>(patch.x);
     const auto y0 = static_cast<float>(patch.y);
     spots::with_formula(share, [&](const auto& share_at) {
       grid.for_each_near(worker, patch, [&](int pixel, int l, float x, float y) {
-        sums.mass[l] += slopes[pixel] * share_at(x - x0, y - y0);
+        sums.mass[l] += by_pixel[pixel] * share_at(x - x0, y - y0);
       });
     });
     grid.for_each_near(worker, patch, [&](int pixel, int l, float x, float y) {
-      fit::add_slopes(sums, l, slopes[pixel], share.slopes(x - x0, y - y0));
+      fit::add_derivatives(sums, l, by_pixel[pixel], share.slopes(x - x0, y - y0));
     });
   });
   return fit::sum_over_lanes(worker, sums);
 }
 
-/// Adds a spot's slopes and curvature. `by_log_photons` is the slope of its pixels' loss.
-EXABRAGG_CALLED void add_slopes(const Worker& worker, const SpotPatches& patches, Grid grid,
-                                const fit::BoxSolution& solution, double by_log_photons,
-                                Sums& sums) {
+/// Adds a spot's derivatives and curvature. `by_log_photons` is the derivative of its pixels' loss.
+EXABRAGG_CALLED void add_derivatives(const Worker& worker, const FollowedSpot& followed, Grid grid,
+                                     const fit::BoxSolution& solution, double by_log_photons,
+                                     Sums& sums) {
   Patch<Dual> raw{Dual(0), Dual(0), Dual(0), Dual(0), Dual(0), Dual(0)};
-  std::array<double, Dual::slope_count> by_pixels{};
-  patches.for_each<Dual>([&](const Patch<Dual>& patch) {
+  std::array<double, Dual::derivative_count> by_pixels{};
+  followed.for_each<Dual>([&](const Patch<Dual>& patch) {
     const Patch<double> value = value_of(patch);
-    const physics::ShareSlopes by = slopes_by_patch(worker, grid, value);
-    Dual::each_slope([&](int i) { by_pixels[i] += fit::chained(by, patch, value.mass, i); });
+    const physics::ShareSlopes by = derivatives_by_patch(worker, grid, value);
+    Dual::each_derivative([&](int i) { by_pixels[i] += fit::chained(by, patch, value.mass, i); });
     const Dual x = patch.mass * patch.x;
     const Dual y = patch.mass * patch.y;
     raw = {raw.mass + patch.mass,
@@ -83,27 +84,25 @@ EXABRAGG_CALLED void add_slopes(const Worker& worker, const SpotPatches& patches
   const Patch<Dual> whole{
       Dual(solution.photons),   x, y, per_mass * raw.xx - x * x, per_mass * raw.xy - x * y,
       per_mass * raw.yy - y * y};
-  const Dual log_photons = patches.log_photons<Dual>();
-  auto& shape = worker.scratch<Scratch>().shape_slopes;
+  auto& shape = worker.scratch<Scratch>().shape_derivatives;
   const auto each_variable = [&](const auto& visit) {
-    for (int i = 0; i < Dual::slope_count; ++i) {
-      if (const int variable = variable_at(worker, i); variable < variable_count) {
+    for (int i = 0; i < Dual::derivative_count; ++i) {
+      if (const int variable = Dual::variable_at(worker, i); variable < variable_count) {
         visit(i, variable);
       }
     }
   };
   // The fitted photons are held, which is the better conditioned way to hold the solution.
   each_variable([&](int i, int variable) {
-    const double log_mass = static_cast<double>(per_mass) * raw.mass.slope(i);
-    shape[0][variable] = log_mass + log_photons.slope(i);
-    shape[1][variable] = whole.x.slope(i);
-    shape[2][variable] = whole.y.slope(i);
-    shape[3][variable] = whole.xx.slope(i);
-    shape[4][variable] = whole.xy.slope(i);
-    shape[5][variable] = whole.yy.slope(i);
+    const double log_mass = static_cast<double>(per_mass) * raw.mass.derivative(i);
+    shape[0][variable] = log_mass;
+    shape[1][variable] = whole.x.derivative(i);
+    shape[2][variable] = whole.y.derivative(i);
+    shape[3][variable] = whole.xx.derivative(i);
+    shape[4][variable] = whole.xy.derivative(i);
+    shape[5][variable] = whole.yy.derivative(i);
     sums.gradient[variable] += solution.photons * static_cast<double>(per_mass) * by_pixels[i] -
-                               by_log_photons * log_mass -
-                               solution.prior.derivative * shape[0][variable];
+                               by_log_photons * log_mass - solution.prior.derivative * log_mass;
   });
   worker.barrier();
   const ShapeMatrix information =
@@ -150,13 +149,12 @@ private:
     const Grid grid = Grid::of(spot.box);
     const scene::ExposedPanel exposed{call.scene, call.scene.exposures[lattice],
                                       call.scene.panels[spot.box.panel]};
-    const SpotPatches patches(worker, exposed, call.variables[lattice], spot);
-    const double mass = paint_profile(worker, patches, grid);
-    const double unit_photons =
-        mass * patches.mass_unit() * std::exp(patches.log_photons<double>());
+    const FollowedSpot followed(worker, exposed, call.variables[lattice], spot);
+    const double mass = paint_profile(worker, followed, grid);
+    const double unit_photons = mass * followed.unit_photons();
 
     worker.share(grid.count(),
-                 [&](int pixel) { scratch.slopes[pixel] = boxes.others[first + pixel]; });
+                 [&](int pixel) { scratch.by_pixel[pixel] = boxes.others[first + pixel]; });
     const SpotBox box(worker, grid, &boxes.photons[first], call.likelihood, trial.weight);
     const fit::SpotPrior prior{mass > 0 ? unit_photons * trial.intensity : 0, trial.deviation};
     const fit::BoxSolution solution = fit::BoxSolver<SpotBox>(worker, box, prior).solve();
@@ -173,11 +171,11 @@ private:
     }
     const double by_log_photons = box.conclude(solution, measured);
     if (measured.share > 0 && call.with_derivatives) {
-      add_slopes(worker, patches, grid, solution, by_log_photons, sums);
+      add_derivatives(worker, followed, grid, solution, by_log_photons, sums);
     }
     if (!call.measured.empty() && worker.thread() == 0) {
       if (measured.share > 0) {
-        patches.set_corrections(measured, mass, boxes.spectra[spot.lattice]);
+        followed.set_corrections(measured, mass, boxes.spectra[spot.lattice]);
         measured.unit_photons = static_cast<float>(unit_photons);
         measured.fast += static_cast<float>(spot.box.fast_begin);
         measured.slow += static_cast<float>(spot.box.slow_begin);

@@ -15,7 +15,7 @@ struct Boxes {
   std::span<const float> photons;             ///< A pixel that does not count has NaN.
   /// The boxes that overlap spot i's are `neighbours` from `first_neighbours[i]` to the next's.
   std::span<const std::int32_t> first_neighbours, neighbours;
-  /// These hold each spot's own model, and the sum of its neighbours', in each of its pixels.
+  /// Each spot's own model, and the sum of its neighbours', in each of its pixels.
   std::span<float> models, others;
   std::span<const physics::SpectrumPeak> spectra; ///< By still.
 };
@@ -31,7 +31,7 @@ struct Evaluation {
   bool with_derivatives;
   std::span<Sums> sums;             ///< There is one for each block, which starts at 0.
   std::span<MeasuredSpot> measured; ///< There is one for each trial, or none.
-  std::int64_t* taken;              ///< This starts at 0.
+  std::int64_t* taken;              ///< A counter that starts at 0.
 };
 
 /// Queues setting the sums and the measurements.

@@ -19,11 +19,11 @@ inline constexpr int shape_count = 6;
 struct Scratch : device::Scratch {
   spots::Pairing pairing;
   spots::Division division;
-  /// This has the spot's share in each pixel, and later each pixel's weight in the curvature.
+  /// The spot's share in each pixel, and later each pixel's weight in the curvature.
   alignas(64) std::array<float, most_box_pixels> profile;
-  /// This has the other spots' photons in each pixel, and later the loss's slope by each pixel.
-  alignas(64) std::array<float, most_box_pixels> slopes;
-  std::array<std::array<double, variable_count>, shape_count> shape_slopes;
+  /// The other spots' photons in each pixel, and later the loss's derivative by each pixel.
+  alignas(64) std::array<float, most_box_pixels> by_pixel;
+  std::array<std::array<double, variable_count>, shape_count> shape_derivatives;
 };
 
 /// The pixels of a box, row by row. Places are in pixels from its corner.

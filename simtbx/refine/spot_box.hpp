@@ -22,7 +22,7 @@ public:
   template <class Visit> EXABRAGG_INLINE void for_each(const Visit& visit) const {
     grid_.for_each(worker_, [&](int pixel, Vec3 offset) {
       if (const double observed = observed_[pixel]; !std::isnan(observed)) {
-        visit(Pixel{observed, scratch_.slopes[pixel], scratch_.profile[pixel], offset});
+        visit(Pixel{observed, scratch_.by_pixel[pixel], scratch_.profile[pixel], offset});
       }
     });
   }
@@ -74,8 +74,8 @@ public:
       const double observed = observed_[pixel];
       const double share = scratch_.profile[pixel];
       const double model =
-          solution.photons * share + scratch_.slopes[pixel] + dot(solution.plane, offset);
-      scratch_.profile[pixel] = scratch_.slopes[pixel] = 0;
+          solution.photons * share + scratch_.by_pixel[pixel] + dot(solution.plane, offset);
+      scratch_.profile[pixel] = scratch_.by_pixel[pixel] = 0;
       if (std::isnan(observed)) {
         return;
       }
@@ -90,13 +90,13 @@ public:
                              physics::square(per_variance) * (2 * variance * variance + photons),
                              by_model * share * solution.photons};
       scratch_.profile[pixel] = static_cast<float>(weight_ / variance);
-      scratch_.slopes[pixel] = static_cast<float>(by_model);
+      scratch_.by_pixel[pixel] = static_cast<float>(by_model);
     });
     fisher.sum_over(worker_);
     moments = worker_.sum_over_threads(moments);
     others = worker_.sum_over_threads(others);
     worker_.share(grid_.padded() - grid_.count(), [&](int i) {
-      scratch_.profile[grid_.count() + i] = scratch_.slopes[grid_.count() + i] = 0;
+      scratch_.profile[grid_.count() + i] = scratch_.by_pixel[grid_.count() + i] = 0;
     });
     measured.background = static_cast<float>(solution.plane.x);
     measured.excess = static_cast<float>(others.x);

@@ -44,33 +44,6 @@ int pixels_in(const Detector& detector, const PixelBox& box) {
   return static_cast<int>(count);
 }
 
-Vec3 exp_of(Vec3 logs) { return {std::exp(logs.x), std::exp(logs.y), std::exp(logs.z)}; }
-
-/// The kernel applies the scale, B and the bandwidth itself.
-void apply(Shot& still, const Variables& variables) {
-  Crystal& crystal = still.lattices[0];
-  const Mat3 cell = inverse(variables.reciprocal_cell);
-  crystal.a_A = cell.x;
-  crystal.b_A = cell.y;
-  crystal.c_A = cell.z;
-  // NOLINTBEGIN(bugprone-unchecked-optional-access): validate_still() requires both.
-  crystal.domain_size->lengths_A = exp_of(variables.log_domain_size_A);
-  crystal.mosaic->spread_deg = exp_of(variables.log_mosaic_spread_deg);
-  // NOLINTEND(bugprone-unchecked-optional-access)
-  crystal.illuminated_fwhm_um = exp_of(variables.log_illuminated_fwhm_um);
-  const double factor = std::exp(variables.log_energy_factor);
-  for (double& wavelength_A : still.beam.wavelengths_A) {
-    wavelength_A /= factor;
-  }
-  for (auto& [low, high] : still.beam.channels_eV) {
-    low *= factor;
-    high *= factor;
-  }
-  still.beam.divergence_mrad = {std::exp(variables.log_divergence_mrad[0]),
-                                std::exp(variables.log_divergence_mrad[1])};
-  still.detector_shift_mm = variables.shift_mm;
-}
-
 } // namespace
 
 SpotSet::SpotSet(const Detector& detector, std::vector<Shot> stills, std::span<const Spot> spots,
@@ -196,9 +169,16 @@ void SpotSet::evaluate(const Request& request, std::span<Sums> sums,
     now_.resize(request.lattices.size());
     for (std::size_t i = 0; i < now_.size(); ++i) {
       now_[i] = stills_[request.lattices[i]];
-      apply(now_[i], request.variables[i]);
+      fit::vary(now_[i], stills_[request.lattices[i]], request.variables[i]);
+      // The kernel keeps a spot's photons in float64, so no scale is too bright for it.
+      const double fluence = std::exchange(now_[i].beam.fluence_per_m2, 0);
+      const double scale = std::exchange(now_[i].lattices[0].scale, 1);
+      exabragg::validate(now_[i], stage_.detector(), stage_.amplitudes().on_host());
+      now_[i].beam.fluence_per_m2 = fluence;
+      now_[i].lattices[0].scale = scale;
     }
-    scene::Scene scene = stage_.load_alone(now_, staging_).scene;
+    staging_.clear();
+    scene::Scene scene = stage_.load(now_, stage_.amplitudes(), staging_).scene;
     scene.panels = panels_.as<const scene::PanelFrame>();
     refine::evaluate(boxes(),
                      {scene, variables_.send(request.variables), trials_.send(request.trials),

@@ -49,10 +49,13 @@ template <TermKind Terms, class Lit, class Target> struct Kernel {
     Terms terms = lit.terms_of(worker);
     lit.for_each_packet(worker, terms, [&](const Tile& tile, int first) {
       render_packet(worker, terms, tile, first);
+      // What terms keep from packet to packet must not depend on which tiles a worker takes.
+      if constexpr (requires { terms.leave_tile(lit.scene, target); }) {
+        if (first + device::lanes >= tile.items) {
+          terms.leave_tile(lit.scene, target);
+        }
+      }
     });
-    if constexpr (requires { terms.finish(lit.scene, target); }) {
-      terms.finish(lit.scene, target);
-    }
   }
 
 private:

@@ -80,6 +80,13 @@ EXABRAGG_INLINE Sharpness sharpness_of(float narrowest2) {
                                 below(std::integral_constant<int, 3>{}));
 }
 
+/// The factor from a patch's mass times w F² to its photons, for the whole mosaic.
+EXABRAGG_INLINE double photons_per_mass(const ExposedPanel& exposed, const Lattice& lattice,
+                                        Miller index) {
+  return exposed.exposure.photons_per_electron2 * lattice.spot_factor *
+         exposed.scene.blurs[lattice.blur].volume * lattice.debye_waller(index);
+}
+
 /// Works out the Division of one spot.
 class Divider {
 public:
@@ -94,8 +101,7 @@ public:
     division.row = exposed_.scene.amplitudes.row(index);
     division.g = lattice_.reciprocal_cell * index.as<double>();
     division.spread = part.spread;
-    division.photons = exposed_.exposure.photons_per_electron2 * lattice_.spot_factor *
-                       blur_.volume * part.weight * lattice_.debye_waller(index);
+    division.photons = part.weight * photons_per_mass(exposed_, lattice_, index);
     division.k = reaching;
     const physics::Setting& setting = pairing_.setting;
     const physics::Reflection<double> rounded{division.g,

@@ -88,13 +88,11 @@ template <class Real> struct Land {
       const Pairing pairing =
           pairing_of({scene, scene.exposures[name.shot], scene.panels[name.panel]}, name.lattice,
                      name.band, name.orientation);
-      const physics::Landing<double> landing =
-          landing_of(pairing, division, division.reflection(pairing), spectrum.k, spectrum,
-                     turn_part(scene, pairing, division, number % division.turns));
-      if (landing.miss2 < reach_in_deviations * reach_in_deviations) {
+      const Patches<double> made(scene, pairing, division, scatterer_of(pairing, division),
+                                 spectrum, spectrum.k, number % division.turns);
+      if (made.count() > 0) {
         for (int i = 0; i < count; ++i) {
-          patches[i] = outlined<Real>(patch_of(scene, pairing, division, landing, i), landing.miss2,
-                                      division.sharpness);
+          patches[i] = outlined<Real>(made[i], made.miss2(), division.sharpness);
         }
         return;
       }

@@ -1,4 +1,4 @@
-// Makes the patches of a divided spot.
+// Makes the patches of a divided spot: for images, and in dual numbers for fits and refinements.
 #pragma once
 
 #include "simtbx/physics/perspective.hpp"
@@ -93,17 +93,27 @@ EXABRAGG_INLINE TurnPart turn_part(const Scene& scene, const Pairing& pairing,
   return part;
 }
 
+/// All that a fit may vary of a spot, but for its spectrum. Its division is held.
+template <class T> struct Scatterer {
+  const physics::SettingOf<T>& setting;
+  physics::Reflection<T> reflection;
+  T brightness; ///< A factor of 1 on its photons.
+};
+
+EXABRAGG_INLINE Scatterer<double> scatterer_of(const Pairing& pairing, const Division& division) {
+  return {pairing.setting, division.reflection(pairing), 1};
+}
+
 /// Where the photons of one Gaussian of the spectrum and one turn land. The mass is in photons.
 template <class T>
-EXABRAGG_CALLED physics::Landing<T> landing_of(const Pairing& pairing, const Division& division,
-                                               const physics::Reflection<T>& reflection,
-                                               const physics::Normal<T>& k,
-                                               const SpectrumPart& spectrum, const TurnPart& turn) {
+EXABRAGG_CALLED physics::Landing<T>
+landing_of(const Division& division, const Scatterer<T>& spot, const physics::Normal<T>& k,
+           const SpectrumPart& spectrum, const TurnPart& turn, double reach2) {
   const physics::Prior<T> prior{k, turn.angle, division.arc, turn.along_arc, division.arc_narrowed};
-  const double most_miss2 = reach_in_deviations * reach_in_deviations - turn.miss2;
-  physics::Landing<T> landing = physics::land(pairing.setting, reflection, prior, most_miss2);
-  landing.patch.mass =
-      T(division.photons * spectrum.intensity * spectrum.share * turn.share) * landing.patch.mass;
+  physics::Landing<T> landing =
+      physics::land(spot.setting, spot.reflection, prior, reach2 - turn.miss2);
+  landing.patch.mass = T(division.photons * spectrum.intensity * spectrum.share * turn.share) *
+                       spot.brightness * landing.patch.mass;
   landing.miss2 += turn.miss2;
   return landing;
 }
@@ -157,5 +167,32 @@ EXABRAGG_INLINE physics::Patch<T> patch_of(const Scene& scene, const Pairing& pa
   return physics::absorbed(landing, layer_of(scene, division, number), pairing.plane_mm,
                            pairing.attenuation_per_mm);
 }
+
+/// The patches of one Gaussian of the spectrum, whose wavenumbers are now `k`, and one turn.
+template <class T> class Patches {
+public:
+  /// There are none if they miss Ewald's sphere by more deviations than the root of `reach2`.
+  EXABRAGG_INLINE Patches(const Scene& scene, const Pairing& pairing, const Division& division,
+                          const Scatterer<T>& spot, const SpectrumPart& spectrum,
+                          const physics::Normal<T>& k, int turn,
+                          double reach2 = reach_in_deviations * reach_in_deviations)
+      : scene_(scene), pairing_(pairing), division_(division),
+        landing_(landing_of(division, spot, k, spectrum, turn_part(scene, pairing, division, turn),
+                            reach2)),
+        count_(landing_.miss2 < reach2 ? division.patches() : 0) {}
+
+  [[nodiscard]] EXABRAGG_INLINE int count() const { return count_; }
+  [[nodiscard]] EXABRAGG_INLINE double miss2() const { return landing_.miss2; }
+  EXABRAGG_INLINE physics::Patch<T> operator[](int number) const {
+    return patch_of(scene_, pairing_, division_, landing_, number);
+  }
+
+private:
+  const Scene& scene_;
+  const Pairing& pairing_;
+  const Division& division_;
+  physics::Landing<T> landing_;
+  int count_;
+};
 
 } // namespace exabragg::spots

@@ -22,7 +22,7 @@ TEST_CASE("a fit has the simulator's images, and Poisson's gradient by scale") {
   const std::vector observations{fit::Observation{experiment.shot, pixels, doubled, boxes}};
   fit::Fit fitted(experiment.detector, experiment.amplitudes, observations, {.planes = false});
 
-  const std::vector start{fit::ShotParameters{experiment.shot.lattices[0].cell(), {}, 0, 0, 0}};
+  const std::vector start{fit::LatticeVariables{experiment.shot.lattices[0].cell(), {}, {}, 0, 0}};
   CHECK(values_of(fitted.images({.shots = start})) == image);
 
   // With x = 2m, the loss is (2 ln 2 - 1) Σ m and its slope by log scale is -Σ m.
@@ -31,7 +31,7 @@ TEST_CASE("a fit has the simulator's images, and Poisson's gradient by scale") {
     counted += std::isnan(photons) ? 0 : photons / 2;
   }
   REQUIRE(counted > 1);
-  std::vector<fit::ShotParameters> gradient(1);
+  std::vector<fit::LatticeVariables> gradient(1);
   const double loss = fitted.loss({.shots = start}, {.shots = gradient});
   CHECK(std::abs(loss / counted - (2 * std::log(2) - 1)) < 1e-9);
   CHECK(std::abs(gradient[0].log_scale / counted + 1) < 1e-5);

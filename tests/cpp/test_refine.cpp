@@ -30,6 +30,7 @@ struct Still {
     shot.backgrounds.clear();
     shot.beam.wavelengths_A = {1};
     shot.beam.divergence_mrad = {1, 1};
+    shot.air_attenuation_per_mm = 0.01;
     Crystal& crystal = shot.lattices[0];
     crystal.cells.reset();
     crystal.domain_size = {{600, 800, 1000}};
@@ -37,11 +38,7 @@ struct Still {
     crystal.illuminated_fwhm_um = {100, 100, 100};
     crystal.scale = 1e3;
     const auto logs = [](Vec3 v) { return Vec3{std::log(v.x), std::log(v.y), std::log(v.z)}; };
-    variables = {.reciprocal_cell = inverse(crystal.cell()),
-                 .log_domain_size_A = logs(crystal.domain_size->lengths_A),
-                 .log_mosaic_spread_deg = logs(crystal.mosaic->spread_deg),
-                 .log_scale = 0,
-                 .b_factor_A2 = 0,
+    variables = {.lattice = {crystal.cell(), {}, {}, 0, 0},
                  .log_energy_factor = 0,
                  .log_bandwidth = -12,
                  .log_divergence_mrad = {0, 0},
@@ -80,13 +77,13 @@ struct Still {
 
 } // namespace
 
-TEST_CASE("a refinement's spots are the simulator's, and its slopes are its loss's") {
+TEST_CASE("a refinement's spots are the simulator's, and its derivatives are its loss's") {
   Still still;
   REQUIRE(still.spots.size() > 4);
   SpotSet set(still.experiment.detector, {still.experiment.shot}, still.spots, still.photons, {});
   std::vector<MeasuredSpot> measured(still.spots.size());
   still.evaluate(set, still.variables, measured);
-  still.variables.log_scale = std::log(still.sums[0] / measured[0].unit_photons);
+  still.variables.lattice.log_scale = std::log(still.sums[0] / measured[0].unit_photons);
   still.evaluate(set, still.variables, measured);
   for (std::size_t i = 0; i < measured.size(); ++i) {
     CAPTURE(still.sums[i], measured[i].partiality);
@@ -96,9 +93,9 @@ TEST_CASE("a refinement's spots are the simulator's, and its slopes are its loss
     CHECK(std::abs(measured[i].background - level) < 0.05);
   }
 
-  // The panels are off, so that every variable has a slope. `turn` has no value to vary.
+  // The panels are off, so that every variable has a derivative. `turn` has no value to vary.
   still.variables.shift_mm = {0.01, -0.02, 0.1};
-  still.variables.log_scale += 0.3;
+  still.variables.lattice.log_scale += 0.3;
   const Sums here = still.evaluate(set, still.variables);
   for (int variable = 0; variable < variable_count - 3; ++variable) {
     const double error = 1 / std::sqrt(here.curvature[variable][variable] + 400);

@@ -345,6 +345,8 @@ def test_a_set_that_does_not_fit_is_refused_with_an_estimate(shots):
         ({"photons": [1, -1]}, {}, "give read_noise_photons"),
         ({"mask": [1, 3]}, {}, "True or False"),
         ({"boxes": [0, -1]}, {}, "from 0"),
+        ({"offsets_px": [[0, np.nan]]}, {}, "offsets_px = nan"),
+        ({"offsets_px": [[1, 1]], "pixels": [0, -1]}, {}, "pixels = -1"),
         ({"pixels": [0, SIDE**2]}, {}, str(SIDE**2)),
         ({}, {"read_noise_photons": 0}, "read_noise_photons = 0"),
         ({}, {"sites": ["[Fe]"], "energies_eV": [7100, 7110]}, "give each once, from"),

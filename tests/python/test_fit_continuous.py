@@ -9,6 +9,7 @@ import scipy.optimize
 import exabragg
 from exabragg import Fit, InputError, Observation, Scan
 from exabragg._cli.benchmark.amplitudes import made_up
+from norms import error
 from small_fits import AMPLITUDES, BOX_OF_PIXEL, CELL, DETECTOR, SIDE, SITES, disturbed
 
 THICK = DETECTOR.replace(thickness_mm=1, attenuation_length_mm=0.0473, layers="auto")
@@ -82,6 +83,32 @@ def test_the_batch_has_the_images_of_single_renders():
     moved = {name: disturbed(fit)[name] for name in ("log_domain_size", "log_mosaic_spread")}
     singly = [rendered(*pair) for pair in zip(shots, fit.crystals(moved), strict=True)]
     np.testing.assert_allclose(fit.images(moved), np.concatenate(singly), rtol=1e-4, atol=1e-2)
+
+
+@pytest.mark.parametrize("method", ["continuous", "discrete"])
+def test_the_spots_of_each_box_move_by_its_offset(method):
+    (panel,) = DETECTOR.panels
+    detector = DETECTOR.replace(panels=[panel, panel.replace(origin_mm=panel.origin_mm * 1.1)])
+    random, shot = np.random.default_rng(0), observation("wide spots")
+    pixels = random.permutation(2 * SIDE**2)[: len(shot.pixels)]
+    boxes = 2 * (pixels // SIDE**2) + pixels % 2
+    offsets_px = [(0, 0), (3.25, -0.5), (-7.0625, 60.875), (0.2502, 0.7498)]
+    crystal = exabragg.Crystal(unit_cell=CELL, rotation_deg=(20, 30, 50), cells=(5, 6, 7))
+    shot = shot.replace(
+        beam=LINE, crystal=crystal, pixels=pixels, boxes=boxes, offsets_px=offsets_px
+    )
+    sampling = {"method": method} | ({"oversample": 2} if method == "discrete" else {})
+    model = np.asarray(Fit(detector, AMPLITUDES, [shot], **sampling).images())
+    for box, offset_px in enumerate([*offsets_px[:3], (0.25, 0.75)]):
+        policy = exabragg.Whitelist(pixels[boxes == box])
+        shift_mm = -np.dot(offset_px, [panel.fast_axis, panel.slow_axis])
+        moved = detector.replace(
+            panels=[p.replace(origin_mm=p.origin_mm + shift_mm) for p in detector.panels]
+        )
+        expected = exabragg.Simulator(moved, AMPLITUDES, policy=policy).render(
+            shot.beam, shot.crystal, **sampling
+        )
+        assert error(model[boxes == box], np.asarray(expected)) < 1e-4
 
 
 @pytest.mark.parametrize("case", CASES)

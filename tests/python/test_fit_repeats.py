@@ -18,7 +18,7 @@ from stills import FEW, Stills
 from test_fit_continuous import THICK
 from test_fit_continuous import observation as continuous
 
-METHODS = ["discrete"]
+METHODS = ["discrete", "continuous"]
 SHARED = "f_prime", "f_double_prime", "log_amplitude"
 
 
@@ -73,6 +73,23 @@ def test_the_order_of_the_shots_changes_no_bit_of_a_gradient(method):
         assert one[name].any()
         np.testing.assert_array_equal(one[name], other[name])
     np.testing.assert_array_equal(one["unit_cell"], other["unit_cell"][::-1])
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_each_copy_of_a_pixel_adds_its_own_derivative(method):
+    once = observation(1).replace(boxes=None)
+    make = Fit if method == "discrete" else exabragg.Fit
+    thrice = once.replace(
+        pixels=np.tile(once.pixels, 3), photons=np.tile(once.photons, 3), mask=None, boxes=None
+    )
+    by_pixel = np.random.default_rng(0).standard_normal((3, len(once.pixels)), np.float32)
+    expected, found = (
+        make(DETECTOR, AMPLITUDES, [shot], method=method)._shots.differentiate(
+            {}, ["rotation_deg"], by_pixel=given
+        )[1]["rotation_deg"]
+        for shot, given in ((once, by_pixel.sum(axis=0)), (thrice, by_pixel.ravel()))
+    )
+    np.testing.assert_allclose(found, expected, rtol=1e-4)
 
 
 @pytest.mark.parametrize("exponent", range(-60, 81, 10))

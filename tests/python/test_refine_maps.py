@@ -160,8 +160,23 @@ def test_a_distortion_is_followed_to_a_fraction_of_a_pixel(stills, dials):
         np.testing.assert_allclose(found.shots[name], true.shots[name], rtol=tolerance)
     assert found.integrate() == pytest.approx(true.integrate(), rel=0.02)
     assert float(dials("python", "-c", PREDICT, cwd="found")) < 0.01
-    with pytest.warns(exabragg.InputWarning, match="distortion"):
-        found.observations()
+    amplitudes = exabragg.StructureFactors.from_file(stills.mtz)
+    shots = found.observations()
+    pixels = sum(each.mask.sum() for each in shots)
+    assert exabragg.Fit(found.detector, amplitudes, shots).loss() < pixels
+    shots = [each.replace(offsets_px=None) for each in shots]
+    assert exabragg.Fit(found.detector, amplitudes, shots).loss() > 100 * pixels
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_shoeboxes_have_the_offsets_of_the_maps(stills, named):
+    detector = exabragg.Detector.from_file(stills.files[0])
+    name_maps(stills, *("dx", "dy") * named)
+    given = {} if named else {"distortion": ("dx.pickle", "dy.pickle")}
+    crystal = {"domain_size_A": 1e3}
+    shot = exabragg.Shoeboxes(*stills.files, detector, images=True, crystal=crystal, **given)[0]
+    maps = np.column_stack([MAPS["dx"].ravel(), MAPS["dy"].ravel()])
+    np.testing.assert_allclose(shot.offsets_px[shot.boxes], maps[shot.pixels], atol=1.01 * STRETCH)
 
 
 def test_spots_that_dials_only_predicted_are_not_indexed(stills):

@@ -15,6 +15,7 @@ from exabragg._experiment.crystal import Crystal
 from exabragg._experiment.detector import Detector
 from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._fit.cells import Cells
+from exabragg._fit.distortion import undistorted
 from exabragg._fit.kinds import KINDS, Parameters
 from exabragg._fit.observation import Observation
 from exabragg._fit.shared import SharedParameters
@@ -75,12 +76,13 @@ class RankShots:
         count, self.pixel_count, self._box_count = map(int, totals[:3])
         shots = list(map(Sampling(detector, amplitudes).settle, shots))
         self._methods = [shot.method for shot in shots]
+        plain, listed = undistorted(detector, observations)
         self.native = _render.Fit(
-            detector._native,
+            plain._native,
             amplitudes._native,
             [
-                (shot.native(detector), each.pixels, each._counted_photons(), each.boxes)
-                for shot, each in zip(shots, observations, strict=True)
+                (shot.native(detector), pixels, each._counted_photons(), each.boxes)
+                for shot, pixels, each in zip(shots, listed, observations, strict=True)
             ],
             settings.read_noise_photons,
             settings.planes,
@@ -88,7 +90,7 @@ class RankShots:
             shared.energies_eV,
             settings.exact,
         )
-        self._shared, self._row_type = shared, _render.SHOT_PARAMETERS
+        self._shared, self._row_type = shared, _render.LATTICE_VARIABLES
         self._crystals = [shot.lattices[0] for shot in shots]
         self._orientations = np.array([orientation_of(each._cell) for each in self._crystals])
         self.start: Parameters = {
@@ -144,6 +146,7 @@ class RankShots:
             "log_amplitude": lambda: np.bincount(self._shared.unique_rows, rows),
             "rotation_deg": lambda: cells.by_rotation(by_shot["cell"]),
             "unit_cell": lambda: cells.by_unit_cell(by_shot["cell"]),
+            "log_mosaic_spread": lambda: by_shot["log_mosaic_spread"].sum(axis=1),
             "log_spot_scale": lambda: spots,
             "planes": lambda: planes,
         }
@@ -167,8 +170,12 @@ class RankShots:
     def _rows(self, parameters: Parameters, cells: Cells) -> NDArray[np.void]:
         """Lays out each shot's parameters as the C++ struct that holds them."""
         rows = np.empty(len(self._crystals), self._row_type)
+        given = parameters | {
+            "cell": cells.vectors + self._rounding,
+            "log_mosaic_spread": parameters["log_mosaic_spread"][:, np.newaxis],
+        }
         for name in self._row_type.names or ():
-            rows[name] = cells.vectors + self._rounding if name == "cell" else parameters[name]
+            rows[name] = given[name]
         return rows
 
     def _lists(self, parameters: Parameters, cells: Cells) -> list[Floats]:

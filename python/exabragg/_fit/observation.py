@@ -32,6 +32,7 @@ class Observation(Value):
         boxes: Each pixel's shoebox, numbered from 0; one box by default.
         scan: The rotation during a frame, which only the continuous method can fit.
         detector_shift_mm: Moves every panel for this shot.
+        offsets_px: For each box, how far a distortion has moved its spot along fast and slow.
     """
 
     def __init__(
@@ -45,6 +46,7 @@ class Observation(Value):
         boxes: ArrayLike | None = None,
         scan: Scan | None = None,
         detector_shift_mm: ArrayLike = (0, 0, 0),
+        offsets_px: ArrayLike | None = None,
     ) -> None:
         self.beam = instance("observation.beam", beam, Beam)
         self.crystal = instance("observation.crystal", crystal, Crystal)
@@ -69,6 +71,11 @@ class Observation(Value):
                 "give a finite number, or mask the pixel"
             )
         self._box_count = int(self.boxes.max(initial=-1)) + 1
+        self.offsets_px = None
+        if offsets_px is not None:
+            self.offsets_px = numbers("observation.offsets_px", offsets_px, self._box_count, 2)
+            if len(far := self.offsets_px[~(np.abs(self.offsets_px) <= 1e3)]):
+                raise InputError(f"observation.offsets_px = {far[0]}: give values within ±1000")
         self._native = None
 
     def _counted_photons(self) -> NDArray[np.float32]:

@@ -200,8 +200,9 @@ class Experiment:
         if maps or any(panel.px_mm_strategy.type.startswith("Offset") for panel in panels):
             named = f" ({', '.join(maps)})" if maps else ""
             warn(
-                f"{self.source} has distortion maps{named}, which are not applied, so spots lie "
-                "off DIALS's by their offsets: process the images without lookup.dx and lookup.dy"
+                f"{self.source} has distortion maps{named}, which are not applied to its detector, "
+                "so simulated spots lie off DIALS's by their offsets; Shoeboxes and refine follow "
+                "the maps that the file names, or that distortion gives"
             )
 
     def _sensor(self, panels: Sequence[schema.Panel], energy_eV: float | None) -> SensorArguments:

@@ -54,8 +54,8 @@ def free_bytes() -> float: ...
 def is_gpu() -> bool: ...
 def updated_lattice(start: exabragg._native._model.Crystal, parameters: ArrayLike) -> exabragg._native._model.Crystal: ...
 BLOCK: numpy.dtypes.VoidDType
+LATTICE_VARIABLES: numpy.dtypes.VoidDType
 MEASURED_SPOT: numpy.dtypes.VoidDType
-SHOT_PARAMETERS: numpy.dtypes.VoidDType
 SPOT: numpy.dtypes.VoidDType
 TRIAL: numpy.dtypes.VoidDType
 VARIABLES: numpy.dtypes.VoidDType

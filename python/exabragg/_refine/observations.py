@@ -70,6 +70,7 @@ def observations_of(state: State, lattices: Integers) -> Iterator[Observation]:
         photons = setup.readout.photons(pixels)[np.repeat(used, sizes)]
         others = steered & (image.owners != lattice) & state.converged[image.owners]
         taken = layout.pixels_once(image.boxes["box"][others].astype(np.int64))
+        offsets_px = pixels.boxes["offset_px"][used]
         yield Observation(
             beam=_refined_beam(
                 beams_of(file, pixels)[0], np.exp(values[lattice, own.ENERGY]), widths
@@ -80,4 +81,5 @@ def observations_of(state: State, lattices: Integers) -> Iterator[Observation]:
             mask=np.isfinite(photons) & ~among(listed, taken),
             boxes=np.repeat(np.arange(used.sum()), sizes[used]),
             detector_shift_mm=shifts_mm[lattice],
+            offsets_px=offsets_px if offsets_px.any() else None,
         )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from numpy.typing import NDArray
 
 from exabragg._base.checks import integer_within, number_within
-from exabragg._base.values import PathLike, integers, rewording, warn
+from exabragg._base.values import PathLike, integers, rewording
 from exabragg._experiment.detector import Detector
 from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._fit.observation import Observation
@@ -130,8 +130,6 @@ class Refinement:
         """The pixels and refined models, for a `Fit`, of these experiments that converged."""
         from exabragg._refine.observations import observations_of
 
-        if self._state.setup.file.experiments[0].imageset().dx:
-            warn("a Fit does not follow the detector's distortion, so its spots lie off by that")
         lattices = self._state.setup.file.by_experiment
         if not isinstance(experiments, slice):
             listed = integers("experiments", experiments, -1)

@@ -114,6 +114,10 @@ class Maps:
         pixels = self._layout.first_pixels[panels] + slow * sizes[:, 0] + fast
         return np.column_stack([dx[pixels], dy[pixels]]).astype(np.float64)
 
+    def offsets_of_boxes(self, experiment: Experiment, boxes: Integers) -> Floats:
+        """Those at the middle of each box."""
+        return self.offsets_px(experiment, boxes[:, 0], (boxes[:, 1::2] + boxes[:, 2::2]) / 2)
+
     def _flat(self, kind: Kind, path: Path) -> NDArray[Any]:
         key = _OPTIONS[kind]
         panels = read_panels(key, path)

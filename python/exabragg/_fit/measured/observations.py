@@ -36,7 +36,7 @@ class Options:
     margin_px: int
     gain: ArrayLike | None
     pedestal: ArrayLike | None
-    mask: PathLike | None
+    maps: MapFiles
     channel_width_eV: float | None
     shift_spectra: bool
     experiments: slice | Sequence[int]
@@ -67,11 +67,13 @@ class Observer:
             self._experiments,
             detector,
             True if options.images is None else options.images,
-            MapFiles(options.mask),
-            named=() if options.images is None else KINDS,  # DIALS applied them to its shoeboxes.
+            options.maps,
+            # DIALS has applied the others to its shoeboxes.
+            named=("dx", "dy") if options.images is None else KINDS,
             gain=options.gain,
             pedestal=options.pedestal,
         )
+        self._stills.warn_of_lost_distortion()
         self._layout = self._stills.layout
         table = ReflectionTable("refl", refl)
         self._table_source = table.source
@@ -92,7 +94,6 @@ class Observer:
 
     def load(self) -> list[Loaded]:
         positions = self._positions
-        self._experiments[0].warn_of_distortion()
         with self._source if isinstance(self._source, ImageSource) else ExitStack():
             loaded = [each for position in positions if (each := self._load(position))]
         if not loaded:
@@ -135,7 +136,8 @@ class Observer:
         kept = kept[np.isin(owners[kept], owners[kept][mask[kept]])]
         if not len(kept):
             return None
-        rows, numbers = np.unique(owners[kept], return_inverse=True)
+        used, numbers = np.unique(owners[kept], return_inverse=True)
+        offsets_px = self._stills.maps.offsets_of_boxes(experiment, boxes[rows.searchsorted(used)])
         observation = Observation(
             beam=beam_of(experiment, self._options.beam, spectrum, self._options.channel_width_eV),
             crystal=crystal_of(experiment, self._options.crystal),
@@ -144,8 +146,9 @@ class Observer:
             mask=mask[kept],
             boxes=numbers,
             detector_shift_mm=shift_mm,
+            offsets_px=offsets_px if offsets_px.any() else None,
         )
-        return Loaded(position, observation, rows)
+        return Loaded(position, observation, used)
 
     def _boxes(self, position: int) -> tuple[Integers, Integers]:
         """Gives the rows whose boxes have pixels, and those boxes."""

@@ -23,6 +23,7 @@ class Shoeboxes(Sequence[Observation]):
         gain, pedestal: photons = (value - pedestal) / gain; one number, or an image. For images
             they are DIALS's by default; DIALS has already applied those to its shoeboxes.
         mask: A mask of DIALS's, which counts beside any that `expt` names.
+        distortion: DIALS's two maps dx and dy, in place of any that `expt` names.
         channel_width_eV: Rebins the spectra of `images`.
         shift_spectra: Moves those spectra to the wavelengths of `expt`.
         experiments: The positions in `expt` to load, such as `slice(rank, None, size)`.
@@ -44,6 +45,7 @@ class Shoeboxes(Sequence[Observation]):
         gain: ArrayLike | None = None,
         pedestal: ArrayLike | None = None,
         mask: PathLike | None = None,
+        distortion: Sequence[PathLike] | None = None,
         channel_width_eV: float | None = None,
         shift_spectra: bool = True,
         experiments: slice | Sequence[int] = slice(None),
@@ -51,6 +53,7 @@ class Shoeboxes(Sequence[Observation]):
         crystal: Mapping[str, Any] | None = None,
     ) -> None:
         # The reader of experiments needs pydantic, which is slow to import.
+        from exabragg._fit.measured.maps import MapFiles
         from exabragg._fit.measured.observations import Observer, Options
 
         options = Options(
@@ -58,7 +61,7 @@ class Shoeboxes(Sequence[Observation]):
             margin_px,
             gain,
             pedestal,
-            mask,
+            MapFiles(mask, distortion=distortion),
             channel_width_eV,
             shift_spectra,
             experiments,

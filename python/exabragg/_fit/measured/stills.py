@@ -96,6 +96,11 @@ class Stills:
             self._images, every.path, chosen, every, self.layout, shift_spectra=shift_spectra
         )
 
+    def warn_of_lost_distortion(self) -> None:
+        """Panels may have had maps that neither the experiments nor the user name."""
+        if not self.maps.files(self.experiments[0], "dx"):
+            self.experiments[0].warn_of_distortion()
+
     def placement(self, experiment: Experiment) -> Placement:
         model = experiment.models.get("detector")
         if self._last is None or not (self._last[0] is model or self._last[0] == model):

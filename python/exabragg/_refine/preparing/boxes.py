@@ -80,17 +80,14 @@ def predicted_boxes(
 
 
 def distorted(
-    indexed: Records, predicted: Records, offsets_px: Callable[[Integers, Floats], Floats]
+    indexed: Records, predicted: Records, offsets_px: Callable[[Integers], Floats]
 ) -> Records:
     """Joins the boxes. Those that were predicted move to where a distortion puts their spots."""
-
-    def offsets_of(boxes: Records) -> Floats:
-        box = boxes["box"]
-        return offsets_px(box[:, 0], (box[:, 1::2] + box[:, 2::2]) / 2)
-
-    predicted["box"][:, 1:] += np.rint(offsets_of(predicted)).astype(np.int32).repeat(2, axis=1)
+    predicted["box"][:, 1:] += (
+        np.rint(offsets_px(predicted["box"])).astype(np.int32).repeat(2, axis=1)
+    )
     boxes = np.concatenate([indexed, predicted])
-    boxes["offset_px"] = offsets_of(boxes)
+    boxes["offset_px"] = offsets_px(boxes["box"])
     return boxes
 
 

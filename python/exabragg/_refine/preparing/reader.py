@@ -93,8 +93,7 @@ class Reader:
             pedestal=options.pedestal,
         )
         self._layout, self._maps = self._stills.layout, self._stills.maps
-        if not self._maps.files(self._experiments[0], "dx"):
-            self._experiments[0].warn_of_distortion()  # Its panels may have had maps all the same.
+        self._stills.warn_of_lost_distortion()
         self._screen = Screen(Probes(self._detector) if options.find_shadows else None)
         self._lookups: dict[int, dict[Kind, list[Path]]] = {}
         self._warned_of_detector = False
@@ -234,7 +233,7 @@ class Reader:
         indexed = boxing.records(spots.indices, spots.panels, spots.centroids_px, sides)
         indexed["row"], indexed["centroid_px"] = spots.rows, spots.centroids_px
         predicted = boxing.predicted_boxes(geometry, settled, group, self.d_min_A, self._side_px)
-        offsets_px = partial(self._maps.offsets_px, self._experiments[position])
+        offsets_px = partial(self._maps.offsets_of_boxes, self._experiments[position])
         return boxing.each_once(boxing.distorted(indexed, predicted, offsets_px), self._detector)
 
     def _image(self, image: int, source: ImageSource) -> Image:

@@ -18,7 +18,7 @@ from exabragg._fit.measured.models import beam_of
 from exabragg._native import _render
 from exabragg._refine.pixel_file import PixelFile, Pixels, Records
 from exabragg._refine.solving.instrument import WIDTH_COUNT
-from exabragg._refine.solving.parameters import Lattices
+from exabragg._refine.solving.parameters import UNIT_SIZE_A, UNIT_SPREAD_DEG, Lattices
 from exabragg._refine.strain import allowed_strains
 from exabragg._simulation.shot import Shot
 
@@ -110,7 +110,11 @@ class Batch:
         for name in ("index", "box", "offset_px"):
             spots[name] = self.boxes[name]
         spots["lattice"], spots["image"] = self.owners, pixels.lattices["image"][self.owners]
-        widths = {"domain_size_A": 1e3, "mosaic_spread_deg": 0.1, "mosaic_method": mosaic_method}
+        widths = {
+            "domain_size_A": UNIT_SIZE_A,
+            "mosaic_spread_deg": UNIT_SPREAD_DEG,
+            "mosaic_method": mosaic_method,
+        }
         stills = [
             Shot(beam, (crystal_of(cell, cell, **widths),), method="continuous").native(detector)
             for beam, cell in zip(self.beams, pixels.lattices["cell_A"], strict=True)

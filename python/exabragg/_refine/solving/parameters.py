@@ -8,7 +8,8 @@ from exabragg._base.rotations import by_vectors, cross_matrices
 from exabragg._base.unit_cell import parameters
 from exabragg._base.values import Floats, Integers
 from exabragg._experiment.detector import Detector
-from exabragg._native import _render
+from exabragg._fit.measured.models import FLUENCE_PER_M2
+from exabragg._native import _model, _render
 from exabragg._native._model import EV_TIMES_A
 from exabragg._refine.pixel_file import Records
 from exabragg._refine.preparing.boxes import domain_size_for
@@ -21,6 +22,9 @@ TURN, STRAIN = slice(0, 3), slice(3, 9)
 DOMAINS, MOSAICS = slice(9, 12), slice(12, 15)
 """Each has the mean of the logarithms along the three axes, and then two differences."""
 DOMAIN, MOSAIC, SCALE, B_FACTOR, ENERGY, DISTANCE, COUNT = 9, 12, 15, 16, 17, 18, 19
+"""The scale is ln of r_e² Φ ∫L² over all domains, so that their size does not move a spot's sum."""
+UNIT_SIZE_A, UNIT_SPREAD_DEG = 1e3, 0.1
+"""The kernel's variables are relative to a crystal of one such domain."""
 
 SHAPES = np.array([[1, 1, 1], [1, -1, 1], [1, 0, -2]], float)
 """Takes the three parameters of a domain or a mosaic to its logarithms along the axes."""
@@ -133,6 +137,14 @@ class Lattices:
     def shifts_mm(self, values: Floats) -> Floats:
         return np.asarray(self.records["shift_mm"] + values[:, [DISTANCE]] * self.directions)
 
+    def log_volumes_um3(self, values: Floats) -> Floats:
+        """ln of the illuminated volume that gives each lattice's photons at the beams' fluence."""
+        # A domain of the volume v has ∫L² = this × v / V², where V is the cell's.
+        integral = (np.pi * _model.GAUSS_WIDTH2 / 2) ** 1.5
+        per_um3 = 1e12 * _model.ELECTRON_RADIUS_SQUARED_M2 * FLUENCE_PER_M2 * integral
+        log_cells_A3 = np.linalg.slogdet(self.cells_A(values)).logabsdet
+        return np.asarray(values[:, SCALE] + 2 * log_cells_A3 - np.log(per_um3))
+
     def geometry(self, detector: Detector, values: Floats, owners: Integers) -> Geometry:
         """That of each of some spots, whose lattices are `owners`."""
         wavelengths_A = EV_TIMES_A / self.energies_eV(values)[owners]
@@ -141,10 +153,12 @@ class Lattices:
 
     def variables(self, values: Floats, log_widths: Floats) -> Records:
         variables = np.zeros(len(values), _render.VARIABLES)
-        variables["reciprocal_cell"] = np.linalg.inv(self.cells_A(values))
-        variables["log_domain_size_A"] = values[:, DOMAINS] @ SHAPES.T
-        variables["log_mosaic_spread_deg"] = values[:, MOSAICS] @ SHAPES.T
-        variables["log_scale"], variables["b_factor_A2"] = values[:, SCALE], values[:, B_FACTOR]
+        variables["cell"] = self.cells_A(values)
+        variables["log_domain_size"] = sizes = values[:, DOMAINS] @ SHAPES.T - np.log(UNIT_SIZE_A)
+        variables["log_mosaic_spread"] = values[:, MOSAICS] @ SHAPES.T - np.log(UNIT_SPREAD_DEG)
+        unit_um3 = 1e-12 * UNIT_SIZE_A**3
+        variables["log_scale"] = self.log_volumes_um3(values) - np.log(unit_um3) - sizes.sum(axis=1)
+        variables["b_factor_A2"] = values[:, B_FACTOR]
         variables["log_energy_factor"] = values[:, ENERGY]
         variables["shift_mm"] = self.shifts_mm(values)
         variables.view(np.float64).reshape(len(values), -1)[:, WIDTHS] = log_widths
@@ -153,18 +167,21 @@ class Lattices:
     def jacobian(self, values: Floats) -> Floats:
         """The derivatives of the variables, as [lattice, variable, parameter]."""
         count, turns = len(values), values[:, TURN]
-        reciprocal = np.linalg.inv(self.cells_A(values))[:, np.newaxis]
         halved = cross_matrices(turns) / 2
         axes = (np.eye(3) + halved + 2 / 3 * halved @ halved).mT  # A turn's Jacobian.
-        by_turn = cross_matrices(axes.reshape(-1, 3)).reshape(count, 3, 3, 3) @ reciprocal
+        turning = cross_matrices(axes.reshape(-1, 3)).reshape(count, 3, 3, 3)
+        by_turn = self.cells_A(values)[:, np.newaxis] @ turning.mT
         rotation = by_vectors(turns)[:, np.newaxis]
-        shrink = np.linalg.inv(self._stretches(values))[:, np.newaxis]
-        by_strain = -rotation @ shrink @ self.strains @ rotation.mT @ reciprocal
+        by_strain = self.records["cell_A"][:, np.newaxis] @ self.strains @ rotation.mT
         jacobian = np.zeros((count, MOTION.stop, COUNT))
         by_cell = np.concatenate([by_turn, by_strain], axis=1).reshape(count, 9, 9)
-        jacobian[:, columns_of("reciprocal_cell"), : STRAIN.stop] = by_cell.mT
-        jacobian[:, columns_of("log_domain_size_A"), DOMAINS] = SHAPES
-        jacobian[:, columns_of("log_mosaic_spread_deg"), MOSAICS] = SHAPES
+        jacobian[:, columns_of("cell"), : STRAIN.stop] = by_cell.mT
+        jacobian[:, columns_of("log_domain_size"), DOMAINS] = SHAPES
+        jacobian[:, columns_of("log_mosaic_spread"), MOSAICS] = SHAPES
+        shrink = np.linalg.inv(self._stretches(values))
+        by_volume = np.einsum("lij,lsji->ls", shrink, self.strains)[:, np.newaxis]
+        jacobian[:, columns_of("log_scale"), STRAIN] = 2 * by_volume
+        jacobian[:, columns_of("log_scale"), DOMAINS] = -SHAPES.sum(axis=0)
         jacobian[:, columns_of("log_scale"), SCALE] = 1
         jacobian[:, columns_of("b_factor_A2"), B_FACTOR] = 1
         jacobian[:, columns_of("log_energy_factor"), ENERGY] = 1

@@ -8,8 +8,6 @@ from numpy.typing import NDArray
 
 from exabragg._base.unit_cell import parameters
 from exabragg._base.values import Floats
-from exabragg._fit.measured.models import FLUENCE_PER_M2
-from exabragg._native import _model
 from exabragg._refine.own_files import FORMAT_VERSION
 from exabragg._refine.solving import parameters as own
 from exabragg._refine.state import State
@@ -21,12 +19,7 @@ _CELL_NAMES = "a_A", "b_A", "c_A", "alpha_deg", "beta_deg", "gamma_deg"
 
 def volumes_um3(state: State) -> Floats:
     """The illuminated volume that gives each lattice's photons at the beams' fluence."""
-    values = state.outcomes["values"]
-    cells_A3 = np.linalg.det(state.lattices.cells_A(values))
-    # A domain of the volume v has ∫L² = this × v / V², where V is the cell's.
-    integral = (np.pi * _model.GAUSS_WIDTH2 / 2) ** 1.5
-    per_um3 = 1e12 * _model.ELECTRON_RADIUS_SQUARED_M2 * FLUENCE_PER_M2 * integral / cells_A3**2
-    return np.asarray(np.exp(values[:, own.SCALE]) / per_um3)
+    return np.exp(state.lattices.log_volumes_um3(state.outcomes["values"]))
 
 
 def _spelled(matrix: Floats) -> str:
