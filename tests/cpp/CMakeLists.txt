@@ -31,6 +31,7 @@ add_executable(
   test_refine.cpp
   test_rocking.cpp
   test_simulator.cpp
+  test_spot_list.cpp
   test_worker.cpp)
 target_link_libraries(exabragg_tests PRIVATE Catch2::Catch2 HDF5::HDF5 exabragg exabragg_io)
 target_compile_definitions(exabragg_tests PRIVATE EXABRAGG_CATCH_MAJOR=${Catch2_VERSION_MAJOR})
