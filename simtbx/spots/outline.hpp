@@ -7,8 +7,8 @@
 
 namespace exabragg::spots {
 
-/// A patch counts in the pixels whose centres lie in a hexagon, which is bounded along x, along y,
-/// and across the patch's slope.
+/// A patch counts at least in the pixels whose centres lie in a hexagon, which is bounded along x,
+/// along y, and across the patch's slope.
 struct alignas(16) Outline {
   Vec3f reach; ///< Negative if there is no patch.
   float slope;
@@ -57,6 +57,7 @@ template <class Real> struct alignas(32) ListedPatch {
   Centre<Real> centre;
   alignas(16) physics::ShareShape<Real> shape;
   Real photons;
+  std::array<Real, 3> unused; ///< A GPU reads back any part of a sector that is not written.
 
   [[nodiscard]] EXABRAGG_INLINE bool touches(Square square) const {
     constexpr float middle = 0.5F * Square::side;
@@ -117,7 +118,7 @@ EXABRAGG_INLINE ListedPatch<Real> outlined(physics::Patch<double> patch, double 
   const auto reach_of = [&](double variance) {
     return root(reach2 * static_cast<float>(greater(variance, 0.0))) + 0.5F;
   };
-  ListedPatch<Real> made;
+  ListedPatch<Real> made{};
   made.outline = {
       {reach_of(patch.xx), reach_of(patch.yy),
        reach_of(patch.yy - slope * patch.xy) + 0.5F * std::fabs(static_cast<float>(slope))},
@@ -132,44 +133,54 @@ EXABRAGG_INLINE ListedPatch<Real> outlined(physics::Patch<double> patch, double 
   return made;
 }
 
-/// The pixels of a square that may lie in a patch's outline, numbered column by column. They are
-/// those of its bounding box or, for a slanting patch, a run of that length about its slope.
-class Window {
+/// The pixels of a square that hold a patch's outline, numbered column by column. They are those of
+/// its bounding box or, for a slanting patch, a shorter run about its slope in each column. It
+/// counts in integers, since a GPU rounds no faster than it exponentiates.
+class alignas(16) Window {
 public:
+  Window() = default;
   template <class Real> EXABRAGG_INLINE explicit Window(const PlacedPatch<Real>& patch) {
     using physics::greater, physics::lesser;
-    constexpr auto side = static_cast<float>(Square::side);
+    const auto within = [](float value, float low, float high) {
+      return static_cast<int>(lesser(greater(value, low), high));
+    };
+    const auto first_at = [&](float place) { return within(std::ceil(place), 0, Square::side); };
+    const auto end_at = [&](float place) { return within(place + 1, 0, Square::side); };
     const auto x = static_cast<float>(patch.x) - 0.5F;
     const auto y = static_cast<float>(patch.y) - 0.5F;
-    const Vec3f reach = patch.outline.reach;
-    left_ = greater(std::ceil(x - reach.x), 0.0F);
-    top_ = greater(std::ceil(y - reach.y), 0.0F);
-    const float width = greater(lesser(std::floor(x + reach.x) + 1, side) - left_, 0.0F);
-    const float boxed = greater(lesser(std::floor(y + reach.y) + 1, side) - top_, 0.0F);
-    height_ = lesser(boxed, std::floor(2 * reach.z) + 1);
+    const auto [reach, slope] = patch.outline;
+    left_ = first_at(x - reach.x);
+    top_ = first_at(y - reach.y);
+    const int boxed = greater(end_at(y + reach.y) - top_, 0);
+    height_ = lesser(boxed, end_at(2 * reach.z));
     last_top_ = top_ + boxed - height_;
-    per_height_ = physics::reciprocal(greater(height_, 1.0F));
-    slope_ = patch.outline.slope;
-    first_top_ = std::fma(slope_, left_ - x, y) - reach.z;
-    count_ = static_cast<int>(width * height_);
+    count_ = greater(end_at(x + reach.x) - left_, 0) * height_;
+    per_height_ =
+        static_cast<int>(one * physics::reciprocal(static_cast<float>(greater(height_, 1)))) + 2;
+    // Where the limits act, the run is the box, or lies wholly beyond one of its ends.
+    slope_ = within(one * slope, -16 * one, 16 * one);
+    const float first_top = std::fma(slope, static_cast<float>(left_) - x, y) - reach.z;
+    first_top_ = within(one * first_top, -1024 * one, 1024 * one) + (1 << bits) - 1;
   }
 
   [[nodiscard]] EXABRAGG_INLINE int count() const { return count_; }
 
   struct Pixel {
-    float fast, slow;
+    int fast, slow;
   };
+  /// For a number up to count() + 64. Those from count() on are of no use.
   [[nodiscard]] EXABRAGG_INLINE Pixel pixel(int number) const {
-    const auto place = static_cast<float>(number);
-    const float column = std::floor((place + 0.5F) * per_height_);
-    const float top = physics::lesser(
-        physics::greater(std::ceil(std::fma(slope_, column, first_top_)), top_), last_top_);
-    return {left_ + column, top + std::fma(-column, height_, place)};
+    const int column = number * per_height_ >> bits;
+    const int top = physics::greater((slope_ * column + first_top_) >> bits, top_);
+    return {left_ + column, physics::lesser(top, last_top_) + number - column * height_};
   }
 
 private:
-  float left_, top_, last_top_, first_top_, slope_, height_, per_height_;
-  int count_;
+  static constexpr int bits = 16; ///< Behind the point, in the last three members.
+  static constexpr float one = 1 << bits;
+
+  int count_, left_, top_, last_top_, height_;
+  int per_height_, slope_, first_top_;
 };
 
 } // namespace exabragg::spots

@@ -13,20 +13,21 @@ struct NoSink {
   template <class Real> EXABRAGG_INLINE void add(int /*place*/, Real /*photons*/) const {}
 };
 
-/// A wide patch's shares are cheap, so its group goes through whole blocks of pixels.
+/// Whether a patch's shares are so cheap that it is best to go through whole blocks of pixels.
+EXABRAGG_INLINE bool goes_by_blocks(Sharpness sharpness) {
+  return Blocks::in_vectors && sharpness <= Sharpness::order_2;
+}
+
 template <class Share, class Real, class Sink>
-EXABRAGG_INLINE void add_by_blocks(const Worker& worker, const PlacedPatch<Real>& patch, bool held,
-                                   Real* sums, const Sink& sink) {
+EXABRAGG_INLINE void add_by_blocks(const Worker& worker, const PlacedPatch<Real> patch, Real* sums,
+                                   const Sink& sink) {
   constexpr float half = 0.5F * (Blocks::width - 1);
-  const device::LaneBits votes = worker.vote([&](int l) {
-    const unsigned block = Blocks::member_of(worker, l);
-    return static_cast<int>(held) & static_cast<int>(block < Blocks::count) &
+  const device::LaneBits touched = device::bits_in_thread([&](int block) {
+    return static_cast<int>(block < Blocks::count) &
            static_cast<int>(patch.touches(Blocks::block_x(block), Blocks::block_y(block), half));
   });
   const Share share(patch.shape);
-  for (auto blocks = static_cast<unsigned>(votes >> Blocks::group_of(worker) * Blocks::lanes) &
-                     ((1U << Blocks::count) - 1);
-       blocks != 0; blocks &= blocks - 1) {
+  for (device::LaneBits blocks = touched; blocks != 0; blocks &= blocks - 1) {
     const int block = device::lowest_bit(blocks);
     const float block_x = Blocks::block_x(block);
     const float block_y = Blocks::block_y(block);
@@ -38,36 +39,31 @@ EXABRAGG_INLINE void add_by_blocks(const Worker& worker, const PlacedPatch<Real>
       const Real sum = own[member];
       const Real part = share.at(x - patch.x, y - patch.y);
       const Real added = std::fma(patch.photons, part, sum);
-      const bool touched = patch.touches(x, y);
-      own[member] = touched ? added : sum;
+      const bool counts = patch.touches(x, y);
+      own[member] = counts ? added : sum;
       const Real photons = patch.photons * part;
-      sink.add(block * Blocks::lanes + member, touched ? photons : 0);
+      sink.add(block * Blocks::lanes + member, counts ? photons : 0);
     });
   }
 }
 
-/// A sharp patch's are dear and few, so its group takes just the pixels of its window.
+/// The group takes the first `count` pixels of the patch's window.
 template <class Share, class Real, class Sink>
-EXABRAGG_INLINE void add_by_window(const Worker& worker, const PlacedPatch<Real>& patch, bool held,
-                                   Real* sums, const Sink& sink) {
-  const Window window(patch);
-  const int count = held ? window.count() : 0;
+EXABRAGG_INLINE void add_by_window(const Worker& worker, const PlacedPatch<Real>& patch,
+                                   const Window window, int count, Real* sums, const Sink& sink) {
+  const Real x = Real(0.5) - patch.x;
+  const Real y = Real(0.5) - patch.y;
+  const Real mass = patch.photons;
   with_formula(Share(patch.shape), [&](const auto& share_at) {
-    for (int first = 0; first < count; first += Blocks::lanes) {
-      PerLane<Real> dx;
-      PerLane<Real> dy;
+    for (int first = Blocks::member_of(worker, 0); first < count; first += Blocks::lanes) {
       PerLane<Real> photons;
       PerLane<int> places;
-      each_lane([&, window, patch, first](int l) {
-        const auto [fast, slow] = window.pixel(first + Blocks::member_of(worker, l));
-        dx[l] = fast + 0.5F - patch.x;
-        dy[l] = slow + 0.5F - patch.y;
-        photons[l] = patch.touches(fast + 0.5F, slow + 0.5F) ? patch.photons : 0;
-        places[l] = Blocks::place_of(static_cast<int>(fast), static_cast<int>(slow));
+      each_lane([=, &photons, &places](int l) {
+        const auto [fast, slow] = window.pixel(first + l);
+        photons[l] = mass * share_at(static_cast<Real>(fast) + x, static_cast<Real>(slow) + y);
+        places[l] = Blocks::place_of(fast, slow);
       });
-      each_lane([&, share_at](int l) { photons[l] *= share_at(dx[l], dy[l]); });
-      const int left = count - first - Blocks::member_of(worker, 0);
-      for (int l = 0; l < device::lanes_per_thread && l < left; ++l) {
+      for (int l = 0; l < device::lanes_per_thread && first + l < count; ++l) {
         sums[places[l]] += photons[l];
         sink.add(places[l], photons[l]);
       }
@@ -84,17 +80,21 @@ EXABRAGG_INLINE void add_patches(const Worker& worker, int count, Sharpness shar
   Real* sums = scratch.sums[group].data();
   with_share<Real>(sharpness, [&](auto kind) {
     using Share = decltype(kind)::type;
-    constexpr bool wide = std::is_same_v<Share, physics::WideShare<1, Real>> ||
-                          std::is_same_v<Share, physics::WideShare<2, Real>>;
     for (int first = 0; first < count; first += Blocks::groups) {
+      const int own = physics::lesser(first + group, count - 1);
       const bool held = first + group < count;
-      const PlacedPatch<Real> patch = scratch.patches[held ? first + group : first];
-      if constexpr (wide) {
-        add_by_blocks<Share>(worker, patch, held, sums, sink);
-      } else {
-        add_by_window<Share>(worker, patch, held, sums, sink);
-        worker.barrier(); // In the next window, other lanes may have these pixels.
+      if constexpr (Blocks::in_vectors && !std::is_same_v<Share, physics::SharpShare<Real>>) {
+        if (goes_by_blocks(sharpness)) {
+          if (held) {
+            add_by_blocks<Share>(worker, scratch.patches[own], sums, sink);
+          }
+          continue;
+        }
       }
+      const Window& window = scratch.windows[own];
+      add_by_window<Share>(worker, scratch.patches[own], window, held ? window.count() : 0, sums,
+                           sink);
+      worker.barrier(); // In the next window, other lanes may have these pixels.
     }
   });
 }
@@ -102,19 +102,23 @@ EXABRAGG_INLINE void add_patches(const Worker& worker, int count, Sharpness shar
 /// Puts those of a row of patches that touch the square in the scratch, and gives their number.
 template <class Real>
 EXABRAGG_INLINE int place_patches(const Worker& worker, const ListedPatch<Real>* row, int count,
-                                  Square square) {
+                                  Sharpness sharpness, Square square) {
   device::LaneBits own = 0;
   for (int l = 0; l < device::lanes_per_thread && worker.lane(l) < count; ++l) {
     own |= static_cast<device::LaneBits>(row[worker.lane(l)].touches(square)) << l;
   }
   const device::LaneBits touching = worker.join_bits(own);
   if (touching != 0) {
-    auto& placed = worker.scratch<SquareScratch<Real>>().patches;
+    auto& scratch = worker.scratch<SquareScratch<Real>>();
     worker.barrier();
     for (; own != 0; own &= own - 1) {
       const int lane = worker.lane(device::lanes_per_thread == 1 ? 0 : device::lowest_bit(own));
-      placed[device::bit_count(touching & ((device::LaneBits{1} << lane) - 1))] =
-          row[lane].in(square);
+      const int place = device::bit_count(touching & ((device::LaneBits{1} << lane) - 1));
+      const PlacedPatch<Real> patch = row[lane].in(square);
+      scratch.patches[place] = patch;
+      if (!goes_by_blocks(sharpness)) {
+        scratch.windows[place] = Window(patch);
+      }
     }
     worker.barrier();
   }
@@ -128,8 +132,8 @@ EXABRAGG_INLINE bool shade_square_into(const Worker& worker, const List& list, S
   bool lit = false;
   const auto add_spot = [&](Slice patches, Sharpness sharpness, int entry) {
     for (int first = patches.first; first < patches.end(); first += device::lanes) {
-      const int count =
-          place_patches(worker, list.patches<Real>() + first, patches.end() - first, square);
+      const int count = place_patches(worker, list.patches<Real>() + first, patches.end() - first,
+                                      sharpness, square);
       if (count == 0) {
         continue;
       }

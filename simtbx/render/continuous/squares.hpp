@@ -16,7 +16,9 @@ struct Blocks {
   static constexpr int lanes = device::lanes_per_thread > 16 ? device::lanes_per_thread : 16;
   static constexpr int groups = device::lanes / lanes;
   static constexpr int count = Square::pixels / lanes;
-  static constexpr int width = lanes == 16 ? 4 : 8;
+  /// Whether one thread holds a group, so that a block is quicker to reach than scattered pixels.
+  static constexpr bool in_vectors = device::lanes_per_thread == lanes;
+  static constexpr int width = in_vectors ? (lanes == 16 ? 4 : 8) : 1;
   static constexpr int height = lanes / width;
   static constexpr int across = Square::side / width;
 
@@ -59,6 +61,7 @@ template <class Real> struct SquareScratch : device::Scratch {
 
   std::array<Run, device::lanes> runs;
   std::array<PlacedPatch<Real>, device::lanes> patches;
+  std::array<Window, device::lanes> windows;
   /// Each group has its own, in the order of Blocks::place_of().
   alignas(64) std::array<std::array<Real, Square::pixels>, Blocks::groups> sums;
 };
