@@ -31,22 +31,50 @@ public:
 
   static EXABRAGG_INLINE ShareShape<Real> shape_of(const Patch<double>& patch) {
     constexpr double own = order == 1 ? 1 / 12. : (order == 2 ? 0.018783610897 : 0.007051887868);
-    const double per_x = inverse_root(patch.xx + own);
-    const double leaning = patch.xy * per_x;
-    const double per_y = inverse_root(std::fma(-leaning, leaning, patch.yy + own));
-    return {static_cast<Real>(unit * per_x), static_cast<Real>(unit * per_y),
-            static_cast<Real>(-unit * per_y * leaning * per_x),
-            static_cast<Real>(per_x * per_y / (2 * pi))};
+    const double xx = patch.xx + own;
+    // Only this difference needs float64.
+    const double slope = patch.xy * reciprocal(xx, static_cast<float>(xx));
+    const Real per_y = inverse_root(static_cast<Real>(std::fma(-slope, patch.xy, patch.yy + own)));
+    const Real per_x = inverse_root(static_cast<Real>(xx));
+    return {Real(unit) * per_x, Real(unit) * per_y, static_cast<Real>(-unit * slope) * per_y,
+            Real(0.5 / pi) * per_x * per_y};
   }
 
   EXABRAGG_INLINE explicit WideShare(const ShareShape<Real>& shape)
-      : u_per_x_(shape[0]), v_per_y_(shape[1]), v_per_x_(shape[2]), peak_(shape[3]) {}
+      : u_per_x_(shape[0]), v_per_y_(shape[1]), v_per_x_(shape[2]), peak_(shape[3]) {
+    if constexpr (order == 3) {
+      const Real step = Real(third_offset) * v_per_y_;
+      const Real lean = power_of_two(Real(-2 * third_offset) * step * v_per_x_);
+      const Real side = Real(third_weight) * small_power_of_two(-step * step);
+      sides_ = {side * reciprocal(lean), side, side * lean};
+    }
+  }
 
   [[nodiscard]] EXABRAGG_INLINE Real at(Real dx, Real dy) const {
     Real sum = 0;
-    for_each_point(dx, dy, [&](Real weight, Real density, Real, Real) {
-      sum = std::fma(weight, density, sum);
-    });
+    if constexpr (order == 3) {
+      // A column's outer points follow from its middle one, which saves five exponentials. Where
+      // the limit acts, all nine are negligible.
+      const Real u = u_per_x_ * dx;
+      const Real v = std::fma(v_per_x_, dx, v_per_y_ * dy);
+      const Real rise = power_of_two(
+          lesser(greater(Real(-2 * third_offset) * v_per_y_ * v, Real(-20)), Real(20)));
+      const Real fall = reciprocal(rise);
+      int column = 0;
+      along_edge([&](Real x, Real weight) {
+        const Real own_u = shifted(u, u_per_x_, x);
+        const Real own_v = shifted(v, v_per_x_, x);
+        const Real points = std::fma(
+            sides_[column], rise, std::fma(sides_[2 - column], fall, Real(1 - 2 * third_weight)));
+        sum = std::fma(weight * points, small_power_of_two(std::fma(-own_v, own_v, -own_u * own_u)),
+                       sum);
+        ++column;
+      });
+    } else {
+      for_each_point(dx, dy, [&](Real weight, Real density, Real, Real) {
+        sum = std::fma(weight, density, sum);
+      });
+    }
     return peak_ * sum;
   }
 
@@ -75,6 +103,14 @@ private:
   /// In these units the density is 2 to the power -(u² + v²).
   static constexpr double unit = 0.8493218002880191;
 
+  /// Of the outer points of the third order.
+  static constexpr double third_offset = 0.345831998689;
+  static constexpr double third_weight = 0.318902973747;
+
+  static EXABRAGG_INLINE Real shifted(Real value, Real slope, Real offset) {
+    return offset == 0 ? value : std::fma(slope, offset, value);
+  }
+
   /// Calls visit(offset, weight) for each point along one edge of the pixel.
   template <class Visit> static EXABRAGG_INLINE void along_edge(Visit visit) {
     if constexpr (order == 1) {
@@ -83,17 +119,13 @@ private:
       visit(Real(-0.254066374077), Real(0.5));
       visit(Real(0.254066374077), Real(0.5));
     } else {
-      constexpr double outer = 0.318902973747;
-      visit(Real(-0.345831998689), Real(outer));
-      visit(Real(0), Real(1 - 2 * outer));
-      visit(Real(0.345831998689), Real(outer));
+      visit(Real(-third_offset), Real(third_weight));
+      visit(Real(0), Real(1 - 2 * third_weight));
+      visit(Real(third_offset), Real(third_weight));
     }
   }
 
   template <class Visit> EXABRAGG_INLINE void for_each_point(Real dx, Real dy, Visit visit) const {
-    const auto shifted = [](Real value, Real slope, Real offset) {
-      return offset == 0 ? value : std::fma(slope, offset, value);
-    };
     const Real u_centre = u_per_x_ * dx;
     const Real v_centre = std::fma(v_per_x_, dx, v_per_y_ * dy);
     along_edge([&](Real x, Real x_weight) {
@@ -107,6 +139,8 @@ private:
   }
 
   Real u_per_x_, v_per_y_, v_per_x_, peak_;
+  std::array<Real, 3>
+      sides_{}; ///< For each column, a factor on its last point, in the third order.
 };
 
 /// exp(-x / 2), for x >= 0.

@@ -150,9 +150,17 @@ public:
 
   /// In lexical order, so that a pixel meets its reflections in the same order in any box.
   [[nodiscard]] EXABRAGG_INLINE Miller index(int i) const {
-    const int column = quotient(i, size_.z);
-    const int sheet = quotient(column, size_.y);
-    return first_ + Miller{sheet, column - sheet * size_.y, i - column * size_.z};
+    return i < few ? index_among_few(i)
+                   : index_by(i, [](int above, int below) { return above / below; });
+  }
+
+  /// Integer division is slow on a GPU and does not vectorise, and float32 does small ones exactly.
+  static constexpr int few = 1 << 20;
+  [[nodiscard]] EXABRAGG_INLINE Miller index_among_few(int i) const {
+    return index_by(i, [](int above, int below) {
+      return static_cast<int>((static_cast<float>(above) + 0.5F) *
+                              physics::reciprocal(static_cast<float>(below)));
+    });
   }
 
   [[nodiscard]] EXABRAGG_INLINE bool may_be_met(const Scene& scene, const Lattice& lattice,
@@ -165,11 +173,11 @@ public:
   }
 
 private:
-  /// Integer division is slow on a GPU, and float32 does small ones exactly.
-  static EXABRAGG_INLINE int quotient(int above, int below) {
-    return above < 1 << 20 ? static_cast<int>((static_cast<float>(above) + 0.5F) *
-                                              physics::reciprocal(static_cast<float>(below)))
-                           : above / below;
+  template <class Quotient>
+  [[nodiscard]] EXABRAGG_INLINE Miller index_by(int i, Quotient quotient) const {
+    const int column = quotient(i, size_.z);
+    const int sheet = quotient(column, size_.y);
+    return first_ + Miller{sheet, column - sheet * size_.y, i - column * size_.z};
   }
 
   EXABRAGG_INLINE void bound(float low, float high, float half_width, int listed_low,

@@ -18,13 +18,12 @@ constexpr double most_spots = 1 << 27;
 constexpr std::int64_t most_tiles = std::int64_t{1} << 26;
 
 /// The memory that a list may take, unless one tile needs more. The least keeps a whitelist of
-/// 7,600 pixels under 1 MB, and the most keeps a CPU's patches in its cache.
+/// 7,600 pixels under 1 MB.
 double budget_of(std::int64_t slots) {
-  const double most = device::is_gpu() ? 512e6 : 12e6 * std::min(device::concurrency(), 40);
-  return std::clamp(32 * static_cast<double>(slots), 448e3, most);
+  return std::clamp(48 * static_cast<double>(slots), 448e3, 512e6);
 }
 
-int band_mask_of(const Order& order) {
+int band_bits_of(const Order& order) {
   unsigned most = 1;
   for (const Exposure& exposure : order.plan.exposures) {
     unsigned bands = 0;
@@ -40,7 +39,7 @@ int band_mask_of(const Order& order) {
     detail::refuse("the shots have too many combinations of orientation, source, panel and "
                    "reflection: give fewer mosaic_rotations or directions, or a smaller batch");
   }
-  return static_cast<int>(most - 1);
+  return std::countr_zero(most);
 }
 
 } // namespace
@@ -81,12 +80,7 @@ List ListBuilder::list() const {
   return list;
 }
 
-Counts ListBuilder::count(const Order& order, const Piece& piece,
-                          const std::function<void(const Piece&)>& find) {
-  counts_.clear();
-  spots_.memory.first(piece.list.slots.size_bytes()).clear();
-  find(piece);
-  divide_spots(order.scene, piece.list);
+Counts ListBuilder::counts_of(const Order& order) {
   counts_.queue_copy_to(counts_on_host_);
   if (order.monitor != nullptr) {
     order.monitor->wait_for(device::Event());
@@ -104,13 +98,13 @@ void ListBuilder::build(const Order& order, const std::function<void(const Piece
   }
   if (order.tile_count == 0) {
     counts_.clear();
-    find({list(), 0, 0, 0});
-    divide_spots(order.scene, list());
+    find({list(), 0, 0});
+    divide_spots(order.scene, list(), 0);
     land_spots(order, list(), {}, {});
     use({list(), 0, 0});
     return;
   }
-  const int band_mask = band_mask_of(order);
+  const int band_bits = band_bits_of(order);
   const double budget = budget_of(order.slot_count);
   const auto tiles = static_cast<double>(order.tile_count);
   if (spots_.capacity == 0 || entries_.capacity == 0) {
@@ -121,16 +115,21 @@ void ListBuilder::build(const Order& order, const std::function<void(const Piece
 
   const auto stopped = [&] { return !device::is_gpu() && order.scene.stopped_on_cpu(); };
   for (std::int64_t first = 0; first < order.tile_count;) {
-    const Piece piece{list(), first, std::min(order.tile_count - first, piece_tiles_), band_mask};
-    const Counts counts = count(order, piece, find);
+    const Piece piece{list(), first, std::min(order.tile_count - first, piece_tiles_)};
+    counts_.clear();
+    spots_.memory.first(piece.list.slots.size_bytes()).clear();
+    find(piece);
+    divide_spots(order.scene, piece.list, band_bits);
+    const Counts counts = counts_of(order);
     if (stopped()) {
       return;
     }
     const auto entries = static_cast<double>(counts.entries.members());
     const auto patches = static_cast<double>(counts.patches);
     auto spots = static_cast<double>(counts.spots);
-    if (counts.spots > std::ssize(piece.list.spots)) { // The rest were not counted.
-      spots = std::max(spots, entries / 8);
+    if (counts.spots > std::ssize(piece.list.spots) ||
+        counts.entries.members() > std::ssize(piece.list.entries)) {
+      spots = std::max(spots, entries / 4); // Not all have been counted.
     }
     const double load = std::max({spots_.load(spots * spot_bytes, budget),
                                   entries_.load(entries * entry_bytes, budget),

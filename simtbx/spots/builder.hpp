@@ -11,7 +11,6 @@ namespace exabragg::spots {
 struct Piece {
   List list;
   std::int64_t first_tile, tile_count;
-  int band_mask; ///< One less than a power of two that no shot has more bands than.
 };
 
 /// What a list is wanted for.
@@ -57,18 +56,19 @@ private:
   };
 
   [[nodiscard]] List list() const;
-  Counts count(const Order& order, const Piece& piece,
-               const std::function<void(const Piece&)>& find);
+  /// Returns once the work that has been queued has set them.
+  Counts counts_of(const Order& order);
 
-  Store spots_{"list of spots", 0.25};
-  Store entries_{"list of spots by tile", 0.125};
-  Store patches_{"list of patches", 0.625};
+  Store spots_{"list of spots", 0.2};
+  Store entries_{"list of spots by tile", 0.25};
+  Store patches_{"list of patches", 0.55};
   device::Memory counts_, counts_on_host_;
   std::int64_t piece_tiles_ = std::int64_t{1} << 26; ///< So many fitted last time.
 };
 
-/// Queues dividing each spot that has been found, and counting its landings and patches.
-void divide_spots(const Scene& scene, const List& list);
+/// Queues listing each spot of the entries once, dividing it, and counting its landings and
+/// patches. No shot has more than 2 to the power `band_bits` bands.
+void divide_spots(const Scene& scene, const List& list, int band_bits);
 /// Queues making the patches, once `counts` have been read, and setting `queue` to `start`.
 void land_spots(const Order& order, const List& list, const Counts& counts, device::Queue start);
 

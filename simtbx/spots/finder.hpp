@@ -1,5 +1,4 @@
-// The first step in making a list: each tile notes the spots that may reach its squares. The first
-// tile to meet a spot adds it to the list, and the others find it through a hash table.
+// The first step in making a list: each tile notes the spots that may reach its squares.
 #pragma once
 
 #include "policies/memory_policy.hpp"
@@ -9,37 +8,8 @@
 
 namespace exabragg::spots {
 
-/// Gives the slot of a spot, which it lists if no other thread has. If there is no room, the count
-/// of spots says so.
-EXABRAGG_INLINE int slot_of(const List& list, std::uint64_t key, const SpotName& name) {
-  constexpr std::uint64_t golden_ratio = 0x9E3779B97F4A7C15;
-  constexpr int patience = 8;
-  const auto size = static_cast<std::uint32_t>(list.slots.size());
-  const std::int64_t room = std::ssize(list.spots);
-  const std::uint64_t mixed = key * golden_ratio;
-  auto place =
-      static_cast<std::uint32_t>(((mixed ^ mixed >> 32) * golden_ratio >> 32) * size >> 32);
-  for (int probe = 1;; ++probe, place = place + 1 == size ? 0 : place + 1) {
-    Slot& slot = list.slots[place];
-    std::uint64_t held = device::shared_value(slot.key);
-    if (held == 0 && (held = Kokkos::atomic_compare_exchange(&slot.key, held, key)) == 0) {
-      const std::int64_t number = Kokkos::atomic_fetch_add(&list.counts->spots, std::int64_t{1});
-      if (number < room) {
-        slot.spot = static_cast<int>(number);
-        list.spots[number].name = name;
-      }
-      break;
-    }
-    // The table has two slots for each spot, so it cannot fill before the list does.
-    if (held == key || (probe % patience == 0 && device::shared_value(list.counts->spots) > room)) {
-      break;
-    }
-  }
-  return static_cast<int>(place);
-}
-
 template <PixelIndexing Indexing> struct Finder {
-  static constexpr int registers = 96;
+  static constexpr int registers = 128;
 
   Scene scene;
   Indexing indexing;
@@ -52,7 +22,7 @@ template <PixelIndexing Indexing> struct Finder {
     const Tile tile = indexing.tile(number);
     const List& list = piece.list;
     // A tile's entries must be counted before they have a place. One with many is searched twice.
-    std::array<Entry, 24> few;
+    std::array<Entry, 16> few;
     std::span<Entry> room = few;
     for (bool placed = false;; placed = true) {
       const std::int64_t count = search(tile, room);
@@ -86,26 +56,17 @@ private:
       for (int fast = box.fast_begin & -Square::side; fast < box.fast_end; fast += Square::side) {
         const Square square = Square::holding(fast, slow);
         for_each_reaching(exposed, square, [&](const Reach::Pair& pair, Miller index, int part) {
-          const SpotName name{index,     tile.shot,        box.panel, pair.lattice,
-                              pair.band, pair.orientation, part};
-          const int slot = slot_of(piece.list, key_of(name), name);
           if (count < std::ssize(room)) {
-            room[count] = {slot, square};
+            room[count] = {
+                0,
+                square,
+                {index, tile.shot, box.panel, pair.lattice, pair.band, pair.orientation, part}};
           }
           ++count;
         });
       }
     }
     return count;
-  }
-
-  /// An orientation belongs to one lattice and shot, and a shot's bands follow each other.
-  [[nodiscard]] EXABRAGG_INLINE std::uint64_t key_of(const SpotName& name) const {
-    std::uint64_t key = name.orientation;
-    key = key * (piece.band_mask + 1) + (name.band & piece.band_mask);
-    key = key * scene.panels.size() + name.panel;
-    key = key * scene.amplitudes.rows.size() + scene.amplitudes.box.position(name.index);
-    return key * Blur::most_parts + name.part + 1;
   }
 };
 

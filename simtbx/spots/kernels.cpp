@@ -1,5 +1,5 @@
-// The steps in making a list that do not depend on the policy. A thread divides one spot, and then
-// a thread makes one landing, with its patches.
+// The steps in making a list that do not depend on the policy. A thread looks up one entry, then a
+// thread divides one spot, and then a thread makes one landing, with its patches.
 #include "simtbx/device/items.hpp"
 #include "simtbx/model/search.hpp"
 #include "simtbx/spots/builder.hpp"
@@ -8,6 +8,62 @@
 
 namespace exabragg::spots {
 namespace {
+
+/// The first entry to name a spot adds it to the list, and the others find it in a hash table.
+struct LookUp {
+  static constexpr int registers = 64;
+
+  List list;
+  MillerBox box;
+  std::uint64_t panels, positions;
+  int band_bits;
+
+  /// A list without room for all its entries is made again.
+  [[nodiscard]] EXABRAGG_INLINE std::int64_t count() const {
+    const std::int64_t entries = list.counts->entries.members();
+    return entries <= std::ssize(list.entries) ? entries : 0;
+  }
+
+  EXABRAGG_INLINE void operator()(std::int64_t number) const {
+    constexpr std::uint64_t golden_ratio = 0x9E3779B97F4A7C15;
+    constexpr int patience = 8;
+    Entry& entry = list.entries[number];
+    const std::uint64_t key = key_of(entry.name);
+    const auto size = static_cast<std::uint32_t>(list.slots.size());
+    const std::int64_t room = std::ssize(list.spots);
+    const std::uint64_t mixed = key * golden_ratio;
+    auto place =
+        static_cast<std::uint32_t>(((mixed ^ mixed >> 32) * golden_ratio >> 32) * size >> 32);
+    std::uint64_t held = 0;
+    for (int probe = 1;; ++probe, place = place + 1 == size ? 0 : place + 1) {
+      std::uint64_t& word = list.slots[place].key;
+      held = device::shared_value(word);
+      held = held == 0 ? Kokkos::atomic_compare_exchange(&word, held, key) : held;
+      // The table has two slots for each spot, so it cannot fill before the list does.
+      if (held == 0 || held == key ||
+          (probe % patience == 0 && device::shared_value(list.counts->spots) > room)) {
+        break;
+      }
+    }
+    entry.slot = static_cast<int>(place);
+    if (held == 0) {
+      const std::int64_t spot = Kokkos::atomic_fetch_add(&list.counts->spots, std::int64_t{1});
+      if (spot < room) {
+        list.slots[place].spot = static_cast<int>(spot);
+        list.spots[spot].name = entry.name;
+      }
+    }
+  }
+
+private:
+  /// An orientation belongs to one lattice and shot, and a shot's bands follow each other.
+  [[nodiscard]] EXABRAGG_INLINE std::uint64_t key_of(const SpotName& name) const {
+    std::uint64_t key = name.orientation;
+    key = (key << band_bits) + (name.band & ((1 << band_bits) - 1));
+    key = (key * panels + name.panel) * positions + box.position(name.index);
+    return key * Blur::most_parts + name.part + 1;
+  }
+};
 
 struct Divide {
   static constexpr int registers = 255;
@@ -112,7 +168,10 @@ void launch_land(const Order& order, const List& list, const Counts& counts, dev
 
 } // namespace
 
-void divide_spots(const Scene& scene, const List& list) {
+void divide_spots(const Scene& scene, const List& list, int band_bits) {
+  device::launch_items<LookUp::registers>("exabragg::look up spots", &list.counts->entries_taken,
+                                          LookUp{list, scene.amplitudes.box, scene.panels.size(),
+                                                 scene.amplitudes.rows.size(), band_bits});
   device::launch_items<Divide::registers>("exabragg::divide spots", &list.counts->spots_taken,
                                           Divide{scene, list});
 }

@@ -32,8 +32,9 @@ struct alignas(16) Slot {
 
 /// A spot that may reach a square.
 struct alignas(8) Entry {
-  int slot;
+  int slot; ///< Set once all tiles have their entries.
   Square square;
+  SpotName name;
 };
 
 /// A tile that has entries. Those of one square follow each other.
@@ -72,7 +73,7 @@ struct Counts {
   alignas(64) std::int64_t spots;
   alignas(64) std::int64_t patches;
   alignas(64) std::int64_t tiles_taken;
-  std::int64_t spots_taken, landings_taken;
+  std::int64_t entries_taken, spots_taken, landings_taken;
 };
 
 struct List {
@@ -88,7 +89,7 @@ struct List {
   template <class Real> [[nodiscard]] EXABRAGG_INLINE ListedPatch<Real>* patches() const {
     return reinterpret_cast<ListedPatch<Real>*>(patch_bytes);
   }
-  [[nodiscard]] EXABRAGG_INLINE const Spot& spot_of(Entry entry) const {
+  [[nodiscard]] EXABRAGG_INLINE const Spot& spot_of(const Entry& entry) const {
     return spots[slots[entry.slot].spot];
   }
 };

@@ -114,7 +114,7 @@ EXABRAGG_INLINE ListedPatch<Real> outlined(physics::Patch<double> patch, double 
   patch.xx += least_variance;
   patch.yy += least_variance;
   const auto reach2 = static_cast<float>(reach_in_deviations * reach_in_deviations - miss2);
-  const double slope = patch.xy * physics::reciprocal(patch.xx);
+  const double slope = patch.xy * physics::reciprocal(patch.xx, static_cast<float>(patch.xx));
   const auto reach_of = [&](double variance) {
     return root(reach2 * static_cast<float>(greater(variance, 0.0))) + 0.5F;
   };

@@ -2,6 +2,7 @@
 // reach a square.
 #pragma once
 
+#include "simtbx/device/lanes.hpp"
 #include "simtbx/scene/culling.hpp"
 #include "simtbx/spots/division.hpp"
 
@@ -123,8 +124,10 @@ public:
           lesser(met.k.high, (met.length + met.radius) * reciprocal(greater(lengths.low, 1e-9F)))};
       const float nearest = lesser(
           greater(dot(met.g, deflection) * reciprocal(norm2(deflection) + 1e-20F), k.low), k.high);
-      return !k.empty() &&
-             norm2(multiply_add(-nearest, deflection, met.g)) <= square(met.stray + k.high * size);
+      const float miss2 = norm2(multiply_add(-nearest, deflection, met.g));
+      // Without a short cut, it vectorises.
+      return (static_cast<int>(k.low <= k.high) &
+              static_cast<int>(miss2 <= square(met.stray + k.high * size))) != 0;
     }
   };
 
@@ -156,6 +159,36 @@ private:
   Footprint directions_;
 };
 
+/// Calls visit(index) for the candidates that may reach a pair's square. They are tested in runs,
+/// which keeps a GPU's threads together and fills a CPU's vectors.
+template <class Visit>
+EXABRAGG_INLINE void for_each_passing(const Candidates& candidates, const Reach::Pair& pair,
+                                      const Visit& visit) {
+  constexpr int run = 64;
+  const int count = candidates.count();
+  const bool in_vectors = count > 2 && count < Candidates::few - run;
+  for (int first = 0; first < count; first += run) {
+    const int length = physics::lesser(count - first, +run);
+    std::uint64_t passed = 0;
+    if (device::lanes_per_thread > 1 && in_vectors) {
+      for (int i = 0; i < length; i += device::lanes_per_thread) {
+        const std::uint64_t bits = device::bits_in_thread([candidates, pair, first, i](int l) {
+          return pair.reaches(candidates.index_among_few(first + i + l), 1);
+        });
+        passed |= bits << i;
+      }
+      passed &= ~std::uint64_t{0} >> (run - length);
+    } else {
+      for (int i = 0; i < length; ++i) {
+        passed |= std::uint64_t{pair.reaches(candidates.index(first + i), 1)} << i;
+      }
+    }
+    for (; passed != 0; passed &= passed - 1) {
+      visit(candidates.index(first + device::lowest_bit(passed)));
+    }
+  }
+}
+
 /// Calls visit(pair, index, part of the mosaic) for each spot that may reach a square.
 template <class Visit>
 EXABRAGG_INLINE void for_each_reaching(const ExposedPanel& exposed, Square square,
@@ -169,10 +202,9 @@ EXABRAGG_INLINE void for_each_reaching(const ExposedPanel& exposed, Square squar
     const Blur& blur = scene.blurs[lattice.blur];
     const Reach reach(exposed, square, lattice);
     const auto visit_pair = [&](const Candidates& candidates, const Reach::Pair& pair) {
-      for (int i = 0; i < candidates.count(); ++i) {
-        const Miller index = candidates.index(i);
-        if (!pair.reaches(index, 1) || !reach.is_wanted(index)) {
-          continue;
+      for_each_passing(candidates, pair, [&](Miller index) {
+        if (!reach.is_wanted(index)) {
+          return;
         }
         for (int part = 0; part < blur.part_count; ++part) {
           if (blur.part_count == 1 ||
@@ -180,7 +212,7 @@ EXABRAGG_INLINE void for_each_reaching(const ExposedPanel& exposed, Square squar
             visit(pair, index, part);
           }
         }
-      }
+      });
     };
     reach.for_each_group(
         [&](const Candidates& candidates, const Bundle& bundle, const Cluster& cluster) {

@@ -13,11 +13,7 @@ struct NoSink {
   template <class Real> EXABRAGG_INLINE void add(int /*place*/, Real /*photons*/) const {}
 };
 
-/// Whether a patch's shares are so cheap that it is best to go through whole blocks of pixels.
-EXABRAGG_INLINE bool goes_by_blocks(Sharpness sharpness) {
-  return Blocks::in_vectors && sharpness <= Sharpness::order_2;
-}
-
+/// A wide patch's shares are so cheap that a CPU does best to go through whole blocks of pixels.
 template <class Share, class Real, class Sink>
 EXABRAGG_INLINE void add_by_blocks(const Worker& worker, const PlacedPatch<Real> patch, Real* sums,
                                    const Sink& sink) {
@@ -84,17 +80,15 @@ EXABRAGG_INLINE void add_patches(const Worker& worker, int count, Sharpness shar
       const int own = physics::lesser(first + group, count - 1);
       const bool held = first + group < count;
       if constexpr (Blocks::in_vectors && !std::is_same_v<Share, physics::SharpShare<Real>>) {
-        if (goes_by_blocks(sharpness)) {
-          if (held) {
-            add_by_blocks<Share>(worker, scratch.patches[own], sums, sink);
-          }
-          continue;
+        if (held) {
+          add_by_blocks<Share>(worker, scratch.patches[own], sums, sink);
         }
+      } else {
+        const Window& window = scratch.windows[own];
+        add_by_window<Share>(worker, scratch.patches[own], window, held ? window.count() : 0, sums,
+                             sink);
+        worker.barrier(); // In the next window, other lanes may have these pixels.
       }
-      const Window& window = scratch.windows[own];
-      add_by_window<Share>(worker, scratch.patches[own], window, held ? window.count() : 0, sums,
-                           sink);
-      worker.barrier(); // In the next window, other lanes may have these pixels.
     }
   });
 }
@@ -116,7 +110,7 @@ EXABRAGG_INLINE int place_patches(const Worker& worker, const ListedPatch<Real>*
       const int place = device::bit_count(touching & ((device::LaneBits{1} << lane) - 1));
       const PlacedPatch<Real> patch = row[lane].in(square);
       scratch.patches[place] = patch;
-      if (!goes_by_blocks(sharpness)) {
+      if (!Blocks::in_vectors || sharpness == Sharpness::sharp) {
         scratch.windows[place] = Window(patch);
       }
     }

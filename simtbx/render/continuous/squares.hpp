@@ -131,7 +131,7 @@ EXABRAGG_INLINE void for_each_entry(const Worker& worker, const List& list, Slic
     // A GPU's lanes wait for their spots side by side.
     worker.share(count, [&](int i) {
       runs[i] = {};
-      if (const Entry entry = list.entries[first + i]; entry.square.is(square)) {
+      if (const Entry& entry = list.entries[first + i]; entry.square.is(square)) {
         const Spot& spot = list.spot_of(entry);
         runs[i] = {spot.patches, spot.sharpness};
       }
