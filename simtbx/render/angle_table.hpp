@@ -14,6 +14,26 @@ namespace exabragg::render {
 
 using namespace scene;
 
+/// The pieces of one curve.
+struct CurvePieces {
+  const physics::CurvePiece* pieces;
+  int count;
+
+  [[nodiscard]] EXABRAGG_INLINE bool reaches(int piece, double stol) const {
+    return piece < count && pieces[piece].start <= stol;
+  }
+  /// The piece that holds `stol`, which is `piece` or a later one, and most often no further than
+  /// the next.
+  [[nodiscard]] EXABRAGG_INLINE int find_from(int piece, double stol) const {
+    if (!reaches(piece + 1, stol)) {
+      return piece;
+    }
+    return reaches(piece + 2, stol)
+               ? last_where(count, [&](int p) { return pieces[p].start <= stol; })
+               : piece + 1;
+  }
+};
+
 /// Calls visit(i, weight, piece, stol, k) for each curve, each channel and each of the `lengths` of
 /// a deflection, of which the first is the least and the last the greatest.
 template <std::size_t count, class Visit>
@@ -25,44 +45,32 @@ EXABRAGG_INLINE void for_each_curve_point(const Scene& scene, const Exposure& ex
   const auto stol = [&](int i, double k) { return 0.5 * lengths[i] * k; };
   for (int c = exposure.curves.first; c < exposure.curves.end(); ++c) {
     const Curve curve = scene.curves[c];
-    const physics::CurvePiece* pieces = &scene.pieces[curve.pieces.first];
-    const auto reaches = [&](int piece, double at) {
-      return piece < curve.pieces.count && pieces[piece].start <= at;
-    };
-    // Channels rise in k, so most share the last one's piece, or have the next.
-    const auto piece_from = [&](int piece, double at) {
-      if (!reaches(piece + 1, at)) {
-        return piece;
-      }
-      return reaches(piece + 2, at)
-                 ? last_where(curve.pieces.count, [&](int p) { return pieces[p].start <= at; })
-                 : piece + 1;
-    };
+    const CurvePieces own{&scene.pieces[curve.pieces.first], curve.pieces.count};
     const auto visit_in = [&](const physics::CurvePiece& piece, int i, const Channel& channel) {
       visit(i, curve.share * channel.weight, piece, stol(i, channel.k), channel.k);
     };
     for (int next = 0, piece = 0; next < spectrum.count;) {
-      piece = piece_from(piece, stol(0, channels[next].k));
+      piece = own.find_from(piece, stol(0, channels[next].k));
       const auto stays = [&](int later) {
-        return !reaches(piece + 1, stol(last, channels[next + later].k));
+        return !own.reaches(piece + 1, stol(last, channels[next + later].k));
       };
-      if (next + 1 < spectrum.count && stays(1)) {
-        // A run of channels within one piece needs no branches.
-        const int end = next + last_where(spectrum.count - next, stays) + 1;
-        const physics::CurvePiece shared = pieces[piece];
-        for (; next < end; ++next) {
-          const Channel channel = channels[next];
-          if constexpr (count == 1) {
-            visit_in(shared, 0, channel);
-          } else {
-            device::each_lane<count>([&](int i) { visit_in(shared, i, channel); });
-          }
-        }
-      } else {
+      if (next + 1 == spectrum.count || !stays(1)) {
         for (int i = 0; i <= last; ++i) {
-          visit_in(pieces[piece_from(piece, stol(i, channels[next].k))], i, channels[next]);
+          visit_in(own.pieces[own.find_from(piece, stol(i, channels[next].k))], i, channels[next]);
         }
         ++next;
+        continue;
+      }
+      // A run of channels within one piece needs no branches.
+      const physics::CurvePiece shared = own.pieces[piece];
+      for (const int end = next + last_where(spectrum.count - next, stays) + 1; next < end;
+           ++next) {
+        const Channel channel = channels[next];
+        if constexpr (count == 1) {
+          visit_in(shared, 0, channel);
+        } else {
+          device::each_lane<count>([&](int i) { visit_in(shared, i, channel); });
+        }
       }
     }
   }
