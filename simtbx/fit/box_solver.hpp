@@ -15,9 +15,9 @@ struct BoxPixel {
 
 /// for_each(visit) calls visit(pixel) for this thread's pixels that count. A step is the last if
 /// the square of its length in standard deviations is under `settled`.
-template <class Box>
-concept SolvableBox = requires(const Box& box, const typename Box::Pixel& pixel) {
-  requires std::derived_from<typename Box::Pixel, BoxPixel>;
+template <class Box, class Pixel = Box::Pixel>
+concept SolvableBox = requires(const Box& box, const Pixel& pixel) {
+  requires std::derived_from<Pixel, BoxPixel>;
   { Box::has_factor } -> std::convertible_to<bool>;
   { Box::settled } -> std::convertible_to<double>;
   { box.misfit(pixel, 0.0) } -> std::same_as<Misfit>;
@@ -149,6 +149,7 @@ public:
   }
 
 private:
+  using Pixel = Box::Pixel;
   using Local = Quadratic<Box::has_factor>;
 
   [[nodiscard]] EXABRAGG_INLINE double photons_at(const BoxPoint& at) const {
@@ -161,7 +162,7 @@ private:
   [[nodiscard]] EXABRAGG_INLINE Local quadratic_at(const BoxPoint& at) const {
     const double photons = photons_at(at);
     Local sum{};
-    box_.for_each([&](const typename Box::Pixel& pixel) {
+    box_.for_each([&](const Pixel& pixel) {
       const double spot = photons * pixel.share;
       sum.add(box_.misfit(pixel, spot + pixel.held + dot(at.plane, pixel.offset)), pixel.offset,
               spot);

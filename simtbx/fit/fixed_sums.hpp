@@ -28,7 +28,7 @@ public:
     return {memory_.as<Record>().first(count), limbs()};
   }
   /// Queues setting the records from their limbs, once. They stay on the device.
-  std::span<const double> finish() const;
+  [[nodiscard]] std::span<const double> finish() const;
   /// Does that, and gives them on the host.
   template <class Record> [[nodiscard]] std::span<const Record> fetch() {
     return fetch_bytes().as<const Record>();

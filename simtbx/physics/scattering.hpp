@@ -15,7 +15,7 @@ namespace exabragg::physics {
 
 /// What the photons of one spot have in common. Vectors are in the laboratory frame. A fit
 /// varies the members of type S.
-template <class S> struct SettingOf {
+template <class S> struct SettingOf { // NOLINT(*.Padding): only a CPU's duals leave gaps.
   Mat3 turn;        ///< This takes the unrotated cell to the middle of the scan's step.
   Matrix<S> mosaic; ///< Its rows are independent rotation vectors of the unrotated cell.
   Vec3 axis, beam, electric;

@@ -169,7 +169,7 @@ EXABRAGG_INLINE physics::Patch<T> patch_of(const Scene& scene, const Pairing& pa
 }
 
 /// The patches of one Gaussian of the spectrum, whose wavenumbers are now `k`, and one turn.
-template <class T> class Patches {
+template <class T> class Patches { // NOLINT(*.Padding): only a CPU's duals leave gaps.
 public:
   /// There are none if they miss Ewald's sphere by more deviations than the root of `reach2`.
   EXABRAGG_INLINE Patches(const Scene& scene, const Pairing& pairing, const Division& division,
