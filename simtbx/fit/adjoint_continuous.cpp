@@ -118,13 +118,10 @@ private:
         each_lane([&](int l) {
           const int number = first + worker_.lane(l);
           const auto [fast, slow] = window.pixel(number);
-          const float derivative =
-              by_pixel[Blocks::place_of(static_cast<int>(fast), static_cast<int>(slow))];
-          const int counts = static_cast<int>(number < window.count()) &
-                             static_cast<int>(patch.touches(fast + 0.5F, slow + 0.5F));
-          weights[l] = counts != 0 ? derivative : 0.0F;
-          dx[l] = fast + 0.5F - patch.x;
-          dy[l] = slow + 0.5F - patch.y;
+          const float derivative = by_pixel[Blocks::place_of(fast, slow)];
+          weights[l] = number < window.count() ? derivative : 0.0F;
+          dx[l] = static_cast<float>(fast) + 0.5F - patch.x;
+          dy[l] = static_cast<float>(slow) + 0.5F - patch.y;
         });
         if (worker_.any([&](int l) { return weights[l] != 0; })) {
           each_lane([&](int l) { sums.mass[l] += weights[l] * share_at(dx[l], dy[l]); });
@@ -192,7 +189,9 @@ private:
     const auto advance = [&] {
       for (by = {}; by.mass == 0 && by.x == 0 && by.y == 0 && ++part < division.patches();) {
         if (listed[part].touches(held_)) {
-          by = derivatives_of(listed[part].in(held_), division.sharpness);
+          PlacedPatch<float> patch;
+          listed[part].place_in(held_, patch);
+          by = derivatives_of(patch, division.sharpness);
         }
       }
     };

@@ -10,6 +10,7 @@
 #include "simtbx/physics/ray.hpp"
 
 #include <array>
+#include <type_traits>
 
 namespace exabragg::physics {
 
@@ -60,15 +61,27 @@ template <class T> struct Prior {
 /// A rotation by a small vector, in Cayley's form, which needs no sine.
 template <class T> class SmallTurn {
 public:
-  EXABRAGG_INLINE explicit SmallTurn(Vector<T> turn)
-      : half_((T(0.5) + T(1 / 24.) * norm2(turn)) * turn),
-        factor_(T(2) * reciprocal(T(1) + norm2(half_))) {}
+  EXABRAGG_INLINE explicit SmallTurn(Vector<T> turn) : half_(turn), factor_(T(2)) {
+    if constexpr (std::is_same_v<T, double>) {
+      none_ = turn.x == 0 && turn.y == 0 && turn.z == 0;
+    }
+    if (!none_) {
+      half_ = (T(0.5) + T(1 / 24.) * norm2(turn)) * turn;
+      factor_ = T(2) * reciprocal(T(1) + norm2(half_));
+    }
+  }
 
   [[nodiscard]] EXABRAGG_INLINE Vector<T> apply(Vector<T> v) const {
+    if (none_) {
+      return v;
+    }
     const Vector<T> once = cross(half_, v);
     return multiply_add(factor_, cross(half_, once) + once, v);
   }
   [[nodiscard]] EXABRAGG_INLINE Vector<T> undo(Vector<T> v) const {
+    if (none_) {
+      return v;
+    }
     const Vector<T> once = cross(half_, v);
     return multiply_add(factor_, cross(half_, once) - once, v);
   }
@@ -80,6 +93,7 @@ public:
 private:
   Vector<T> half_;
   T factor_;
+  bool none_ = false; ///< A still has no scan, and most spots no arc.
 };
 
 /// The slopes of ε, x or y. Those by Gaussian variables are for one deviation.

@@ -66,8 +66,13 @@ template <class Real> struct alignas(32) ListedPatch {
     return bounds.touches(middle - static_cast<float>(at.x_in(square)),
                           middle - static_cast<float>(at.y_in(square)), middle - 0.5F);
   }
-  [[nodiscard]] EXABRAGG_INLINE PlacedPatch<Real> in(Square square) const {
-    return {outline, shape, centre.x_in(square), centre.y_in(square), photons};
+  /// A CPU would stall on a copy of members that it has only just written.
+  EXABRAGG_INLINE void place_in(Square square, PlacedPatch<Real>& placed) const {
+    placed.outline = outline;
+    placed.shape = shape;
+    placed.x = centre.x_in(square);
+    placed.y = centre.y_in(square);
+    placed.photons = photons;
   }
 
   /// Makes it touch nothing.

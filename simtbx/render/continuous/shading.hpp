@@ -108,8 +108,8 @@ EXABRAGG_INLINE int place_patches(const Worker& worker, const ListedPatch<Real>*
     for (; own != 0; own &= own - 1) {
       const int lane = worker.lane(device::lanes_per_thread == 1 ? 0 : device::lowest_bit(own));
       const int place = device::bit_count(touching & ((device::LaneBits{1} << lane) - 1));
-      const PlacedPatch<Real> patch = row[lane].in(square);
-      scratch.patches[place] = patch;
+      PlacedPatch<Real>& patch = scratch.patches[place];
+      row[lane].place_in(square, patch);
       if (!Blocks::in_vectors || sharpness == Sharpness::sharp) {
         scratch.windows[place] = Window(patch);
       }
