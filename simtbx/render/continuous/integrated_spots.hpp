@@ -16,7 +16,7 @@ template <class Real> class IntegratedSpots {
 public:
   static constexpr const char* label = "exabragg::integrated spots";
   static constexpr bool exact = std::is_same_v<Real, double>;
-  static constexpr int registers = exact ? 168 : 80;
+  static constexpr int registers = exact ? 168 : 72;
 
   using Scratch = SquareScratch<Real>;
 

@@ -87,7 +87,7 @@ EXABRAGG_CALLED bool shade_and_tally(const Worker& worker, const List& list, Sli
 
 class TalliedSpots : public IntegratedSpots<float> {
 public:
-  static constexpr int registers = IntegratedSpots::registers + 16;
+  static constexpr int registers = 96;
 
   using Scratch = TalliedScratch;
 
