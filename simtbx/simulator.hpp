@@ -46,7 +46,8 @@ public:
   /// A row for each shot, with the bits that render() gives it. Either all shots have noise, or
   /// none.
   ///
-  /// On a GPU this returns at once, unless four results are still to be rendered. Wrong input
+  /// On a GPU this returns at once, unless four results are still to be rendered. The continuous
+  /// method also waits for the earlier results, and until its spots have been counted. Wrong input
   /// throws here, and a failure of the device when the result is read.
   Result queue(std::span<const Shot> shots, const Watcher& watcher = {}) {
     return queue(shots, {}, watcher);
