@@ -313,6 +313,16 @@ private:
     return still_partiality(height, peak);
   }
 
+  /// The shares that have crossed the sphere in so many `turns` since the reflection was outermost.
+  /// By `now` more of it lies inside than then, and at most by `whole`.
+  static EXABRAGG_INLINE double crossed_by(double turns, double now, double whole, bool entering,
+                                           bool leaving) {
+    const double full = std::floor(turns);
+    const bool inwards = turns - full < 0.5;
+    return (entering ? full * whole + (inwards ? now : whole) : 0) +
+           (leaving ? full * whole + (inwards ? 0 : whole - now) : 0);
+  }
+
   [[nodiscard]] EXABRAGG_INLINE double in_frame(bool entering, bool leaving) const {
     const double from = lesser(rocking_.width, 0.0);
     const double to = greater(rocking_.width, 0.0);
@@ -337,14 +347,9 @@ private:
           };
           const double least = inside(outermost);
           const double whole = inside(innermost) - least;
-          // The shares that have crossed the sphere since the angle `farthest`.
           const auto crossed = [&](double angle, const Widths& at) {
-            const double turns = (angle - farthest) * (0.5 / pi);
-            const double full = std::floor(turns);
-            const bool inwards = turns - full < 0.5;
-            const double now = inside(at) - least;
-            return (entering ? full * whole + (inwards ? now : whole) : 0) +
-                   (leaving ? full * whole + (inwards ? 0 : whole - now) : 0);
+            return crossed_by((angle - farthest) * (0.5 / pi), inside(at) - least, whole, entering,
+                              leaving);
           };
           // A line's photons go as λ² over the speed of crossing, which the curve's width keeps
           // from 0 where the reflection only touches the sphere.

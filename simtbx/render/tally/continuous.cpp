@@ -93,6 +93,7 @@ public:
 
   EXABRAGG_INLINE TalliedSpots(Worker& worker, const List& list) : IntegratedSpots(worker, list) {}
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the kernel knows the type.
   EXABRAGG_INLINE void enter(const Tile& tile, Slice entries) {
     IntegratedSpots::enter(tile, entries);
     box_ = tile.box;

@@ -31,19 +31,27 @@ template <bool together> struct FinishRows {
         *out.count = all;
       }
       const bool wanted = all <= tally.most_rows() && !worker.sees(out.stopped);
-      if constexpr (together) {
-        if (first < all) {
-          const double partiality = wanted ? partiality_of(WorkersThreads{worker}, first) : 0;
-          worker.barrier();
-          if (worker.thread() == 0) {
-            move_row(first, wanted, partiality);
-          }
+      finish(worker, {first, physics::lesser(first + taken, all)}, wanted);
+    }
+  }
+
+  struct Numbers {
+    std::int64_t first, end;
+  };
+  EXABRAGG_INLINE void finish(const Worker& worker, Numbers numbers, bool wanted) const {
+    if constexpr (together) {
+      for (std::int64_t number = numbers.first; number < numbers.end; ++number) {
+        const double partiality = wanted ? partiality_of(WorkersThreads{worker}, number) : 0;
+        worker.barrier();
+        if (worker.thread() == 0) {
+          move_row(number, wanted, partiality);
         }
-      } else {
-        for (int l = 0; l < device::lanes_per_thread && first + worker.lane(l) < all; ++l) {
-          const std::int64_t number = first + worker.lane(l);
-          move_row(number, wanted, wanted ? partiality_of(physics::OneThread{}, number) : 0);
-        }
+      }
+    } else {
+      for (int l = 0; l < device::lanes_per_thread && numbers.first + worker.lane(l) < numbers.end;
+           ++l) {
+        const std::int64_t number = numbers.first + worker.lane(l);
+        move_row(number, wanted, wanted ? partiality_of(physics::OneThread{}, number) : 0);
       }
     }
   }
