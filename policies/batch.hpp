@@ -9,7 +9,7 @@ namespace exabragg::detail {
 /// What one shot has.
 struct Strides {
   std::uint32_t tiles = ~0U;
-  std::int64_t slots = 0; ///< This is 0 for a policy whose own tiles name their shots.
+  std::int64_t slots = 0; ///< 0 for a policy whose own tiles name their shots.
 };
 
 template <PixelIndexing Indexing> struct Batch {

@@ -12,7 +12,7 @@ namespace exabragg::device {
 
 using Space = Kokkos::DefaultExecutionSpace;
 
-/// This says whether kernels run on a device with its own memory. SYCL's CPU device counts as one.
+/// Whether kernels run on a device with its own memory. SYCL's CPU device counts as one.
 inline constexpr bool on_gpu = !std::is_same_v<Space, Kokkos::DefaultHostExecutionSpace>;
 
 #ifdef KOKKOS_HAS_SHARED_HOST_PINNED_SPACE

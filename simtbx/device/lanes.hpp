@@ -25,7 +25,7 @@ inline constexpr int worker_threads = on_gpu ? lanes : 1;
 inline constexpr int lanes_per_thread = lanes / worker_threads;
 static_assert(lanes_per_thread * worker_threads == lanes);
 
-/// This has a bit for each of a worker's lanes.
+/// A bit for each of a worker's lanes.
 using LaneBits = std::conditional_t<lanes <= 32, std::uint32_t, std::uint64_t>;
 
 /// One value for each of a thread's lanes, indexed by the argument that each_lane passes.

@@ -13,7 +13,7 @@ namespace exabragg::device {
 /// members are called on its own thread.
 class Watch {
 public:
-  /// This is called about ten times a second. It may throw, but may not call run().
+  /// Called about ten times a second. It may throw, but may not call run().
   virtual void poll() = 0;
   /// Once poll() has thrown, this is called until the work has ended. Then run() throws likewise.
   virtual void stop() = 0;

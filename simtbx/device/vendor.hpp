@@ -32,7 +32,7 @@
 #define EXABRAGG_INLINE inline EXABRAGG_FORCED
 #endif
 
-// This marks a long function that a CPU's kernels call, so that it is compiled once. A GPU's
+// Marks a long function that a CPU's kernels call, so that it is compiled once. A GPU's
 // kernels inline it.
 #ifdef EXABRAGG_HAS_VENDOR
 #define EXABRAGG_CALLED EXABRAGG_INLINE

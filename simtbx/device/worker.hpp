@@ -123,7 +123,7 @@ public:
     }
   }
 
-  /// This is search() for i in [begin, end), where the test is cheap and has no branches. It is
+  /// Like search() for i in [begin, end), where the test is cheap and has no branches. It is
   /// called as test(first, lane) for whole rows, with `first` a multiple of `lanes`. Two rows are
   /// tested at a time if their votes fit in 64 bits.
   template <class Test, class Use>

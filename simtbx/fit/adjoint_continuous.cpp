@@ -25,7 +25,7 @@ public:
     float derivative;
   };
   struct Scratch : device::Scratch {
-    std::array<SquareScratch<float>::Run, device::lanes> runs;
+    EntryRow entries;
     Pairing pairing;
     Division division;
     std::array<Listed, device::lanes> listed;
@@ -96,7 +96,7 @@ private:
 
   /// Hands in the sums of the square whose derivatives are held, if there is one.
   EXABRAGG_CALLED void leave_square(const Scene& scene, const AdjointSums& sums) const {
-    for_each_entry(worker_, list_, held_.is({}) ? Slice{} : entries_, held_, scratch().runs,
+    for_each_entry(worker_, list_, held_.is({}) ? Slice{} : entries_, held_, scratch().entries,
                    [&](Slice /*patches*/, Sharpness /*sharpness*/, int entry) {
                      add_spot(scene, list_.spot_of(list_.entries[entry]), sums);
                    });
@@ -104,7 +104,7 @@ private:
 
   /// The loss's derivatives by a patch's members, for a mass of 1.
   template <class Share>
-  [[nodiscard]] EXABRAGG_INLINE physics::ShareSlopes
+  [[nodiscard]] EXABRAGG_INLINE physics::ShareDerivatives
   derivatives_of(const PlacedPatch<float> patch) const {
     const Share share(patch.shape);
     const Window window(patch);
@@ -125,17 +125,18 @@ private:
         });
         if (worker_.any([&](int l) { return weights[l] != 0; })) {
           each_lane([&](int l) { sums.mass[l] += weights[l] * share_at(dx[l], dy[l]); });
-          each_lane(
-              [&](int l) { add_derivatives(sums, l, weights[l], share.slopes(dx[l], dy[l])); });
+          each_lane([&](int l) {
+            add_derivatives(sums, l, weights[l], share.derivatives(dx[l], dy[l]));
+          });
         }
       }
     });
     return sum_over_lanes(worker_, sums);
   }
 
-  [[nodiscard]] EXABRAGG_CALLED physics::ShareSlopes derivatives_of(const PlacedPatch<float>& patch,
-                                                                    Sharpness sharpness) const {
-    physics::ShareSlopes by{};
+  [[nodiscard]] EXABRAGG_CALLED physics::ShareDerivatives
+  derivatives_of(const PlacedPatch<float>& patch, Sharpness sharpness) const {
+    physics::ShareDerivatives by{};
     with_share<float>(
         sharpness, [&](auto share) { by = derivatives_of<typename decltype(share)::type>(patch); });
     return by;
@@ -185,7 +186,7 @@ private:
     const Division& division = scratch().division;
     // Dual numbers are dear, so they wait for a patch that lies on a pixel with a derivative.
     int part = -1;
-    physics::ShareSlopes by{};
+    physics::ShareDerivatives by{};
     const auto advance = [&] {
       for (by = {}; by.mass == 0 && by.x == 0 && by.y == 0 && ++part < division.patches();) {
         if (listed[part].touches(held_)) {
@@ -258,7 +259,7 @@ private:
   Worker& worker_;
   const List& list_;
   Slice entries_{};
-  Square only_, held_;
+  Square only_{}, held_{};
 };
 
 } // namespace

@@ -12,7 +12,7 @@ using LaneDerivatives = physics::Patch<device::PerLane<float>>;
 
 /// Adds the derivatives of one pixel's share, but for that by the mass, to lane `l`.
 EXABRAGG_INLINE void add_derivatives(LaneDerivatives& sums, int l, float weight,
-                                     const physics::ShareSlopes& derivatives) {
+                                     const physics::ShareDerivatives& derivatives) {
   sums.x[l] += weight * derivatives.x;
   sums.y[l] += weight * derivatives.y;
   sums.xx[l] += weight * derivatives.xx;
@@ -20,16 +20,16 @@ EXABRAGG_INLINE void add_derivatives(LaneDerivatives& sums, int l, float weight,
   sums.yy[l] += weight * derivatives.yy;
 }
 
-EXABRAGG_INLINE physics::ShareSlopes sum_over_lanes(const device::Worker& worker,
-                                                    const LaneDerivatives& sums) {
+EXABRAGG_INLINE physics::ShareDerivatives sum_over_lanes(const device::Worker& worker,
+                                                         const LaneDerivatives& sums) {
   return {worker.sum_over_lanes(sums.mass), worker.sum_over_lanes(sums.x),
           worker.sum_over_lanes(sums.y),    worker.sum_over_lanes(sums.xx),
           worker.sum_over_lanes(sums.xy),   worker.sum_over_lanes(sums.yy)};
 }
 
 /// The loss's derivative at `place` of the dual numbers. `by` has its derivatives for a mass of 1.
-EXABRAGG_INLINE double chained(const physics::ShareSlopes& by, const physics::Patch<Dual>& patch,
-                               double mass, int place) {
+EXABRAGG_INLINE double chained(const physics::ShareDerivatives& by,
+                               const physics::Patch<Dual>& patch, double mass, int place) {
   return by.mass * patch.mass.derivative(place) +
          mass * (by.x * patch.x.derivative(place) + by.y * patch.y.derivative(place) +
                  by.xx * patch.xx.derivative(place) + by.xy * patch.xy.derivative(place) +

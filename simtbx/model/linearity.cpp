@@ -11,12 +11,12 @@ namespace {
 using detail::worded;
 
 constexpr double least_domain_in_wavelengths = 40;
-/// This is λ times a domain's longest size, over the square of its shortest.
+/// λ times a domain's longest size, over the square of its shortest.
 constexpr double most_flatness = 0.04;
-/// These are deviations in radians, at small angles. They fall as cos θ.
+/// Deviations in radians, at small angles. They fall as cos θ.
 constexpr double most_mosaic = 0.06;
 constexpr double most_divergence = 0.007;
-/// This is the deviation of a spot's rays in radians, times the tangent of their incidence.
+/// The deviation of a spot's rays in radians, times the tangent of their incidence.
 constexpr double most_perspective = 0.05;
 constexpr double grazing_deg = 75;
 constexpr double degree = pi / 180;

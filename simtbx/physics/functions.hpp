@@ -11,7 +11,7 @@
 namespace exabragg::physics {
 
 inline constexpr double log2_e = 1.4426950408889634;
-/// This is 1 / √(2π), the standard normal density at 0.
+/// 1 / √(2π), the standard normal density at 0.
 inline constexpr double normal_peak = 0.3989422804014327;
 
 /// first + x (second + x (...))

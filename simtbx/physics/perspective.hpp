@@ -81,7 +81,7 @@ public:
         greater(central + T(setting_.kahn_factor) * (square(dot(direction_, electric)) * angle2 -
                                                      dot(by_electric, spread_times(by_electric))),
                 T(0.5) * central);
-    // This is the slope of the weight's logarithm.
+    // The derivative of the weight's logarithm.
     const Vector<T> slope =
         multiply_add(by_receding, receding_, reciprocal(mean) * slope_across(by_direction));
     const Vector<T> pull = spread_times(slope);
@@ -124,13 +124,13 @@ private:
   }
   /// The (xx, xy, yy) that a landing has from where its photons scatter.
   [[nodiscard]] EXABRAGG_INLINE Vector<T> source_of(const Landing<T>& landing) const {
-    const auto slopes = [&](Vec3 to, T per_depth) {
+    const auto derivatives = [&](Vec3 to, T per_depth) {
       const Mat3 source = diagonal(setting_.source_mm);
       return (source * to).template as<T>() -
              per_depth * (source * setting_.normal).template as<T>();
     };
-    const Vector<T> x = slopes(setting_.to_x, landing.x_per_depth_mm);
-    const Vector<T> y = slopes(setting_.to_y, landing.y_per_depth_mm);
+    const Vector<T> x = derivatives(setting_.to_x, landing.x_per_depth_mm);
+    const Vector<T> y = derivatives(setting_.to_y, landing.y_per_depth_mm);
     return {dot(x, x), dot(x, y), dot(y, y)};
   }
   /// It is never 0.
@@ -144,8 +144,8 @@ private:
   Vec3 x_step_mm_, y_step_mm_;
   Vector<T> direction_;
   T per_length_mm_;
-  Vector<T> receding_; ///< This is the slope of the logarithm of the ray's length.
-  Vector<T> spread_;   ///< This is the (xx, xy, yy) that comes from the rays' directions.
+  Vector<T> receding_; ///< The derivative of the logarithm of the ray's length.
+  Vector<T> spread_;   ///< The (xx, xy, yy) that comes from the rays' directions.
 };
 
 } // namespace exabragg::physics

@@ -1,14 +1,14 @@
-// The share of a two-dimensional Gaussian that falls in a pixel, and its slopes. The pixel is the
-// unit square whose centre is (dx, dy) from the Gaussian's.
+// The share of a two-dimensional Gaussian that falls in a pixel, and its derivatives. The pixel is
+// the unit square whose centre is (dx, dy) from the Gaussian's.
 #pragma once
 
 #include "simtbx/physics/scattering.hpp"
 
 namespace exabragg::physics {
 
-/// The slopes of a share by a patch's members. That by the mass, which is the share itself, is
+/// The derivatives of a share by a patch's members. That by the mass, which is the share itself, is
 /// left at 0.
-using ShareSlopes = Patch<float>;
+using ShareDerivatives = Patch<float>;
 
 /// Each way to find a share has four numbers that describe the Gaussian.
 template <class Real> using ShareShape = std::array<Real, 4>;
@@ -78,13 +78,13 @@ public:
     return peak_ * sum;
   }
 
-  /// A Gaussian's slopes by its covariance are its second derivatives, by the heat equation.
-  [[nodiscard]] EXABRAGG_INLINE ShareSlopes slopes(Real dx, Real dy) const {
+  /// A Gaussian's derivatives by its covariance are its second derivatives, by the heat equation.
+  [[nodiscard]] EXABRAGG_INLINE ShareDerivatives derivatives(Real dx, Real dy) const {
     constexpr auto natural = static_cast<Real>(1 / (unit * unit));
     const Real inverse_xx = natural * (square(u_per_x_) + square(v_per_x_));
     const Real inverse_xy = natural * v_per_x_ * v_per_y_;
     const Real inverse_yy = natural * square(v_per_y_);
-    ShareSlopes sum{};
+    ShareDerivatives sum{};
     for_each_point(dx, dy, [&](Real weight, Real density, Real u, Real v) {
       const Real term = peak_ * weight * density;
       const Real by_x = natural * (u * u_per_x_ + v * v_per_x_);
@@ -184,7 +184,7 @@ public:
   EXABRAGG_INLINE explicit SharpShare(const ShareShape<Real>& shape)
       : per_x_(shape[0]), per_y_(shape[1]), rho_(shape[2]), slim_(shape[3]) {}
 
-  /// This says which of the two members below applies.
+  /// Which of the two members below applies.
   [[nodiscard]] EXABRAGG_INLINE bool is_slim() const { return static_cast<float>(rho_) > 0.92F; }
 
   [[nodiscard]] EXABRAGG_INLINE Real from_round(Real dx, Real dy) const {
@@ -231,8 +231,8 @@ public:
     return greater(std::fma(Real(-0.5 / pi), correction, on_line), Real(0));
   }
 
-  /// The slopes are in closed form.
-  [[nodiscard]] EXABRAGG_INLINE ShareSlopes slopes(Real dx, Real dy) const {
+  /// The derivatives are in closed form.
+  [[nodiscard]] EXABRAGG_INLINE ShareDerivatives derivatives(Real dx, Real dy) const {
     constexpr auto peak = static_cast<Real>(normal_peak);
     const Edges edges = edges_of(dx, dy);
     const Real per_slim = reciprocal(slim_);
@@ -277,7 +277,7 @@ private:
   }
 
   Real per_x_, per_y_, rho_;
-  Real slim_; ///< This is √(1 - ρ²).
+  Real slim_; ///< √(1 - ρ²).
 };
 
 } // namespace exabragg::physics

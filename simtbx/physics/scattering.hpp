@@ -21,8 +21,8 @@ template <class S> struct SettingOf { // NOLINT(*.Padding): only a CPU's duals l
   Matrix<S> mosaic; ///< Its rows are independent rotation vectors of the unrotated cell.
   Vec3 axis, beam, electric;
   double kahn_factor;
-  std::array<Vector<S>, 2> divergence; ///< These are independent offsets of the beam's direction.
-  Vector<S> source_mm;                 ///< These are the deviations of where photons scatter.
+  std::array<Vector<S>, 2> divergence; ///< Independent offsets of the beam's direction.
+  Vector<S> source_mm;                 ///< The deviations of where photons scatter.
 
   /// A point p of the plane at `distance_mm` along `normal` lies at x = p · to_x - origin_x, in
   /// pixels, and y likewise.
@@ -36,7 +36,7 @@ using Setting = SettingOf<double>;
 template <class T> struct Reflection {
   Vector<T> g;      ///< It belongs to the unrotated cell.
   Matrix<T> domain; ///< Its rows are independent offsets δ.
-  T spread;         ///< This is a factor on the setting's mosaic.
+  T spread;         ///< A factor on the setting's mosaic.
 };
 
 template <class T> struct Normal {
@@ -85,7 +85,7 @@ public:
     const Vector<T> once = cross(half_, v);
     return multiply_add(factor_, cross(half_, once) - once, v);
   }
-  /// From the slope by a further rotation to the slope by this one's own vector.
+  /// From the derivative by a further rotation to the derivative by this one's own vector.
   [[nodiscard]] EXABRAGG_INLINE Vector<T> pull(Vector<T> slope) const {
     return (T(0.5) * factor_) * (slope - cross(half_, slope));
   }
@@ -96,8 +96,8 @@ private:
   bool none_ = false; ///< A still has no scan, and most spots no arc.
 };
 
-/// The slopes of ε, x or y. Those by Gaussian variables are for one deviation.
-template <class T> struct Slopes {
+/// The derivatives of ε, x or y. Those by Gaussian variables are for one deviation.
+template <class T> struct Derivatives {
   Vector<T> domain, mosaic, source;
   T divergence_0, divergence_1, k, angle;
 };
@@ -120,31 +120,33 @@ public:
     cos_incidence = dot(direction, setting.normal.template as<T>());
   }
 
-  [[nodiscard]] EXABRAGG_INLINE Slopes<T> excess_slopes() const {
-    Slopes<T> slopes = slopes_of(direction);
-    slopes.k = slopes.k - T(1);
-    return slopes;
+  [[nodiscard]] EXABRAGG_INLINE Derivatives<T> excess_derivatives() const {
+    Derivatives<T> derivatives = derivatives_of(direction);
+    derivatives.k = derivatives.k - T(1);
+    return derivatives;
   }
 
   /// The photon's x or y, and how it moves with the depth and with everything else.
   struct Place {
     T at, per_depth_mm;
-    Slopes<T> slopes;
+    Derivatives<T> derivatives;
   };
   /// `to` and `origin` are the setting's, for x or y. `secant` is 1 / cos_incidence.
   [[nodiscard]] EXABRAGG_INLINE Place place(Vector<S> to, S origin, T secant) const {
     const T per_depth = secant * dot(direction, to.template as<T>());
     const Vector<T> by_source = to.template as<T>() - per_depth * setting_.normal.template as<T>();
-    Slopes<T> slopes = slopes_of((T(setting_.distance_mm) * secant * inverse_length_) * by_source);
-    slopes.source = {T(setting_.source_mm.x) * by_source.x, T(setting_.source_mm.y) * by_source.y,
-                     T(setting_.source_mm.z) * by_source.z};
-    return {T(setting_.distance_mm) * per_depth - T(origin), per_depth, slopes};
+    Derivatives<T> derivatives =
+        derivatives_of((T(setting_.distance_mm) * secant * inverse_length_) * by_source);
+    derivatives.source = {T(setting_.source_mm.x) * by_source.x,
+                          T(setting_.source_mm.y) * by_source.y,
+                          T(setting_.source_mm.z) * by_source.z};
+    return {T(setting_.distance_mm) * per_depth - T(origin), per_depth, derivatives};
   }
 
-  /// The variance of g's own movement under `prior`, once ε is known. `excess` has ε's slopes,
+  /// The variance of g's own movement under `prior`, once ε is known. `excess` has ε's derivatives,
   /// `pulled` its covariances with the mosaic's variables, and `per_variance` is 1 over its
   /// variance.
-  [[nodiscard]] EXABRAGG_INLINE T wander(const Prior<T>& prior, const Slopes<T>& excess,
+  [[nodiscard]] EXABRAGG_INLINE T wander(const Prior<T>& prior, const Derivatives<T>& excess,
                                          Vector<T> pulled, T per_variance) const {
     const Matrix<T> mosaic = setting_.mosaic.template as<T>();
     const Vector<T> arm = reflection_.spread * in_crystal_;
@@ -169,8 +171,8 @@ public:
             dot(in_plane, setting_.to_y.template as<T>())};
   }
 
-  /// The slopes of a quantity whose gradient by K is `by_wave`.
-  [[nodiscard]] EXABRAGG_INLINE Slopes<T> slopes_of(Vector<T> by_wave) const {
+  /// The derivatives of a quantity whose gradient by K is `by_wave`.
+  [[nodiscard]] EXABRAGG_INLINE Derivatives<T> derivatives_of(Vector<T> by_wave) const {
     const Vector<T> by_g = scan_turn_.undo(by_wave) * setting_.turn.template as<T>();
     const Vector<T> by_turn = domain_turn_.pull(cross(in_crystal_, by_g));
     return {reflection_.domain * domain_turn_.undo(by_g),
@@ -197,7 +199,8 @@ public:
 
 /// The covariance of two of ε, x and y.
 template <class T>
-EXABRAGG_INLINE T covariance(const Prior<T>& prior, const Slopes<T>& a, const Slopes<T>& b) {
+EXABRAGG_INLINE T covariance(const Prior<T>& prior, const Derivatives<T>& a,
+                             const Derivatives<T>& b) {
   const Vector<T> arc = prior.arc.template as<T>();
   return dot(a.domain, b.domain) + dot(a.mosaic, b.mosaic) + dot(a.source, b.source) +
          dot(Vector<T>{a.divergence_0, a.divergence_1, prior.k.variance * a.k},
@@ -233,7 +236,7 @@ EXABRAGG_INLINE Landing<T> land(const SettingOf<S>& setting, const Reflection<T>
   const Vector<T> arc = prior.arc.template as<T>();
   const Vector<T> standard = T(prior.along_arc) * arc;
   const Photon<T, S> mean(setting, reflection, prior.k.mean, T(prior.angle.mean), standard, T(1));
-  const Slopes<T> first = mean.excess_slopes();
+  const Derivatives<T> first = mean.excess_derivatives();
   const T first_per_variance = reciprocal(covariance(prior, first, first));
   const T pull = T(-1) * mean.excess * first_per_variance;
   if (-static_cast<double>(pull * mean.excess) > 1.3 * most_miss2) {
@@ -263,17 +266,18 @@ EXABRAGG_INLINE Landing<T> land(const SettingOf<S>& setting, const Reflection<T>
   }
 
   const T secant = reciprocal(photon.cos_incidence);
-  const Slopes<T> by_excess = photon.excess_slopes();
+  const Derivatives<T> by_excess = photon.excess_derivatives();
   const auto x = photon.place(setting.to_x, setting.origin_x, secant);
   const auto y = photon.place(setting.to_y, setting.origin_y, secant);
-  const auto at_mean = [&](T value, const Slopes<T>& slopes) {
-    return value - pull * dot(pulled, slopes.mosaic) - moved.x * slopes.k - moved.y * slopes.angle;
+  const auto at_mean = [&](T value, const Derivatives<T>& derivatives) {
+    return value - pull * dot(pulled, derivatives.mosaic) - moved.x * derivatives.k -
+           moved.y * derivatives.angle;
   };
   const T excess = at_mean(photon.excess + sag, by_excess);
   const T per_deviation = inverse_root(covariance(prior, by_excess, by_excess));
   const T miss = excess * per_deviation;
-  const T with_x = covariance(prior, by_excess, x.slopes) * per_deviation;
-  const T with_y = covariance(prior, by_excess, y.slopes) * per_deviation;
+  const T with_x = covariance(prior, by_excess, x.derivatives) * per_deviation;
+  const T with_y = covariance(prior, by_excess, y.derivatives) * per_deviation;
   T kept = polarization(photon.direction, setting.beam.template as<T>(),
                         setting.electric.template as<T>(), setting.kahn_factor);
   if (static_cast<double>(setting.air_opacity) > 0) {
@@ -281,11 +285,11 @@ EXABRAGG_INLINE Landing<T> land(const SettingOf<S>& setting, const Reflection<T>
   }
   landing.patch = {T(normal_peak) * per_deviation * decay(T(0.5) * miss * miss) * kept * per_k *
                        per_k,
-                   at_mean(x.at, x.slopes) - with_x * miss,
-                   at_mean(y.at, y.slopes) - with_y * miss,
-                   covariance(prior, x.slopes, x.slopes) - with_x * with_x,
-                   covariance(prior, x.slopes, y.slopes) - with_x * with_y,
-                   covariance(prior, y.slopes, y.slopes) - with_y * with_y};
+                   at_mean(x.at, x.derivatives) - with_x * miss,
+                   at_mean(y.at, y.derivatives) - with_y * miss,
+                   covariance(prior, x.derivatives, x.derivatives) - with_x * with_x,
+                   covariance(prior, x.derivatives, y.derivatives) - with_x * with_y,
+                   covariance(prior, y.derivatives, y.derivatives) - with_y * with_y};
   landing.x_per_depth_mm = x.per_depth_mm;
   landing.y_per_depth_mm = y.per_depth_mm;
   landing.secant = secant;
@@ -295,7 +299,7 @@ EXABRAGG_INLINE Landing<T> land(const SettingOf<S>& setting, const Reflection<T>
 
 /// A Gaussian's worth of a sensor's depth, in mm from its front face.
 struct Layer {
-  double thickness_mm; ///< This is the Gaussian's weight.
+  double thickness_mm; ///< The Gaussian's weight.
   double depth_mm, variance;
 };
 

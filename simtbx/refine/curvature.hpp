@@ -37,7 +37,7 @@ EXABRAGG_INLINE ShapeMatrix shape_information(const Worker& worker, Grid grid,
     const auto y0 = static_cast<float>(patch.y);
     spots::with_formula(share, [&](const auto& share_at) {
       grid.for_each_near(worker, everywhere, [&](int pixel, int l, float x, float y) {
-        const physics::ShareSlopes by = share.slopes(x - x0, y - y0);
+        const physics::ShareDerivatives by = share.derivatives(x - x0, y - y0);
         const std::array<float, count> modes{
             1, x - x0, y - y0, share_at(x - x0, y - y0), by.x, by.y, by.xx, by.xy, by.yy};
         int place = 0;

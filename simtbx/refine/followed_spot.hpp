@@ -30,11 +30,11 @@ public:
     k_ = 0.5 * (low + high);
     const physics::Reflection<double> reflection{g_, pairing.domain, 1};
     const physics::Photon<double> photon(pairing.setting, reflection, k_, 0, {}, 1);
-    const physics::Slopes<double> slopes = photon.excess_slopes();
+    const physics::Derivatives<double> derivatives = photon.excess_derivatives();
     physics::Prior<double> prior{};
     prior.k = physics::blurred<double>({k_, 0}, bandwidth_);
-    rocking2_ = physics::covariance(prior, slopes, slopes);
-    per_k_ = physics::greater(std::fabs(slopes.k), 1e-9);
+    rocking2_ = physics::covariance(prior, derivatives, derivatives);
+    per_k_ = physics::greater(std::fabs(derivatives.k), 1e-9);
     k_met_ = k_ + photon.excess / per_k_; // ε falls as k rises.
     k_lit_ = physics::lesser(physics::greater(k_met_, low), high);
     miss2_ = physics::square((k_met_ - k_lit_) * per_k_) / rocking2_;

@@ -40,8 +40,8 @@ EXABRAGG_CALLED double paint_profile(const Worker& worker, const FollowedSpot& f
 }
 
 /// The derivatives of the pixels' loss by a patch's members, for a mass of 1.
-EXABRAGG_CALLED physics::ShareSlopes derivatives_by_patch(const Worker& worker, Grid grid,
-                                                          const Patch<double>& made) {
+EXABRAGG_CALLED physics::ShareDerivatives derivatives_by_patch(const Worker& worker, Grid grid,
+                                                               const Patch<double>& made) {
   const float* by_pixel = worker.scratch<Scratch>().by_pixel.data();
   Patch<PerLane<float>> sums{};
   with_share_of(made, [&](const Patch<double>& patch, const auto& share) {
@@ -53,7 +53,7 @@ EXABRAGG_CALLED physics::ShareSlopes derivatives_by_patch(const Worker& worker, 
       });
     });
     grid.for_each_near(worker, patch, [&](int pixel, int l, float x, float y) {
-      fit::add_derivatives(sums, l, by_pixel[pixel], share.slopes(x - x0, y - y0));
+      fit::add_derivatives(sums, l, by_pixel[pixel], share.derivatives(x - x0, y - y0));
     });
   });
   return fit::sum_over_lanes(worker, sums);
@@ -67,7 +67,7 @@ EXABRAGG_CALLED void add_derivatives(const Worker& worker, const FollowedSpot& f
   std::array<double, Dual::derivative_count> by_pixels{};
   followed.for_each<Dual>([&](const Patch<Dual>& patch) {
     const Patch<double> value = value_of(patch);
-    const physics::ShareSlopes by = derivatives_by_patch(worker, grid, value);
+    const physics::ShareDerivatives by = derivatives_by_patch(worker, grid, value);
     Dual::each_derivative([&](int i) { by_pixels[i] += fit::chained(by, patch, value.mass, i); });
     const Dual x = patch.mass * patch.x;
     const Dual y = patch.mass * patch.y;

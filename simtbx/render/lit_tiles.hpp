@@ -25,7 +25,7 @@ template <TermKind Terms, PixelIndexing Indexing> struct LitTiles {
   Indexing indexing;
   Queue* queue;
   Tiles tiles;
-  int threads; ///< This is how many a CPU runs at once.
+  int threads; ///< How many a CPU runs at once.
 
   /// Adds a tile to the list, which is in no particular order, if it may be lit.
   EXABRAGG_INLINE void operator()(std::int64_t number) const {

@@ -5,7 +5,7 @@
 
 namespace exabragg::render {
 
-/// This has an entry for each shot, or none if all use the stage's.
+/// An entry for each shot, or none if all use the stage's.
 using AmplitudesByShot = std::span<const UploadedAmplitudes* const>;
 
 struct ShotGroup {

@@ -29,7 +29,7 @@ struct Work {
   spots::ListBuilder* lists;
   detail::Strides strides{};
   bool warm_up = false;               ///< Launch every kernel, though it has nothing to do.
-  device::Monitor* monitor = nullptr; ///< This is told of each kernel.
+  device::Monitor* monitor = nullptr; ///< Told of each kernel.
   /// If there is one, the spots add to it too. It needs the full detector, in float32.
   const Tally* tally = nullptr;
 };

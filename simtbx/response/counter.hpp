@@ -21,11 +21,12 @@ public:
       : detector_(&detector), slot_count_(policy.slot_count()), panels_(upload_panels(detector)),
         own_{policy.indexing(), policy.tile_count(), policy.slot_count(),
              panels_.as<const PanelPixels>()} {
-    if (const std::vector<Run> masked = runs_of(detector, detector.masked()); !masked.empty()) {
-      const Memory runs = Memory::upload<Run>("mask", masked);
+    if (const std::vector<PixelRun> masked = runs_of(detector, detector.masked());
+        !masked.empty()) {
+      const Memory runs = Memory::upload<PixelRun>("mask", masked);
       mask_bits_ = Memory("mask", (slot_count_ + 31) / 32 * sizeof(std::uint32_t));
       mask_bits_.clear();
-      own_.mark({runs.as<const Run>()}, mask_bits_.as<std::uint32_t>());
+      own_.mark({runs.as<const PixelRun>()}, mask_bits_.as<std::uint32_t>());
       device::fence();
     }
   }
@@ -77,7 +78,7 @@ public:
       render(photons, nullptr);
       own_.detect(frame, reals(photons));
     }
-    const PixelSet widened{margin_->runs.as<const Run>()};
+    const PixelSet widened{margin_->runs.as<const PixelRun>()};
     Spread{own_.panels, margin_->patches.as<const PixelBox>(), widened, radius_,
            shares_.as<const Shares>()}
         .launch(reals(photons), reals(spread_));

@@ -46,7 +46,7 @@ Margin::Margin(const Detector& detector) : slot_count(detector.pixel_count()) {
     }
   }
   patches = Memory::upload<PixelBox>("patches", boxes);
-  runs = Memory::upload<Run>("margin", std::array{Run{0, slot_count, 0}});
+  runs = Memory::upload<PixelRun>("margin", std::array{PixelRun{0, slot_count, 0}});
 }
 
 Margin::Margin(const Detector& detector, std::span<const std::int64_t> pixels, int radius) {
@@ -55,10 +55,10 @@ Margin::Margin(const Detector& detector, std::span<const std::int64_t> pixels, i
   for (PixelBox& box : boxes) {
     box = panel_pixels(detector, box.panel).widened(box, radius);
   }
-  const std::vector<Run> needed = runs_of(detector, boxes);
-  runs = Memory::upload<Run>("margin", needed);
+  const std::vector<PixelRun> needed = runs_of(detector, boxes);
+  runs = Memory::upload<PixelRun>("margin", needed);
 
-  for (const Run& run : needed) {
+  for (const PixelRun& run : needed) {
     slot_count += run.end - run.begin;
   }
   limits::require_memory("the margin for noise.point_spread_radius_px",
@@ -66,7 +66,7 @@ Margin::Margin(const Detector& detector, std::span<const std::int64_t> pixels, i
                          limits::host_memory_bytes());
   std::vector<std::int64_t> widened;
   widened.reserve(slot_count);
-  for (const Run& run : needed) {
+  for (const PixelRun& run : needed) {
     for (std::int64_t pixel = run.begin; pixel < run.end; ++pixel) {
       widened.push_back(pixel);
     }

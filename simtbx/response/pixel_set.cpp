@@ -13,17 +13,17 @@ PanelPixels panel_pixels(const Detector& detector, int panel) {
   return {detector.first_pixel(panel), static_cast<int>(width), static_cast<int>(height)};
 }
 
-std::vector<Run> runs_of(const Detector& detector, std::span<const PixelBox> boxes) {
+std::vector<PixelRun> runs_of(const Detector& detector, std::span<const PixelBox> boxes) {
   std::size_t count = 0;
   for (const PixelBox& box : boxes) {
     count += box.slow_end - box.slow_begin;
   }
   constexpr std::string_view what = "the rows of the mask or of the point spread's margin";
   detail::require_count(what, count, 0, std::numeric_limits<int>::max());
-  limits::require_memory(what, static_cast<double>(count * sizeof(Run)),
+  limits::require_memory(what, static_cast<double>(count * sizeof(PixelRun)),
                          limits::host_memory_bytes());
 
-  std::vector<Run> rows;
+  std::vector<PixelRun> rows;
   rows.reserve(count);
   for (const PixelBox& box : boxes) {
     const PanelPixels panel = panel_pixels(detector, box.panel);
@@ -31,13 +31,13 @@ std::vector<Run> runs_of(const Detector& detector, std::span<const PixelBox> box
       rows.push_back({panel.flat(slow, box.fast_begin), panel.flat(slow, box.fast_end), 0});
     }
   }
-  std::ranges::sort(rows, {}, &Run::begin);
+  std::ranges::sort(rows, {}, &PixelRun::begin);
 
-  std::vector<Run> runs;
-  for (const Run& row : rows) {
+  std::vector<PixelRun> runs;
+  for (const PixelRun& row : rows) {
     if (runs.empty()) {
       runs.push_back(row);
-    } else if (Run& last = runs.back(); row.begin <= last.end) {
+    } else if (PixelRun& last = runs.back(); row.begin <= last.end) {
       last.end = std::max(last.end, row.end);
     } else {
       runs.push_back({row.begin, row.end, last.before + last.end - last.begin});

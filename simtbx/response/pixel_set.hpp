@@ -24,30 +24,30 @@ struct PanelPixels {
 
 PanelPixels panel_pixels(const Detector& detector, int panel);
 
-struct Run {
+struct PixelRun {
   std::int64_t begin, end;
   std::int64_t before; ///< The number of pixels in earlier runs.
 };
 
 /// The pixels that lie in any of `boxes`, as runs that rise and do not touch.
-std::vector<Run> runs_of(const Detector& detector, std::span<const PixelBox> boxes);
+std::vector<PixelRun> runs_of(const Detector& detector, std::span<const PixelBox> boxes);
 
 /// One run or more, from runs_of().
 struct PixelSet {
-  std::span<const Run> runs;
+  std::span<const PixelRun> runs;
 
   [[nodiscard]] EXABRAGG_INLINE bool holds(std::int64_t pixel) const {
-    const Run& run = nearest(pixel);
+    const PixelRun& run = nearest(pixel);
     return run.begin <= pixel && pixel < run.end;
   }
   /// The place of one of the set's pixels among them all.
   [[nodiscard]] EXABRAGG_INLINE std::int64_t place(std::int64_t pixel) const {
-    const Run& run = nearest(pixel);
+    const PixelRun& run = nearest(pixel);
     return run.before + pixel - run.begin;
   }
 
 private:
-  [[nodiscard]] EXABRAGG_INLINE const Run& nearest(std::int64_t pixel) const {
+  [[nodiscard]] EXABRAGG_INLINE const PixelRun& nearest(std::int64_t pixel) const {
     return runs[last_where(static_cast<int>(runs.size()),
                            [&](int candidate) { return runs[candidate].begin <= pixel; })];
   }

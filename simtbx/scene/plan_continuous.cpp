@@ -98,7 +98,7 @@ void sample_background(Exposure& exposure, const Shot& shot, const Detector& det
 
 void plan_blur(Plan& plan, const Crystal& crystal, double q_max) {
   Blur blur{};
-  const double deviation = std::sqrt(gauss_width2) / 2; // This is the deviation of L² in ρ.
+  const double deviation = std::sqrt(gauss_width2) / 2; // The deviation of L² in ρ.
   blur.domain = diagonal(Vec3{deviation, deviation, deviation}) *
                 transpose(inverse(crystal.spot_metric() * crystal.cell()));
   blur.volume = std::pow(2 * pi, 1.5) * std::abs(determinant(blur.domain));

@@ -102,7 +102,7 @@ struct Cluster {
 
 /// A block of orientations in float32, stored by element so that lanes read theirs together.
 struct CoarseOrientations {
-  static constexpr int count = 64; ///< This is the most lanes that a worker has.
+  static constexpr int count = 64; ///< The most lanes that a worker has.
   std::array<std::array<float, count>, 9> elements;
 
   EXABRAGG_INLINE Mat3f operator[](int i) const {
@@ -140,7 +140,7 @@ struct Blur {
   /// the rounded rows alone, so that an image changes smoothly between the ladder's rungs.
   Vec3 domain_rounding;
   double mosaic_rounding;
-  double volume; ///< This is the integral of (L/N)² over reciprocal space.
+  double volume; ///< The integral of (L/N)² over reciprocal space.
   /// No deviation is greater than these, in any direction.
   float widest_domain, widest_mosaic, widest_source_mm;
   int rotations; ///< Each step of the scan has so many of the lattice's orientations, in turn.
@@ -196,7 +196,7 @@ struct Continuum {
   Vec3 axis;
   double step;                    ///< Each orientation is the middle of a turn of so many radians.
   double first_angle, stride;     ///< They give the middle of each step, with its sign.
-  std::array<Vec3, 2> divergence; ///< These are independent offsets of the beam's direction.
+  std::array<Vec3, 2> divergence; ///< Independent offsets of the beam's direction.
   float widest_divergence;
   double thickness_mm, attenuation_per_mm; ///< Both are 0 without a sensor.
 };
@@ -239,7 +239,7 @@ template <template <class> class List> struct ShotLists {
   List<physics::CurvePiece> pieces;
   List<ChannelEdges> edges; ///< There is one for each channel, up to the last continuous shot's.
   List<Blur> blurs;
-  List<physics::LineNode> line_nodes; ///< These are physics::line_nodes(), where they are needed.
+  List<physics::LineNode> line_nodes; ///< From physics::line_nodes(), where they are needed.
 
   /// Calls visit(list, other.list...) for each list.
   template <class Visit, class... Others> void for_each(Visit visit, Others&... others) {

@@ -12,7 +12,7 @@ namespace exabragg::spots {
 struct Covariance {
   Vec3 diagonal, across;
 
-  /// The covariance once a variable with these slopes and this variance has been added.
+  /// The covariance once a variable with these derivatives and this variance has been added.
   [[nodiscard]] EXABRAGG_INLINE Covariance with(Vec3 by, double variance) const {
     return {multiply_add(variance, Vec3{by.x * by.x, by.y * by.y, by.z * by.z}, diagonal),
             multiply_add(variance, Vec3{by.x * by.y, by.x * by.z, by.y * by.z}, across)};
@@ -116,7 +116,7 @@ public:
     const double secant = physics::reciprocal(photon.cos_incidence);
     const auto x = photon.place(setting.to_x, 0, secant);
     const auto y = photon.place(setting.to_y, 0, secant);
-    const Linear linear{photon.excess_slopes(), x.slopes, y.slopes};
+    const Linear linear{photon.excess_derivatives(), x.derivatives, y.derivatives};
 
     const Covariance unnarrowed = linear.covariance({});
     const Ruler whole(unnarrowed);
@@ -141,7 +141,7 @@ public:
     const Vec3 by_k{linear.excess.k, linear.x.k, linear.y.k};
     const Vec3 by_angle{linear.excess.angle, linear.x.angle, linear.y.angle};
     divide_spectrum(division, narrowed, ruler, by_k, by_angle, added);
-    // This is about the least deviation of k that a finely divided channel has.
+    // About the least deviation of k that a finely divided channel has.
     const physics::LineRule& channel = division.channel_rule;
     const double finest = 0.03 * band_.widest / channel.segments;
     // Beside the axis the reflection turns back, and its curved path needs shorter Gaussians.
@@ -160,7 +160,7 @@ private:
   static constexpr float pixel_variance = 1 / 16.F;
 
   struct Linear {
-    physics::Slopes<double> excess, x, y;
+    physics::Derivatives<double> excess, x, y;
 
     [[nodiscard]] EXABRAGG_INLINE Covariance covariance(const physics::Prior<double>& prior) const {
       using physics::covariance;
@@ -173,7 +173,7 @@ private:
   /// The scan angles at which the reflection may touch Ewald's sphere; none if `half` is negative.
   struct Window {
     double middle, half;
-    double bending; ///< The slope of ε by the angle changes by no more than this within it.
+    double bending; ///< The derivative of ε by the angle changes by no more than this within it.
   };
 
   /// Ewald's sphere is met where g²/2k + i·g is 0. Over a step that is a parabola in the angle, and
@@ -215,7 +215,7 @@ private:
 
   /// The mosaic draws a spot out along its ring, which curves, and which a tilted panel shows in
   /// perspective. Gaussians that are s times as long as the arc leave s⁴ of that error.
-  /// This gives the variance of K along the whole arc.
+  /// Gives the variance of K along the whole arc.
   EXABRAGG_INLINE float divide_arc(Division& division, const physics::Photon<double>& photon,
                                    const Linear& linear, const Ruler& ruler, double k) const {
     using physics::greater, physics::lesser, physics::reciprocal, physics::root, physics::square;
@@ -227,7 +227,7 @@ private:
     const Vec3 around = cross(setting.beam, photon.direction);
     const Vec3 tangent = physics::inverse_root(norm2(around) + 1e-30) * around;
     const Vec3 rocking = linear.excess.mosaic;
-    const Vec3 moving = photon.slopes_of(tangent).mosaic;
+    const Vec3 moving = photon.derivatives_of(tangent).mosaic;
     const Vec3 arc =
         multiply_add(-dot(moving, rocking) * reciprocal(norm2(rocking) + 1e-60), rocking, moving);
     const double length2 = norm2(arc);
@@ -247,7 +247,7 @@ private:
     division.arc = physics::inverse_root(length2) * arc;
     if (error <= 2 * tolerance) { // Gauss and Hermite's rule with three nodes serves.
       division.arc_narrowed = 0.3;
-      division.arc_spacing = 0.9486832980505138; // This is √(3 × 0.3).
+      division.arc_spacing = 0.9486832980505138; // √(3 × 0.3).
       division.arc_half = 1;
       return static_cast<float>(length2);
     }
@@ -282,7 +282,7 @@ private:
       division.fans = static_cast<std::uint8_t>(2 * static_cast<int>(half) + 3);
       return;
     }
-    // This bounds the square of the slope of ln(weight) by the ray's angle.
+    // A bound on the square of the derivative of ln(weight) by the ray's angle.
     const auto kept = static_cast<float>(physics::polarization(
         photon.direction, setting.beam, setting.electric, setting.kahn_factor));
     const auto air = static_cast<float>(setting.air_opacity);
@@ -327,7 +327,7 @@ private:
                                        const Ruler& ruler, Vec3 by_k, Vec3 by_angle,
                                        float added) const {
     using physics::greater, physics::lesser;
-    constexpr float widest_group = 0.8F; // This is in deviations.
+    constexpr float widest_group = 0.8F; // In deviations.
     constexpr int most_segments = 1024;
     // Close to the beam k hardly moves a spot, but the photons still go as 1 / k².
     const float least_per_k = 100 * physics::reciprocal(band_.k_low);

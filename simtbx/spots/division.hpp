@@ -56,10 +56,10 @@ EXABRAGG_INLINE Pairing pairing_of(const ExposedPanel& exposed, int lattice_numb
 /// One reflection of a pairing, with one part of the mosaic, and how it is divided.
 struct Division {
   Miller index;
-  int row; ///< This is the reflection's, in the amplitudes.
+  int row; ///< The reflection's row in the amplitudes.
   Vec3 g;
   double spread;
-  double photons; ///< This is the factor from a patch's mass times w F² to its photons.
+  double photons; ///< The factor from a patch's mass times w F² to its photons.
   Sharpness sharpness;
   /// A landing is cut into this odd number of parts, as a physics::Sight has them. It is 0 where
   /// the rays are so alike that a landing needs no correction.
@@ -80,7 +80,7 @@ struct Division {
   double arc_spacing, arc_narrowed;
 
   physics::LineRule depth_rule;
-  double depth_mm; ///< This is 0 without a sensor.
+  double depth_mm; ///< 0 without a sensor.
 
   /// There is a landing for each of so many Gaussians of the spectrum and each of so many turns.
   /// Where both are 0, nothing else is set.

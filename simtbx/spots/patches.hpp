@@ -10,7 +10,7 @@ namespace exabragg::spots {
 /// One Gaussian of the spectrum.
 struct SpectrumPart {
   Slice channels;
-  double intensity; ///< This is Σ w F² over the channels, which is 0 if they miss the sphere.
+  double intensity; ///< Σ w F² over the channels, which is 0 if they miss the sphere.
   double share;     ///< The Gaussian has this much of the intensity.
   physics::Normal<double> k;
 };

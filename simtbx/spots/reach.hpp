@@ -189,7 +189,27 @@ EXABRAGG_INLINE void for_each_passing(const Candidates& candidates, const Reach:
   }
 }
 
-/// Calls visit(pair, index, part of the mosaic) for each spot that may reach a square.
+/// Calls visit(pair, index, part of the mosaic) for each spot of a group that may reach a square.
+template <class Visit>
+EXABRAGG_INLINE void for_each_of_group(const Reach& reach, const Blur& blur,
+                                       const Candidates& candidates, Slice bands,
+                                       Slice orientations, const Visit& visit) {
+  for (int b = bands.first; b < bands.end(); ++b) {
+    for (int o = orientations.first; o < orientations.end(); ++o) {
+      const Reach::Pair pair = reach.pair_of(b, o);
+      for_each_passing(candidates, pair, [&](Miller index) {
+        const int parts = reach.is_wanted(index) ? blur.part_count : 0;
+        for (int part = 0; part < parts; ++part) {
+          if (parts == 1 || pair.reaches(index, static_cast<float>(blur.parts[part].spread))) {
+            visit(pair, index, part);
+          }
+        }
+      });
+    }
+  }
+}
+
+/// The same for all of a shot's spots.
 template <class Visit>
 EXABRAGG_INLINE void for_each_reaching(const ExposedPanel& exposed, Square square,
                                        const Visit& visit) {
@@ -199,31 +219,16 @@ EXABRAGG_INLINE void for_each_reaching(const ExposedPanel& exposed, Square squar
     if (!lattice.continuous()) {
       continue;
     }
-    const Blur& blur = scene.blurs[lattice.blur];
     const Reach reach(exposed, square, lattice);
-    const auto visit_pair = [&](const Candidates& candidates, const Reach::Pair& pair) {
-      for_each_passing(candidates, pair, [&](Miller index) {
-        if (!reach.is_wanted(index)) {
-          return;
-        }
-        for (int part = 0; part < blur.part_count; ++part) {
-          if (blur.part_count == 1 ||
-              pair.reaches(index, static_cast<float>(blur.parts[part].spread))) {
-            visit(pair, index, part);
-          }
-        }
-      });
-    };
     reach.for_each_group(
         [&](const Candidates& candidates, const Bundle& bundle, const Cluster& cluster) {
           bool met = bundle.bands.count * cluster.orientations.count <= 2;
           for (int i = 0; i < candidates.count() && !met; ++i) {
             met = candidates.may_be_met(scene, lattice, i);
           }
-          for (int b = bundle.bands.first; met && b < bundle.bands.end(); ++b) {
-            for (int o = cluster.orientations.first; o < cluster.orientations.end(); ++o) {
-              visit_pair(candidates, reach.pair_of(b, o));
-            }
+          if (met) {
+            for_each_of_group(reach, scene.blurs[lattice.blur], candidates, bundle.bands,
+                              cluster.orientations, visit);
           }
         });
   }

@@ -15,15 +15,15 @@ struct alignas(4) Square {
   static constexpr int pixels = side * side;
   static_assert(limits::panel_side / side < 0xFFFF);
 
-  std::uint16_t column = 0xFFFF, row = 0xFFFF; ///< By default it is no square.
+  std::uint16_t column, row; ///< They count from 1, so that `Square{}` is no square.
 
   static EXABRAGG_INLINE Square holding(int fast, int slow) {
-    return {static_cast<std::uint16_t>(static_cast<unsigned>(fast) / side),
-            static_cast<std::uint16_t>(static_cast<unsigned>(slow) / side)};
+    return {static_cast<std::uint16_t>(static_cast<unsigned>(fast) / side + 1),
+            static_cast<std::uint16_t>(static_cast<unsigned>(slow) / side + 1)};
   }
   /// Its first pixel.
-  [[nodiscard]] EXABRAGG_INLINE int fast() const { return column * side; }
-  [[nodiscard]] EXABRAGG_INLINE int slow() const { return row * side; }
+  [[nodiscard]] EXABRAGG_INLINE int fast() const { return (column - 1) * side; }
+  [[nodiscard]] EXABRAGG_INLINE int slow() const { return (row - 1) * side; }
 
   [[nodiscard]] EXABRAGG_INLINE bool is(Square other) const {
     return column == other.column && row == other.row;

@@ -6,7 +6,7 @@
 
 namespace exabragg::test {
 
-/// This is in L2, as a share of the truth's norm.
+/// In L2, as a share of the truth's norm.
 inline double relative_error(const std::vector<double>& image, const std::vector<double>& truth) {
   double error2 = 0;
   double truth2 = 0;

@@ -14,7 +14,7 @@ struct Findings {
   int lanes, least, greatest;
   float sum;
   std::array<float, 4> row_sums; ///< Row r holds r + 1 times each lane's value.
-  /// These are the multiples of 7 that search() finds below 300, and search_rows() from 30 to 290.
+  /// The multiples of 7 that search() finds below 300, and search_rows() from 30 to 290.
   std::array<int, 50> searched, searched_in_rows;
   std::array<int, 3> uniforms; ///< Values of one type, given as 1, 2 and 3 while the first lives.
 };

@@ -10,7 +10,7 @@ constexpr double tiny = 1e-100;
 /// A turn keeps the length of g and so the Bragg angle θ: it draws a spot out along its powder ring
 /// alone. This adds cones along both edges of that arc, and returns false if it is too long.
 bool add_arc(std::vector<Cone>& cones, Vec3 g, Vec3 beam, const Leeway& leeway) {
-  constexpr double longest = 0.2; // This is the sine of a quarter of the arc.
+  constexpr double longest = 0.2; // The sine of a quarter of the arc.
   const double length = norm(g);
   const double angle = leeway.turn + 1.02 * leeway.radius / length; // It bounds the arc sine.
   if (angle > longest) {

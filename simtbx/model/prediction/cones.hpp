@@ -19,7 +19,7 @@ struct Cone {
 /// How far a reflection and the beam may be from their nominal values.
 struct Leeway {
   double k_low, k_high;
-  double radius;     ///< This is the ball's, in 1/Å.
+  double radius;     ///< Of the ball, in 1/Å.
   double turn;       ///< The angle between reflection and beam may change by so many radians.
   double divergence; ///< This much of `turn` comes from turning the beam.
 

@@ -63,7 +63,7 @@ private:
   Worker& worker_;
   const List& list_;
   Slice entries_{};
-  Square only_, summed_;
+  Square only_{}, summed_{};
   bool lit_ = false;
 };
 

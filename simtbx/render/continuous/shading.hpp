@@ -143,7 +143,7 @@ EXABRAGG_INLINE bool shade_square_into(const Worker& worker, const List& list, S
       add_patches<Real>(worker, count, sharpness, sink);
     }
   };
-  for_each_entry(worker, list, entries, square, scratch.runs, add_spot);
+  for_each_entry(worker, list, entries, square, scratch.entries, add_spot);
   if (lit) {
     worker.share(Blocks::groups > 1 ? Square::pixels : 0, [&](int i) {
       for (int group = 1; group < Blocks::groups; ++group) {

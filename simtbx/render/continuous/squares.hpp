@@ -52,14 +52,16 @@ struct Blocks {
   }
 };
 
+/// What shading needs to know of an entry's spot.
+struct SpotPatches {
+  Slice patches;
+  Sharpness sharpness;
+};
+using EntryRow = std::array<SpotPatches, device::lanes>;
+
 /// What a worker's threads share while they shade a square.
 template <class Real> struct SquareScratch : device::Scratch {
-  struct Run {
-    Slice patches;
-    Sharpness sharpness;
-  };
-
-  std::array<Run, device::lanes> runs;
+  EntryRow entries;
   std::array<PlacedPatch<Real>, device::lanes> patches;
   std::array<Window, device::lanes> windows;
   /// Each group has its own, in the order of Blocks::place_of().
@@ -122,23 +124,23 @@ EXABRAGG_INLINE void hide_shadowed(const Worker& worker, const ExposedPanel& exp
 }
 
 /// Calls visit(spot's patches, its sharpness, entry) for each of a tile's `entries` that is the
-/// square's. `runs` is shared by the worker's threads, which all call this together.
-template <class Runs, class Visit>
+/// square's. `row` is shared by the worker's threads, which all call this together.
+template <class Visit>
 EXABRAGG_INLINE void for_each_entry(const Worker& worker, const List& list, Slice entries,
-                                    Square square, Runs& runs, const Visit& visit) {
+                                    Square square, EntryRow& row, const Visit& visit) {
   for (int first = entries.first; first < entries.end(); first += device::lanes) {
     const int count = physics::lesser(entries.end() - first, +device::lanes);
     // A GPU's lanes wait for their spots side by side.
     worker.share(count, [&](int i) {
-      runs[i] = {};
+      row[i] = {};
       if (const Entry& entry = list.entries[first + i]; entry.square.is(square)) {
         const Spot& spot = list.spot_of(entry);
-        runs[i] = {spot.patches, spot.sharpness};
+        row[i] = {spot.patches, spot.sharpness};
       }
     });
     for (int i = 0; i < count; ++i) {
-      if (const auto run = runs[i]; run.patches.count > 0) {
-        visit(run.patches, run.sharpness, first + i);
+      if (const SpotPatches spot = row[i]; spot.patches.count > 0) {
+        visit(spot.patches, spot.sharpness, first + i);
       }
     }
   }

@@ -19,7 +19,7 @@ struct Approach {
 /// Says whether any of a packet's rays may meet a reflection in one orientation.
 struct OrientationTest {
   const CoarseOrientations* coarse;
-  Vec3f middle; ///< This is the middle of the rays' scattering vectors.
+  Vec3f middle; ///< The middle of the rays' scattering vectors.
   float half_span;
   Vec3f target, margin;
 

@@ -11,7 +11,7 @@ struct HaloScratch : device::Scratch {
 
   struct alignas(16) Neighbour {
     std::array<float, most_channels> weights; ///< w F² x exp(-x) in each channel.
-    Vec3f at;                                 ///< This is in the units of y.
+    Vec3f at;                                 ///< In the units of y.
   };
   std::array<Neighbour, 128> neighbours;
 };

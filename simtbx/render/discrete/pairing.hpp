@@ -136,7 +136,7 @@ public:
 
 private:
   static constexpr int turns = PairScratch::turns;
-  using Turns = std::uint32_t; ///< This has a bit for each.
+  using Turns = std::uint32_t; ///< A bit for each.
   /// A square that is subtracted is taken as this much of itself, which covers its rounding.
   static constexpr float sure = 1 - 4e-6F;
 
@@ -263,7 +263,7 @@ private:
   const Worker& worker_;
   PairScratch& scratch_;
 
-  int first_ = 0; ///< This is the first of the orientations in hand.
+  int first_ = 0; ///< The first of the orientations in hand.
   int count_ = 0, row_ = 0;
   PerLane<Slice> own_; ///< Where each ray's pairs are in the list.
   PerLane<std::uint32_t> pair_;

@@ -134,7 +134,7 @@ public:
         start_.set(l, multiply_add(double{centre_[l]}, steps[l], -1.0 * index).as<float>());
         step_.set(l, steps[l].as<float>());
       } else {
-        // These are the parts of ρ along the line and across it.
+        // The parts of ρ along the line and across it.
         const float length = physics::root(closest.step2);
         start_.x[l] = length * static_cast<float>(centre_[l] - closest.k);
         start_.y[l] = static_cast<float>(closest.miss2);

@@ -73,7 +73,7 @@ private:
   const Tally& tally_;
   const ExposedPanel& exposed_;
   PixelBox box_; ///< The square's pixels that lie on the panel.
-  Square square_;
+  Square square_{};
   float* own_;
   ReflectionName held_;
 };
