@@ -12,7 +12,7 @@ from sphinx.application import Sphinx
 NAVIGATION = {
     "Installing": ["install", "gpu"],
     "Tutorials": ["tutorials/sweep", "tutorials/training", "tutorials/stills", "../data/README"],
-    "Rendering": ["job-file", "python", "continuous"],
+    "Rendering": ["job-file", "python", "cpp", "continuous"],
     "The experiment": [
         "detectors",
         "beams",
@@ -33,6 +33,20 @@ API = """
    :members:
    :undoc-members:
    :inherited-members: BaseException
+```
+"""
+# The reference of the C++ interface, by paths in simtbx/.
+_PARTS = "beam spectrum crystal detector background beamstop scan noise structure shot resolver"
+_SERIES = "variable variation series labels warnings"
+HEADERS = [
+    *(f"model/experiment/{name}.hpp" for name in f"{_PARTS} {_SERIES}".split()),
+    *("model/structure_factors.hpp", "model/shot.hpp", "simulator.hpp", "result.hpp", "views.hpp"),
+]
+HEADER = """
+### `{0}`
+
+```{{literalinclude}} ../simtbx/{0}
+:language: cpp
 ```
 """
 
@@ -61,6 +75,8 @@ html_show_copyright = False
 def add_directives(app: Sphinx, page: str, text: list[str]) -> None:
     if page == "docs/api":
         text[0] += API
+    elif page == "docs/cpp":
+        text[0] += "".join(map(HEADER.format, HEADERS))
     elif page == root_doc:
         for caption, pages in NAVIGATION.items():
             entries = "\n".join(f"docs/{each}" for each in pages)

@@ -8,6 +8,28 @@ add_library(
   model/crystal.cpp
   model/detector.cpp
   model/error.cpp
+  model/experiment/attenuation.cpp
+  model/experiment/background.cpp
+  model/experiment/beam.cpp
+  model/experiment/cell.cpp
+  model/experiment/counts.cpp
+  model/experiment/crystal.cpp
+  model/experiment/detector.cpp
+  model/experiment/energy_bands.cpp
+  model/experiment/forms.cpp
+  model/experiment/labels.cpp
+  model/experiment/lit_volume.cpp
+  model/experiment/mosaic.cpp
+  model/experiment/named_detectors.cpp
+  model/experiment/noise.cpp
+  model/experiment/plausibility.cpp
+  model/experiment/random.cpp
+  model/experiment/resolver.cpp
+  model/experiment/shot.cpp
+  model/experiment/spectrum.cpp
+  model/experiment/variable.cpp
+  model/experiment/variation.cpp
+  model/experiment/warnings.cpp
   model/fingerprint.cpp
   model/limits.cpp
   model/linearity.cpp
@@ -19,7 +41,6 @@ add_library(
   model/prediction/spots.cpp
   model/prediction/targets.cpp
   model/sampling.cpp
-  model/seeds.cpp
   model/shot.cpp
   model/structure_factors.cpp
   refine/rays.cpp)

@@ -1,6 +1,7 @@
 #include "simtbx/model/sampling.hpp"
 
 #include "simtbx/model/error.hpp"
+#include "simtbx/model/fallback.hpp"
 #include "simtbx/model/fingerprint.hpp"
 #include "simtbx/model/linearity.hpp"
 #include "simtbx/model/method.hpp"
@@ -25,7 +26,10 @@ std::int64_t picked(std::string_view key, double sigmas, std::int64_t most) {
   return std::clamp<std::int64_t>(std::llround(std::ceil(sigmas / picked_step)), 1, most);
 }
 
-void pick_counts(Shot& shot, const Detector& detector, const StructureFactors* amplitudes) {
+} // namespace
+
+void detail::pick_counts(Shot& shot, const Detector& detector, const StructureFactors* amplitudes,
+                         Picking picking) {
   Sharpness sharpest;
   for (const Sharpness& each : sharpness_of(shot, detector, amplitudes)) {
     sharpest.pixel = std::max(sharpest.pixel, each.pixel);
@@ -48,25 +52,11 @@ void pick_counts(Shot& shot, const Detector& detector, const StructureFactors* a
         shot.attenuation_length_mm ? shot.attenuation_length_mm : sensor.attenuation_length_mm;
     shot.layers = sensor.layers.value_or(length_mm ? detector.enough_layers(*length_mm) : 1);
   }
-}
-
-/// Samples a shot that is beyond the continuous method's bound, or refuses it.
-void fall_back(Shot& shot, const std::string& cause, const Detector& detector,
-               const StructureFactors* amplitudes) try {
-  shot.method = Method::discrete;
-  detail::validate_method(shot, detector.sensor());
-  pick_counts(shot, detector, amplitudes);
-  if (shot.oversample == limits::picked_oversample || shot.scan.steps == limits::picked_steps) {
-    detail::refuse("the spots are too sharp for its sub-pixels or scan steps");
+  if (picking == Picking::strict &&
+      (shot.oversample == limits::picked_oversample || shot.scan.steps == limits::picked_steps)) {
+    refuse("the spots are too sharp for its sub-pixels or scan steps");
   }
-} catch (const InputError& error) {
-  detail::refuse("the continuous method may be over 1 % off, because ", cause,
-                 ": give sampling.method = \"continuous\" to accept that. The discrete method "
-                 "cannot take its place, since ",
-                 error.what());
 }
-
-} // namespace
 
 std::vector<Sharpness> sharpness_of(const Shot& shot, const Detector& detector,
                                     const StructureFactors* amplitudes) {
@@ -125,10 +115,14 @@ Shot settled(Shot shot, const Detector& detector, const StructureFactors* amplit
   const bool is_open = !shot.method;
   shot.method = detail::method_of(shot, detector.sensor());
   if (shot.method == Method::discrete) {
-    pick_counts(shot, detector, amplitudes);
+    detail::pick_counts(shot, detector, amplitudes, detail::Picking::usual);
   } else if (const auto cause =
                  is_open ? beyond_the_bound(shot, detector, amplitudes) : std::nullopt) {
-    fall_back(shot, *cause, detector, amplitudes);
+    detail::fall_back(*cause, [&] {
+      shot.method = Method::discrete;
+      detail::validate_method(shot, detector.sensor());
+      detail::pick_counts(shot, detector, amplitudes, detail::Picking::strict);
+    });
   }
   if (shot.noise && !shot.number) {
     shot.number = detail::fingerprint_of(shot, detector, amplitudes);

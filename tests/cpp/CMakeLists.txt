@@ -1,3 +1,8 @@
+# tests/python runs this, and holds its images to those of the same job.
+add_executable(series ../../examples/cpp/series.cpp)
+target_link_libraries(series PRIVATE exabragg)
+target_compile_options(series PRIVATE -O0)
+
 find_package(Catch2 QUIET)
 if(NOT Catch2_FOUND)
   message(WARNING "Catch2 was not found, so there is no target exabragg_tests")
@@ -22,6 +27,7 @@ add_executable(
   test_control_groups.cpp
   test_culling.cpp
   test_defaults.cpp
+  test_experiment.cpp
   test_fit.cpp
   test_io.cpp
   test_memory.cpp

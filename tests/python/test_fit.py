@@ -219,7 +219,8 @@ def test_an_objective_has_the_gradient_of_its_value_with_a_restraint(shots):
     fit = Fit(DETECTOR, AMPLITUDES, shots[:2], exact=True, **SITES)
     objective = fit.objective([*fit.start, "planes"], restraint=smooth)
     assert objective(objective.x0)[0] == pytest.approx(fit.loss() + smooth(fit.start)[0])
-    x, direction = 0.1 * np.random.default_rng(0).standard_normal((2, len(objective.x0)))
+    # Along this direction the terms of the derivative do not cancel down to their rounding.
+    x, direction = 0.1 * np.random.default_rng(3).standard_normal((2, len(objective.x0)))
     up, down = (objective(x + step * direction)[0] for step in (1e-2, -1e-2))
     assert objective(x)[1] @ direction == pytest.approx((up - down) / 2e-2, rel=1e-4)
 

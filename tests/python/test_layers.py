@@ -19,7 +19,7 @@ LAYERS = [
     {"finish"},
     {"fit"},
     {"refine"},
-    {"simulator"},
+    {"simulator", "views"},
 ]
 VENDORS = "simtbx/device/vendor.hpp"  # It needs no Kokkos, and marks functions for the device.
 

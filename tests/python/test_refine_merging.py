@@ -286,7 +286,7 @@ def test_runs_at_two_energies_are_merged_apart_or_on_request(tmp_path):
 
 @pytest.mark.parametrize(("group", "alpha"), [("P -1", 81), ("P 1 21/c 1", 90)])
 def test_a_centre_of_symmetry_is_kept(tmp_path, group, alpha):
-    stills = stills_of(tmp_path, 3, (24, 29, 35, alpha, 104, 90), group)
+    stills = stills_of(tmp_path, 5, (24, 29, 35, alpha, 104, 90), group)
     mtz = merged(refined(stills), stills, anomalous=True)
     assert mtz.spacegroup.xhm() == group
     np.testing.assert_array_equal(*(mtz.column_with_label(f"I({s})").array for s in "+-"))

@@ -3,7 +3,6 @@
 import gc
 import io
 import json
-import pickle
 import weakref
 from functools import partial
 from pathlib import Path
@@ -31,7 +30,6 @@ from exabragg import (
     StructureFactors,
     Whitelist,
 )
-from exabragg._base.random import generator_for
 from exabragg._simulation.series import ahead
 from small_jobs import SECOND_PANEL, equal_amplitudes, write_job
 
@@ -115,23 +113,6 @@ def test_a_series_turns_its_crystal_as_replace_does():
         turned = crystal.replace(orientation=labels["orientation"][0])
         expected = np.asarray(Simulator(DETECTOR, AMPLITUDES).render(BEAM, turned))
         np.testing.assert_allclose(image, expected, atol=1e-6 * expected.max())
-
-
-def test_generators_are_numpys():
-    random = np.random.default_rng(0)
-    for _ in range(200):
-        entropy, key = (
-            [
-                int(random.integers(1 << int(random.integers(63))))
-                for _ in range(random.integers(low, 4))
-            ]
-            for low in (1, 0)
-        )
-        ours = generator_for(*entropy, key=tuple(key))
-        theirs = np.random.default_rng(np.random.SeedSequence(entropy, spawn_key=key))
-        assert ours.bit_generator.state == theirs.bit_generator.state
-    assert ours.spawn(2)[1].random() == theirs.spawn(2)[1].random()
-    assert pickle.loads(pickle.dumps(ours)).random() == theirs.random()
 
 
 @pytest.mark.usefixtures("large_groups")

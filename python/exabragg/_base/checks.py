@@ -59,10 +59,6 @@ def refuse_count(key: str, value: Count | None) -> None:
         )
 
 
-def checked_seed(key: str, value: int) -> int:
-    return integer_within(key, value, 0, 2**63 - 1)
-
-
 def choice(key: str, value: str, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{key} = {reprlib.repr(value)}: give one of {', '.join(choices)}")

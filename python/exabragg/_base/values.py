@@ -135,8 +135,6 @@ class Value:
 
     _ALTERNATIVES: ClassVar[tuple[str, ...]] = ()
     """Arguments that are not kept, because the constructor turns them into others."""
-    _FLAGS: ClassVar[dict[str, tuple[str, ...]]] = {}
-    """Attributes that say how arguments were given, each with the arguments that set it anew."""
 
     @classmethod
     @cache
@@ -148,26 +146,18 @@ class Value:
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some arguments changed."""
-        copy = type(self)(**self._arguments() | changes)
-        for flag, arguments in self._FLAGS.items():
-            if changes.keys().isdisjoint(arguments):
-                vars(copy)[flag] = getattr(self, flag)
-        return copy
+        return type(self)(**self._arguments() | changes)
 
-    def _twin(self, **attributes: object) -> Self:
-        """A quick copy with other attributes, which the caller has checked and made to agree."""
-        twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__, **attributes)
-        return twin
+    def _is_made(self) -> bool:
+        return "_native" in vars(self)
 
     def __setattr__(self, name: str, value: object) -> None:
-        if "_native" in self.__dict__:
+        if self._is_made():
             raise AttributeError(f"a {type(self).__name__} cannot change: use replace({name}=...)")
         object.__setattr__(self, name, value)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        flags = {flag: getattr(self, flag) for flag in self._FLAGS}
-        return partial(type(self), **self._arguments()), (), flags or None
+        return partial(type(self), **self._arguments()), ()
 
     def __repr__(self) -> str:
         with np.printoptions(threshold=12, edgeitems=2):

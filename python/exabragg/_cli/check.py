@@ -137,7 +137,7 @@ def _memory(job: Job, exact: bool) -> str:
         needs["noise"] = buffers
     margin = ""
     if job.whitelist is not None:
-        if job.tables.noise and job.tables.noise.point_spread:
+        if (noise := job.shots.template.noise) and noise.point_spread:
             margin = "; and the point spread's margin round the listed pixels"
         needs["the pixel list"] = job.whitelist.pixels.nbytes
     if sizes := [

@@ -9,10 +9,10 @@ from multiprocessing.connection import Connection
 from exabragg._base.values import warn
 from exabragg._job.loader import Job
 from exabragg._native._model import InputError
-from exabragg._simulation.advice import continuous_keys
 from exabragg._simulation.estimates.duration import SLOW_SECONDS, Stopwatch, in_words
 from exabragg._simulation.estimates.photons import background_photons, strongest_spot
 from exabragg._simulation.plausibility import remedy
+from exabragg._simulation.sampling import Sampling
 from exabragg._simulation.shot import Shot
 
 _PATIENCE_SECONDS = 30
@@ -117,7 +117,7 @@ def _slowness(job: Job, shot: Shot, seconds: float, exact: bool) -> str:
             "give fewer channels, lattices or listed mosaic rotations, a narrower frame, "
             "or a larger d_min_A"
         )
-    elif shot.lattices and (keys := continuous_keys(shot, job.detector, amplitudes)):
+    elif shot.lattices and (keys := Sampling(job.detector, amplitudes).continuous_keys(shot)):
         advice = f"give {keys}"
     else:
         advice = "give fewer sub-pixels, sensor layers, sources, scan steps or mosaic domains"

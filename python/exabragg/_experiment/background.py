@@ -5,15 +5,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exabragg._base.checks import choice, number_within, refuse_unused
-from exabragg._base.values import PathLike, Value, instance, number, numbers
-from exabragg._experiment import materials
+from exabragg._base.values import Floats, PathLike, instance
 from exabragg._experiment.beam import Beam
+from exabragg._experiment.described import Described, checked
 from exabragg._formats.tables import read_table
 from exabragg._native import _model
 
 
-class Background(Value):
+class Background(Described):
     """Molecules times the square of a tabulated form factor.
 
     Args:
@@ -22,11 +21,13 @@ class Background(Value):
         molecules: The number of molecules in the beam.
     """
 
+    _KIND, _MAKE = "Background", _model.Background
+    stol_per_A: Floats
+    amplitudes: Floats
+    molecules: float
+
     def __init__(self, *, stol_per_A: ArrayLike, amplitudes: ArrayLike, molecules: float) -> None:
-        self.stol_per_A = numbers("background.stol_per_A", stol_per_A, -1)
-        self.amplitudes = numbers("background.amplitudes", amplitudes, -1)
-        self.molecules = number("background.molecules", molecules)
-        self._native = _model.Background(self.stol_per_A, self.amplitudes, self.molecules)
+        self._describe(locals())
 
     @classmethod
     def from_file(cls, path: PathLike, *, molecules: float) -> Self:
@@ -57,17 +58,5 @@ class Background(Value):
             beam: Its `spot_size_um` sets the number of molecules.
             ring_width_per_A: For ice, a ring's full width at half maximum in 1/d; 0.002 by default.
         """
-        choice("background.material", material, ("water", "air", "ice"))
-        thickness_m = number_within("background.thickness_mm", thickness_mm, 0, 1e6) / 1e3
-        volume_m3 = thickness_m * instance("beam", beam, Beam)._area_m2("background.thickness_mm")
-        if material == "ice":
-            width = 0.002 if ring_width_per_A is None else ring_width_per_A
-            matter = materials.ice(number_within("background.ring_width_per_A", width, 1e-4, 0.1))
-        else:
-            refuse_unused("background", f"for {material}", ring_width_per_A=ring_width_per_A)
-            matter = materials.water() if material == "water" else materials.air()
-        return cls(
-            stol_per_A=matter.stol_per_A,
-            amplitudes=np.sqrt(matter.intensities),
-            molecules=volume_m3 * matter.molecules_per_m3,
-        )
+        slab = checked("Slab", locals())
+        return cls._of(_model.Background.slab(slab, instance("beam", beam, Beam)._described))

@@ -1,15 +1,13 @@
 """The beamstop."""
 
-from typing import Any, Self
-
 from numpy.typing import ArrayLike
 
-from exabragg._base.checks import number_within, the_one_given
-from exabragg._base.values import Value, number, numbers
+from exabragg._base.values import Floats
+from exabragg._experiment.described import Described
 from exabragg._native import _model
 
 
-class Beamstop(Value):
+class Beamstop(Described):
     """An opaque disc that faces the sample, on an arm that runs outwards from its centre.
 
     Args:
@@ -20,7 +18,12 @@ class Beamstop(Value):
         arm_direction: The way that the arm runs.
     """
 
+    _KIND, _MAKE = "Beamstop", _model.DescribedBeamstop
     _ALTERNATIVES = ("distance_mm",)
+    position_mm: Floats
+    radius_mm: float
+    arm_width_mm: float
+    arm_direction: Floats
 
     def __init__(
         self,
@@ -31,19 +34,4 @@ class Beamstop(Value):
         arm_width_mm: float = 0,
         arm_direction: ArrayLike = (0, -1, 0),
     ) -> None:
-        the_one_given("beamstop", distance_mm=distance_mm, position_mm=position_mm)
-        if distance_mm is not None:
-            position_mm = (0, 0, -number_within("beamstop.distance_mm", distance_mm, 1e-3, 1e7))
-        assert position_mm is not None
-        self.position_mm = numbers("beamstop.position_mm", position_mm, 3)
-        self.radius_mm = number("beamstop.radius_mm", radius_mm)
-        self.arm_width_mm = number("beamstop.arm_width_mm", arm_width_mm)
-        self.arm_direction = numbers("beamstop.arm_direction", arm_direction, 3)
-        self._native = _model.Beamstop(
-            self.position_mm, self.radius_mm, self.arm_width_mm, self.arm_direction
-        )
-
-    def replace(self, **changes: Any) -> Self:
-        """A copy with some arguments changed."""
-        displaced = {"position_mm": None} if "distance_mm" in changes else {}
-        return super().replace(**displaced | changes)
+        self._describe(locals())

@@ -7,34 +7,19 @@ from typing import Any, ClassVar, Self, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exabragg._base.checks import Count, Method, count_or_auto, refuse_count
+from exabragg._base.checks import Count
 from exabragg._base.layout import Layout, boxes_of_mask, has_pixels, unit
-from exabragg._base.sensor import (
-    LOW_ENERGY_eV,
-    SensorArguments,
-    air_attenuation_per_mm,
-    attenuation_length,
-    material_named,
-)
-from exabragg._base.values import (
-    PathLike,
-    Value,
-    instance,
-    integers,
-    number,
-    numbers,
-    optional_number,
-    warn,
-)
+from exabragg._base.sensor import SensorArguments
+from exabragg._base.values import Floats, Integers, PathLike, integers, warn
 from exabragg._experiment.beam import Beam
-from exabragg._experiment.named_detectors import named_detector
+from exabragg._experiment.described import Described, checked
 from exabragg._formats.geom import Geom, is_geom
 from exabragg._formats.plain_detector import PlainDetector
 from exabragg._native import _model
 from exabragg._native._model import InputError
 
 
-class Panel(Value):
+class Panel(Described):
     """One flat panel, in dxtbx's laboratory frame.
 
     Args:
@@ -43,6 +28,13 @@ class Panel(Value):
         pixel_size_mm: One length, or [fast, slow].
         size: Pixels, as [fast, slow].
     """
+
+    _KIND, _MAKE = "Panel", _model.Panel
+    origin_mm: Floats
+    fast_axis: Floats
+    slow_axis: Floats
+    pixel_size_mm: Floats
+    size: Integers
 
     def __init__(
         self,
@@ -53,18 +45,10 @@ class Panel(Value):
         pixel_size_mm: ArrayLike,
         size: ArrayLike,
     ) -> None:
-        self.origin_mm = numbers("detector.panels.origin_mm", origin_mm, 3)
-        self.fast_axis = numbers("detector.panels.fast_axis", fast_axis, 3)
-        self.slow_axis = numbers("detector.panels.slow_axis", slow_axis, 3)
-        pixel_size = np.full(2, pixel_size_mm) if np.isscalar(pixel_size_mm) else pixel_size_mm
-        self.pixel_size_mm = numbers("detector.panels.pixel_size_mm", pixel_size, 2)
-        self.size = integers("detector.panels.size", size, 2)
-        self._native = _model.Panel(
-            self.origin_mm, self.fast_axis, self.slow_axis, self.pixel_size_mm, self.size
-        )
+        self._describe(locals())
 
 
-class Detector(Value):
+class Detector(Described):
     """Panels and their sensor. Pixels are numbered panel by panel, then slow, then fast.
 
     Args:
@@ -79,7 +63,17 @@ class Detector(Value):
         air_absorption: Whether dry air fills the path from the sample to each pixel.
     """
 
+    _KIND, _MAKE = "Detector", _model.DescribedDetector
+    _PARTS: ClassVar = {"panels": Panel}
     _FLAGS: ClassVar = {"_picked_layers": ("layers",)}
+    _described: _model.DescribedDetector
+    panels: tuple[Panel, ...]
+    thickness_mm: float
+    material: str | None
+    attenuation_length_mm: float | None
+    layers: int
+    masked: Integers
+    air_absorption: bool
 
     def __init__(
         self,
@@ -92,30 +86,7 @@ class Detector(Value):
         masked: ArrayLike = (),
         air_absorption: bool = False,
     ) -> None:
-        self.panels = tuple(instance("detector.panels", panel, Panel) for panel in panels)
-        self.thickness_mm = number("detector.thickness_mm", thickness_mm)
-        self.attenuation_length_mm = optional_number(
-            "detector.attenuation_length_mm", attenuation_length_mm
-        )
-        self.material = None if material is None else material_named(material)
-        self.masked = integers("detector.masked", masked, -1, 5, bits=32)
-        if not isinstance(air_absorption, bool | np.bool_):
-            raise InputError(f"detector.air_absorption = {air_absorption!r}: give True or False")
-        self.air_absorption = bool(air_absorption)
-        if self.thickness_mm > 0 and self.attenuation_length_mm is None and material is None:
-            raise InputError(
-                f"detector.thickness_mm = {thickness_mm}: "
-                "give material or attenuation_length_mm as well"
-            )
-        self._picked_layers = count_or_auto("detector.layers", layers, _model.MOST_LAYERS) == "auto"
-        natives = [panel._native for panel in self.panels]
-        native = _model.Detector(
-            natives, self.thickness_mm, self.attenuation_length_mm, self.masked
-        )
-        self.layers = (
-            self._enough_layers(native, LOW_ENERGY_eV) if layers == "auto" else int(layers)
-        )
-        self._native = native
+        self._describe(locals())
 
     @classmethod
     def from_file(
@@ -176,16 +147,10 @@ class Detector(Value):
             binning: For a Rayonix only: how many pixels are joined along each edge; 2 by default.
             sensor: As in `from_file`.
         """
-        plain = named_detector(
-            name,
-            distance_mm=distance_mm,
-            beam_centre_px=beam_centre_px,
-            two_theta_deg=two_theta_deg,
-            size=size,
-            pixel_size_mm=pixel_size_mm,
-            binning=binning,
-        )
-        return cls._from_plain(plain, sensor)
+        named = cls._of(_model.DescribedDetector.named(checked("NamedDetector", locals())))
+        if not named.thickness_mm:
+            _require_thickness(f"detector.name = {name!r}", sensor)
+        return named.replace(**sensor)
 
     def with_bad_pixels(self, bad_pixels: ArrayLike) -> Self:
         """A copy that also masks the pixels which are not zero in an image of its shape."""
@@ -199,22 +164,9 @@ class Detector(Value):
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some arguments changed."""
-        if self._picked_layers and changes.keys() - {"masked", "air_absorption"}:
+        if self._described.picked_layers and changes.keys() - {"masked", "air_absorption"}:
             changes.setdefault("layers", "auto")
         return super().replace(**changes)
-
-    @cached_property
-    def _has_given_layers(self) -> bool:
-        """A thin sensor has no depth to sample, so its one layer is no number of samples."""
-        return not self._picked_layers and (self.thickness_mm > 0 or self.layers > 1)
-
-    def _layers_for(self, method: Method) -> int:
-        if method == "discrete":
-            return self.layers
-        refuse_count(
-            "detector.layers", None if self._picked_layers or self.layers == 1 else self.layers
-        )
-        return 1
 
     @classmethod
     def _from_plain(cls, plain: PlainDetector, changes: SensorArguments) -> Self:
@@ -226,19 +178,12 @@ class Detector(Value):
         sensor = plain.sensor.copy()
         if "material" in changes:
             sensor.pop("attenuation_length_mm", None)
-        sensor.update(changes)
-        if "thickness_mm" not in sensor and changes.keys() & {"material", "attenuation_length_mm"}:
-            raise InputError(
-                f"{plain.source} has a thin sensor: give detector.thickness_mm as well"
-            )
-        detector = bare.replace(masked=masked[has_pixels(masked)], **sensor)
-        if not (detector._picked_layers and plain.energy_eV):
-            return detector
-        return detector._twin(layers=detector._enough_layers(detector._native, plain.energy_eV))
-
-    def _enough_layers(self, native: _model.Detector, energy_eV: float) -> int:
-        length_mm = self._attenuation_length_at(energy_eV)
-        return 1 if length_mm is None else native.enough_layers(length_mm)
+        if "thickness_mm" not in sensor:
+            _require_thickness(plain.source, changes)
+        detector = bare.replace(masked=masked[has_pixels(masked)], **sensor | changes)
+        if detector._described.picked_layers and plain.energy_eV:
+            return cls._of(detector._described.with_layers_for(plain.energy_eV))
+        return detector
 
     @property
     def pixel_count(self) -> int:
@@ -260,26 +205,22 @@ class Detector(Value):
             np.array([panel.size for panel in self.panels]),
         )
 
-    @property
-    def _absorbing_material(self) -> str | None:
-        """The sensor's material, if its absorption depends on the energy."""
-        return self.material if self.thickness_mm and self.attenuation_length_mm is None else None
-
     @cached_property
-    def _farthest_mm(self) -> float:
-        return float(np.linalg.norm(self._layout.grid_mm(), axis=-1).max())
+    def _native(self) -> _model.Detector:
+        return self._described.resolved()
 
     def _air_attenuation_for(self, beam: Beam) -> float:
         """The air's μ in 1/mm, which is 0 unless it absorbs."""
-        return air_attenuation_per_mm(beam.mean_energy_eV) if self.air_absorption else 0
+        return self._described.air_attenuation_at(beam.mean_energy_eV)
 
     def _attenuation_length_for(self, beam: Beam) -> float | None:
-        return self._attenuation_length_at(beam.mean_energy_eV) if self.thickness_mm else None
+        return self._attenuation_length_at(beam.mean_energy_eV)
 
     def _attenuation_length_at(self, energy_eV: float) -> float | None:
         """Gives the sensor's attenuation length in mm, or None for a thin sensor."""
-        if self.thickness_mm == 0:
-            return None
-        if (material := self._absorbing_material) is not None:
-            return attenuation_length(material, energy_eV)
-        return self.attenuation_length_mm
+        return self._described.attenuation_length_at(energy_eV)
+
+
+def _require_thickness(thin_source: str, given: SensorArguments) -> None:
+    if "thickness_mm" not in given and given.keys() & {"material", "attenuation_length_mm"}:
+        raise InputError(f"{thin_source} has a thin sensor: give detector.thickness_mm as well")

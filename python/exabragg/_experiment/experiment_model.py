@@ -6,7 +6,8 @@ The reader of experiments needs pydantic, which is slow to import, so it is impo
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 from exabragg._base.checks import refuse_unused
-from exabragg._base.values import PathLike, Value, note
+from exabragg._base.values import PathLike, note
+from exabragg._experiment.described import Described
 from exabragg._formats.geom import Geom, is_geom
 from exabragg._native._model import InputError
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 Arguments: TypeAlias = dict[str, Any]
 
 
-class ExperimentModel(Value):
+class ExperimentModel(Described):
     """The base of a beam, crystal or scan: the models that a DIALS experiment can give."""
 
     _TABLE: ClassVar[str]

@@ -2,11 +2,10 @@
 
 from numpy.typing import ArrayLike
 
-from exabragg._base.checks import Count, count_or_auto
-from exabragg._base.values import number, numbers
+from exabragg._base.checks import Count
+from exabragg._base.values import Floats
 from exabragg._experiment.experiment_model import ExperimentModel
 from exabragg._native import _model
-from exabragg._native._model import MOST_ORIENTATIONS
 
 
 class Scan(ExperimentModel):
@@ -16,14 +15,18 @@ class Scan(ExperimentModel):
     that method picks enough for the spots.
     """
 
-    _TABLE = "scan"
+    _KIND, _MAKE, _TABLE = "Scan", _model.DescribedScan, "scan"
+    _described: _model.DescribedScan
+    axis: Floats
+    start_deg: float
+    width_deg: float
+    steps: Count
 
     def __init__(
         self, *, axis: ArrayLike, start_deg: float, width_deg: float, steps: Count = "auto"
     ) -> None:
-        self.axis = numbers("scan.axis", axis, 3)
-        self.start_deg = number("scan.start_deg", start_deg)
-        self.width_deg = number("scan.width_deg", width_deg)
-        self.steps = count_or_auto("scan.steps", steps, MOST_ORIENTATIONS)
-        count = None if self.steps == "auto" else self.steps
-        self._native = _model.Scan(self.axis, self.start_deg, self.width_deg, count)
+        self._describe(locals())
+
+    @property
+    def _native(self) -> _model.Scan:
+        return self._described.resolved()

@@ -20,7 +20,6 @@ from exabragg._fit.kinds import KINDS, Parameters
 from exabragg._fit.observation import Observation
 from exabragg._fit.shared import SharedParameters
 from exabragg._native import _model
-from exabragg._simulation.method import is_sampled
 from exabragg._simulation.result import Result
 from exabragg._simulation.sampling import Sampling
 from exabragg._simulation.shot import Shot
@@ -68,7 +67,7 @@ class RankShots:
             for each in observations
         ]
         extents = [
-            _extent(each, is_sampled(shot, detector))
+            _extent(each, shot.is_sampled(detector))
             for shot, each in zip(shots, observations, strict=True)
         ]
         totals = np.sum(extents, axis=0, dtype=float).tolist()
@@ -199,7 +198,7 @@ def _extent(observation: Observation, sampled: bool) -> tuple[int, ...]:
         orientations = len(crystal.mosaic_rotations)
     else:
         degrees = 0 if scan is None else math.ceil(abs(scan.width_deg))
-        orientations = len(crystal._listed_rotations) * max(degrees, 1)
+        orientations = len(crystal._native.mosaic_rotations) * max(degrees, 1)
     sources = len(observation.beam.wavelengths_A)
     return 1, len(observation.pixels), observation._box_count, sources, orientations
 
@@ -216,4 +215,4 @@ def _crystal_like(start: Crystal, fitted: _model.Crystal, row: np.void) -> Cryst
     else:
         changes["mosaic_spread_deg"] = start.mosaic_spread_deg * np.exp(row["log_mosaic_spread"])
     changed = start.replace(b_factor_A2=row["b_factor_A2"], **changes)
-    return changed.replace(scale=fitted.scale / changed._illuminated_domains())
+    return changed.replace(scale=fitted.scale / changed._described.illuminated_domains())

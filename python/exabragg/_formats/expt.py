@@ -13,13 +13,13 @@ import pydantic
 
 from exabragg._base.layout import unit
 from exabragg._base.rotations import about
-from exabragg._base.sensor import SensorArguments, attenuation_length, known_material
+from exabragg._base.sensor import SensorArguments
 from exabragg._base.values import Floats, Integers, PathLike, integer, note, warn
 from exabragg._formats import expt_schema as schema
 from exabragg._formats.plain_detector import PlainDetector
 from exabragg._formats.tables import existing_file
 from exabragg._native import _model
-from exabragg._native._model import InputError
+from exabragg._native._model import InputError, attenuation_length_mm, known_material
 
 _MODELS = ("beam", "detector", "crystal", "goniometer", "scan")
 _MEMORY_PER_BYTE = 8
@@ -214,14 +214,15 @@ class Experiment:
                 f"{self.source}: the panels' sensors differ; unless it is replaced, all have the "
                 f"mean, {thickness_mm:.4g} mm with μ = {mu:.4g}/mm"
             )
-        material = known_material(panels[0].material)
+        material = known_material(str(panels[0].material))
         if thickness_mm == 0:
             if panels[0].thickness > 0:
                 note(f"{self.source} has no parallax correction: its sensor is taken as thin")
             return {"material": material}
         sensor: SensorArguments = {"thickness_mm": thickness_mm, "material": material}
         if material is None or (
-            energy_eV is not None and abs(mu * attenuation_length(material, energy_eV) - 1) > 0.05
+            energy_eV is not None
+            and abs(mu * attenuation_length_mm(material, energy_eV) - 1) > 0.05
         ):
             note(f"{self.source}: its sensor keeps μ = {mu:.4g}/mm at every energy")
             sensor["attenuation_length_mm"] = 1 / mu

@@ -7,12 +7,11 @@ from pydantic import model_validator
 from exabragg._experiment.background import Background
 from exabragg._experiment.beam import Beam
 from exabragg._job.base import InputFile, Table
+from exabragg._job.declared import with_keys
 
 
+@with_keys("Slab")
 class BackgroundTable(Table):
-    material: str | None = None
-    thickness_mm: float | None = None
-    ring_width_per_A: float | None = None
     file: InputFile | None = None
     molecules: float | None = None
 

@@ -39,9 +39,6 @@ def _input_file(name: object, info: ValidationInfo) -> Path:
 
 InputFile: TypeAlias = Annotated[Path, BeforeValidator(_input_file)]
 """A readable file, named relative to the job. Its content is part of the job's fingerprint."""
-Pair: TypeAlias = Annotated[list[T], Field(min_length=2, max_length=2)]
-Triple: TypeAlias = Annotated[list[T], Field(min_length=3, max_length=3)]
-Vector: TypeAlias = Triple[float]
 Box: TypeAlias = Annotated[list[int], Field(min_length=5, max_length=5)]
 OneOrMore: TypeAlias = Annotated[
     list[T],
@@ -67,6 +64,10 @@ class Table(pydantic.BaseModel):
                 context = {"key": key, "remedy": _nearest(key, known)}
                 raise PydanticCustomError("unknown_key", "{remedy}", context)
         return given
+
+    def get(self, key: str) -> Any:
+        """Any key, also one that `with_keys` added. It is None if the job does not set it."""
+        return getattr(self, key)
 
     def given(self, *, but: tuple[str, ...] = ()) -> dict[str, Any]:
         """The keys that the job sets, as arguments for a class that has the defaults."""

@@ -82,7 +82,7 @@ class Job:
         noise = self.tables.noise
         if noise is None:
             return 0
-        buffers = int(exact) if noise.point_spread is None else 2
+        buffers = int(exact) if noise.get("point_spread") is None else 2
         return buffers * self._pixel_count * (8 if exact else 4)
 
     @property

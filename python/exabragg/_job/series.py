@@ -94,8 +94,9 @@ class Series(PlanImages):
                 for each in one_or_many(amplitudes)
             ]
         )
-        variation = Variation(template, len(structures), True, **shots)
-        plan = Plan(template, variation, instance("detector", detector, Detector), structures)
+        instance("detector", detector, Detector)
+        variation = Variation(template, detector, len(structures), True, **shots)
+        plan = Plan(template, variation, structures)
         plan.validate(load_all=False)
         PlanImages.__init__(
             self, plan, policy, Options(exact, parts, spot_threshold, crop, pool, pooling)

@@ -8,7 +8,6 @@ from exabragg._experiment.detector import Detector
 from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._job.tables import Tables
 from exabragg._native._model import InputError
-from exabragg._simulation.series.labels import labels_of
 from exabragg._simulation.series.plan import Plan
 from exabragg._simulation.series.structures import Source
 from exabragg._simulation.series.variation import Variation
@@ -27,26 +26,28 @@ class Shots:
     def __init__(
         self, tables: Tables, detector: Detector, amplitudes: Callable[[], StructureFactors | None]
     ) -> None:
-        self._tables, self._detector, self._amplitudes = tables, detector, amplitudes
+        self._tables, self._amplitudes = tables, amplitudes
         self._further = (tables.shots and tables.shots.structures) or []
         self.template = _first_shot(tables, _ANY_CELL)
         if self._further and not self.template.lattices:
             raise InputError("shots.structures has no use without a crystal")
         self.is_series = tables.shots is not None
         structures = 1 + len(self._further)
-        self.variation = Variation(self.template, structures, self.is_series, **_keys(tables))
+        self.variation = Variation(
+            self.template, detector, structures, self.is_series, **_keys(tables)
+        )
         self.count = self.variation.count
 
     @cached_property
     def plan(self) -> Plan:
         template, first = self.template, self._amplitudes()
         if first is None:
-            return Plan(template, self.variation, self._detector, [])
+            return Plan(template, self.variation, [])
         structures: list[Source] = [first, *(table.build for table in self._further)]
-        cell_varies = self.variation.records or "unit_cell" in self.variation.variables
-        if not cell_varies and not all(table.has_cell for table in self._tables.crystal or ()):
+        has_cells = all(table.has_cell for table in self._tables.crystal or ())
+        if not (has_cells or self.variation.changes_cell):
             template = _first_shot(self._tables, first.unit_cell)
-        return Plan(template, self.variation, self._detector, structures)
+        return Plan(template, self.variation, structures)
 
     def shot(self, number: int) -> Shot:
         """Shot `number`, counted from 0."""
@@ -54,7 +55,7 @@ class Shots:
 
     def labels(self, shot: Shot) -> dict[str, Any]:
         """The parameters of one of these shots, as numbers and arrays of fixed shapes."""
-        return labels_of(shot, self.plan)
+        return self.plan.labels_of(shot)
 
 
 def _keys(tables: Tables) -> dict[str, Any]:
@@ -78,7 +79,7 @@ _ANY_CELL = (50, 50, 50, 90, 90, 90)
 def _first_shot(tables: Tables, unit_cell: Sequence[float] | None) -> Shot:
     beam = tables.beam.build()
     diffuse = None if tables.diffuse is None else tables.diffuse.build()
-    shot = Shot(
+    return Shot(
         beam=beam,
         lattices=tuple(
             table.build(diffuse, unit_cell=unit_cell, seed=position)
@@ -88,5 +89,5 @@ def _first_shot(tables: Tables, unit_cell: Sequence[float] | None) -> Shot:
         scan=None if tables.scan is None else tables.scan.build(),
         beamstop=None if tables.beamstop is None else tables.beamstop.build(),
         noise=None if tables.noise is None else tables.noise.build(),
+        **tables.sampling.given(),
     )
-    return tables.sampling.apply(shot)

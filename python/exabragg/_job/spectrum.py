@@ -7,27 +7,23 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import model_validator
 
+from exabragg._experiment.described import forms_of
 from exabragg._experiment.spectrum import Spectrum, read_spectra
 from exabragg._job.base import InputFile, Table
+from exabragg._job.declared import with_keys
 
-_GRID = {"energy_eV", "channels", "channel_width_eV"}
 _KEYS = {
-    "file": _GRID | {"file", "column"},
-    "gaussian": _GRID | {"shape", "bandwidth_eV"},
-    "sase": _GRID | {"shape", "bandwidth_eV", "spike_width_eV", "seed"},
+    "file": {"file", "column", *forms_of("Rebinning")},
+    "gaussian": {"shape", *forms_of("Gaussian")},
+    "sase": {"shape", *forms_of("Sase")},
 }
 
 
+@with_keys("Gaussian", "Sase", "Rebinning")
 class SpectrumTable(Table):
     file: InputFile | None = None
     column: int | None = None
     shape: Literal["gaussian", "sase"] | None = None
-    energy_eV: float | None = None
-    bandwidth_eV: float | None = None
-    channels: int | None = None
-    channel_width_eV: float | None = None
-    spike_width_eV: float | None = None
-    seed: int | None = None
 
     @model_validator(mode="after")
     def _require_one_kind(self) -> Self:
@@ -35,7 +31,7 @@ class SpectrumTable(Table):
             raise ValueError('give either file, or shape = "gaussian" or "sase"')
         for name in sorted(self.model_fields_set - _KEYS[self.shape or "file"]):
             raise ValueError(f"{name} has no use in a {self.shape or 'measured'} spectrum")
-        if self.shape is not None and None in (self.energy_eV, self.bandwidth_eV):
+        if self.shape is not None and {"energy_eV", "bandwidth_eV"} - self.model_fields_set:
             raise ValueError(f"a {self.shape} spectrum needs energy_eV and bandwidth_eV: add both")
         return self
 
@@ -51,7 +47,7 @@ class SpectrumTable(Table):
 
     def by_shot(self) -> list[Spectrum] | Callable[[np.random.Generator], Spectrum] | None:
         """How the spectrum changes in a series, if it does."""
-        if self.shape == "sase" and self.seed is None:
+        if self.shape == "sase" and self.get("seed") is None:
             arguments = self.given(but=("shape",))
             return lambda generator: Spectrum.sase(**arguments, seed=generator)
         return self.spectra if len(self.spectra) > 1 else None

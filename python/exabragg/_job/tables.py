@@ -1,21 +1,59 @@
 """The tables that a job may have, and which of them need each other."""
 
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from exabragg._base.checks import refuse_count
+from exabragg._base.checks import refuse_count, the_one_given
+from exabragg._experiment.noise import Noise
+from exabragg._experiment.scan import Scan
 from exabragg._job.background import BackgroundTable
-from exabragg._job.base import OneOrMore, Table
+from exabragg._job.base import InputFile, OneOrMore, Table
 from exabragg._job.beam import BeamstopTable, BeamTable
 from exabragg._job.crystal import CrystalTable, DiffuseTable
+from exabragg._job.declared import with_keys
 from exabragg._job.detector import DetectorTable
-from exabragg._job.noise import NoiseTable
-from exabragg._job.sampling import SamplingTable
-from exabragg._job.scan import ScanTable
-from exabragg._job.shots_table import ShotsTable
+from exabragg._job.experiment_model import ExperimentModelTable
 from exabragg._job.structure_factors import StructureFactorsTable
 from exabragg._job.whitelist import WhitelistTable
+from exabragg._native._model import variable_forms
+
+_COUNTS = (
+    "sampling.oversample",
+    "detector.layers",
+    "beam.divergence_steps",
+    "scan.steps",
+    "crystal.mosaic_domains",
+)
+
+
+@with_keys("Noise", required_by=Noise)
+class NoiseTable(Table):
+    def build(self) -> Noise:
+        return Noise(**self.given())
+
+
+@with_keys("Scan")
+class ScanTable(ExperimentModelTable):
+    def build(self) -> Scan:
+        if self.file is None:
+            for name in ("axis", "start_deg", "width_deg"):
+                the_one_given("scan", **{name: self.get(name)})
+        return self.make(Scan, self.given())
+
+
+@with_keys("Sampling")
+class SamplingTable(Table):
+    pass
+
+
+@with_keys("Shots", **dict.fromkeys((form.name for form in variable_forms(1, 1)), Any))
+class ShotsTable(Table):
+    """`Variation` checks the keys that vary, as it does for Python."""
+
+    file: InputFile | None = None
+    structures_GB: float | None = None
+    structures: OneOrMore[StructureFactorsTable] | None = None
 
 
 class Tables(Table):
@@ -46,10 +84,9 @@ class Tables(Table):
 
     def refuse_counts(self) -> None:
         """Refuses each number of samples, also a 1, if the method integrates."""
-        if self.sampling.method == "continuous":
-            refuse_count("sampling.oversample", self.sampling.oversample)
-            refuse_count("detector.layers", self.detector.layers)
-            refuse_count("beam.divergence_steps", self.beam.divergence_steps)
-            refuse_count("scan.steps", None if self.scan is None else self.scan.steps)
-            for crystal in self.crystal or ():
-                refuse_count("crystal.mosaic_domains", crystal.mosaic_domains)
+        if self.sampling.get("method") == "continuous":
+            for key in _COUNTS:
+                table, name = key.split(".")
+                given = self.get(table) or []
+                for each in given if isinstance(given, list) else [given]:
+                    refuse_count(key, each.get(name))

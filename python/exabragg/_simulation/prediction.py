@@ -7,7 +7,6 @@ import numpy as np
 from exabragg._base.values import Integers
 from exabragg._experiment.detector import Detector
 from exabragg._native import _model
-from exabragg._simulation.method import is_sampled
 from exabragg._simulation.shot import Shot
 
 _DOMAINS_FOR_AUTO = 10_000
@@ -35,7 +34,7 @@ class Spots:
 def predict(shot: Shot, detector: Detector) -> Spots:
     """A scan is taken as continuous, and a spectrum as filling its range of wavelengths."""
     beam, sources = shot.beam, None
-    shot = replace(shot, method="discrete" if is_sampled(shot, detector) else "continuous")
+    shot = replace(shot, method="discrete" if shot.is_sampled(detector) else "continuous")
     if shot.method == "discrete":
         # With "auto", nothing is drawn until it is rendered, so allow for any draw.
         lattices = (
@@ -48,7 +47,7 @@ def predict(shot: Shot, detector: Detector) -> Spots:
         if (
             beam.divergence_mrad is not None
             and beam.divergence_steps is None
-            and beam._is_integrable
+            and beam._described.is_integrable()
         ):
             sources = beam._native_for("continuous")
     native = shot.native(detector, beam=sources)

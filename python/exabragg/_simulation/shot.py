@@ -2,26 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, Self, TypeVar
 
 from numpy.typing import ArrayLike
 
-from exabragg._base.checks import Count, Method, choice
-from exabragg._base.values import instance, integer, numbers, optional_number
+from exabragg._base.checks import Count, Method
+from exabragg._base.values import instance, numbers
 from exabragg._experiment.background import Background
 from exabragg._experiment.beam import Beam
 from exabragg._experiment.beamstop import Beamstop
 from exabragg._experiment.crystal import Crystal
+from exabragg._experiment.described import Described, checked, forms_of
 from exabragg._experiment.detector import Detector
 from exabragg._experiment.noise import Noise
 from exabragg._experiment.scan import Scan
 from exabragg._native import _model
-from exabragg._simulation.absorption import energy_bands
 
 T = TypeVar("T")
-_METHODS = dict(_model.Method.__members__)
-_CHOICES = ("auto", *_METHODS)
-_STILL = _model.Scan((1, 0, 0), 0, 0, 1)
 _IN_PLACE = (0.0, 0.0, 0.0)
 
 
@@ -65,58 +62,61 @@ class Shot:
     _kept: tuple[Detector, _model.Shot] | None = field(default=None, init=False, compare=False)
     """Settling makes the native shot too, so it is kept for rendering."""
 
-    def __post_init__(self) -> None:
-        choice("sampling.method", self.method, _CHOICES)
+    @classmethod
+    def of(cls, settled: _model.Settled, detector: Detector) -> Self:
+        given = settled.described
+        scan, stop, noise, number = given.scan, given.beamstop, given.noise, given.number
+        shot = cls(
+            Beam._of(given.beam),
+            tuple(map(Crystal._of, given.lattices)),
+            tuple(map(Background._of, given.backgrounds)),
+            scan=None if scan is None else Scan._of(scan),
+            beamstop=None if stop is None else Beamstop._of(stop),
+            detector_shift_mm=given.detector_shift_mm,
+            noise=None if noise is None else Noise._of(noise),
+            number=number or 0,
+            structure=given.structure,
+            tables=given.tables,
+            sampling_settled=True,
+            is_numbered=number is not None,
+            channel_parts=given.channel_parts,
+            **{name: given.sampling.get(name) for name in forms_of("Sampling")},
+        )
+        shot._kept = detector, settled.resolved
+        return shot
 
-    def native(
-        self, detector: Detector, *, bare: bool = False, beam: _model.Beam | None = None
-    ) -> _model.Shot:
-        """The shot for C++. Its method must be settled.
-
-        Args:
-            bare: Leaves out the samples of the beam and the mosaic, which may be slow to make.
-            beam: In place of its own.
-        """
-        if bare or beam is not None:
-            return self._made(detector, bare, beam)
-        if self._kept is None or self._kept[0] is not detector:
-            self._kept = detector, self._made(detector, False, None)
-        return self._kept[1]
-
-    def _made(self, detector: Detector, bare: bool, beam: _model.Beam | None) -> _model.Shot:
-        beamstop, method, shift = self.beamstop, self.method, self.detector_shift_mm
-        own = instance("beam", self.beam, Beam)
-        if bare:
-            sources, lattices = own._native, [crystal._native for crystal in self.lattices]
-            sources = sources.with_tables(self.tables) if self.tables else sources
-        else:
-            sources = beam or self._sources()
-            lattices = [crystal._native_in(own, method) for crystal in self.lattices]
-        return _model.Shot(
-            sources,
-            lattices,
-            [background._native for background in self.backgrounds],
-            _STILL if self.scan is None else instance("scan", self.scan, Scan)._native,
-            None if self.oversample == "auto" else integer("sampling.oversample", self.oversample),
-            optional_number("sampling.d_min_A", self.d_min_A),
-            detector._attenuation_length_for(own),
+    def described(self) -> _model.DescribedShot:
+        sampling = {name: getattr(self, name) for name in forms_of("Sampling")}
+        shift = self.detector_shift_mm
+        return _model.DescribedShot(
+            instance("beam", self.beam, Beam)._described,
+            [crystal._described for crystal in self.lattices],
+            [background._described for background in self.backgrounds],
+            _described("scan", self.scan, Scan),
+            _described("beamstop", self.beamstop, Beamstop),
+            _described("noise", self.noise, Noise),
+            _model.Sampling(checked("Sampling", sampling)),
             shift if shift is _IN_PLACE else numbers("detector_shift_mm", shift, 3).tolist(),
-            None if beamstop is None else instance("beamstop", beamstop, Beamstop)._native,
-            None if self.noise is None else instance("noise", self.noise, Noise)._native,
-            integer("shot", self.number) if self.is_numbered else None,
-            detector._air_attenuation_for(own),
-            _METHODS[method],
-            detector._layers_for(method),
-            []
-            if bare
-            else energy_bands(
-                own, detector, for_spots=bool(lattices), for_backgrounds=bool(self.backgrounds)
-            ),
+            self.number if self.is_numbered else None,
+            self.structure,
+            self.tables,
+            self.channel_parts,
         )
 
-    def _sources(self) -> _model.Beam:
-        beam = self.beam
-        if self.channel_parts > 1 and beam.spectrum is not None:
-            beam = beam.replace(spectrum=beam.spectrum._divided(self.channel_parts))
-        native = beam._native_for(self.method)
-        return native.with_tables(self.tables) if self.tables else native
+    def is_sampled(self, detector: Detector) -> bool:
+        """Whether it names the discrete method, or is one that the other method would refuse."""
+        return self.described().is_sampled(detector._described)
+
+    def native(self, detector: Detector, *, beam: _model.Beam | None = None) -> _model.Shot:
+        """The kernel's shot, as this one stands. `beam` takes the place of its own."""
+        if beam is not None:
+            made = self.described().resolved(detector._described)
+            made.beam = beam
+            return made
+        if self._kept is None or self._kept[0] is not detector:
+            self._kept = detector, self.described().resolved(detector._described)
+        return self._kept[1]
+
+
+def _described(key: str, given: Described | None, kind: type[Described]) -> Any:
+    return None if given is None else instance(key, given, kind)._described

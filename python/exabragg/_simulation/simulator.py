@@ -18,7 +18,6 @@ from exabragg._experiment.noise import Noise
 from exabragg._experiment.scan import Scan
 from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._native._model import InputError
-from exabragg._simulation.plausibility import PlausibilityCheck
 from exabragg._simulation.result import Drawing, Result, Watcher, usual_watcher
 from exabragg._simulation.sampling import Sampling
 from exabragg._simulation.shot import Shot, listed
@@ -54,8 +53,7 @@ class Simulator:
         pixels = None if policy is None else instance("policy", policy, Whitelist).pixels
         self._shape = detector.shape if pixels is None else pixels.shape
         self._drawing: Drawing = partial(first_view, detector, policy)
-        self._sampling = Sampling(detector, amplitudes)
-        self._plausibility = PlausibilityCheck(amplitudes)
+        self._resolver = Sampling(detector, amplitudes).resolver
         # A GPU build needs its driver to import this, so nothing imports it sooner.
         from exabragg._native import _render
 
@@ -162,7 +160,6 @@ class Simulator:
 
     def _prepared(self, shot: Shot) -> tuple["_model.Shot", Sequence["Amplitudes"]]:
         """The shot for C++, and its amplitudes unless they are the simulator's own."""
-        if not shot.sampling_settled:
-            self._plausibility.check(shot)
-            shot = self._sampling.settle(shot)
-        return shot.native(self._detector), ()
+        if shot.sampling_settled:
+            return shot.native(self._detector), ()
+        return self._resolver.resolve(shot.described()), ()

@@ -14,7 +14,7 @@ from exabragg._experiment.crystal import Crystal
 from exabragg._experiment.detector import Detector
 from exabragg._experiment.scan import Scan
 from exabragg._formats.refl import ReflectionTable
-from exabragg._native._model import InputError
+from exabragg._native._model import InputError, separated
 from exabragg._simulation.prediction import predict
 from exabragg._simulation.shot import Shot, listed
 
@@ -131,6 +131,7 @@ class Whitelist:
                 "round and square spots, and diffuse halos, reach beyond any box: "
                 "the predicted whitelist leaves their tails out"
             )
+        lattices = tuple(map(Crystal._of, separated([each._described for each in lattices])))
         spots = predict(Shot(beam, lattices, scan=scan, d_min_A=d_min_A, method=method), detector)
         return cls._of_boxes("the spots", spots.boxes, spots.miller_indices, detector, margin_px)
 

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from exabragg._base.values import numbers, warn
-from exabragg._experiment.materials import AVOGADRO
-from exabragg._native._model import InputError
+from exabragg._native._model import AVOGADRO, InputError
 from exabragg.exascale._cctbx import as_numpy, records
 from exabragg.exascale._composition import Part
 from exabragg.exascale._curves import unsorted_curve

@@ -9,8 +9,7 @@ from exabragg._base.checks import one_or_each
 from exabragg._base.layout import unit
 from exabragg._base.rotations import about, cross_matrices
 from exabragg._base.values import Floats
-from exabragg._experiment.mosaic import spiral
-from exabragg._native._model import MOST_ORIENTATIONS, InputError
+from exabragg._native._model import MOST_ORIENTATIONS, InputError, spiral_turns
 from exabragg.exascale._cctbx import installed, module
 from exabragg.exascale._settings import even, one_of
 
@@ -24,7 +23,7 @@ class AnisoUmats:
         count = even("num_random_samples", num_random_samples, 2, MOST_ORIENTATIONS)
         order = list(range(count // 2))
         random.Random(seed).shuffle(order)
-        self._turns = spiral(order, count)
+        self._turns = spiral_turns(order, count)
 
     def generate_Umats(
         self,

@@ -15,6 +15,7 @@ from exabragg._native._model import InputError
 
 _FORMAT_VERSION = 1
 _VERSION = "the version of exabragg"
+_DRAWS = "the generator of the shots' random numbers"
 
 
 def manifest_path(request: Request) -> Path:
@@ -42,6 +43,7 @@ class Manifest:
         self._ending = request.path.suffix
         self._facts: dict[str, object] = {
             _VERSION: version("exabragg"),
+            _DRAWS: "Philox4x32-10",
             "--exact": request.exact,
             **writer.settings,
             **truth.settings,
@@ -74,6 +76,11 @@ class Manifest:
             raise InputError(
                 f"{self.path.parent} was started by exabragg {begun_by}, whose frames may differ "
                 "from this version's: finish it with that one, or give --overwrite or another -o"
+            )
+        if stored.get(_DRAWS) != self._facts[_DRAWS]:
+            raise InputError(
+                f"{self.path.parent} was started by a release in which a seed gives other shots: "
+                "finish it with that one, or give --overwrite or another -o"
             )
         changed = [key for key in stored | self._facts if stored.get(key) != self._facts.get(key)]
         if changed:

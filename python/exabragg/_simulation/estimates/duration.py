@@ -74,7 +74,7 @@ class Stopwatch:
         most = max(((2 * each.stencil + 1) ** 3 * len(each.operators) for each in halos), default=1)
         scatterers = most * len(shot.lattices) + len(shot.backgrounds)
         beam = shot.beam
-        sources = len((beam._sources() if shot.method == "discrete" else beam._lines())[0])
+        sources = len(beam._sources()[0] if shot.method == "discrete" else beam.wavelengths_A)
         samples = Effort.of(shot, self._pixels).samples
         return math.prod([samples, self._detector.layers, sources, scatterers])
 

@@ -12,8 +12,7 @@ from typing import Any, TypeAlias
 
 from exabragg._simulation.result import Result
 from exabragg._simulation.series.batches import BatchRenderer
-from exabragg._simulation.series.labels import rows_of
-from exabragg._simulation.series.plan import Drawn
+from exabragg._simulation.series.plan import Drawn, rows_of
 
 Item: TypeAlias = tuple[Result, dict[str, Any]]
 _Labelled: TypeAlias = tuple[Drawn, dict[str, Any]]

@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
 
 from exabragg._base.checks import choice, number_within
 from exabragg._experiment.noise import Noise
+from exabragg._native import _model
 from exabragg._simulation.result import Result, usual_watcher
-from exabragg._simulation.series.labels import Columns, columns_of
-from exabragg._simulation.series.plan import Drawn, Plan
+from exabragg._simulation.series.plan import Columns, Drawn, Plan
 from exabragg._simulation.series.simulator import PlanSimulator
 from exabragg._simulation.series.window import Pooling, Window
 from exabragg._simulation.view import first_view
@@ -20,7 +20,7 @@ from exabragg._simulation.whitelist import Whitelist
 if TYPE_CHECKING:
     from exabragg._native._render import Values
 
-_PARTS = ("bragg", "background", "spot_mask")
+_PARTS = ("bragg", "spot_mask", "background")
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,9 @@ class BatchRenderer:
     def __init__(self, plan: Plan, policy: Whitelist | None, options: Options) -> None:
         self.plan = plan
         parts = [options.parts] if isinstance(options.parts, str) else options.parts
-        self._parts = {choice("parts", part, _PARTS) for part in parts}
+        self._parts = sorted({choice("parts", part, _PARTS) for part in parts}, key=_PARTS.index)
         threshold = number_within("spot_threshold", options.spot_threshold, 1e-30, 1e30)
-        self._outline = _outline(plan._template.noise, threshold)
+        self._outline = _outline(plan.template.noise, threshold)
         self._window = window = Window.of(
             plan.detector, policy, options.crop, options.pool, options.pooling
         )
@@ -57,30 +57,29 @@ class BatchRenderer:
             self._drawing = lambda images: first_view(window.detector, None, images)
 
     def labels(self, drawn: Sequence[Drawn]) -> Columns:
-        columns = columns_of(drawn, self.plan)
+        columns = self.plan.labels(drawn)
         if self._window is not None:
             columns["beam_centre_px"] = self._window.place_of(columns["beam_centre_px"])
         return columns
 
     def render(self, drawn: Sequence[Drawn]) -> tuple[Result, dict[str, Result]]:
         """Gives the images and their parts. The images are queued last."""
-        simulator, watcher, count = self._simulator, usual_watcher(), len(drawn)
+        watcher, detector = usual_watcher(), self.plan.detector._described
+        amplitudes = [each.structure.uploaded for each in drawn]
 
-        def expected(noise: Noise | None = None, **left_out: Any) -> "Values":
-            shots = [
-                each._replace(shot=replace(each.shot, noise=noise, **left_out)) for each in drawn
-            ]
-            return simulator._queue_all(shots, watcher)
+        def rendered(shots: list[_model.Shot], *, greatest: bool = False) -> Result:
+            values = self._simulator._native.queue(shots, amplitudes, watcher)
+            return self._finished(values, len(drawn), greatest=greatest)
 
         parts = {}
-        if "bragg" in self._parts:
-            parts["bragg"] = self._finished(expected(backgrounds=()), count)
-        if "spot_mask" in self._parts:
-            mask = expected(self._outline, backgrounds=())
-            parts["spot_mask"] = self._finished(mask, count, greatest=True)
-        if "background" in self._parts:
-            parts["background"] = self._finished(expected(lattices=()), count)
-        return self._finished(simulator._queue_all(drawn, watcher), count), parts
+        for name in self._parts:
+            noise = self._outline if name == "spot_mask" else None
+            shots = [
+                _model.part_of(each.settled.described, detector, name == "background", noise)
+                for each in drawn
+            ]
+            parts[name] = rendered(shots, greatest=noise is not None)
+        return rendered([each.settled.resolved for each in drawn]), parts
 
     def _finished(self, values: "Values", count: int, *, greatest: bool = False) -> Result:
         if (window := self._window) is not None:
@@ -95,9 +94,10 @@ class BatchRenderer:
         return Result(values, (count, *self._shape), self._drawing)
 
 
-def _outline(noise: Noise | None, threshold: float) -> Noise:
+def _outline(noise: Noise | None, threshold: float) -> _model.Noise:
     """A response that has only the point spread of `noise`, and gives a mask in place of counts."""
     names = ("point_spread", "point_spread_fwhm_px", "point_spread_radius_px")
-    outline = Noise(seed=0, **{name: getattr(noise, name) for name in names if noise is not None})
-    outline._native.threshold = threshold
+    spread = {name: getattr(noise, name) for name in names if noise is not None}
+    outline = Noise(seed=0, **spread)._native
+    outline.threshold = threshold
     return outline

@@ -12,8 +12,7 @@ from exabragg._simulation.result import Result
 from exabragg._simulation.series.ahead import Item, items_from, items_of
 from exabragg._simulation.series.batches import BatchRenderer, Options
 from exabragg._simulation.series.collation import teach_pytorch
-from exabragg._simulation.series.labels import rows_of
-from exabragg._simulation.series.plan import Plan
+from exabragg._simulation.series.plan import Plan, rows_of
 from exabragg._simulation.whitelist import Whitelist
 
 

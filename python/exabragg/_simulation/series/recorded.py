@@ -1,16 +1,16 @@
 """The beams, crystals and detectors of a DIALS .expt file, shot by shot."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from exabragg._base.layout import Layout, unit
-from exabragg._base.values import Floats, PathLike, warn
+from exabragg._base.values import Floats, PathLike, note, warn
 from exabragg._experiment.scan import Scan
 from exabragg._native import _model
-from exabragg._native._model import InputError
+from exabragg._native._model import InputError, Record
 
 if TYPE_CHECKING:
     from exabragg._formats.expt import Experiment
@@ -19,55 +19,83 @@ _TOLERANCE_PX = 0.003
 """Panels that lie closer than this are in one place."""
 
 
-@dataclass(frozen=True)
-class Record:
-    """The models of one image. `estimates` are DIALS's, named as a crystal's arguments are."""
+def read_records(
+    path: PathLike, estimated: Sequence[str], layout: Layout
+) -> tuple[list[Record], Scan | None]:
+    """A record for each still, or for each image of one sweep with its first image's scan.
 
-    energy_eV: float
-    direction: Floats
-    cell: Floats
-    estimates: dict[str, float]
-
-
-class Placements:
-    """Where the stills of a file have their detectors, which must differ by shifts alone.
-
-    Attributes:
-        vary: Whether any still's detector lies apart from the first's.
+    Args:
+        estimated: The arguments of a crystal that DIALS's estimates give.
+        layout: That of the series' detector, which each still may move.
     """
+    from exabragg._formats.expt import read_experiments  # It is slow to import.
 
-    def __init__(self, path: PathLike, experiments: Sequence["Experiment"]) -> None:
-        self._path = path
-        self._shifts_mm = np.zeros((len(experiments), 3))
-        self.vary = False
-        models = [id(each.models.get("detector")) for each in experiments]
-        if len(set(models)) == 1:
-            return
-        self._first = _layout_of(experiments[0])
-        known: dict[int, Floats] = {}
-        for number, (model, experiment) in enumerate(zip(models, experiments, strict=True)):
-            if model not in known:
-                if (shift_mm := _shift_between(self._first, _layout_of(experiment))) is None:
-                    raise InputError(
-                        f"{experiment.source}: its panels are turned or rearranged from those of "
-                        "the first still, but a series can only shift its detector: give the "
-                        "stills one detector (dials.combine_experiments has average_detector for "
-                        "that), or give each still a job of its own (dials.split_experiments)"
-                    )
-                known[model] = shift_mm
-            self._shifts_mm[number] = known[model]
-        self.vary = bool(np.abs(self._shifts_mm).max() > _tolerance_mm(self._first))
-
-    def shifts_mm(self, layout: Layout) -> Floats:
-        """How far each still moves the detector that has this layout, where they `vary`."""
-        if (to_first := _shift_between(layout, self._first)) is not None:
-            return self._shifts_mm + to_first
-        warn(
-            f"shots.file: {self._path} has other panels than the detector, which therefore only "
-            "moves as each still's does from their mean; for the stills' own panels, give that "
-            "file as detector.file too"
+    experiments = read_experiments("shots.file", path)
+    if all(experiment.is_still for experiment in experiments):
+        pairs = zip_longest(experiments, _shifts_mm(path, experiments, layout))
+        return [_record(each, None, estimated, shift) for each, shift in pairs], None
+    sweep, *others = experiments
+    if others:
+        raise InputError(
+            f"shots.file: {path} has {len(experiments)} experiments with a scan among them: "
+            "give stills, or one sweep (dials.split_experiments makes those)"
         )
-        return np.asarray(self._shifts_mm - self._shifts_mm.mean(axis=0))
+    _model.require_memory(f"shots.file: {path}", 1000 * len(sweep.images))
+    return [_record(sweep, image, estimated, None) for image in sweep.images], Scan(**sweep.scan())
+
+
+def _record(
+    experiment: "Experiment", image: int | None, estimated: Sequence[str], shift_mm: Floats | None
+) -> Record:
+    beam = experiment.beam(image)
+    if "wavelengths_A" not in beam:
+        raise InputError(f"{experiment.source} has no wavelength: give a monochromatic experiment")
+    cell = np.array(list(experiment.crystal(image).values()))
+    if not np.linalg.det(cell) > 0:
+        raise InputError(f"{experiment.source}: its cell is flat or left-handed; index it again")
+    size, spread = experiment.mosaic_estimates()
+    if estimated and not size > 0:
+        raise InputError(
+            f'shots.{estimated[0]} = "file" needs a shots.file that has DIALS\'s estimates for '
+            "every still: give a value instead"
+        )
+    return Record(
+        _model.EV_TIMES_A / beam["wavelengths_A"][0],
+        beam["direction"],
+        cell,
+        size if "domain_size_A" in estimated else None,
+        spread if "mosaic_spread_deg" in estimated else None,
+        shift_mm,
+    )
+
+
+def _shifts_mm(path: PathLike, stills: Sequence["Experiment"], layout: Layout) -> list[Floats]:
+    """How far each still moves the detector of this layout; none if all have it in one place."""
+    models = {id(each.models.get("detector")): each for each in reversed(stills)}
+    if len(models) == 1:
+        return []
+    first, known = _layout_of(stills[0]), {}
+    for model, experiment in reversed(models.items()):
+        if (shift_mm := _shift_between(first, _layout_of(experiment))) is None:
+            raise InputError(
+                f"{experiment.source}: its panels are turned or rearranged from those of "
+                "the first still, but a series can only shift its detector: give the "
+                "stills one detector (dials.combine_experiments has average_detector for "
+                "that), or give each still a job of its own (dials.split_experiments)"
+            )
+        known[model] = shift_mm
+    shifts_mm = np.array([known[id(each.models.get("detector"))] for each in stills])
+    if np.abs(shifts_mm).max() <= _tolerance_mm(first):
+        return []
+    note("shots.file moves the detector, since its stills have their own")
+    if (to_first := _shift_between(layout, first)) is not None:
+        return list(shifts_mm + to_first)
+    warn(
+        f"shots.file: {path} has other panels than the detector, which therefore only "
+        "moves as each still's does from their mean; for the stills' own panels, give that "
+        "file as detector.file too"
+    )
+    return list(shifts_mm - shifts_mm.mean(axis=0))
 
 
 def _layout_of(experiment: "Experiment") -> Layout:
@@ -99,41 +127,3 @@ def _corners_mm(layout: Layout) -> Floats:
     upright = unit(slow - np.vecdot(slow, fast)[:, np.newaxis] * fast)
     steps_mm = [layout.steps_mm[:, 0], upright * np.linalg.norm(slow, axis=1, keepdims=True)]
     return Layout(layout.origins_mm, np.stack(steps_mm, axis=1), layout.sizes).grid_mm()
-
-
-def read_records(path: PathLike) -> tuple[list[Record], Scan | None, Placements | None]:
-    """A record for each still, or for each image of one sweep with its first image's scan.
-
-    There are placements only where the stills' detectors differ.
-    """
-    from exabragg._formats.expt import read_experiments  # It is slow to import.
-
-    experiments = read_experiments("shots.file", path)
-    if all(experiment.is_still for experiment in experiments):
-        records = [_record(experiment, None) for experiment in experiments]
-        placements = Placements(path, experiments)
-        return records, None, placements if placements.vary else None
-    sweep, *others = experiments
-    if others:
-        raise InputError(
-            f"shots.file: {path} has {len(experiments)} experiments with a scan among them: "
-            "give stills, or one sweep (dials.split_experiments makes those)"
-        )
-    _model.require_memory(f"shots.file: {path}", 1000 * len(sweep.images))
-    return [_record(sweep, image) for image in sweep.images], Scan(**sweep.scan()), None
-
-
-def _record(experiment: "Experiment", image: int | None) -> Record:
-    beam = experiment.beam(image)
-    if "wavelengths_A" not in beam:
-        raise InputError(f"{experiment.source} has no wavelength: give a monochromatic experiment")
-    cell = np.array(list(experiment.crystal(image).values()))
-    if not np.linalg.det(cell) > 0:
-        raise InputError(f"{experiment.source}: its cell is flat or left-handed; index it again")
-    size, spread = experiment.mosaic_estimates()
-    return Record(
-        _model.EV_TIMES_A / beam["wavelengths_A"][0],
-        beam["direction"],
-        cell,
-        {"domain_size_A": size, "mosaic_spread_deg": spread} if size > 0 else {},
-    )

@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from exabragg._simulation.result import Watcher
-from exabragg._simulation.series.plan import Drawn, Plan
+from exabragg._simulation.series.plan import Plan
 from exabragg._simulation.shot import Shot
 from exabragg._simulation.simulator import Simulator
 from exabragg._simulation.whitelist import Whitelist
 
 if TYPE_CHECKING:
     from exabragg._native import _model
-    from exabragg._native._render import Amplitudes, Values
+    from exabragg._native._render import Amplitudes
 
 
 class PlanSimulator(Simulator):
@@ -23,7 +22,3 @@ class PlanSimulator(Simulator):
 
     def _prepared(self, shot: Shot) -> tuple["_model.Shot", Sequence["Amplitudes"]]:
         return shot.native(self._detector), [self._structures.loaded(shot.structure).uploaded]
-
-    def _queue_all(self, drawn: Sequence[Drawn], watcher: Watcher | None) -> "Values":
-        shots = [each.shot.native(self._detector) for each in drawn]
-        return self._native.queue(shots, [each.structure.uploaded for each in drawn], watcher)

@@ -6,20 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
 
-import numpy as np
-
-from exabragg._base.unit_cell import standard_vectors
-from exabragg._base.values import Floats, instance
+from exabragg._base.values import instance
 from exabragg._experiment.detector import Detector
 from exabragg._experiment.structure_factors import StructureFactors
-from exabragg._simulation.plausibility import PlausibilityCheck
 from exabragg._simulation.sampling import Sampling
 
 if TYPE_CHECKING:
     from exabragg._native._render import Amplitudes
 
 Source: TypeAlias = StructureFactors | Callable[[], StructureFactors]
-_OUTERMOST = 32
 
 
 class Structure:
@@ -29,8 +24,7 @@ class Structure:
         self.amplitudes = amplitudes
         self.native = None if amplitudes is None else amplitudes._native
         self.size_bytes = 0 if self.native is None else self.native.size_bytes()
-        self.sampling = Sampling(detector, amplitudes)
-        self.plausibility = PlausibilityCheck(amplitudes)
+        self.resolver = Sampling(detector, amplitudes).resolver
 
     @cached_property
     def uploaded(self) -> "Amplitudes":
@@ -38,20 +32,6 @@ class Structure:
         from exabragg._native import _render
 
         return _render.Amplitudes(self.native)
-
-    @cached_property
-    def outermost(self) -> Floats:
-        """So many Miller indices, among which a cell near the structure's has its least spacing."""
-        if self.amplitudes is None or not len(self.amplitudes.indices):
-            return np.zeros((_OUTERMOST, 3))
-        indices = self.amplitudes.indices.astype(float)
-        cell = self.amplitudes.unit_cell
-        # Without a cell, the list is taken to reach as far along each axis.
-        edges = np.abs(indices).max(axis=0).clip(min=1)
-        vectors = np.diag(edges) if cell is None else standard_vectors("unit_cell", cell)
-        lengths = np.linalg.norm(indices @ np.linalg.inv(vectors).T, axis=1)
-        count = min(len(indices), _OUTERMOST)
-        return np.resize(indices[np.argpartition(lengths, -count)[-count:]], (_OUTERMOST, 3))
 
 
 class Structures:

@@ -1,0 +1,25 @@
+// Absorption by sensors and by air. The total cross-sections are xraylib's, to within 1e-5.
+#pragma once
+
+#include "simtbx/model/limits.hpp"
+
+#include <optional>
+#include <string_view>
+
+namespace exabragg::experiment {
+
+inline constexpr limits::Range energies_with_data_eV{200, 800'000};
+/// Of dry air at 20 °C and one atmosphere.
+inline constexpr double air_density_g_per_m3 = 1205;
+
+/// The formula of a sensor's material, however it is spelt: "Si", "CdTe" or "GaAs".
+std::optional<std::string_view> known_material(std::string_view name);
+/// The same, or else throws InputError.
+std::string_view material_named(std::string_view name);
+
+/// 1/μ. Throws InputError for an energy without data.
+double attenuation_length_mm(std::string_view material, double energy_eV);
+/// μ of dry air, with NIST's composition. Throws likewise.
+double air_attenuation_per_mm(double energy_eV);
+
+} // namespace exabragg::experiment

@@ -1,0 +1,60 @@
+#include "simtbx/model/experiment/detector.hpp"
+
+#include "simtbx/model/experiment/attenuation.hpp"
+#include "simtbx/model/experiment/forms.hpp"
+
+namespace exabragg::experiment {
+
+Detector::Detector(DetectorParameters parameters, double energy_eV)
+    : picked_layers(!parameters.layers.given) {
+  const auto kept = std::make_shared<DetectorParameters>(std::move(parameters));
+  parameters_ = kept;
+  DetectorParameters& p = *kept;
+  if (p.material) {
+    p.material = material_named(*p.material);
+  }
+  if (p.thickness_mm > 0 && !p.attenuation_length_mm && !p.material) {
+    detail::refuse("detector.thickness_mm = ", p.thickness_mm,
+                   ": give material or attenuation_length_mm as well");
+  }
+  require_ranges(p);
+  resolved_ = std::make_shared<exabragg::Detector>(
+      p.panels, Sensor{p.thickness_mm, p.attenuation_length_mm}, p.masked);
+  if (picked_layers) {
+    const std::optional<double> length_mm = attenuation_length_at(energy_eV);
+    p.layers = length_mm ? resolved_->enough_layers(*length_mm) : 1;
+  }
+  std::vector<Vec3> corners;
+  for (const Panel& panel : resolved_->panels()) {
+    for (const Vec3 corner : panel.corners_mm()) {
+      corners.push_back(corner);
+      farthest_mm_ = std::max(farthest_mm_, norm(corner));
+    }
+  }
+  corners_mm_ = std::make_shared<std::vector<Vec3>>(std::move(corners));
+}
+
+bool Detector::has_given_layers() const {
+  return !picked_layers && (parameters_->thickness_mm > 0 || layers() > 1);
+}
+
+std::optional<std::string_view> Detector::absorbing_material() const {
+  const DetectorParameters& p = *parameters_;
+  if (p.thickness_mm == 0 || p.attenuation_length_mm) {
+    return std::nullopt;
+  }
+  return p.material;
+}
+
+std::optional<double> Detector::attenuation_length_at(double energy_eV) const {
+  if (const auto material = absorbing_material()) {
+    return attenuation_length_mm(*material, energy_eV);
+  }
+  return parameters_->thickness_mm == 0 ? std::nullopt : parameters_->attenuation_length_mm;
+}
+
+double Detector::air_attenuation_at(double energy_eV) const {
+  return parameters_->air_absorption ? air_attenuation_per_mm(energy_eV) : 0;
+}
+
+} // namespace exabragg::experiment
