@@ -9,24 +9,24 @@
 using namespace exabragg;
 namespace ex = exabragg::experiment;
 
-static void save(const std::string& name, auto simulator, const ex::Series& series) {
+namespace {
+void save(const std::string& name, auto simulator, const ex::Series& series) {
   std::ofstream file(name + ".int32", std::ios::binary);
   file.exceptions(std::ios::failbit | std::ios::badbit);
   for (std::int64_t number = 0; number < series.size(); ++number) {
     const Result image = simulator.render(series.shot(number));
-    const std::span<const char> bytes = image.on_host<const char>();
-    file.write(bytes.data(), std::ssize(bytes));
+    file.write(image.on_host<char>().data(), std::ssize(image.on_host<char>()));
   }
   file.close();
   std::cout << name << ": " << simulator.policy_bytes() << " bytes\n";
 }
+} // namespace
 
 int main() try {
   std::vector<Miller> indices(std::size_t{41} * 41 * 41); // Made-up amplitudes, to index 20.
-  std::ranges::generate(indices, [i = -1]() mutable {
-    ++i;
-    return Miller{i / 41 / 41 - 20, i / 41 % 41 - 20, i % 41 - 20};
-  });
+  for (int i = 0; i < std::ssize(indices); ++i) {
+    indices[i] = {i / 41 / 41 - 20, i / 41 % 41 - 20, i % 41 - 20};
+  }
   std::erase(indices, Miller{});
   const auto amplitudes =
       std::make_shared<StructureFactors>(indices, std::vector(indices.size(), 100.0));

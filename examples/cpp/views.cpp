@@ -9,6 +9,8 @@
 using namespace exabragg;
 namespace ex = exabragg::experiment;
 
+namespace {
+
 struct Sum {
   ResultView<const std::int32_t> counts;
 
@@ -16,6 +18,8 @@ struct Sum {
     sum += counts(0, pixel);
   }
 };
+
+} // namespace
 
 // NOLINTNEXTLINE(misc-const-correctness): the standard fixes this signature.
 int main(int count, char** arguments) try {

@@ -60,7 +60,8 @@ template <Numeric T> std::span<const ScalarOf<T>> numbers_of(const T& value) {
     return {reinterpret_cast<const Scalar*>(value.data()),
             std::span(value).size_bytes() / sizeof(Scalar)};
   } else {
-    return {reinterpret_cast<const Scalar*>(&value), sizeof(T) / sizeof(Scalar)};
+    return {reinterpret_cast<const Scalar*>(&value),
+            std::span(&value, 1).size_bytes() / sizeof(Scalar)};
   }
 }
 
@@ -135,7 +136,8 @@ template <class Parameters> void require_ranges(const Parameters& parameters) {
       if constexpr (Numeric<T>) {
         for (const auto each : numbers_of(value)) {
           const auto number = static_cast<double>(each);
-          if (rule.range && !(rule.range->low <= number && number <= rule.range->high)) {
+          if (rule.range &&
+              (std::isnan(number) || number < rule.range->low || number > rule.range->high)) {
             detail::require_within(detail::worded(Declared::table, '.', name), number, *rule.range);
           }
         }

@@ -17,7 +17,8 @@ constexpr double plastic_number = 1.324717957244746;
 /// Each of count / 2 turns and then its inverse. The identity comes first if `count` is odd.
 template <class Make> std::vector<Turn> with_inverses(std::int64_t count, const Make& make) {
   std::vector<Turn> turns(static_cast<std::size_t>(count % 2), {identity.x, 0});
-  for (std::size_t pair = 0; pair < static_cast<std::size_t>(count / 2); ++pair) {
+  const auto pairs = static_cast<std::size_t>(count / 2);
+  for (std::size_t pair = 0; pair < pairs; ++pair) {
     const Turn turn = make(pair);
     turns.insert(turns.end(), {turn, {turn.axis, -turn.angle}});
   }

@@ -24,6 +24,8 @@ struct AtRandom {
 inline constexpr Automatic automatic;
 inline constexpr AtRandom at_random;
 
+// NOLINTBEGIN(misc-explicit-constructor): callers write plain numbers and words, as in a job.
+
 /// A value, or else the word that stands in its place.
 template <class T, class Word> struct Or {
   std::optional<T> given{};
@@ -52,6 +54,8 @@ struct Triple : Vec3 {
   [[nodiscard]] double greatest() const { return std::max({x, y, z}); }
   [[nodiscard]] bool is_even() const { return x == y && y == z; }
 };
+
+// NOLINTEND(misc-explicit-constructor)
 
 inline constexpr limits::Range seeds{0, 0x1p63};
 

@@ -11,7 +11,7 @@ namespace exabragg::experiment {
 /// One value: a number, or the numbers of a vector or of a matrix's rows.
 struct Numbers : std::vector<double> {
   Numbers() = default;
-  Numbers(double one) : std::vector<double>{one} {}
+  Numbers(double one) : std::vector<double>{one} {} // NOLINT(misc-explicit-constructor)
   Numbers(std::initializer_list<double> several) : std::vector<double>(several) {}
   explicit Numbers(std::span<const double> all) : std::vector<double>(all.begin(), all.end()) {}
 };
