@@ -80,7 +80,7 @@ EXABRAGG_INLINE void for_each_curve_point(const Scene& scene, const Exposure& ex
 EXABRAGG_INLINE double over_spectrum(const Scene& scene, const Exposure& exposure, Slice spectrum,
                                      double length) {
   double sum = 0;
-  for_each_curve_point(scene, exposure, spectrum, std::array{length},
+  for_each_curve_point(scene, exposure, spectrum, std::array<double, 1>{length},
                        [&](int, double weight, const physics::CurvePiece& piece, double stol,
                            double) { sum = std::fma(weight, piece.intensity(stol), sum); });
   return sum;

@@ -21,6 +21,7 @@ from exabragg._native._model import InputError
 from exabragg._simulation.shot import Shot
 
 _BLOCK_BYTES = 8 << 20
+_BLOCK_SHOTS = 500
 _BUFFER_BYTES = 1 << 20
 _TAG = b"shot v4\xff"
 """This comes before each record. Read as a shot's number, it would be negative."""
@@ -91,7 +92,7 @@ class Records:
                 shots += labels.tobytes()
                 spans.append(range(start, start + size))
                 held += self._labels.itemsize + size
-                if held > _BLOCK_BYTES or number == numbers[-1]:
+                if held > _BLOCK_BYTES or len(spans) == _BLOCK_SHOTS or number == numbers[-1]:
                     yield Block(np.frombuffer(shots, self._labels), partial(_rows_in, path, spans))
                     shots, spans, held = bytearray(), [], 0
 
