@@ -13,9 +13,8 @@ namespace {
 struct LookUp {
   static constexpr int registers = 64;
 
+  Scene scene;
   List list;
-  MillerBox box;
-  std::uint64_t panels, positions;
   int band_bits;
 
   /// A list without room for all its entries is made again.
@@ -26,7 +25,10 @@ struct LookUp {
 
   EXABRAGG_INLINE void operator()(std::int64_t number) const {
     constexpr std::uint64_t golden_ratio = 0x9E3779B97F4A7C15;
-    constexpr int patience = 8;
+    constexpr std::uint32_t patience = 8;
+    if (scene.is_stopped()) { // The search may have left entries unwritten.
+      return;
+    }
     Entry& entry = list.entries[number];
     const std::uint64_t key = key_of(entry.name);
     const auto size = static_cast<std::uint32_t>(list.slots.size());
@@ -35,12 +37,12 @@ struct LookUp {
     auto place =
         static_cast<std::uint32_t>(((mixed ^ mixed >> 32) * golden_ratio >> 32) * size >> 32);
     std::uint64_t held = 0;
-    for (int probe = 1;; ++probe, place = place + 1 == size ? 0 : place + 1) {
+    for (std::uint32_t probe = 1;; ++probe, place = place + 1 == size ? 0 : place + 1) {
       std::uint64_t& word = list.slots[place].key;
       held = device::shared_value(word);
       held = held == 0 ? Kokkos::atomic_compare_exchange(&word, held, key) : held;
-      // The table has two slots for each spot, so it cannot fill before the list does.
-      if (held == 0 || held == key ||
+      // The table has two slots for each spot, so if it fills, the list is made again.
+      if (held == 0 || held == key || probe == size ||
           (probe % patience == 0 && device::shared_value(list.counts->spots) > room)) {
         break;
       }
@@ -60,7 +62,8 @@ private:
   [[nodiscard]] EXABRAGG_INLINE std::uint64_t key_of(const SpotName& name) const {
     std::uint64_t key = name.orientation;
     key = (key << band_bits) + (name.band & ((1 << band_bits) - 1));
-    key = (key * panels + name.panel) * positions + box.position(name.index);
+    key = key * scene.panels.size() + name.panel;
+    key = key * scene.amplitudes.rows.size() + scene.amplitudes.box.position(name.index);
     return key * Blur::most_parts + name.part + 1;
   }
 };
@@ -170,8 +173,7 @@ void launch_land(const Order& order, const List& list, const Counts& counts, dev
 
 void divide_spots(const Scene& scene, const List& list, int band_bits) {
   device::launch_items<LookUp::registers>("exabragg::look up spots", &list.counts->entries_taken,
-                                          LookUp{list, scene.amplitudes.box, scene.panels.size(),
-                                                 scene.amplitudes.rows.size(), band_bits});
+                                          LookUp{scene, list, band_bits});
   device::launch_items<Divide::registers>("exabragg::divide spots", &list.counts->spots_taken,
                                           Divide{scene, list});
 }

@@ -97,9 +97,13 @@ public:
           bundle.k_high * directions_.deflected(bundle.direction, bundle.divergence).lengths().high;
       const Demand demand{{(radius + wobble * longest) * lattice_.edges_A, radius}, 0, true};
       for (int c = lattice_.clusters.first; c < lattice_.clusters.end(); ++c) {
+        // All of a GPU's threads queue for the flag, so they read it seldom.
+        if ((b + c) % 64 == 63 ? scene.is_stopped() : scene.stopped_on_cpu()) {
+          return;
+        }
         const Candidates candidates(exposed_, directions_, bundle, lattice_, scene.clusters[c],
                                     demand);
-        if (candidates.count() > 0 && !scene.stopped_on_cpu()) {
+        if (candidates.count() > 0) {
           visit(candidates, bundle, scene.clusters[c]);
         }
       }
