@@ -119,9 +119,13 @@ private:
           const int number = first + worker_.lane(l);
           const auto [fast, slow] = window.pixel(number);
           const float derivative = by_pixel[Blocks::place_of(fast, slow)];
-          weights[l] = number < window.count() ? derivative : 0.0F;
-          dx[l] = static_cast<float>(fast) + 0.5F - patch.x;
-          dy[l] = static_cast<float>(slow) + 0.5F - patch.y;
+          const float x = static_cast<float>(fast) + 0.5F;
+          const float y = static_cast<float>(slow) + 0.5F;
+          const int counts = static_cast<int>(number < window.count()) &
+                             static_cast<int>(!goes_by_blocks<Share> || patch.touches(x, y));
+          weights[l] = counts != 0 ? derivative : 0.0F;
+          dx[l] = x - patch.x;
+          dy[l] = y - patch.y;
         });
         if (worker_.any([&](int l) { return weights[l] != 0; })) {
           each_lane([&](int l) { sums.mass[l] += weights[l] * share_at(dx[l], dy[l]); });

@@ -85,7 +85,7 @@ public:
                              const spots::Pairing& pairing, const spots::Division& division,
                              bool counted)
       : setting_(varied_setting({worker}, exposed.exposure, pairing.setting)),
-        scatterer_{setting_, {}, {}} {
+        scatterer_{setting_, {}, Dual(1)} {
     const Seeds seeds{worker};
     const scene::Lattice& lattice = exposed.scene.lattices[pairing.lattice];
     const Mat3& reciprocal = lattice.reciprocal_cell;

@@ -102,7 +102,7 @@ def test_a_gpu_renders_while_the_caller_goes_on_and_an_interruption_is_raised_on
     simulator, spare = Simulator(SMALL, AMPLITUDES), [Simulator(SMALL, AMPLITUDES)]
     before = simulator.render(BEAM, CRYSTAL)
     endless = simulator.render(BEAM, MOSAIC, oversample=1000)
-    after = simulator.render(BEAM, CRYSTAL)
+    after = simulator.render(BEAM, CRYSTAL, oversample=1)  # The continuous method would wait here.
     spare.pop()
     assert np.any(before)
     with pytest.raises(CalledOffError):

@@ -13,7 +13,6 @@ struct NoSink {
   template <class Real> EXABRAGG_INLINE void add(int /*place*/, Real /*photons*/) const {}
 };
 
-/// A wide patch's shares are so cheap that a CPU does best to go through whole blocks of pixels.
 template <class Share, class Real, class Sink>
 EXABRAGG_INLINE void add_by_blocks(const Worker& worker, const PlacedPatch<Real> patch, Real* sums,
                                    const Sink& sink) {
@@ -79,7 +78,7 @@ EXABRAGG_INLINE void add_patches(const Worker& worker, int count, Sharpness shar
     for (int first = 0; first < count; first += Blocks::groups) {
       const int own = physics::lesser(first + group, count - 1);
       const bool held = first + group < count;
-      if constexpr (Blocks::in_vectors && !std::is_same_v<Share, physics::SharpShare<Real>>) {
+      if constexpr (goes_by_blocks<Share>) {
         if (held) {
           add_by_blocks<Share>(worker, scratch.patches[own], sums, sink);
         }

@@ -52,6 +52,11 @@ struct Blocks {
   }
 };
 
+/// Whether a patch counts in just its outline, and is shaded by blocks. Otherwise it counts in its
+/// whole Window. A wide patch's shares are so cheap that a CPU does best with blocks.
+template <class Share> inline constexpr bool goes_by_blocks = Blocks::in_vectors;
+template <class Real> inline constexpr bool goes_by_blocks<physics::SharpShare<Real>> = false;
+
 /// What shading needs to know of an entry's spot.
 struct SpotPatches {
   Slice patches;
