@@ -4,11 +4,13 @@ import inspect
 import logging
 import os
 import reprlib
+import sys
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
+from pathlib import Path
 from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -21,6 +23,7 @@ Integers: TypeAlias = NDArray[np.int64]
 PathLike: TypeAlias = str | os.PathLike[str]
 T = TypeVar("T")
 _PHRASES: ContextVar[Mapping[str, str] | None] = ContextVar("phrases", default=None)
+_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 _UNMASKED = (np.ndarray, tuple, list)
 _WHOLE = range(-(1 << 63), 1 << 63)
 
@@ -30,7 +33,19 @@ class InputWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(_reworded(message), InputWarning, stacklevel=3)
+    """Names the user's line, since Python shows a warning only once for each place."""
+    frame, level = sys._getframe(1), 2
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(_reworded(message), InputWarning, stacklevel=level)
+
+
+def wording_of(shape: Sequence[int], noun: str) -> str:
+    """Says what an array of this shape holds. A length below 0 is any length."""
+    if list(shape) == [-1]:
+        return f"a list of {noun}s"
+    counts = " x ".join("n" if n < 0 else str(n) for n in shape)
+    return f"{counts} {noun}s" if shape else f"one {noun}"
 
 
 def note(message: str, *values: object) -> None:
@@ -73,8 +88,7 @@ def _array(key: str, value: ArrayLike, shape: tuple[int, ...], noun: str) -> NDA
         n in (-1, size) for n, size in zip(shape, array.shape, strict=True)
     )
     if not fits or array.dtype.kind not in "iuf":
-        counts = " x ".join("n" if n < 0 else str(n) for n in shape)
-        wanted = f"{counts} {noun}s" if shape else f"one {noun}"
+        wanted = wording_of(shape, noun)
         if isinstance(value, np.ndarray) and value.ndim > 1:
             raise InputError(f"{key} is {value.dtype} of shape {value.shape}: give {wanted}")
         raise InputError(f"{key} = {reprlib.repr(value)}: give {wanted}")

@@ -17,6 +17,7 @@ from exabragg._base.values import (
     numbers,
     read_only,
     warn,
+    wording_of,
 )
 from exabragg._native import _model
 from exabragg._native._model import InputError
@@ -33,9 +34,9 @@ def forms_of(kind: str) -> dict[str, _model.Form]:
 def checked(kind: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Those of the arguments that are the struct's parameters, in the forms that C++ takes."""
     return {
-        name: convert(value) if value is not None or not is_optional else None
+        name: None if arguments[name] is None and is_optional else convert(arguments[name])
         for name, is_optional, convert in _converters(kind)
-        if (value := arguments.get(name, ...)) is not ...
+        if name in arguments
     }
 
 
@@ -64,7 +65,7 @@ def _converter(key: str, form: _model.Form) -> Callable[[Any], Any]:
     def convert(value: Any) -> Any:
         if word and isinstance(value, str):
             if value != word:
-                wanted = "a whole number" if is_whole else "numbers"
+                wanted = "a whole number" if is_whole else wording_of(shape, "number")
                 raise InputError(f'{key} = {value!r}: give "{word}" or {wanted}')
             return value
         if one_for_all and (getattr(value, "ndim", None) == 0 or np.isscalar(value)):
@@ -93,13 +94,18 @@ class Described(Value):
 
     def _describe(self, arguments: Mapping[str, Any]) -> None:
         given = checked(self._KIND, arguments)
+        faces: dict[str, Any] = {}  # They compare by identity, so those that were given are kept.
         for name, kind in self._PARTS.items():
             key, form = f"{self._KIND.lower()}.{name}", forms_of(self._KIND)[name]
             if form.shape:
-                given[name] = [instance(key, each, kind)._described for each in given[name]]
+                faces[name] = tuple(instance(key, each, kind) for each in given[name])
+                given[name] = [each._described for each in faces[name]]
             elif given[name] is not None:
-                given[name] = instance(key, given[name], kind)._described
-        vars(self)["_described"] = self._MAKE(given)
+                faces[name] = instance(key, given[name], kind)
+                given[name] = faces[name]._described
+        if given.get("orientation") is not None or given.get("rotation_deg") is not None:
+            faces = {}  # The halos turn with their crystal.
+        vars(self).update(faces, _described=self._MAKE(given))
 
     @classmethod
     def _of(cls, described: object) -> Self:
@@ -114,7 +120,10 @@ class Described(Value):
         return read_only(value) if isinstance(value, np.ndarray) else value
 
     def _arguments(self) -> dict[str, Any]:
-        return {name: self._parameter(name) for name in self._kept()}
+        return {
+            name: getattr(self, name) if name in self._PARTS else self._parameter(name)
+            for name in self._kept()
+        }
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some arguments changed. A new argument displaces its alternatives."""

@@ -147,6 +147,11 @@ class Detector(Described):
             binning: For a Rayonix only: how many pixels are joined along each edge; 2 by default.
             sensor: As in `from_file`.
         """
+        if "masked" in sensor:
+            raise InputError(
+                f"detector.masked would replace the gaps of {name!r}: add boxes afterwards, with "
+                "detector.replace(masked=[*detector.masked, ...])"
+            )
         named = cls._of(_model.DescribedDetector.named(checked("NamedDetector", locals())))
         if not named.thickness_mm:
             _require_thickness(f"detector.name = {name!r}", sensor)

@@ -79,7 +79,9 @@ class Spectrum(Described):
         `spike_width_eV` is the full width at half maximum of the spikes' autocorrelation.
         """
         if isinstance(seed, np.random.Generator):
-            seed = seed.bit_generator.random_raw() >> 1
+            bits = seed.bit_generator
+            has_32_bits = isinstance(bits, np.random.MT19937)
+            seed = int(seed.integers(2**63)) if has_32_bits else bits.random_raw() >> 1
         return cls._of(DescribedSpectrum.sase(checked("Sase", locals())))
 
     def rebinned(

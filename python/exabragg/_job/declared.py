@@ -40,6 +40,8 @@ def with_keys(
 
 
 def _type_of(form: Form) -> Any:
+    if form.word and form.choices:
+        return Literal[(form.word, *form.choices)]
     element = _ELEMENTS[form.element]
     kind: Any = element
     for length in reversed(form.shape):

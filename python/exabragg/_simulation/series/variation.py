@@ -34,7 +34,7 @@ class Variation:
     def __init__(
         self, template: Shot, detector: Detector, structures: int, is_series: bool, /, **keys: Any
     ) -> None:
-        keys = {name: given for name, given in keys.items() if given is not None}
+        keys = {name: given for name, given in keys.items() if given is not None or name == "seed"}
         variable = _model.variable_forms(len(template.backgrounds), structures)
         forms = {form.name: form for form in variable}
         known = [*forms, *forms_of("Shots"), "file", "structures_GB", "spectrum"]
