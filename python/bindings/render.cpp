@@ -103,7 +103,8 @@ void bind_rendering(py::module_& module) {
              return scene::UploadedAmplitudes(amplitudes);
            }),
            "amplitudes"_a);
-  py::class_<render::QueuedTable>(module, "Table", "A table of reflections that has been queued.");
+  const py::class_<render::QueuedTable> table(module, "Table",
+                                              "A table of reflections that has been queued.");
   py::class_<AnySimulator>(module, "Simulator", "Renders the whole detector or a list of pixels.")
       .def(py::init(&make_simulator), "detector"_a, "amplitudes"_a, "pixels"_a, "exact"_a)
       .def(

@@ -42,6 +42,29 @@ int band_bits_of(const Order& order) {
   return std::countr_zero(most);
 }
 
+/// How many records a piece needs.
+struct Needs {
+  double spots, entries, patches;
+  bool numbered; ///< Whether they can all have a number.
+};
+
+/// Throws InputError if the piece is one tile, and even so has too many.
+Needs needs_of(const Counts& counts, const Piece& piece) {
+  const auto entries = static_cast<double>(counts.entries.members());
+  const auto patches = static_cast<double>(counts.patches);
+  auto spots = static_cast<double>(counts.spots);
+  if (counts.spots > std::ssize(piece.list.spots) ||
+      counts.entries.members() > std::ssize(piece.list.entries)) {
+    spots = std::max(spots, entries / 4); // Not all have been counted.
+  }
+  const bool numbered = patches < most_patches && std::max(spots, entries) < most_spots;
+  if (!numbered && piece.tile_count == 1) {
+    detail::refuse("the spots on one tile of pixels have too many parts to list: give a narrower "
+                   "mosaic, spectrum or frame, or fewer mosaic_rotations or directions");
+  }
+  return {spots, entries, patches, numbered};
+}
+
 } // namespace
 
 double ListBuilder::Store::load(double bytes, double budget) const {
@@ -124,26 +147,14 @@ void ListBuilder::build(const Order& order, const std::function<void(const Piece
     if (stopped()) {
       return;
     }
-    const auto entries = static_cast<double>(counts.entries.members());
-    const auto patches = static_cast<double>(counts.patches);
-    auto spots = static_cast<double>(counts.spots);
-    if (counts.spots > std::ssize(piece.list.spots) ||
-        counts.entries.members() > std::ssize(piece.list.entries)) {
-      spots = std::max(spots, entries / 4); // Not all have been counted.
-    }
+    const auto [spots, entries, patches, numbered] = needs_of(counts, piece);
     const double load = std::max({spots_.load(spots * spot_bytes, budget),
                                   entries_.load(entries * entry_bytes, budget),
                                   patches_.load(patches * patch_bytes, budget)});
-    const bool numbered = patches < most_patches && std::max(spots, entries) < most_spots;
     if ((load > 1 || !numbered) && piece.tile_count > 1) {
       const double kept = static_cast<double>(piece.tile_count) / std::max(1.25 * load, 2.0);
       piece_tiles_ = std::max(static_cast<std::int64_t>(kept), std::int64_t{1});
       continue;
-    }
-    if (!numbered) {
-      detail::refuse("the spots on one tile of pixels have over ", most_patches,
-                     " parts: give a "
-                     "narrower mosaic, spectrum or frame, or fewer mosaic_rotations or directions");
     }
     const bool more_spots = spots_.grow(spots * spot_bytes, budget);
     if (entries_.grow(entries * entry_bytes, budget) || more_spots) {

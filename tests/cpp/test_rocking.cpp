@@ -23,7 +23,8 @@ Beam channels(const std::vector<double>& weights) {
 /// The greatest density over wavelength of the channels, blurred by `deviation` Å.
 double searched_peak(const Beam& beam, double deviation) {
   double peak = 0;
-  for (double energy = 8999; energy < beam.channels_eV.back()[1]; energy += 0.1) {
+  for (int tenths = 89'990; 0.1 * tenths < beam.channels_eV.back()[1]; ++tenths) {
+    const double energy = 0.1 * tenths;
     double sum = 0;
     double total = 0;
     for (std::size_t i = 0; i < beam.weights.size(); ++i) {
@@ -61,7 +62,8 @@ TEST_CASE("a rocking curve's peak is that of the blurred spectrum, spiky or flat
   }
   const Beam beam = channels(weights);
   const SpectrumPeak spectrum(beam);
-  for (double deviation = 1e-6; deviation < 0.1; deviation *= 2.3) {
+  for (int step = 0; step < 14; ++step) {
+    const double deviation = 1e-6 * std::pow(2.3, step);
     CAPTURE(weights.size(), deviation);
     // With g² = 2, ε and the wavelength have one scale.
     const double peak = rocking_peak(spectrum, deviation * deviation, 2);

@@ -29,6 +29,7 @@ std::vector<std::int64_t> brightest_boxes(const std::vector<double>& image, std:
     return (box / (side / 10) * 10 + i / 10) * side + box % (side / 10) * 10 + i % 10;
   };
   std::vector<std::pair<double, std::int64_t>> boxes;
+  boxes.reserve(static_cast<std::size_t>(side * side / 100));
   for (std::int64_t box = 0; box < side * side / 100; ++box) {
     boxes.emplace_back(-image[static_cast<std::size_t>(pixel(box, 55))], box);
   }
