@@ -64,7 +64,8 @@ add_library(
   render/instances/full_detector_exact.cpp
   render/instances/pixel_list_culled.cpp
   render/instances/pixel_list_exact.cpp
-  render/instances/shading.cpp
+  render/instances/shading_culled.cpp
+  render/instances/shading_exact.cpp
   render/tally/continuous.cpp
   render/tally/discrete.cpp
   render/tally/rows.cpp

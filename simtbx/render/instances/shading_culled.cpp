@@ -3,6 +3,5 @@
 #ifndef EXABRAGG_HAS_VENDOR
 namespace exabragg::render {
 template bool shade_square<float>(const Worker&, const List&, Slice, Square);
-template bool shade_square<double>(const Worker&, const List&, Slice, Square);
 } // namespace exabragg::render
 #endif
