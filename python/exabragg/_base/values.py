@@ -42,8 +42,6 @@ def warn(message: str) -> None:
 
 def wording_of(shape: Sequence[int], noun: str) -> str:
     """Says what an array of this shape holds. A length below 0 is any length."""
-    if list(shape) == [-1]:
-        return f"a list of {noun}s"
     counts = " x ".join("n" if n < 0 else str(n) for n in shape)
     return f"{counts} {noun}s" if shape else f"one {noun}"
 
