@@ -68,20 +68,18 @@ Needs needs_of(const Counts& counts, const Piece& piece) {
 } // namespace
 
 double ListBuilder::Store::load(double bytes, double budget) const {
-  return bytes / std::max(share * budget, static_cast<double>(capacity));
+  return bytes / std::max(share * budget, static_cast<double>(memory.size()));
 }
 
 bool ListBuilder::Store::grow(double bytes, double budget) {
-  if (bytes <= static_cast<double>(capacity)) {
+  if (bytes <= static_cast<double>(memory.size())) {
     return false;
   }
   const double limit = share * budget;
   const auto wanted =
       static_cast<std::size_t>(bytes > limit ? 1.5 * bytes : std::min(1.5 * bytes, limit));
-  capacity = 0;
   memory = {};
   memory = Memory(label, wanted);
-  capacity = wanted;
   return true;
 }
 
@@ -93,12 +91,12 @@ List ListBuilder::list() const {
   List list{};
   list.counts = counts_.as<Counts>().data();
   std::byte* next = spots_.memory.as<std::byte>().data();
-  carve(next, list.slots, 2 * (spots_.capacity / spot_bytes));
-  carve(next, list.spots, spots_.capacity / spot_bytes);
-  carve(next, list.first_landings, spots_.capacity / spot_bytes);
+  carve(next, list.slots, 2 * (spots_.memory.size() / spot_bytes));
+  carve(next, list.spots, spots_.memory.size() / spot_bytes);
+  carve(next, list.first_landings, spots_.memory.size() / spot_bytes);
   next = entries_.memory.as<std::byte>().data();
-  carve(next, list.entries, entries_.capacity / entry_bytes);
-  carve(next, list.lit, entries_.capacity / entry_bytes);
+  carve(next, list.entries, entries_.memory.size() / entry_bytes);
+  carve(next, list.lit, entries_.memory.size() / entry_bytes);
   list.patch_bytes = patches_.memory.as<std::byte>().data();
   return list;
 }
@@ -130,7 +128,7 @@ void ListBuilder::build(const Order& order, const std::function<void(const Piece
   const int band_bits = band_bits_of(order);
   const double budget = budget_of(order.slot_count);
   const auto tiles = static_cast<double>(order.tile_count);
-  if (spots_.capacity == 0 || entries_.capacity == 0) {
+  if (spots_.memory.size() == 0 || entries_.memory.size() == 0) {
     spots_.grow(std::min((tiles / 8 + 64) * spot_bytes, spots_.share * budget), budget);
     entries_.grow(std::min((tiles + 256) * entry_bytes, entries_.share * budget), budget);
   }

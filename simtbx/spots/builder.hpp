@@ -47,7 +47,6 @@ private:
     const char* label;
     double share; ///< Of the memory that a list may take.
     device::Memory memory{};
-    std::size_t capacity = 0; ///< In bytes.
 
     /// How much of what it may hold `bytes` would take.
     [[nodiscard]] double load(double bytes, double budget) const;
