@@ -86,14 +86,19 @@ def test_dials_opens_the_files_and_predicts_the_same_spots(done, dials):
     assert angles_rad.max() < 1e-5
 
 
-def test_integration_has_the_true_photons_of_weak_spots_too(stills, done):
-    table = ReflectionTable("refl", done / "integrated.refl")
+def true_column(stills, table, name):
+    """The truth's value for each row of the table, or 0 where it has no such spot."""
     with exabragg.Truth(stills.images) as truth:
         spots = truth.reflections()
     keys = np.column_stack([spots["shot"], spots["miller_index"]]).tolist()
-    photons = dict(zip(map(tuple, keys), spots["photons"], strict=True))
+    values = dict(zip(map(tuple, keys), spots[name], strict=True))
     found = np.column_stack([table.column("id"), table.miller_indices]).tolist()
-    true = np.array([photons.get(tuple(key), 0) for key in found])
+    return np.array([values.get(tuple(key), 0) for key in found])
+
+
+def test_integration_has_the_true_photons_of_weak_spots_too(stills, done):
+    table = ReflectionTable("refl", done / "integrated.refl")
+    true = true_column(stills, table, "photons")
     assert np.count_nonzero((true > 0) & (true < 60)) > 50
     assert np.count_nonzero(true > 60) > 0.95 * len(stills.columns["id"])
     whole = (np.diff(table.column("bbox")[:, :4].reshape(-1, 2, 2)) >= 9).all(axis=(1, 2))
@@ -108,12 +113,7 @@ def test_integration_has_the_true_photons_of_weak_spots_too(stills, done):
 
 def test_integration_has_the_partialities_of_the_truth(stills, done):
     table = ReflectionTable("refl", done / "integrated.refl")
-    with exabragg.Truth(stills.images) as truth:
-        spots = truth.reflections()
-    keys = np.column_stack([spots["shot"], spots["miller_index"]]).tolist()
-    partialities = dict(zip(map(tuple, keys), spots["partiality"], strict=True))
-    found = np.column_stack([table.column("id"), table.miller_indices]).tolist()
-    true = np.array([partialities.get(tuple(key), 0) for key in found])
+    true = true_column(stills, table, "partiality")
     lit = true > 0.1
     assert np.count_nonzero(lit) > 500
     assert np.median(table.column("partiality")[lit] / true[lit]) == pytest.approx(1, abs=0.01)
