@@ -1,7 +1,5 @@
 """The arithmetic of merging, on made-up numbers: outliers, scales, indexings, settings and runs."""
 
-from types import SimpleNamespace
-
 import gemmi
 import numpy as np
 import pytest
@@ -165,5 +163,5 @@ def test_any_primitive_cell_finds_its_standard_setting(number):
 def test_runs_are_told_from_jitter(centres, jitter, shots, runs):
     for seed in range(10):
         energies = np.random.default_rng(seed).normal(np.repeat(centres, shots), jitter)
-        file = SimpleNamespace(lattices={"image": np.arange(len(energies))}, energies_eV=energies)
-        assert len(np.unique(form.run_energies_eV(file))) == runs
+        lattices = {"image": np.arange(len(energies)), "energy_eV": energies}
+        assert len(np.unique(form.run_energies_eV(lattices))) == runs

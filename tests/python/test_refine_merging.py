@@ -12,6 +12,7 @@ from numpy.lib.recfunctions import drop_fields
 import exabragg
 from commands import COMMAND, run
 from exabragg._formats.refl import ReflectionTable
+from exabragg._refine.merging.data_set import DataSet, Run
 from exabragg._refine.merging.results import is_merge
 from exabragg._refine.merging.views import unchecked
 from lattices import cell_of
@@ -346,7 +347,7 @@ def test_stills_of_one_orientation_do_not_steer_each_other(tmp_path):
     reindex(stills, [1], FLIP)
     join(stills, stills_of(tmp_path / "random", 2, *ORTHORHOMBIC))
     found = refined(stills)
-    state = found._state
-    assert unchecked(state, state.converged, 1000).tolist() == [False, False, True, True, True]
-    assert not unchecked(state, state.converged, 10).any()  # Others see each reflection often.
+    data = DataSet((Run(found._state, found._state.converged),))
+    assert unchecked(data, 1000).tolist() == [False, False, True, True, True]
+    assert not unchecked(data, 10).any()  # Others see each reflection often.
     assert r_factor(stills, merged(found, stills)) < 0.05

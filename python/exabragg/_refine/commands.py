@@ -22,6 +22,7 @@ from exabragg._refine.form import OTHER_CELL, OTHER_GROUP, DisagreementError
 from exabragg._refine.integration import integrate_batch
 from exabragg._refine.merging import results, selection
 from exabragg._refine.merging.cycles import Merger
+from exabragg._refine.merging.data_set import DataSet, Run
 from exabragg._refine.merging.reflections import Reflections, highest_length
 from exabragg._refine.own_files import fingerprint_in
 from exabragg._refine.pixel_file import PixelFile
@@ -223,7 +224,7 @@ def merge_to(
         )
     if not state.is_agreed:
         _warn_of_other_forms(state := agreed(state, ranks))
-    merged = selection.lattices_at(state, options.energy_eV)
+    merged = selection.lattices_at(DataSet((Run(state, state.converged),)), options.energy_eV)
     metric = np.median(bases.metrics_of(state.cells_A[merged]), axis=0)
     symmetry = selection.symmetry_of(state, metric, options.space_group)
     highest = highest_length(state, merged, metric, ranks)
@@ -234,7 +235,11 @@ def merge_to(
     saved = Checkpoints(
         folder, f"merge-{'apart' if options.anomalous else 'together'}", fingerprint
     )
-    combined = Merger(state, merged, reflections, ranks).run(options.cycles, saved)
+    combined = (
+        Merger(DataSet((Run(state, merged),)), reflections, ranks)
+        .run(options.cycles, saved)
+        .combined
+    )
 
     def write() -> None:
         wavelength_A = EV_TIMES_A / file.energies_eV[merged].mean()

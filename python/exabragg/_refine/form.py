@@ -12,7 +12,7 @@ from exabragg._base.unit_cell import parameters, standard_vectors
 from exabragg._base.values import Floats, Integers
 from exabragg._native._model import InputError
 from exabragg._refine import bases
-from exabragg._refine.pixel_file import PixelFile
+from exabragg._refine.pixel_file import PixelFile, Records
 from exabragg._refine.solving.batch import Flags
 from exabragg._refine.solving.verdicts import REASON
 
@@ -179,11 +179,11 @@ def duplicates(
     return lattices[np.unique(np.array(found, np.int64))]
 
 
-def run_energies_eV(file: PixelFile) -> Floats:
+def run_energies_eV(lattices: Records) -> Floats:
     """For each lattice, the mean energy of its run. Shots that only jitter are of one run."""
-    _, firsts, shots = np.unique(file.lattices["image"], return_index=True, return_inverse=True)
-    order = np.argsort(file.energies_eV[firsts], kind="stable")
-    energies = file.energies_eV[firsts][order]
+    _, firsts, shots = np.unique(lattices["image"], return_index=True, return_inverse=True)
+    order = np.argsort(lattices["energy_eV"][firsts], kind="stable")
+    energies = lattices["energy_eV"][firsts][order]
     gaps = np.diff(energies)
     cuts = gaps > _WIDE_GAP * energies[1:]
     for count, times in _NARROW_GAPS.items():

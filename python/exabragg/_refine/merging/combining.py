@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from exabragg._base.ranks import Ranks
 from exabragg._base.values import Floats, Integers
@@ -26,6 +27,9 @@ class Measurements:
     variances: Floats
     relative_variances: Floats
     """Those of the model that takes an intensity to a spot's photons."""
+
+    def __getitem__(self, chosen: NDArray[np.bool_]) -> "Measurements":
+        return Measurements(*(column[chosen] for column in vars(self).values()))
 
     def scaled(self, factors: Floats) -> "Measurements":
         return replace(

@@ -15,14 +15,14 @@ from exabragg._base.values import Floats, Integers, note, warn
 from exabragg._native._model import InputError
 from exabragg._refine.checkpoints import Checkpoints
 from exabragg._refine.merging.combining import Combined, Measurements, combine, priors
+from exabragg._refine.merging.data_set import DataSet, Run
 from exabragg._refine.merging.reflections import Reflections
 from exabragg._refine.merging.scaling import scale_steps
 from exabragg._refine.merging.views import unchecked
 from exabragg._refine.solving import trust
-from exabragg._refine.solving.batch import Flags
 from exabragg._refine.solving.descent import Descent
 from exabragg._refine.solving.parameters import B_FACTOR, COUNT, SCALE
-from exabragg._refine.state import State, lattices_in, room_for_pixels
+from exabragg._refine.state import room_for_pixels
 
 _LEAST_PARTIALITY = 0.01
 """Beyond three deviations of its rocking curve, a spot tells more of the tails than of F²."""
@@ -40,10 +40,22 @@ _ARBITRARY_SCALE = 1e4
 _GEOMETRY = np.delete(np.arange(COUNT), [SCALE, B_FACTOR])
 
 
+@dataclass(frozen=True)
+class Merged:
+    """What the last cycle found, on the scale of the result."""
+
+    combined: Combined
+    spots: Measurements
+    """This rank's."""
+    boxes: Integers
+    """Each spot's place among the boxes of the rank's portions."""
+
+
 @dataclass
 class _Share:
     """One batch of a rank's lattices. It stays on the device if there is room."""
 
+    run: Run
     ranges: list[range]
     lattices: slice
     """Its places among the rank's own lattices, as `boxes` has those among the rank's boxes."""
@@ -54,31 +66,31 @@ class _Share:
 class Merger:
     """Holds one rank's lattices and boxes. The ranks exchange only sums by reflection."""
 
-    def __init__(self, state: State, merged: Flags, reflections: Reflections, ranks: Ranks) -> None:
-        """`merged` says which of the state's lattices take part."""
-        self._state, self._reflections, self._ranks = state, reflections, ranks
-        setup = state.setup
-        parts = ranks.share_of(setup.file.parts)
-        self._keeps = setup.pixels_in(parts) < room_for_pixels() / ranks.size
-        self._mine = mine = lattices_in(parts)
-        self._merged = merged[mine]
-        held = unchecked(state, merged, len(reflections))
+    def __init__(self, data: DataSet, reflections: Reflections, ranks: Ranks) -> None:
+        self._data, self._state = data, data.first
+        self._reflections, self._ranks = reflections, ranks
+        portions = data.portions(ranks)
+        self._mine = mine = np.concatenate([np.arange(0), *(each.lattices for each in portions)])
+        self._keeps = data.lattices["counts"][mine].sum() < room_for_pixels() / ranks.size
+        self._merged = data.merged[mine]
+        held = unchecked(data, len(reflections))
         self._held, self._held_count = held[mine], int(held.sum())
-        self._values, self._deviations = (state.outcomes[n][mine] for n in ("values", "deviation"))
+        self._values, self._deviations = (data.outcomes[n][mine] for n in ("values", "deviation"))
         self._steps = np.full(len(mine), 0.5)
         """Each lattice goes this share of the way that the other spots lead it."""
         self._strays = np.zeros(len(mine), bool)
-        counts = setup.file.lattices["boxes"][mine]
+        counts = data.lattices["boxes"][mine]
         self._owners, firsts = (
             np.repeat(np.arange(len(mine)), counts),
             np.append(0, counts.cumsum()),
         )
-        self._halves = setup.file.lattices["image"][mine] % 2
+        self._halves = data.lattices["image"][mine] % 2
         self._shares = []
-        for ranges in setup.batches(parts):
-            begin = int(np.searchsorted(mine, ranges[0].start))
-            end = begin + sum(map(len, ranges))
-            self._shares.append(_Share(ranges, slice(begin, end), slice(*firsts[[begin, end]])))
+        for each in portions:
+            begin = int(np.searchsorted(mine, each.lattices[0]))
+            end = begin + len(each.lattices)
+            boxes = slice(*firsts[[begin, end]])
+            self._shares.append(_Share(each.run, each.ranges, slice(begin, end), boxes))
         self._numbers = np.zeros(firsts[-1], np.int64)
         self._intensities, self._prior_variances = np.ones((2, firsts[-1]))
         ranks.gather(self._read)
@@ -87,7 +99,7 @@ class Merger:
 
     def _read(self) -> None:
         for share in self._shares:
-            part = self._state.part(share.ranges)
+            part = share.run.state.part(share.ranges)
             self._numbers[share.boxes] = self._reflections.numbers_of(part.indices)
             given = part.spots["intensity"]
             if (known := given > 0).any():
@@ -95,13 +107,16 @@ class Merger:
                     known, given, np.quantile(given[known], 0.25)
                 )
                 self._prior_variances[share.boxes] = np.where(known, 0.0, 4)
-        if not self._state.has_amplitudes:
-            self._deviations.clip(_FIRST_DEVIATION, out=self._deviations)
+            lengths = self._reflections.lengths[self._numbers[share.boxes]]
+            self._intensities[share.boxes] *= share.run.factors(lengths)
+            if not share.run.state.has_amplitudes:
+                own = self._deviations[share.lattices]
+                own.clip(_FIRST_DEVIATION, out=own)
 
-    def run(self, cycles: int, saved: Checkpoints) -> Combined:
+    def run(self, cycles: int, saved: Checkpoints) -> Merged:
         """A run that resumes first measures its spots again, at the saved parameters."""
         if cycles == 0:
-            if not self._state.has_amplitudes:
+            if not all(run.state.has_amplitudes for run in self._data.runs):
                 raise InputError(
                     "cycles = 0: without amplitudes the lattices are not on one scale until the "
                     "cycles converge; leave it out"
@@ -110,12 +125,12 @@ class Merger:
         if count := self._held_count:
             note("%d lattices repeat one orientation, so only their scales and B move", count)
         first = self._resume(cycles, saved)
-        last = self._on_first_scale(self._cycle(first, refines=False)[0])
+        last = self._on_first_scale(self._cycle(first, refines=False)[0]).combined
         for cycle in range(first + 1, cycles + 1):
-            combined, whole = self._cycle(cycle, refines=True)
+            found, whole = self._cycle(cycle, refines=True)
             self._save(cycle, whole, saved)
-            combined = self._on_first_scale(combined)
-            moved, changed = _movement(last, combined)
+            found = self._on_first_scale(found)
+            moved, changed = _movement(last, found.combined)
             note(
                 "cycle %d: the intensities moved by %.2f σ, and the σ by %.0f %%",
                 *(cycle, moved, 100 * changed),
@@ -126,8 +141,8 @@ class Merger:
                         f"{strays} lattices are left out, since their intensities do not follow "
                         "the others': they are misindexed, or of another structure"
                     )
-                return combined
-            last = combined
+                return found
+            last = found.combined
         raise RuntimeError(
             f"the merge did not converge, so nothing is written: in cycle {cycles} the intensities "
             f"still moved by {moved:.2f} σ and the σ by {changed:.0%}; give more cycles, and it "
@@ -162,7 +177,7 @@ class Merger:
         note("resuming an unfinished merge after cycle %d", cycle)
         return cycle
 
-    def _cycle(self, cycle: int, *, refines: bool) -> tuple[Combined, tuple[Floats, Floats]]:
+    def _cycle(self, cycle: int, *, refines: bool) -> tuple[Merged, tuple[Floats, Floats]]:
         """Gives the sums, and the priors that all spots together give each reflection."""
         boxes, intensities, variances, relative = self._measurements(cycle, refines=refines)
         numbers, owners = self._numbers, self._owners[boxes]
@@ -189,7 +204,7 @@ class Merger:
             for share in (weights / totals[0][numbers[boxes]], 1)
         )
         self._steps = np.asarray(1 - own / (whole + 1e-300)).clip(0.5, 1)
-        return combined, priors(expected, *totals)
+        return Merged(combined, spots, boxes), priors(expected, *totals)
 
     def _rescaled(
         self, spots: Measurements, weights: Floats, owners: Integers, combined: Combined
@@ -226,7 +241,7 @@ class Merger:
         return (each[kept] for each in (boxes, *rest))
 
     def _measure(self, share: _Share, *, refines: bool) -> tuple[Integers, Floats, Floats, Floats]:
-        descent = share.descent or self._state.descent(share.ranges)[0]
+        descent = share.descent or share.run.state.descent(share.ranges)[0]
         batch, numbers = descent.batch, self._numbers[share.boxes]
         lattices = np.flatnonzero(self._merged[share.lattices])
         values, deviations = self._values[share.lattices], self._deviations[share.lattices]
@@ -269,21 +284,22 @@ class Merger:
             relative,
         )
 
-    def _on_first_scale(self, combined: Combined) -> Combined:
+    def _on_first_scale(self, found: Merged) -> Merged:
         """The pixels cannot tell a scale or B of the amplitudes from one of all lattices.
 
         So these are chosen to leave the lattices' means as they were with the given amplitudes.
         Without any, the mean B becomes 0.
         """
         state, kept = self._state, self._merged & ~self._strays
-        change = self._values - state.outcomes["values"][self._mine]
+        change = self._values - self._data.outcomes["values"][self._mine]
         if not state.has_amplitudes:
             change[:, SCALE] += np.log(_ARBITRARY_SCALE)
             change[:, B_FACTOR] = self._values[:, B_FACTOR]
         own = *change[kept][:, [SCALE, B_FACTOR]].sum(axis=0), kept.sum()
         log_scale, b_factor_A2, count = self._ranks.sum(3, lambda sums: np.copyto(sums, own))
         factors = np.exp((log_scale - b_factor_A2 / 2 * self._reflections.lengths**2) / count)
-        return combined.scaled(factors)
+        spots = found.spots.scaled(factors[found.spots.numbers])
+        return Merged(found.combined.scaled(factors), spots, found.boxes)
 
 
 def _movement(last: Combined, now: Combined) -> tuple[float, float]:

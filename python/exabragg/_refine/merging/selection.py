@@ -10,6 +10,7 @@ from exabragg._base.values import Floats, warn
 from exabragg._native._model import InputError
 from exabragg._refine import bases
 from exabragg._refine.form import cell_of, run_energies_eV
+from exabragg._refine.merging.data_set import DataSet
 from exabragg._refine.solving.batch import Flags
 from exabragg._refine.state import State
 
@@ -19,9 +20,9 @@ _LARGEST_SMALL_CELL_A3 = 1e5
 """A larger cell is taken to hold macromolecules, which are chiral."""
 
 
-def lattices_at(state: State, energy_eV: float | Literal["all"] | None) -> Flags:
+def lattices_at(data: DataSet, energy_eV: float | Literal["all"] | None) -> Flags:
     """Amplitudes depend on the energy, so runs at several are merged as one only on request."""
-    runs, converged = run_energies_eV(state.setup.file), state.converged
+    runs, converged = run_energies_eV(data.lattices), data.merged
     energies, counts = np.unique(runs[converged], return_counts=True)
     listed = ", ".join(f"{n} at {e:.1f} eV" for e, n in zip(energies[:8], counts, strict=False))
     listed += ", and more" * (len(energies) > 8)

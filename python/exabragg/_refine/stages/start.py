@@ -76,7 +76,7 @@ def first_setup(
     guide = None
     if amplitudes is not None:
         theirs = form.metric if given.unit_cell is None else metric_of(given.unit_cell)
-        guide = Guide(amplitudes, form.ways, theirs, run_energies_eV(file))
+        guide = Guide(amplitudes, form.ways, theirs, run_energies_eV(file.lattices))
         lattices = np.repeat(lattices_in(sample), pixels.lattices["boxes"])
         if not (
             guide.choices(pixels.boxes["index"], lattices)[0, pixels.boxes["row"] >= 0] > 0
