@@ -12,13 +12,17 @@ add_library(
   model/experiment/background.cpp
   model/experiment/beam.cpp
   model/experiment/cell.cpp
+  model/experiment/contents.cpp
   model/experiment/counts.cpp
   model/experiment/crystal.cpp
   model/experiment/detector.cpp
+  model/experiment/elements.cpp
   model/experiment/energy_bands.cpp
   model/experiment/forms.cpp
+  model/experiment/formula.cpp
   model/experiment/labels.cpp
   model/experiment/lit_volume.cpp
+  model/experiment/material.cpp
   model/experiment/mosaic.cpp
   model/experiment/named_detectors.cpp
   model/experiment/noise.cpp

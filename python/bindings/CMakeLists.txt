@@ -24,7 +24,7 @@ function(exabragg_add_module name library)
   install(TARGETS ${name} DESTINATION exabragg)
 endfunction()
 
-exabragg_add_module(_model exabragg_model model.cpp experiment.cpp prediction.cpp rays.cpp series.cpp)
+exabragg_add_module(_model exabragg_model model.cpp experiment.cpp materials.cpp prediction.cpp rays.cpp series.cpp)
 exabragg_add_module(_render exabragg render.cpp dlpack.cpp fit.cpp refine.cpp)
 target_include_directories(_render SYSTEM PRIVATE ${dlpack_folder})
 set_source_files_properties(

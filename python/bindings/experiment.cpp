@@ -1,5 +1,6 @@
 #include "python/bindings/experiment.hpp"
 
+#include "python/bindings/materials.hpp"
 #include "python/bindings/parameters.hpp"
 #include "simtbx/model/experiment/attenuation.hpp"
 #include "simtbx/model/experiment/counts.hpp"
@@ -278,13 +279,15 @@ void bind_shot(py::module_& module) {
       .def_readonly("resolved", &ex::Settled::resolved);
   py::class_<ex::Resolver>(module, "Resolver", "Picks what shots leave open, and warns once.")
       .def(py::init([](const ex::Detector& detector, std::shared_ptr<StructureFactors> amplitudes,
-                       std::optional<ex::UnitCell> cell, const std::optional<py::str>& unscaled) {
+                       std::optional<ex::UnitCell> cell, const std::optional<py::str>& unscaled,
+                       const ex::Contents& contents) {
              return std::make_unique<ex::Resolver>(
                  detector,
                  ex::Structure{std::move(amplitudes), cell,
-                               unscaled ? std::optional(encoded(*unscaled)) : std::nullopt});
+                               unscaled ? std::optional(encoded(*unscaled)) : std::nullopt,
+                               contents});
            }),
-           "detector"_a, "amplitudes"_a, "unit_cell"_a, "unscaled"_a)
+           "detector"_a, "amplitudes"_a, "unit_cell"_a, "unscaled"_a, "contents"_a)
       .def("resolve", &ex::Resolver::resolve, "shot"_a)
       .def("settle", &ex::Resolver::settle, "shot"_a);
 }
@@ -294,6 +297,7 @@ void bind_shot(py::module_& module) {
 void bind_experiment(py::module_& module) {
   bind_forms(module);
   bind_functions(module);
+  bind_materials(module);
   bind_beam(module);
   bind_sample(module);
   bind_detector(module);

@@ -21,6 +21,7 @@ from exabragg._base.values import (
 )
 from exabragg._experiment.amplitudes.absolute_scale import Scaling, absolute_factor
 from exabragg._experiment.amplitudes.atoms import read_model
+from exabragg._experiment.amplitudes.contents import CellContents, cell_contents
 from exabragg._experiment.amplitudes.dispersion import SiteGroup, Sites
 from exabragg._experiment.amplitudes.transform import Parts, model_parts
 from exabragg._formats.reflection_files import read_reflections
@@ -69,6 +70,8 @@ class StructureFactors:
     _groups: tuple[SiteGroup, ...]
     _unscaled: str | None = None
     """Why measured amplitudes could not be put on the absolute scale, which an image needs."""
+    _contents: CellContents | None = None
+    """What the cell holds, if a model says."""
     _native: _model.StructureFactors
 
     def __init__(
@@ -179,7 +182,10 @@ class StructureFactors:
                 options[name] = number_within(f"structure_factors.{name}", value, 0, most)
         model = read_model("structure_factors.model", path, unit_cell, space_group)
         indices, parts, groups = model_parts(model, chosen, **options)
-        return cls._from_state(_state(indices, model.symmetry, _parts=parts, _groups=groups))
+        contents = cell_contents(model, options["b_factor_A2"])
+        return cls._from_state(
+            _state(indices, model.symmetry, _parts=parts, _groups=groups, _contents=contents)
+        )
 
     def at(self, indices: ArrayLike, *, energy_eV: float | None = None) -> Floats:
         """|F| of n x 3 Miller indices, with 0 for those that are not listed.
@@ -203,6 +209,9 @@ class StructureFactors:
     @property
     def _has_several_tables(self) -> bool:
         return self._tables is not None and self._tables.shape[1] > 1
+
+    def _native_contents(self) -> _model.Contents:
+        return _model.Contents() if self._contents is None else _model.Contents(*self._contents)
 
     def _amplitudes_at(self, energy_eV: float, source: int = 0) -> Floats:
         """|F| of each of `indices`. `source` counts only where each has its own table."""

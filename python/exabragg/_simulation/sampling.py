@@ -12,10 +12,14 @@ class Sampling:
     def __init__(self, detector: Detector, amplitudes: StructureFactors | None) -> None:
         self._detector = detector
         self._amplitudes = cell = unscaled = None
+        contents = _model.Contents()
         if amplitudes is not None:
             self._amplitudes = amplitudes._native
             cell, unscaled = amplitudes.unit_cell, amplitudes._unscaled
-        self.resolver = _model.Resolver(detector._described, self._amplitudes, cell, unscaled)
+            contents = amplitudes._native_contents()
+        self.resolver = _model.Resolver(
+            detector._described, self._amplitudes, cell, unscaled, contents
+        )
 
     def settle(self, shot: Shot) -> Shot:
         """`shot`, with a method, and a number for each "auto" that the method needs one for."""

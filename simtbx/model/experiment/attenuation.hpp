@@ -1,16 +1,9 @@
 // Absorption by sensors and by air. The total cross-sections are xraylib's, to within 1e-5.
 #pragma once
 
-#include "simtbx/model/limits.hpp"
-
-#include <optional>
-#include <string_view>
+#include "simtbx/model/experiment/material.hpp"
 
 namespace exabragg::experiment {
-
-inline constexpr limits::Range energies_with_data_eV{200, 800'000};
-/// Of dry air at 20 °C and one atmosphere.
-inline constexpr double air_density_g_per_m3 = 1205;
 
 /// The formula of a sensor's material, however it is spelt: "Si", "CdTe" or "GaAs".
 std::optional<std::string_view> known_material(std::string_view name);

@@ -1,6 +1,5 @@
 #include "simtbx/model/experiment/background.hpp"
 
-#include "simtbx/model/experiment/attenuation.hpp"
 #include "simtbx/model/experiment/cell.hpp"
 #include "simtbx/model/experiment/forms.hpp"
 
@@ -121,18 +120,20 @@ Background ice(double ring_width_per_A) {
 
 Background slab(const SlabParameters& parameters, const Beam& beam) {
   require_ranges(parameters);
-  const double volume_m3 = parameters.thickness_mm / 1e3 * beam.area_m2("background.thickness_mm");
   const bool is_water = parameters.material == Material::water;
   Background background;
   if (parameters.material == Material::ice) {
     background = ice(parameters.ring_width_per_A.value_or(0.002));
+  } else if (!is_water && parameters.material != Material::air) {
+    detail::refuse("background.material = '", parameters.material,
+                   "': give one of water, air, ice");
   } else {
     refuse_unused("background", is_water ? "for water" : "for air",
                   {{"ring_width_per_A", parameters.ring_width_per_A}});
     background = is_water ? tabulated(water_intensity, 0.998e6 / 18.015 * avogadro)
-                          : tabulated(air_intensity, air_density_g_per_m3 / 28.96 * avogadro);
+                          : tabulated(air_intensity, 1205 / 28.96 * avogadro);
   }
-  background.molecules *= volume_m3;
+  background.molecules *= parameters.thickness_mm / 1e3 * beam.area_m2("background.thickness_mm");
   validate(background);
   return background;
 }

@@ -2,18 +2,12 @@
 #pragma once
 
 #include "simtbx/model/experiment/beam.hpp"
+#include "simtbx/model/experiment/material.hpp"
 
 namespace exabragg::experiment {
 
-inline constexpr double avogadro = 6.02214179e23;
-
-enum class Material : std::uint8_t { water, air, ice };
-
-template <>
-inline constexpr auto names_of<Material> = std::to_array<std::string_view>({"water", "air", "ice"});
-
 struct SlabParameters {
-  Material material = Material::water;
+  std::string material = Material::water;
   double thickness_mm = 0; ///< The beam's path through it.
   /// For ice, a ring's full width at half maximum in 1/d; 0.002 by default.
   std::optional<double> ring_width_per_A{};

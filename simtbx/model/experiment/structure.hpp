@@ -2,6 +2,7 @@
 #pragma once
 
 #include "simtbx/model/experiment/cell.hpp"
+#include "simtbx/model/experiment/contents.hpp"
 #include "simtbx/model/structure_factors.hpp"
 
 #include <memory>
@@ -14,6 +15,7 @@ struct Structure {
   std::optional<UnitCell> unit_cell{};
   /// Why measured amplitudes could not be put on the absolute scale, which an image needs.
   std::optional<std::string> unscaled{};
+  Contents contents{}; ///< An average protein crystal, unless a model says otherwise.
 };
 
 } // namespace exabragg::experiment
