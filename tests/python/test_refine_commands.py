@@ -253,7 +253,7 @@ def test_a_file_name_stays_text_in_the_report_and_the_table(tmp_path):
     )
     parser.feed((tmp_path / "out/report.html").read_text())
     assert str(tmp_path / name) in texts
-    assert len(sources) == 3
+    assert len(sources) == 4
     assert all(source.startswith("data:image/png") for source in sources)
 
 

@@ -1,4 +1,4 @@
-"""Refine DIALS's stills against their pixels."""
+"""Refine DIALS's or CrystFEL's stills against their pixels."""
 
 import argparse
 from pathlib import Path
@@ -13,13 +13,14 @@ _COMMON = "settings", "images", "mask", "gain_map", "pedestal_map", "distortion"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("expt", type=Path, help="DIALS's .expt file, or a pixels.h5 that was saved before")
-    add("refl", type=Path, nargs="?", help="its indexed spots")
+    kinds = "DIALS's .expt and .refl files, CrystFEL's streams, folders of either, or a pixels.h5"
+    add("inputs", type=Path, nargs="+", metavar="FILE", help=kinds)
     add(
         "-o", "--output", type=Path, required=True, metavar="DIR", help="the folder for the results"
     )
     add("--amplitudes", type=Path, metavar="MTZ_OR_MODEL", help="by default, each spot's is free")
-    add("--gain", type=float, metavar="G", help="counts for a photon; by default, the .expt's")
+    add("--space-group", metavar="GROUP", help="that of a stream's crystals")
+    add("--gain", type=float, metavar="G", help="counts for a photon; by default, the input's")
     add("--settings", type=Path, metavar="TOML", help="what to free, hold and restrain")
     add("--images", type=Path, metavar="FOLDER", help="where the images are, if they have moved")
     add("--mask", type=Path, metavar="FILE", help="a mask of DIALS's, beside the .expt's")
@@ -33,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(call: argparse.Namespace) -> None:
     with joined(call) as ranks:
-        common = {name: getattr(call, name) for name in _COMMON}
+        common = {name: getattr(call, name) for name in ("space_group", *_COMMON)}
         common |= {"progress": True, "communicator": ranks.communicator}
         if call.pixels_only:
             if call.amplitudes is not None or call.gain is not None:
@@ -41,15 +42,13 @@ def run(call: argparse.Namespace) -> None:
                     "--amplitudes and --gain have no use with --pixels-only: "
                     "give them when the pixels are refined"
                 )
-            if call.refl is None:
-                raise InputError("--pixels-only needs DIALS's files: give the .expt and the .refl")
-            save_pixels(call.expt, call.refl, call.output / "pixels.h5", **common)
+            save_pixels(call.inputs, None, call.output / "pixels.h5", **common)
             facts = [("saved", str(call.output / "pixels.h5"))]
         else:
             from exabragg._refine.writing.report import summary
 
             given = {"amplitudes": call.amplitudes, "gain": call.gain}
-            found = refine(call.expt, call.refl, output=call.output, **given, **common)
+            found = refine(call.inputs, output=call.output, **given, **common)
             facts = [] if ranks.rank else summary(found._state, found.shots)
             facts.append(("report", str(call.output / "report.html")))
         if ranks.rank == 0:

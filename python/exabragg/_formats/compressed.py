@@ -3,12 +3,14 @@
 import bz2
 import gzip
 import io
+import lzma
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from exabragg._base.values import warn
 from exabragg._native import _model
 from exabragg._native._model import InputError
 
@@ -17,7 +19,11 @@ _MOST_UNPACKED_BYTES = 10**9
 # Parsed text takes up to this many times its size.
 _MEMORY_PER_BYTE = 16
 _CHUNK_BYTES = 1 << 22
-_OPENERS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open}
+_OPENERS: dict[bytes, Callable[..., Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZ": bz2.open,
+    b"\xfd7": lzma.open,
+}
 
 
 def content_of(source: str, path: Path) -> bytes:
@@ -52,7 +58,7 @@ def _unpacking(path: Path) -> Iterator[Any]:
             opener = _OPENERS.get(file.read(2), open)
         with opener(path, "rb") as file:
             yield file
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise InputError(f"{path} is cut short or damaged ({error}): copy it again") from None
 
 
@@ -62,8 +68,24 @@ def opening_of(path: Path, size: int) -> bytes:
         return bytes(file.read(size))
 
 
+def blocks_of(path: Path) -> Iterator[bytes]:
+    """A file of any size in pieces. A compressed one that breaks off gives what it has."""
+    with _unpacking(path) as file:
+        pieces: list[bytes] = []
+        size = 0
+        try:
+            while piece := file.read1(_CHUNK_BYTES):
+                pieces.append(piece)
+                if (size := size + len(piece)) >= _CHUNK_BYTES:
+                    yield b"".join(pieces)
+                    pieces, size = [], 0
+        except EOFError:
+            warn(f"{path} is cut short, and is read as far as it goes")
+        yield b"".join(pieces)
+
+
 def unpacked(path: Path) -> bytes:
-    """The content of a binary file, which may be compressed with gzip or bzip2."""
+    """The content of a binary file, which may be compressed with gzip, bzip2 or xz."""
     with _unpacking(path) as file:
         if isinstance(file, io.BufferedReader):
             _model.require_memory(str(path), path.stat().st_size)

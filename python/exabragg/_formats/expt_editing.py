@@ -94,3 +94,21 @@ def shifted_detector(detector: Json, shift_mm: Floats) -> Json:
     if detector.get("hierarchy") is None:
         return detector | {"panels": [shifted(panel) for panel in detector["panels"]]}
     return detector | {"hierarchy": shifted(detector["hierarchy"])}
+
+
+def joined(documents: Sequence[Json]) -> Json:
+    """All their experiments in one. An identifier that an earlier one has gets a number."""
+    whole: Json = {"__id__": "ExperimentList", "experiment": []}
+    taken: set[str] = set()
+    for number, document in enumerate(documents, 1):
+        lists = {k: v for k, v in document.items() if k != "experiment" and isinstance(v, list)}
+        firsts = {name: len(whole.setdefault(name, [])) for name in lists}
+        for entry in document["experiment"]:
+            moved = {k: entry[k] + n for k, n in firsts.items() if isinstance(entry.get(k), int)}
+            if (identifier := str(entry.get("identifier") or "")) and identifier in taken:
+                moved["identifier"] = identifier = f"{identifier}-{number}"
+            taken.add(identifier)
+            whole["experiment"].append(entry | moved)
+        for name, models in lists.items():
+            whole[name] += models
+    return whole

@@ -1,6 +1,7 @@
 """CrystFEL geometry files, read as version 0.12 reads them in libcrystfel/src/datatemplate.c."""
 
 import re
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from exabragg._native._model import InputError
 _MM_PER_UNIT = {"": 1000.0, "m": 1000.0, "mm": 1.0}
 _M_PER_UNIT = {"": 1.0, "m": 1.0, "mm": 1e-3}
 # CrystFEL's beam runs along +z, and ours along -z.
-_TO_LABORATORY = np.array([-1, 1, -1])
+TO_LABORATORY = np.array([-1, 1, -1])
 
 
 def is_geom(table: str, path: PathLike, experiment: int | None) -> bool:
@@ -32,15 +33,18 @@ def is_geom(table: str, path: PathLike, experiment: int | None) -> bool:
 class Geom:
     """A geometry file, whose panels are in the order in which it first names them."""
 
-    def __init__(self, key: str, path: PathLike) -> None:
-        self._file = Statements(key, path)
-        self._source, self._top = self._file.source, self._file.top
+    def __init__(self, key: str, path: PathLike, text: str | None = None) -> None:
+        self._file = Statements(key, path, text)
+        self._source, self._top, self.panels = self._file.source, self._file.top, self._file.panels
+
+    def require_x_rays(self) -> None:
+        if "electron_voltage" in self._top.values:
+            raise self._top.refuse("electron_voltage", "give an X-ray beam, by its photon_energy")
 
     def beam(self) -> dict[str, Any]:
         """Gives the arguments of `Beam`: none if the wavelength is absent or is in the images."""
+        self.require_x_rays()
         top = self._top
-        if "electron_voltage" in top.values:
-            raise top.refuse("electron_voltage", "give an X-ray beam, by its photon_energy")
         if "photon_energy" in top.values and not top.is_in_images("photon_energy"):
             energy_eV = top.quantity("photon_energy", {"": 1, "eV": 1, "keV": 1000})
             if energy_eV <= 0:
@@ -53,14 +57,8 @@ class Geom:
     def detector(self, clen_mm: float | None) -> PlainDetector:
         """Gives the detector. If there is a `clen_mm`, it replaces the file's clen."""
         self._file.require_no_late_defaults()
-        sections, shift_m = self._file.panels, self._shift_m()
-        corners_px = np.array([_corner_px(section, shift_m) for section in sections.values()])
-        panels = [
-            _panel(section, corner_px, self._clen_mm(section, clen_mm))
-            for section, corner_px in zip(sections.values(), corners_px, strict=True)
-        ]
-        masked = masked_boxes(sections, corners_px, self._file.bad_regions.values())
-        offsets = (each for each in sections.values() if "mm" in each.values.get("coffset", ""))
+        detector = self._placed(clen_mm, self._shift_m())
+        offsets = (each for each in self.panels.values() if "mm" in each.values.get("coffset", ""))
         if in_mm := next(offsets, None):
             warn(
                 f"{in_mm.prefix}coffset = {in_mm.text('coffset')} is taken in mm, but CrystFEL "
@@ -68,6 +66,52 @@ class Geom:
             )
         if any(re.fullmatch(r"mask|mask\d_data", key) for key in self._file.keys):
             note(f"{self._source} names a mask in HDF5, which is not read: give it as bad_pixels")
+        return detector
+
+    def with_images(self, clen_mm: float) -> PlainDetector:
+        """The detector at the images' clen, if it has none, and without any shift of theirs."""
+        top = self._top
+        keys = (f"detector_shift_{axis}" for axis in "xy")
+        shift_m = [0 if top.is_in_images(k) else top.quantity(k, _M_PER_UNIT, 0) for k in keys]
+        shift_m = shift_m if "detector_shift_x" in top.values else [0, 0]
+        return self._placed(None if self.has_clen else clen_mm, np.array(shift_m))
+
+    def header_of(self, key: str, unit: str) -> tuple[str, float] | None:
+        """The place in the images that gives a length, and the mm in its unit, or in `unit`."""
+        if not self._top.is_in_images(key):
+            return None
+        place, _, stated = self._top.text(key).partition(" ")
+        if (stated := stated.strip() or unit) not in _MM_PER_UNIT:
+            raise self._top.refuse(key, "give m or mm after the place")
+        return place, _MM_PER_UNIT[stated]
+
+    @cached_property
+    def has_clen(self) -> bool:
+        """Whether it states the clen of every panel itself."""
+        holders = (each if "clen" in each.values else self._top for each in self.panels.values())
+        return all("clen" in each.values and not each.is_in_images("clen") for each in holders)
+
+    @cached_property
+    def mean_coffset_mm(self) -> float:
+        return float(
+            np.mean([p.quantity("coffset", _MM_PER_UNIT, 0) for p in self.panels.values()])
+        )
+
+    def groups(self) -> dict[str, frozenset[int]]:
+        """The numbers of the panels in each group, which comes after the groups that it holds."""
+        found = {name: frozenset([number]) for number, name in enumerate(self.panels)}
+        for name, members in self._file.groups.items():
+            found[name] = frozenset().union(*(found.get(each, ()) for each in members))
+        return found
+
+    def _placed(self, clen_mm: float | None, shift_m: Floats) -> PlainDetector:
+        sections = self.panels
+        corners_px = np.array([_corner_px(section, shift_m) for section in sections.values()])
+        panels = [
+            _panel(section, corner_px, self._clen_mm(section, clen_mm))
+            for section, corner_px in zip(sections.values(), corners_px, strict=True)
+        ]
+        masked = masked_boxes(sections, corners_px, self._file.bad_regions.values())
         return PlainDetector(self._source, panels, masked, {})
 
     def _shift_m(self) -> Floats:
@@ -108,9 +152,9 @@ def _panel(section: Section, corner_px: Floats, clen_mm: float) -> dict[str, Any
     fast, slow = section.vector("fs"), section.vector("ss")
     begins, ends = section.extents()
     return {
-        "origin_mm": _TO_LABORATORY * [*corner_px * pixel_mm, z_mm],
-        "fast_axis": _TO_LABORATORY * fast,
-        "slow_axis": _TO_LABORATORY * slow,
+        "origin_mm": TO_LABORATORY * [*corner_px * pixel_mm, z_mm],
+        "fast_axis": TO_LABORATORY * fast,
+        "slow_axis": TO_LABORATORY * slow,
         "pixel_size_mm": pixel_mm * np.linalg.norm([fast, slow], axis=1),
         "size": ends - begins,
     }

@@ -22,10 +22,17 @@ _REGION_KEYS = (*_EXTENT_KEYS, "min_x", "max_x", "min_y", "max_y", "panel")
 _WAVELENGTH_KEYS = ("photon_energy", "wavelength", "electron_voltage")
 _FILE_KEYS = (*_WAVELENGTH_KEYS, "clen", "detector_shift_x", "detector_shift_y")
 # These say how to read or process measured images, in today's CrystFEL or in an earlier one.
-_UNUSED_PANEL_KEYS = re.compile(
+_READING_KEYS = re.compile(
     r"data|dim\d+|adu_per_(eV|photon)|max_adu|saturation_map(_file)?|badrow_direction|rigid_group"
     r"|flag_(equal|lessthan|morethan)|mask(_bad|_good|_file|\d_(data|file|goodbits|badbits))?"
 )
+_OLD_NAMES = {
+    "mask": "mask0_data",
+    "mask_file": "mask0_file",
+    "mask_good": "mask0_goodbits",
+    "mask_bad": "mask0_badbits",
+}
+_GROUP = re.compile(r"(?:rigid_)?group_(?!collection_)(.+)")
 _UNUSED_FILE_KEYS = re.compile(
     r"(photon_energy_)?bandwidth|peak_list(_type)?|peak_info_location|group_.*|rigid_group.*"
 )
@@ -37,6 +44,15 @@ _RETIRED = {
 }
 
 
+def _assign_for_reading(values: dict[str, str], key: str, value: str) -> None:
+    """Flags add up, and one kind of gain replaces the other."""
+    if key.startswith("flag_"):
+        value = f"{values.get(key, '')} {value}".strip()
+    for rival in ("adu_per_eV", "adu_per_photon") if key.startswith("adu_") else ():
+        values.pop(rival, None)
+    values[_OLD_NAMES.get(key, key)] = value
+
+
 class Statements:
     """A file's sections. Of two values for one key the later holds, as in CrystFEL.
 
@@ -44,13 +60,17 @@ class Statements:
         top: The keys of the whole file, wherever in it they stand.
         panels: Each begins with the panel keys that stand alone above its first line.
         keys: Every key that the file has, in any section.
+        groups: The names of each one's panels and groups.
     """
 
-    def __init__(self, key: str, path: PathLike) -> None:
-        file = existing_file(key, path)
+    def __init__(self, key: str, path: PathLike, text: str | None = None) -> None:
+        """With a `text`, the path only names it."""
         self.source = f"{key}: {path}"
-        if file.stat().st_size > _LARGEST_FILE:
-            raise InputError(f"{self.source} is over 64 MiB: give a .geom or a .expt file")
+        if text is None:
+            if (file := existing_file(key, path)).stat().st_size > _LARGEST_FILE:
+                raise InputError(f"{self.source} is over 64 MiB: give a .geom or a .expt file")
+            text = file.read_text(encoding="utf-8-sig", errors="replace")
+        self.groups: dict[str, list[str]] = {}
         self.top = Section(f"{self.source}: ", {})
         self.panels: dict[str, Section] = {}
         self.bad_regions: dict[str, Section] = {}
@@ -59,7 +79,6 @@ class Statements:
         self._lines_of_late_defaults: dict[str, int] = {}
         self._doubts: dict[str, str] = {}
         self._line = 0
-        text = file.read_text(encoding="utf-8-sig", errors="replace")
         for line in text.split("\n"):
             self._line += 1
             if statement := line.partition(";")[0].strip():
@@ -117,7 +136,11 @@ class Statements:
             for rival in _WAVELENGTH_KEYS if key in _WAVELENGTH_KEYS else ():
                 top.pop(rival, None)
             top[key] = value
-        elif not (_UNUSED_PANEL_KEYS.fullmatch(key) or _UNUSED_FILE_KEYS.fullmatch(key)):
+        elif _READING_KEYS.fullmatch(key):
+            _assign_for_reading(self._defaults, key, value)
+        elif group := _GROUP.fullmatch(key):
+            self.groups[group[1]] = [each.strip() for each in value.split(",")]
+        elif not _UNUSED_FILE_KEYS.fullmatch(key):
             self._ignore("", key, (*_FILE_KEYS, *_PANEL_KEYS))
 
     def _assign_to_panel(self, name: str, key: str, value: str) -> None:
@@ -132,7 +155,9 @@ class Statements:
             )
         if key in _PANEL_KEYS or key == "clen":
             self.panels[name].values[key] = value
-        elif not _UNUSED_PANEL_KEYS.fullmatch(key):
+        elif _READING_KEYS.fullmatch(key):
+            _assign_for_reading(self.panels[name].values, key, value)
+        else:
             self._ignore(f"{name}/", key, _PANEL_KEYS)
 
     def _ignore(self, prefix: str, key: str, allowed: tuple[str, ...]) -> None:
@@ -143,7 +168,7 @@ class Statements:
             reason = _RETIRED[key]
         elif key in _FILE_KEYS or _UNUSED_FILE_KEYS.fullmatch(key):
             reason = f"since it is a key of the whole file: write it without {prefix[:60]}"
-        elif key in _PANEL_KEYS or _UNUSED_PANEL_KEYS.fullmatch(key):
+        elif key in _PANEL_KEYS or _READING_KEYS.fullmatch(key):
             reason = "since it is a panel's key, and a name that begins with bad is a bad region's"
         elif key in _REGION_KEYS:
             reason = "since it is a bad region's key: put it under a name that begins with bad"

@@ -176,6 +176,19 @@ def was_simulated_in_air(path: Path) -> bool:
         return attenuation is not None and bool(attenuation[()] > 0)
 
 
+def spectra_of(file: "h5py.File") -> NxmxFrames | None:
+    """Its frames, for their spectra, if it is NXmx."""
+    if "entry" not in file:
+        return None
+    try:
+        with _reading(file.filename):
+            frames = NxmxFrames(file, None)
+            frames.spectrum(0)
+    except InputError:
+        return None
+    return frames
+
+
 def stored_frame(path: Path, frame: int) -> Floats:
     with open_hdf5(path) as file, _reading(path):
         return NxmxFrames(file, None).whole(frame)

@@ -4,7 +4,7 @@ import copy
 import struct
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, Self
+from typing import Any, BinaryIO, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,6 +46,18 @@ class Shoebox(NamedTuple):
 
 def _damaged(source: str, part: str) -> InputError:
     return InputError(f"{source} is cut short or damaged in {part}: copy it again")
+
+
+class Columns(Protocol):
+    """Where a table's values come from."""
+
+    names: set[str]
+    rows: int
+    identifiers: dict[int, str]
+
+    def column(self, name: str, rows: range) -> NDArray[Any]: ...
+
+    def shoeboxes(self) -> Iterator[list[NDArray[Any]]]: ...
 
 
 class _PackedColumns:
@@ -152,12 +164,20 @@ class ReflectionTable:
 
     def __init__(self, key: str, path: PathLike) -> None:
         file = existing_file(key, path)
-        self.source = f"{key}: {path}"
+        source = f"{key}: {path}"
         with file.open("rb") as content:
             kind = Hdf5Columns if content.read(4) == b"\x89HDF" else _PackedColumns
-        self._columns = kind(self.source, file)
-        self.identifiers = self._columns.identifiers
-        self._rows = range(self._columns.rows)
+        self._take(source, kind(source, file))
+
+    @classmethod
+    def of(cls, source: str, columns: Columns) -> Self:
+        table = cls.__new__(cls)
+        table._take(source, columns)
+        return table
+
+    def _take(self, source: str, columns: Columns) -> None:
+        self.source, self._columns, self._rows = source, columns, range(columns.rows)
+        self.identifiers, self.names = columns.identifiers, columns.names
 
     def window(self, start: int, stop: int) -> Self:
         """The table of these rows. Only they are read, but for `shoeboxes`."""
@@ -169,7 +189,7 @@ class ReflectionTable:
         return len(self._rows)
 
     def __contains__(self, name: str) -> bool:
-        return name in self._columns.names
+        return name in self.names
 
     def column(self, name: str) -> NDArray[Any]:
         """A read-only column of numbers, under DIALS's name, such as "flags" or "xyzcal.px"."""

@@ -58,11 +58,29 @@ def _unimodular() -> Floats:
 
 def near_reindexings(operations: gemmi.GroupOps, metric: Floats, strain: float) -> Floats:
     """All that change the cell by less than `strain`: the identity, then the simplest."""
-    reduction = _reduction(operations, metric)
-    ways = np.rint(_DEN * reduction @ _unimodular() @ np.linalg.inv(reduction)) / _DEN + 0.0
-    ways = ways[distances(metric[np.newaxis], ways, metric)[0] < strain]
+    symmetry = Symmetry(operations=operations)
+    return reindexings_to(symmetry, metric, symmetry, metric, strain)
+
+
+def reindexings_to(
+    own: Symmetry, metric: Floats, other: Symmetry, wanted: Floats, strain: float
+) -> Floats:
+    """All that take a cell to within `strain` of another, on whatever axes, the simplest first."""
+    assert own.operations is not None
+    assert other.operations is not None
+    back = np.linalg.inv(_reduction(other.operations, wanted))
+    ways = np.rint(_DEN * _reduction(own.operations, metric) @ _unimodular() @ back) / _DEN + 0.0
+    ways = ways[distances(metric[np.newaxis], ways, wanted)[0] < strain]
     keys = (-ways.sum(axis=(1, 2)), np.abs(ways).sum(axis=(1, 2)), (ways != np.eye(3)).any((1, 2)))
     return np.asarray(ways[np.lexsort(keys)])
+
+
+def spelled(matrix: Floats) -> str:
+    """Such as "k,h,-l", or nothing for the identity."""
+    operation = gemmi.Op()
+    operation.rot = np.rint(_DEN * matrix.T).astype(int).tolist()
+    text = operation.triplet().translate(str.maketrans("xyz", "hkl"))
+    return "" if operation == gemmi.Op() else text
 
 
 def distinct(ways: Floats, symmetry: Symmetry) -> Floats:

@@ -1,19 +1,20 @@
 """The three commands, from their inputs to their files."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from exabragg._base.checks import refuse_unused
-from exabragg._base.files import destination, making_way
+from exabragg._base.files import making_way
 from exabragg._base.ranks import Ranks
 from exabragg._base.values import Floats, PathLike, note, warn
 from exabragg._experiment.structure_factors import StructureFactors
-from exabragg._native._model import EV_TIMES_A, InputError
+from exabragg._native._model import InputError
 from exabragg._refine import bases
 from exabragg._refine.amplitudes import digest_at, read_amplitudes
 from exabragg._refine.checkpoints import Checkpoints
@@ -23,6 +24,8 @@ from exabragg._refine.integration import integrate_batch
 from exabragg._refine.merging import results, selection
 from exabragg._refine.merging.cycles import Merger
 from exabragg._refine.merging.data_set import DataSet, Run
+from exabragg._refine.merging.joining import joined
+from exabragg._refine.merging.output import Output, OutputOptions
 from exabragg._refine.merging.reflections import Reflections, highest_length
 from exabragg._refine.own_files import fingerprint_in
 from exabragg._refine.pixel_file import PixelFile
@@ -50,20 +53,19 @@ class Inputs(Sources):
 
 
 def _source_of(inputs: Inputs, settings: Settings) -> Reader | PixelFile:
-    if inputs.refl is not None:
+    if (path := inputs.files.other) is None:
         return Reader(inputs, settings.pixels)
-    if Path(inputs.expt).suffix == ".expt":
-        raise InputError(f"{inputs.expt} needs its spots: give DIALS's .refl file after it")
-    refuse_unused("refine", "with a file of pixels", images=inputs.images, **vars(inputs.maps))
+    unused = {"images": inputs.images, "space_group": inputs.space_group, **vars(inputs.maps)}
+    refuse_unused("refine", "with a file of pixels", **unused)
     if settings.pixels.model_fields_set:
-        note("%s keeps the pixels that it was saved with, whatever [pixels] says", inputs.expt)
-    return PixelFile(Path(inputs.expt))
+        note("%s keeps the pixels that it was saved with, whatever [pixels] says", path)
+    return PixelFile(path)
 
 
 def _make_folder(folder: Path, inputs: Inputs) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"output = {folder}: this is a file; give a folder")
-    given = {Path(each).resolve() for each in (inputs.expt, inputs.refl) if each is not None}
+    given = {each.resolve() for each in inputs.files.every}
     for name in (STATE_FILE, *_REFINED, *_INTEGRATED):
         if (folder / name).resolve() in given:
             raise InputError(
@@ -208,44 +210,48 @@ class MergeOptions:
     cycles: int
     energy_eV: float | Literal["all"] | None
     space_group: str | None
-    overwrite: bool
+    output: OutputOptions
+
+
+def _data_set(states: Mapping[Path, State], ranks: Ranks, options: MergeOptions) -> DataSet:
+    runs = []
+    for folder, state in states.items():
+        _require_lattices(folder, state)
+        if (own := state if state.is_agreed else agreed(state, ranks)) is not state:
+            _warn_of_other_forms(own)
+        runs.append(Run(own, own.converged))
+    merged = selection.lattices_at(DataSet(tuple(runs)), options.energy_eV)
+    shares = np.split(merged, np.cumsum([len(run.merged) for run in runs[:-1]], dtype=int))
+    return joined(
+        [Run(r.state, own) for r, own in zip(runs, shares, strict=True) if own.any()], ranks
+    )
 
 
 def merge_to(
-    output: Path, folder: Path, state: State, ranks: Ranks, files: Results, options: MergeOptions
-) -> dict[str, Floats]:
-    _require_lattices(folder, state)
-    file = state.setup.file
-    own = [file.path, *(folder / name for name in (STATE_FILE, *_REFINED, *_INTEGRATED))]
-    path, mmcif = destination("output", output, own), results.is_mmcif(output)
-    if ranks.on_first(lambda: path.exists() and not (options.overwrite or results.is_merge(path))):
-        raise InputError(
-            f"{output} exists, and is no earlier merge: give another name, or overwrite"
-        )
-    if not state.is_agreed:
-        _warn_of_other_forms(state := agreed(state, ranks))
-    merged = selection.lattices_at(DataSet((Run(state, state.converged),)), options.energy_eV)
-    metric = np.median(bases.metrics_of(state.cells_A[merged]), axis=0)
-    symmetry = selection.symmetry_of(state, metric, options.space_group)
-    highest = highest_length(state, merged, metric, ranks)
-    reflections = Reflections(symmetry, metric, highest, anomalous=options.anomalous)
-    if symmetry.space_group is None:
-        note("the stills' setting has no name, so they are merged as %s", reflections.group.xhm())
-    fingerprint = digest_of([], state.fingerprint, merged.tobytes(), reflections.group.xhm())
-    saved = Checkpoints(
-        folder, f"merge-{'apart' if options.anomalous else 'together'}", fingerprint
-    )
-    combined = (
-        Merger(DataSet((Run(state, merged),)), reflections, ranks)
-        .run(options.cycles, saved)
-        .combined
-    )
-
-    def write() -> None:
-        wavelength_A = EV_TIMES_A / file.energies_eV[merged].mean()
-        content = results.content(reflections, combined, wavelength_A, mmcif=mmcif)
-        files.write(path, content, overwrite=options.overwrite)
-        saved.clear()
-
-    ranks.on_first(write)
-    return results.statistics(reflections, combined)
+    states: Mapping[Path, State], ranks: Ranks, options: MergeOptions
+) -> dict[str, NDArray[Any]]:
+    """The first folder keeps what a merge saves on its way, and the checksums of its files."""
+    stage = f"merge-{'apart' if options.anomalous else 'together'}"
+    with ExitStack() as held:
+        files, *_ = [
+            held.enter_context(later_stage(stage, *each, ranks)) for each in states.items()
+        ]
+        results.is_mmcif(options.output.path)
+        data = _data_set(states, ranks, options)
+        metric = np.median(bases.metrics_of(data.cells_A[data.merged]), axis=0)
+        symmetry = selection.symmetry_of(data.first, metric, options.space_group)
+        highest = max(highest_length(run.state, run.merged, metric, ranks) for run in data.runs)
+        reflections = Reflections(symmetry, metric, highest, anomalous=options.anomalous)
+        group = reflections.group.xhm()
+        if symmetry.space_group is None:
+            note("the stills' setting has no name, so they are merged as %s", group)
+        taken = [state.setup.file.path for state in states.values()]
+        taken += [own / name for own in states for name in (STATE_FILE, *_REFINED, *_INTEGRATED)]
+        output = Output(options.output, data, reflections, taken, ranks)
+        fingerprints = (run.state.fingerprint for run in data.runs)
+        fingerprint = digest_of([], *fingerprints, data.merged.tobytes(), group)
+        saved = Checkpoints(next(iter(states)), stage, fingerprint)
+        merged = Merger(data, reflections, ranks).run(options.cycles, saved)
+        statistics = output.write(merged, files, saved)
+        ranks.on_first(saved.clear)
+        return statistics

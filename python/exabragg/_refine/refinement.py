@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from numpy.typing import NDArray
 
 from exabragg._base.checks import integer_within, number_within
-from exabragg._base.values import PathLike, integers, rewording
+from exabragg._base.values import PathLike, integers, one_or_many, rewording
 from exabragg._experiment.detector import Detector
 from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._fit.observation import Observation
@@ -20,11 +20,16 @@ if TYPE_CHECKING:
 MOST_CYCLES = 50
 
 
+def _text(given: object) -> str | None:
+    return None if given is None else str(given)
+
+
 def save_pixels(
-    expt: PathLike,
-    refl: PathLike,
+    expt: PathLike | Sequence[PathLike],
+    refl: PathLike | Sequence[PathLike] | None,
     output: PathLike,
     *,
+    space_group: str | None = None,
     images: PathLike | None = None,
     mask: PathLike | None = None,
     gain_map: PathLike | None = None,
@@ -35,27 +40,30 @@ def save_pixels(
     progress: bool = False,
     communicator: "Intracomm | None" = None,
 ) -> None:
-    """Saves all that `refine` needs of DIALS's files and the images in the one file `output`.
+    """Saves all that `refine` needs of indexed stills and their images in the one file `output`.
 
-    It needs no GPU. Of the settings, it takes those of `[pixels]`.
+    `refl` is None for streams. It needs no GPU. Of the settings, it takes those of `[pixels]`.
     """
     from exabragg._base.ranks import Ranks
+    from exabragg._fit.measured.inputs import indexed_files
     from exabragg._fit.measured.maps import MapFiles
     from exabragg._refine.preparing.reader import Sources
     from exabragg._refine.preparing.saving import save_alone
     from exabragg._refine.settings import OWN_WORDS
 
     ranks = Ranks(communicator, progress)
-    given = Sources(expt, refl, images, MapFiles(mask, gain_map, pedestal_map, distortion))
+    maps = MapFiles(mask, gain_map, pedestal_map, distortion)
+    given = Sources(indexed_files(expt, refl), _text(space_group), images, maps)
     with rewording(OWN_WORDS):
         save_alone(given, settings, Path(output), ranks, overwrite=overwrite)
 
 
 def refine(
-    expt: PathLike,
-    refl: PathLike | None = None,
+    expt: PathLike | Sequence[PathLike],
+    refl: PathLike | Sequence[PathLike] | None = None,
     *,
     output: PathLike,
+    space_group: str | None = None,
     amplitudes: PathLike | StructureFactors | None = None,
     gain: float | None = None,
     settings: PathLike | Mapping[str, Any] | None = None,
@@ -68,11 +76,13 @@ def refine(
     progress: bool = False,
     communicator: "Intracomm | None" = None,
 ) -> "Refinement":
-    """Refines DIALS's stills against their pixels. A call that was interrupted resumes.
+    """Refines indexed stills against their pixels. A call that was interrupted resumes.
 
     Args:
-        expt, refl: The experiments and their indexed spots, or the one file of `save_pixels`.
+        expt, refl: DIALS's experiments and their indexed spots, or CrystFEL's streams. Each is a
+            file, a pattern or a folder, or a list of them. Or the one file of `save_pixels`.
         output: The folder for the results.
+        space_group: That of a stream's crystals; by default, the lowest of their lattice.
         amplitudes: A reflection file or a model. Without it, each spot has a free intensity.
         gain: Counts for a photon; by default, as `expt` has it. It scales a map of gains.
         settings: A TOML file, or a dictionary with its keys.
@@ -85,13 +95,15 @@ def refine(
         communicator: From mpi4py. Every rank makes the same call.
     """
     from exabragg._base.ranks import Ranks
+    from exabragg._fit.measured.inputs import indexed_files
     from exabragg._fit.measured.maps import MapFiles
     from exabragg._refine.commands import Inputs, refine_into
     from exabragg._refine.settings import OWN_WORDS
 
     checked_gain = None if gain is None else number_within("gain", gain, 1e-6, 1e9)
     maps = MapFiles(mask, gain_map, pedestal_map, distortion)
-    inputs = Inputs(expt, refl, images, maps, amplitudes, checked_gain, settings)
+    files = indexed_files(expt, refl)
+    inputs = Inputs(files, _text(space_group), images, maps, amplitudes, checked_gain, settings)
     with rewording(OWN_WORDS):
         refine_into(Path(output), inputs, Ranks(communicator, progress), overwrite=overwrite)
     return Refinement(output, progress=progress, communicator=communicator)
@@ -149,38 +161,57 @@ class Refinement:
         self,
         output: PathLike,
         *,
+        others: Sequence[PathLike] = (),
         anomalous: bool = True,
         cycles: int = MOST_CYCLES,
         energy_eV: float | Literal["all"] | None = None,
         space_group: str | None = None,
+        d_min_A: float | Literal["auto", "all"] = "auto",
+        free_r: PathLike | None = None,
+        groups: PathLike | None = None,
+        halves: bool = False,
+        unmerged: bool = False,
         overwrite: bool = False,
     ) -> dict[str, NDArray[Any]]:
         """Refines the amplitudes against the pixels of all shots, and writes them.
 
         Args:
             output: An MTZ file, or mmCIF if its name ends in `.cif`.
+            others: The folders of further runs, which get this one's indexing and scale.
             anomalous: Keeps Friedel mates apart.
             cycles: The lattices are refined against the amplitudes at most so many times.
             energy_eV: Chooses among runs at several energies, or merges "all" as one.
             space_group: Another group of the stills' Laue class to merge in.
+            d_min_A: The resolution of the files: "auto" ends where the signal does.
+            free_r: An MTZ or mmCIF file whose free-R flags are copied.
+            groups: A list of images, each with a group. Each group gets a file of its own too.
+            halves, unmerged: Also write the two half sets, or every spot, beside each file.
             overwrite: Replaces `output` even if it is not an earlier merge.
 
         Returns:
-            Columns of statistics, with a row for each shell and a last one for all.
+            Columns of statistics, with a row for each shell and a last one for all. With
+            groups, each one's rows come first, and the column `group` names them.
 
         Raises:
             RuntimeError: The cycles did not converge, and nothing is written.
         """
-        from exabragg._refine.commands import MergeOptions, later_stage, merge_to
+        from exabragg._refine.commands import MergeOptions, merge_to
+        from exabragg._refine.merging.output import OutputOptions
+        from exabragg._refine.state import load_state
 
         cycles = integer_within("cycles", cycles, 0, 1000)
         if energy_eV is not None and energy_eV != "all":
             energy_eV = number_within("energy_eV", energy_eV, 1, 1e7)
-        group = None if space_group is None else str(space_group)
-        options = MergeOptions(anomalous, cycles, energy_eV, group, overwrite)
-        stage = "merge-apart" if anomalous else "merge-together"
-        with later_stage(stage, self._folder, self._state, self._ranks) as files:
-            return merge_to(Path(output), self._folder, self._state, self._ranks, files, options)
+        if d_min_A != "auto" and d_min_A != "all":
+            d_min_A = number_within("d_min_A", d_min_A, 0.1, 1000)
+        states = {self._folder: self._state}
+        for folder in map(Path, one_or_many(others)):
+            if folder.resolve() in map(Path.resolve, states):
+                raise InputError(f"{folder} is given twice: give each run once")
+            states[folder] = load_state(folder)
+        wanted = OutputOptions(Path(output), d_min_A, free_r, groups, halves, unmerged, overwrite)
+        options = MergeOptions(anomalous, cycles, energy_eV, _text(space_group), wanted)
+        return merge_to(states, self._ranks, options)
 
     def __repr__(self) -> str:
         converged = self._state.converged

@@ -55,8 +55,9 @@ OWN_WORDS = {
     "settings.amplitudes_": "settings: amplitudes_",
     **{
         f"refine.{option} has no use": f"{option} has no use"
-        for option in ("images", "mask", "gain_map", "pedestal_map", "distortion")
+        for option in ("images", "mask", "gain_map", "pedestal_map", "distortion", "space_group")
     },
+    "refine.pixels.": "pixels.",
     "relative to the job file": "relative to the settings file",
 }
 """The readers speak of a job's keys and of `Shoeboxes`. These are a refinement's words for them."""
@@ -72,6 +73,11 @@ class Pixels(Table):
     channel_width_eV: Positive | None = None
     shift_spectra: bool = True
     find_shadows: bool = True
+    geometry: InputFile | None = None
+    polarization_deg: Annotated[float, Field(ge=-360, le=360)] | None = None
+    polarization_fraction: Annotated[float, Field(ge=0, le=1)] | None = None
+    sensor_thickness_mm: Annotated[float, Field(ge=0, le=10)] | None = None
+    sensor_material: Literal["Si", "CdTe", "GaAs"] | None = None
 
 
 class Start(Table):

@@ -240,7 +240,7 @@ class State:
         file, lattices = self.setup.file, lattices_in(ranges)
         boxes, owners = file.boxes_of(ranges), np.repeat(lattices, file.lattices["boxes"][lattices])
         indices, ways = boxes["index"].copy(), self.outcomes["reindexing"][owners]
-        for way in np.unique(ways[ways > 0]):
+        for way in np.unique(ways):
             rows = ways == way
             indices[rows] = bases.reindexed(indices[rows], self.setup.reindexings[way])
         return Part(ranges, boxes, self._spots(ranges), owners, indices)

@@ -11,9 +11,10 @@ from exabragg._base.layout import boxes_of_mask
 from exabragg._base.values import note
 from exabragg._experiment.beam import Beam
 from exabragg._experiment.detector import Detector, Panel
+from exabragg._fit.measured.experiments import read_expt
 from exabragg._fit.measured.maps import MapFiles
 from exabragg._fit.measured.models import beam_of
-from exabragg._fit.measured.stills import Experiments, Stills, detector_of
+from exabragg._fit.measured.stills import Stills, detector_of
 from exabragg._formats.expt import Experiment
 from exabragg._formats.images import dxtbx_images
 from exabragg._formats.nxmx import stored_frame
@@ -45,7 +46,7 @@ def _require_frame(path: Path, number: int, count: int) -> None:
 
 def frame_of_experiment(expt: Path, number: int, images: Path | None) -> MeasuredFrame:
     """The photons of an experiment's image, under its masks and maps."""
-    every = Experiments("FILE", expt)
+    every = read_expt("FILE", expt)
     _require_frame(expt, number, len(every))
     if (experiment := every[number]).image() is None:
         raise InputError(f"{experiment.source} is not of one image: give the image's own file")

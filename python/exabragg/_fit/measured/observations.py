@@ -3,7 +3,7 @@
 import reprlib
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -15,14 +15,16 @@ from exabragg._base.values import Floats, Integers, PathLike, integers, note, wa
 from exabragg._experiment.beam import Beam
 from exabragg._experiment.crystal import Crystal
 from exabragg._experiment.detector import Detector
+from exabragg._fit.measured.experiments import read_indexed
+from exabragg._fit.measured.inputs import Paths, indexed_files
 from exabragg._fit.measured.maps import KINDS, MapFiles
 from exabragg._fit.measured.models import beam_of, crystal_of, require_arguments
 from exabragg._fit.measured.sources import ImageSource, ShoeboxSource
 from exabragg._fit.measured.spots import IndexedSpots
-from exabragg._fit.measured.stills import Experiments, Stills, among
+from exabragg._fit.measured.stills import Stills, among, detector_of
 from exabragg._fit.observation import Observation
 from exabragg._formats.expt import Experiment
-from exabragg._formats.refl import ReflectionTable
+from exabragg._formats.stream_stills import StreamOptions
 from exabragg._native._model import InputError
 
 _SAME_PLACE_PX = 0.1
@@ -53,8 +55,11 @@ class Loaded(NamedTuple):
 
 class Observer:
     def __init__(
-        self, expt: PathLike, refl: PathLike, detector: Detector, options: Options
+        self, expt: Paths, refl: Paths | None, detector: Detector | None, options: Options
     ) -> None:
+        files = indexed_files(expt, refl)
+        if files.streams and options.images is None:  # A stream keeps no pixels.
+            options = replace(options, images=True)
         require_arguments("beam", options.beam, Beam)
         require_arguments("crystal", options.crystal, Crystal)
         margin = integer_within("margin_px", options.margin_px, 0, 1000)
@@ -62,10 +67,11 @@ class Observer:
             unused = {"margin_px": margin or None, "channel_width_eV": options.channel_width_eV}
             refuse_unused("Shoeboxes", "without images", **unused)
         self._options, self._margin = options, margin
-        self._expt, self._experiments = expt, Experiments("expt", expt)
+        self._experiments, table = read_indexed(files, StreamOptions())
+        self._expt = self._experiments.name
         self._stills = Stills(
             self._experiments,
-            detector,
+            detector or detector_of(self._experiments[0]),
             True if options.images is None else options.images,
             options.maps,
             # DIALS has applied the others to its shoeboxes.
@@ -74,8 +80,7 @@ class Observer:
             pedestal=options.pedestal,
         )
         self._stills.warn_of_lost_distortion()
-        self._layout = self._stills.layout
-        table = ReflectionTable("refl", refl)
+        self.detector, self._layout = self._stills.detector, self._stills.layout
         self._table_source = table.source
         self._spots = IndexedSpots(table, self._experiments, self._layout, observed=False)
         self._image_mates = {i: mates for mates in self._experiments.by_image for i in mates}

@@ -1,4 +1,4 @@
-"""The stills of a DIALS .expt and .refl, as observations for a fit."""
+"""The stills that DIALS or CrystFEL has indexed, as observations for a fit."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, overload
@@ -12,11 +12,12 @@ from exabragg._fit.observation import Observation
 
 
 class Shoeboxes(Sequence[Observation]):
-    """An `Observation` for each still of DIALS's files that has indexed spots.
+    """An `Observation` for each still that has indexed spots.
 
     Args:
-        expt, refl: The experiments, and a table with `bbox`, `panel` and `id`.
-        detector: That of the experiments, with any further bad pixels.
+        expt, refl: The experiments, and a table with `bbox`, `panel` and `id`. As for `refine`,
+            there may be many pairs, or CrystFEL's streams, whose pixels come from the images.
+        detector: That of the experiments, with any further bad pixels; by default the first one's.
         images: Takes pixels and spectra from NXmx, and not from the table's shoeboxes. It is the
             one file that DIALS read, a folder that holds the files, or True for DIALS's own paths.
         margin_px: With `images`, widens each box on every side.
@@ -30,15 +31,16 @@ class Shoeboxes(Sequence[Observation]):
         beam, crystal: Arguments of `Beam` and `Crystal`, in place of DIALS's or beside them.
 
     Attributes:
+        detector: The one that a `Fit` of these observations takes.
         experiments: Each observation's position in `expt`.
         rows: Each box's row in `refl`, through the observations in turn.
     """
 
     def __init__(
         self,
-        expt: PathLike,
-        refl: PathLike,
-        detector: Detector,
+        expt: PathLike | Sequence[PathLike],
+        refl: PathLike | Sequence[PathLike] | None = None,
+        detector: Detector | None = None,
         *,
         images: PathLike | Literal[True] | None = None,
         margin_px: int = 0,
@@ -68,7 +70,9 @@ class Shoeboxes(Sequence[Observation]):
             beam or {},
             crystal or {},
         )
-        observer = Observer(expt, refl, instance("detector", detector, Detector), options)
+        checked = None if detector is None else instance("detector", detector, Detector)
+        observer = Observer(expt, refl, checked, options)
+        self.detector = observer.detector
         numbers, self._observations, rows = zip(*observer.load(), strict=True)
         self.experiments = np.array(numbers)
         self.rows = np.concatenate(rows)

@@ -1,4 +1,4 @@
-"""Where the pixels of a shot come from: DIALS's shoeboxes, or the images that DIALS read."""
+"""Where the pixels of a shot come from: DIALS's shoeboxes, or the images that were indexed."""
 
 import hashlib
 import os
@@ -12,12 +12,15 @@ import numpy as np
 from exabragg._base.layout import Layout
 from exabragg._base.values import Floats, Integers, PathLike, note
 from exabragg._experiment.spectrum import Spectrum
+from exabragg._fit.measured.experiments import Experiments
 from exabragg._fit.measured.maps import MissingFileError
 from exabragg._fit.measured.spectra import SpectrumShifts
 from exabragg._formats.expt import Experiment
+from exabragg._formats.geom_images import EventFrames, ImageLayout
 from exabragg._formats.images import Frames, Storage, files_of, open_images
 from exabragg._formats.nxmx import was_simulated_in_air
 from exabragg._formats.refl import ReflectionTable
+from exabragg._formats.stream_stills import from_folder
 from exabragg._formats.tables import existing_file
 from exabragg._native import _model
 from exabragg._native._model import InputError
@@ -31,6 +34,13 @@ def stamp_of(files: Iterable[Path]) -> str:
     found = {each.resolve(): each.stat() for each in files}
     states = [(str(name), s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in found.items()]
     return hashlib.sha256(repr(states).encode()).hexdigest()
+
+
+def _within(folder: Path, name: str) -> Path:
+    """A file that has moved into `folder`, alone or with the last of the folders that held it."""
+    parts = Path(name).parts[Path(name).is_absolute() :]
+    places = [folder.joinpath(*parts[-count:]) for count in range(1, len(parts) + 1)]
+    return next(filter(Path.is_file, places), folder / Path(name).name)
 
 
 class ShotPixels(NamedTuple):
@@ -73,22 +83,22 @@ class ShoeboxSource:
 class ImageSource(ExitStack):
     """The raw counts of image files. One file is open at a time.
 
-    Only the files of `experiments` are needed; `every` has all of those of `expt`. With
-    `shift_spectra`, spectra are moved to the wavelengths that DIALS indexed with.
+    Only the files of `experiments` are needed, which are some of `every`. With
+    `shift_spectra`, spectra are moved to the wavelengths that they were indexed with.
     """
 
     def __init__(
         self,
         given: PathLike | Literal[True],
-        expt: PathLike,
         experiments: list[Experiment],
-        every: list[Experiment],
+        every: Experiments,
         layout: Layout,
         *,
         shift_spectra: bool,
     ) -> None:
         super().__init__()
-        self._layout = layout
+        self._layout, self._events, expt = layout, every.events, every.name
+        self._folder = Path(given) if isinstance(given, str | os.PathLike) else None
         self._open: tuple[Path, Frames] | None = None
         self._offsets: Integers | None = None
         self._noted = False
@@ -96,9 +106,9 @@ class ImageSource(ExitStack):
         self._stamps: dict[Path, str] = {}
         names = {self._image(each)[0] for each in experiments}
         if given is True:
-            self.files = {name: Path(expt).parent / name for name in names}
+            self.files = {name: every.path.parent / name for name in names}
         elif isinstance(given, str | os.PathLike) and Path(given).is_dir():
-            self.files = {name: Path(given) / Path(name).name for name in names}
+            self.files = {name: _within(Path(given), name) for name in names}
         else:
             self.files = dict.fromkeys(names, existing_file("images", given))
             named = {image[0] for each in every if (image := each.image())}
@@ -120,12 +130,25 @@ class ImageSource(ExitStack):
                     f"{expt} names the image {name}, but there is no file {file}: "
                     "give images, the folder that holds them"
                 )
+        layouts = {each.layout for name in names for each in self._events.get(name, {}).values()}
+        self._masks = sorted({self._mask(each, name) for each in layouts for name in each.files})
+
+    def _mask(self, layout: ImageLayout, name: str) -> Path:
+        """Finds a file that a stream's geometry names."""
+        places = [from_folder(layout.folder, name)]
+        places += [_within(self._folder, name)] if self._folder else []
+        if (found := next(filter(Path.is_file, places), None)) is None:
+            raise MissingFileError(
+                f"the stream's geometry names the mask {name}, but there is no file {places[0]}: "
+                "put it there, or in the folder that images gives"
+            )
+        return found
 
     def stamp(self, experiment: Experiment) -> str:
         """That of the files of its image."""
         file = self.files[self._image(experiment)[0]]
         if file not in self._stamps:
-            self._stamps[file] = stamp_of(files_of(file))
+            self._stamps[file] = stamp_of([*files_of(file), *self._masks])
         return self._stamps[file]
 
     def air_absorption(self) -> bool:
@@ -143,16 +166,20 @@ class ImageSource(ExitStack):
         file = self.files[name]
         if self._open is None or self._open[0] != file:
             self.close()
-            if self._offsets is None:
-                self._offsets = experiment.raw_offsets()
-            storage = Storage(self._offsets, experiment.imageset().params)
-            opened = open_images(existing_file("images", file), self._layout, storage)
-            self._open = file, self.enter_context(opened)
+            self._open = file, self._opened(experiment, name, existing_file("images", file))
         frames = self._open[1]
         values, spectrum = frames.counts(frame, pixels), self._spectrum(frame)
         if spectrum is not None and self._shifts is not None:
             spectrum = self._shifts.moved(experiment, spectrum, self._spectrum)
         return ShotPixels(values, spectrum)
+
+    def _opened(self, experiment: Experiment, name: str, file: Path) -> Frames:
+        if events := self._events.get(name):
+            return self.enter_context(EventFrames(file, self._layout, events, self._mask))
+        if self._offsets is None:
+            self._offsets = experiment.raw_offsets()
+        storage = Storage(self._offsets, experiment.imageset().params)
+        return self.enter_context(open_images(file, self._layout, storage))
 
     def _spectrum(self, frame: int) -> Spectrum | None:
         """That of a frame of the open file."""

@@ -1,6 +1,6 @@
 """The indexed spots of each experiment, read from DIALS's table when they are needed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,7 @@ from exabragg._base.symmetry import LARGEST_INDEX
 from exabragg._base.values import Floats, Integers
 from exabragg._formats.expt import Experiment
 from exabragg._formats.refl import ReflectionTable
+from exabragg._formats.refl_joined import ids_of
 from exabragg._native._model import InputError
 
 ROWS_AT_ONCE = 1 << 15
@@ -56,19 +57,6 @@ def _usable(window: ReflectionTable, first: int, *, observed: bool) -> Spots:
     return spots[usable]
 
 
-def _ids_of(table: ReflectionTable, experiments: list[Experiment], greatest: int) -> Sequence[int]:
-    """Each experiment's id or -1: by identifiers if both files have them, and else by position."""
-    if table.identifiers and all(each.identifier for each in experiments):
-        named = {identifier: id_ for id_, identifier in table.identifiers.items()}
-        return [named.get(each.identifier, -1) for each in experiments]
-    if greatest >= len(experiments):
-        raise InputError(
-            f"{table.source} has the id {greatest}, but there are {len(experiments)} "
-            "experiments: give two files of one run of DIALS"
-        )
-    return range(len(experiments))
-
-
 class IndexedSpots:
     """Keeps only where each experiment's rows begin and end, if DIALS has grouped them.
 
@@ -106,7 +94,7 @@ class IndexedSpots:
                 f"{table.source} has only spots that DIALS predicted: give those that it indexed, "
                 "such as indexed.refl"
             )
-        self._ids = _ids_of(table, experiments, max(found, default=0))
+        self._ids = ids_of(table, [e.identifier for e in experiments], max(found, default=0))
         self._starts, self._stops, self.counts = np.transpose(
             [found.get(id_, (0, 0, 0)) for id_ in self._ids]
         )

@@ -1,10 +1,7 @@
-"""The one loader of DIALS's stills: their experiments, their panels' places and their photons."""
+"""The one loader of indexed stills: their panels' places and their photons."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -13,10 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 from exabragg._base.values import Floats, Integers, PathLike
 from exabragg._experiment.detector import Detector
 from exabragg._fit.measured.calibration import Calibration
+from exabragg._fit.measured.experiments import Experiments
 from exabragg._fit.measured.maps import KINDS, Kind, MapFiles, Maps
 from exabragg._fit.measured.sources import ImageSource
-from exabragg._formats.expt import Experiment, experiments_of, read_document
-from exabragg._native._model import InputError
+from exabragg._formats.expt import Experiment
 
 
 def detector_of(experiment: Experiment) -> Detector:
@@ -26,27 +23,6 @@ def detector_of(experiment: Experiment) -> Detector:
 
 def among(pixels: Integers, rising: Integers) -> NDArray[np.bool_]:
     return np.asarray(np.searchsorted(rising, pixels) < np.searchsorted(rising, pixels, "right"))
-
-
-class Experiments(list[Experiment]):
-    """Those of a file, which messages name by `key`."""
-
-    def __init__(self, key: str, path: PathLike) -> None:
-        self.path, self.document = path, read_document(key, path)
-        super().__init__(experiments_of(f"{key}: {path}", self.document))
-
-    @cached_property
-    def by_image(self) -> list[list[int]]:
-        """The positions of each image's lattices."""
-        images = defaultdict(list)
-        for position, experiment in enumerate(self):
-            images[experiment.image() or position].append(position)
-        return list(images.values())
-
-    def require_stills(self, positions: Iterable[int], verb: str) -> None:
-        for experiment in (self[position] for position in positions):
-            if not experiment.is_still:
-                raise InputError(f"{experiment.source} is a rotation: only stills can be {verb}")
 
 
 @dataclass(frozen=True)
@@ -83,7 +59,7 @@ class Stills:
     ) -> None:
         self.experiments, self.detector, self._images = experiments, detector, images
         self.layout = layout = detector._layout
-        self.maps = Maps(maps, layout, Path(experiments.path).parent, images, named)
+        self.maps = Maps(maps, layout, experiments.path.parent, images, named)
         self._calibration = Calibration(layout, self.maps, gain, pedestal)
         self._masked = layout.pixels_once(layout.clip("masked", detector.masked))
         self._last: tuple[object, Placement] | None = None
@@ -92,9 +68,7 @@ class Stills:
         """Requires the files of these experiments to be there."""
         every = self.experiments
         chosen = [every[position] for position in positions]
-        return ImageSource(
-            self._images, every.path, chosen, every, self.layout, shift_spectra=shift_spectra
-        )
+        return ImageSource(self._images, chosen, every, self.layout, shift_spectra=shift_spectra)
 
     def warn_of_lost_distortion(self) -> None:
         """Panels may have had maps that neither the experiments nor the user name."""

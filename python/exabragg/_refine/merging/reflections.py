@@ -1,5 +1,7 @@
 """The unique reflections of a data set, and what Wilson's statistics expect of them."""
 
+from functools import cached_property
+
 import gemmi
 import numpy as np
 from numpy.typing import NDArray
@@ -71,6 +73,25 @@ class Reflections:
     def numbers_of(self, indices: Indices) -> Integers:
         """As `find`, for the stills' indices."""
         return self.find(bases.reindexed(indices, self.setting))
+
+    @cached_property
+    def _mapped(self) -> tuple[Indices, Flags]:
+        mtz = gemmi.Mtz(with_base=True)
+        mtz.spacegroup = self.group
+        mtz.set_data(self.indices.astype(np.float32))
+        mtz.ensure_asu()
+        indices = mtz.make_miller_array()
+        return indices, self.find(indices) == np.arange(len(self))
+
+    @property
+    def in_asymmetric_unit(self) -> Indices:
+        """Each reflection's index in CCP4's asymmetric unit, or that of its Friedel mate."""
+        return self._mapped[0]
+
+    @property
+    def is_plus(self) -> Flags:
+        """Whether it is the reflection itself that lies there."""
+        return self._mapped[1]
 
     def __len__(self) -> int:
         return len(self.indices)

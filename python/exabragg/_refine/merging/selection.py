@@ -7,6 +7,7 @@ import numpy as np
 
 from exabragg._base.symmetry import Symmetry
 from exabragg._base.values import Floats, warn
+from exabragg._formats.stream_stills import LATTICE_ONLY
 from exabragg._native._model import InputError
 from exabragg._refine import bases
 from exabragg._refine.form import cell_of, run_energies_eV
@@ -51,6 +52,22 @@ def _laue(operations: gemmi.GroupOps) -> gemmi.GroupOps:
     return laue
 
 
+def _may_merge_in(
+    given: gemmi.SpaceGroup, own: gemmi.SpaceGroup, metric: Floats, state: State
+) -> bool:
+    """A stream names only a lattice, so its stills may have any higher symmetry of that."""
+    theirs, ours = _laue(given.operations()), _laue(own.operations())
+    if state.has_amplitudes or not all(
+        LATTICE_ONLY in c for c in state.setup.file.document["crystal"]
+    ):
+        return theirs == ours
+    strain = bases.distances(
+        metric[np.newaxis], Symmetry(operations=theirs).rotations.astype(float), metric
+    )
+    is_above = set(ours) <= set(theirs) and len(ours.cen_ops) == len(theirs.cen_ops)
+    return is_above and bool(strain.max() < 0.01)
+
+
 def symmetry_of(state: State, metric: Floats, name: str | None) -> Symmetry:
     """The group that `name` gives, or else the refinement's."""
     own = state.setup.symmetry
@@ -59,7 +76,7 @@ def symmetry_of(state: State, metric: Floats, name: str | None) -> Symmetry:
         group, setting = bases.named_setting(own, metric)
         angles = cell_of(setting.T @ metric @ setting)[[3, 5]]  # They tell R's two kinds of axes.
         given = gemmi.find_spacegroup_by_name(name, *angles)
-        if given is None or _laue(given.operations()) != _laue(group.operations()):
+        if given is None or not _may_merge_in(given, group, setting.T @ metric @ setting, state):
             raise InputError(
                 f"space_group = {name!r}: the stills are in {group.xhm()}; give a group of the "
                 "same Laue class, centring and axes"

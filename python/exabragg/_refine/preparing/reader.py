@@ -1,8 +1,8 @@
-"""Cuts the boxes of DIALS's stills out of their images."""
+"""Cuts the boxes of indexed stills out of their images."""
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -14,14 +14,16 @@ from exabragg._base.checks import refuse_unused
 from exabragg._base.layout import unit
 from exabragg._base.symmetry import Symmetry
 from exabragg._base.values import Floats, PathLike, warn
+from exabragg._fit.measured.experiments import read_indexed
+from exabragg._fit.measured.inputs import IndexedFiles
 from exabragg._fit.measured.maps import KINDS, Kind, MapFiles
 from exabragg._fit.measured.models import beam_of
 from exabragg._fit.measured.sources import ImageSource, stamp_of
 from exabragg._fit.measured.spots import IndexedSpots, Spots, windows
-from exabragg._fit.measured.stills import Experiments, Stills, detector_of
+from exabragg._fit.measured.stills import Stills, detector_of
 from exabragg._formats.expt import Experiment
 from exabragg._formats.expt_editing import Json, with_absolute_paths, with_lookups, with_models
-from exabragg._formats.refl import ReflectionTable
+from exabragg._formats.stream_stills import StreamOptions
 from exabragg._job.arrays import read_array
 from exabragg._native._model import EV_TIMES_A, InputError
 from exabragg._refine import settings
@@ -41,6 +43,7 @@ _OBSERVED = (
     *(f"xyzobs.{unit}.{what}" for unit in ("px", "mm") for what in ("value", "variance")),
 )
 _SAME_PLACE_PX = 0.5
+_OF_STREAMS = [each.name for each in fields(StreamOptions) if each.name != "space_group"]
 
 
 def digest_of(files: Sequence[PathLike | None], *values: object) -> str:
@@ -54,25 +57,37 @@ def digest_of(files: Sequence[PathLike | None], *values: object) -> str:
 
 @dataclass(frozen=True)
 class Sources:
-    """DIALS's two files, and what the user adds to them."""
+    """The files of the indexed stills, and what the user adds to them."""
 
-    expt: PathLike
-    refl: PathLike | None
+    files: IndexedFiles
+    space_group: str | None
     images: PathLike | None
     maps: MapFiles
+
+
+def _stream_options(given: Sources, options: settings.Pixels) -> StreamOptions:
+    stated = {name: value for name in _OF_STREAMS if (value := getattr(options, name)) is not None}
+    if not given.files.streams:
+        keys = {f"pixels.{name}": value for name, value in stated.items()}
+        refuse_unused("refine", "without a stream", space_group=given.space_group, **keys)
+    if not options.sensor_thickness_mm:
+        keys = {"pixels.sensor_material": options.sensor_material}
+        refuse_unused("refine", "without pixels.sensor_thickness_mm", **keys)
+    return StreamOptions(given.space_group, **stated)
 
 
 class Reader:
     """Checks all that can be checked without reading an image."""
 
     def __init__(self, given: Sources, options: settings.Pixels) -> None:
-        expt, refl = given.expt, given.refl
-        assert refl is not None
-        self.given, self._expt, self._options = given, expt, options
-        self._experiments = experiments = Experiments("expt", expt)
-        self._table = table = ReflectionTable("refl", refl)
+        self.given, self._options = given, options
+        experiments, table = read_indexed(given.files, _stream_options(given, options))
+        self._experiments, self._table, self._expt = experiments, table, experiments.name
+        unset = {name for name in _OF_STREAMS if getattr(options, name) is None}
         self.fingerprint = digest_of(
-            [expt, refl, options.bad_pixels], options.model_dump(exclude={"bad_pixels"})
+            [*given.files.every, options.bad_pixels, options.geometry],
+            options.model_dump(exclude={"bad_pixels", "geometry", *unset}),
+            *filter(None, [given.space_group]),
         )
         experiments.require_stills(range(len(experiments)), "refined")
         self._images = experiments.by_image
@@ -135,7 +150,7 @@ class Reader:
     def document(self, source: ImageSource) -> Json:
         detectors: list[Any] = [each.models["detector"] for each in self._experiments]
         document = with_models(self._experiments.document, {"detector": detectors})
-        document = with_absolute_paths(document, Path(self._expt).parent, source.files)
+        document = with_absolute_paths(document, self._experiments.path.parent, source.files)
         firsts: dict[int, dict[str, Path]] = {
             number: {kind: files[0] for kind, files in own.items() if files}
             for number, own in self._lookups.items()
@@ -166,6 +181,8 @@ class Reader:
     def _require_one_run(self) -> None:
         tried = np.flatnonzero(self._spots.counts >= FEWEST_SPOTS).tolist()
         remedy = "give two files of one run of DIALS, such as refined.expt and indexed.refl"
+        if self.given.files.streams:
+            remedy = "give a stream of well indexed images, with the geometry that it was made with"
         if not tried:
             raise InputError(
                 f"{self._table.source} does not belong to {self._expt}: it has fewer than "

@@ -30,7 +30,7 @@ def save_alone(
 ) -> None:
     reader = Reader(given, read_settings(settings).pixels)
     path.parent.mkdir(parents=True, exist_ok=True)
-    path = destination("output", path, map(Path, filter(None, (given.expt, given.refl))))
+    path = destination("output", path, given.files.every)
     with claimed(path, ranks) as claim:
         save(reader, path, ranks, claim, overwrite=overwrite)
 

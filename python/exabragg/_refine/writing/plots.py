@@ -1,7 +1,7 @@
 """The pictures of a refinement's report, as PNG."""
 
 import io
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,9 +10,12 @@ from exabragg._fit.pictures import draw_pairs
 from exabragg._refine.observations import observations_of
 from exabragg._refine.stages.start import sample_of
 from exabragg._refine.state import State
+from exabragg._refine.writing.faces import Faces
+from exabragg._refine.writing.pixel_fit import PixelFit, modelled_images
 from exabragg._refine.writing.shots import Columns
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _HISTOGRAMS = {
@@ -68,28 +71,46 @@ def residuals_by_panel(state: State) -> Floats:
     return np.column_stack([sums[0], fast, slow, np.sqrt(squares)])
 
 
-def residuals(state: State, table: Floats) -> bytes:
-    """Draws the panels as they lie across the beam, and observed against modelled photons.
-
-    `table` is that of `residuals_by_panel`.
-    """
+def _face(axes: "Axes", corners: Floats, values: Floats, label: str, **colours: Any) -> None:
     from matplotlib.collections import PolyCollection
 
-    figure, layout = _figure(12, 5.2), state.setup.detector._layout
+    axes.add_collection(PolyCollection(list(corners), facecolor="0.85", linewidth=0))
+    cells = PolyCollection(list(corners), array=values, edgecolor="face", linewidth=0.2, **colours)
+    axes.add_collection(cells)
+    axes.autoscale()
+    axes.set(aspect="equal", xlabel="mm", ylabel="mm")
+    axes.figure.colorbar(cells, ax=axes, label=label, extend="both", shrink=0.9)
+
+
+def faces(state: State, found: Faces) -> bytes:
+    """Draws the panels as they lie across the beam. A cell that has too few spots is grey."""
+    figure = _figure(12, 5.2)
     left, right = figure.subplots(1, 2)
     across = np.delete(np.arange(3), np.abs(state.setup.instrument.direction).argmax())
-    corners = layout.grid_mm().reshape(-1, 4, 3)[:, (0, 1, 3, 2)][..., across]
-    outlines = PolyCollection(list(corners), array=table[:, 3], edgecolor="grey", cmap="YlOrRd")
-    outlines.set_clim(0, np.nan_to_num(table[:, 3]).max() * 1.5 + 1e-3)
-    left.add_collection(outlines)
-    seen = table[:, 0] > 0
-    steps = layout.steps_mm / np.linalg.norm(layout.steps_mm, axis=-1, keepdims=True)
-    arrows = np.einsum("pa,pax->px", table[:, 1:3], steps)[seen][:, across]
-    left.quiver(*corners.mean(axis=1)[seen].T, *arrows.T, scale=8, width=0.004)
-    left.set_title("Mean residuals: an arrow of one pixel is an eighth of the width", fontsize=10)
-    left.autoscale()
-    left.set(aspect="equal", xlabel="mm", ylabel="mm")
-    figure.colorbar(outlines, ax=left, label="R.m.s. centroid residual (pixels)")
+    corners, seen = found.corners_mm[..., across], np.isfinite(found.rms_px)
+    most_px = np.quantile(found.rms_px[seen], 0.95) * 1.5 + 1e-3 if seen.any() else 1
+    label = "R.m.s. centroid residual (pixels)"
+    _face(left, corners, found.rms_px, label, cmap="YlOrRd", clim=(0, most_px))
+    if seen.any():
+        vectors = found.residuals_px[seen][:, across]
+        key_px = float(f"{np.quantile(np.linalg.norm(vectors, axis=1), 0.95) + 1e-3:.1g}")
+        side_mm = np.median(np.linalg.norm(corners[:, 2] - corners[:, 0], axis=1)) / 2
+        scale = {"scale": key_px / side_mm, "scale_units": "xy", "angles": "xy", "pivot": "middle"}
+        arrows = left.quiver(*corners[seen].mean(axis=1).T, *vectors.T, width=0.003, **scale)
+        left.quiverkey(arrows, 0.5, 1.02, key_px, f"A mean of {key_px:g} pixel", labelpos="W")
+    label = "Observed over modelled photons"
+    _face(right, corners, found.ratios, label, cmap="RdBu_r", clim=(0.5, 1.5))
+    return _png(figure)
+
+
+def agreement(state: State, fit: PixelFit) -> bytes:
+    """Draws each box's χ² against its photons, and observed against modelled photons."""
+    figure = _figure(12, 4.5)
+    left, right = figure.subplots(1, 2)
+    points = np.array([fit.photons.clip(1), fit.chi_squares.clip(0.1)])
+    left.plot(*points[:, :: points.shape[1] // _MOST_POINTS + 1], ".", markersize=3, alpha=0.5)
+    left.axhline(1, color="k", linewidth=0.7)
+    left.set(xscale="log", yscale="log", xlabel="Observed photons", ylabel="χ² for a pixel")
 
     part = state.part(sample_of(state.setup.file, _MOST_IMAGES))
     pairs = state.photons(part)
@@ -105,12 +126,9 @@ def spots(state: State, lattice: int) -> bytes:
     """Draws a lattice's brightest spots beside their models, each with its own factor."""
     file = state.setup.file
     image = file.lattices_of(file.lattices["image"][lattice])
-    descent, lattices = state.descent([image])
-    for _ in range(4):
-        descent.batch.look(lattices, descent.values[lattices], descent.candidates)
-    used = state.part([image]).spots["used"]
-    boxes = np.flatnonzero(used & (descent.batch.owners == lattice - image.start))
-    modelled = np.concatenate([descent.batch.modelled(box) for box in boxes.tolist()])
+    batch, used = modelled_images(state, np.array([lattice]))
+    boxes = np.flatnonzero(used & (batch.owners == lattice - image.start))
+    modelled = np.concatenate([batch.modelled(box) for box in boxes.tolist()])
     (observation,) = observations_of(state, np.array([lattice]))
     content = io.BytesIO()
     picture = draw_pairs(state.setup.detector._layout, observation, modelled, _SPOTS_OF_A_SHOT)

@@ -11,6 +11,8 @@ from exabragg._refine.own_files import FORMAT_VERSION
 from exabragg._refine.solving.instrument import WIDTH_COUNT
 from exabragg._refine.state import State
 from exabragg._refine.writing import plots
+from exabragg._refine.writing.faces import faces_of
+from exabragg._refine.writing.pixel_fit import pixel_fit
 from exabragg._refine.writing.shots import Columns
 
 _HEAD = f"""<!doctype html>
@@ -123,15 +125,28 @@ def _image(png: bytes, description: str) -> str:
 def _pictures(state: State, shots: Columns) -> Iterator[str]:
     yield "<h2>Parameters of the lattices</h2>"
     yield _image(plots.histograms(shots), "Histograms of the parameters")
-    yield "<h2>Residuals</h2><p>A residual is DIALS's observed centroid less the modelled one.</p>"
-    table = plots.residuals_by_panel(state)
-    yield _image(
-        plots.residuals(state, table), "Residuals by panel, and observed against modelled photons"
+    yield (
+        "<h2>Residuals over the panels</h2><p>A residual is the observed centroid less the "
+        "modelled one. Arrows that agree show an error of geometry, and a patch of too few photons "
+        "a shadow.</p>"
     )
+    faces = faces_of(state, shots["indexed_spots"][shots["status"] == "converged"].sum())
+    yield _image(plots.faces(state, faces), "Residuals over the face of each panel")
+    table = plots.residuals_by_panel(state)
     yield "<details><summary>Residuals by panel, in pixels</summary>"
     rows = ((panel, int(row[0]), *row[1:]) for panel, row in enumerate(table.tolist()))
     yield _table(("Panel", "Spots", "Mean along fast", "Mean along slow", "R.m.s."), rows)
-    yield "</details><h2>Observed and modelled spots</h2>"
+    yield (
+        "</details><h2>Fit to the pixels</h2><p>These are the boxes of up to six images. A model "
+        "that is right to within the noise has a χ² of 1 for a pixel, and 99 % of its boxes fit: "
+        "their χ² is less than three deviations above that.</p>"
+    )
+    fit = pixel_fit(state)
+    yield _table(("Photons of the spot", "Boxes", "Median χ² for a pixel", "Fit"), fit.by_photons())
+    yield _image(
+        plots.agreement(state, fit), "The boxes' χ², and observed against modelled photons"
+    )
+    yield "<h2>Observed and modelled spots</h2>"
     yield "<p>Each modelled spot has its own fitted factor, so these compare shapes and places.</p>"
     converged = np.flatnonzero(shots["status"] == "converged")
     ranked = converged[np.argsort(shots["rmsd_px"][converged])]

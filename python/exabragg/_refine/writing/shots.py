@@ -2,12 +2,12 @@
 
 from typing import Any, TypeAlias
 
-import gemmi
 import numpy as np
 from numpy.typing import NDArray
 
 from exabragg._base.unit_cell import parameters
 from exabragg._base.values import Floats
+from exabragg._refine import bases
 from exabragg._refine.own_files import FORMAT_VERSION
 from exabragg._refine.solving import parameters as own
 from exabragg._refine.state import State
@@ -22,17 +22,6 @@ def volumes_um3(state: State) -> Floats:
     return np.exp(state.lattices.log_volumes_um3(state.outcomes["values"]))
 
 
-def _spelled(matrix: Floats) -> str:
-    """Such as "k,h,-l", or nothing for the identity."""
-    operation = gemmi.Op()
-    operation.rot = np.rint(operation.DEN * matrix.T).astype(int).tolist()
-    return (
-        ""
-        if operation == gemmi.Op()
-        else operation.triplet().translate(str.maketrans("xyz", "hkl"))
-    )
-
-
 def _spot_columns(state: State) -> Columns:
     totals = np.zeros((5, len(state.outcomes)))
     for part in state.parts():
@@ -45,7 +34,7 @@ def _spot_columns(state: State) -> Columns:
     iced, indexed, used, compared, squares = totals
     return {
         "flags": np.where(iced > 0, "ice", ""),
-        "reindexed": np.array([*map(_spelled, state.setup.reindexings)])[
+        "reindexed": np.array([*map(bases.spelled, state.setup.reindexings)])[
             state.outcomes["reindexing"]
         ],
         "indexed_spots": indexed.astype(int),

@@ -1,0 +1,88 @@
+"""Groups of shots, such as light and dark, listed as for partialator's --custom-split."""
+
+import csv
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from exabragg._base.values import PathLike, note, warn
+from exabragg._formats.compressed import as_text, content_of
+from exabragg._formats.tables import existing_file
+from exabragg._native._model import InputError
+from exabragg._refine.merging.data_set import DataSet
+from exabragg._refine.solving.batch import Flags
+
+_MOST_GROUPS = 1000
+_NAME = re.compile(r"\w[\w.+-]{0,63}")
+_FRAME = re.compile(r"\d{1,9}|\S*//\S*")
+_LINE = re.compile(rf"(.*?)(?:\s+({_FRAME.pattern}))?\s+(\S+)")
+
+
+def _fields(line: str) -> list[str]:
+    """A spreadsheet parts them by a sign. Otherwise spaces do, which the image's name may have."""
+    if sign := next((each for each in "\t;," if each in line), None):
+        fields = [each.strip() for each in next(csv.reader([line], delimiter=sign))]
+        if len(fields := [*filter(None, fields)]) != 1 and not re.search(
+            r"\s", "".join(fields[1:])
+        ):
+            return fields
+    match = _LINE.fullmatch(line)
+    return [each.strip('"') for each in match.groups() if each] if match else [line]
+
+
+class Groups:
+    """Each line has an image's file or a folder of refine, perhaps a frame, and a group."""
+
+    def __init__(self, path: PathLike) -> None:
+        self._source = f"groups: {path}"
+        self._groups: dict[tuple[tuple[str, ...], str | None], str] = {}
+        text = as_text(content_of(self._source, existing_file("groups", path)))
+        for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+            fields = _fields(line) if line and not line.startswith("#") else []
+            if fields and (self._groups or fields[-1].lower() != "group"):  # It may be a heading.
+                self._add(f"{self._source}, line {number}", fields)
+        self.names = list(dict.fromkeys(self._groups.values()))
+        if not 0 < len(self.names) <= _MOST_GROUPS:
+            raise InputError(f"{self._source} has {len(self.names)} groups: give 1 to 1000")
+
+    def _add(self, where: str, fields: list[str]) -> None:
+        image, *frames, name = fields if len(fields) > 1 else ["", "", ""]
+        if len(frames) > 1 or not all(map(_FRAME.fullmatch, frames)) or not _NAME.fullmatch(name):
+            raise InputError(
+                f"{where} has {' '.join(fields)[:80]!r}: give IMAGE FRAME GROUP, or IMAGE GROUP, "
+                "with only letters, digits and _.+- in the group's name"
+            )
+        frame = None if frames in ([], ["//"]) else re.sub(r"^(//)?0*(?=\d+$)", "", frames[0])
+        parts = tuple(part for part in Path(image).parts if part != "..")
+        if (other := self._groups.setdefault((parts, frame), name)) != name:
+            raise InputError(
+                f"{where} puts {image} in {name}, but it is in {other}: give one group"
+            )
+
+    def _of(self, path: Path, frames: list[str | None]) -> str:
+        """The line that names most of the path counts, and then one that names the frame."""
+        keys = ((path.parts[n:], frame) for n in range(len(path.parts)) for frame in frames)
+        return next((self._groups[key] for key in keys if key in self._groups), "")
+
+    def members(self, data: DataSet) -> Mapping[str, Flags]:
+        """The lattices of each group that has any."""
+        found = []
+        for run in data.runs:
+            file, usual = run.state.setup.file, self._of(run.state.path.parent, [None])
+            for experiment in (file.experiments[n] for n in file.lattices["experiment"]):
+                name, frame = experiment.image() or ("", 0)
+                events = [each for each in experiment.identifier.split()[-2:-1] if "//" in each]
+                found.append(self._of(Path(name), [*events, str(frame), None]) or usual)
+        names = np.array(found)
+        members = {n: own for n in self.names if (own := data.merged & (names == n)).any()}
+        if not members:
+            raise InputError(
+                f"{self._source} names none of the merged images: give them as shots.csv has them"
+            )
+        if empty := [name for name in self.names if name not in members]:
+            warn(f"{self._source}: the group {empty[0]} has no lattice to merge, and gets no file")
+        if count := np.count_nonzero(data.merged & (names == "")):
+            note("%d lattices are in no group, and count only in the merge of all", count)
+        return members
