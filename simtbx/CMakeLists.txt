@@ -16,10 +16,13 @@ add_library(
   model/experiment/counts.cpp
   model/experiment/crystal.cpp
   model/experiment/detector.cpp
+  model/experiment/elastic.cpp
   model/experiment/elements.cpp
   model/experiment/energy_bands.cpp
   model/experiment/forms.cpp
   model/experiment/formula.cpp
+  model/experiment/free_atoms.cpp
+  model/experiment/inelastic.cpp
   model/experiment/labels.cpp
   model/experiment/lit_volume.cpp
   model/experiment/material.cpp

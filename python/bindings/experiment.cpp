@@ -202,7 +202,7 @@ void bind_sample(py::module_& module) {
       },
       "lattices"_a, "With a new orientation for each random one that lies as an earlier one does.");
   declare<ex::SlabParameters>(module, "Slab");
-  bind_struct<Background>(module, "Background", validate)
+  bind_struct<Background>(module, "Background", ex::check)
       .def_static(
           "slab",
           [](const py::dict& given, const ex::Beam& beam) {
@@ -297,9 +297,9 @@ void bind_shot(py::module_& module) {
 void bind_experiment(py::module_& module) {
   bind_forms(module);
   bind_functions(module);
-  bind_materials(module);
   bind_beam(module);
   bind_sample(module);
+  bind_materials(module);
   bind_detector(module);
   bind_shot(module);
 }

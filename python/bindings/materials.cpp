@@ -2,7 +2,7 @@
 
 #include "python/bindings/casters.hpp"
 #include "python/bindings/text.hpp"
-#include "simtbx/model/experiment/contents.hpp"
+#include "simtbx/model/experiment/background.hpp"
 
 namespace py = pybind11;
 using namespace py::literals;
@@ -33,7 +33,16 @@ void bind_materials(py::module_& module) {
            "b_factor_A2"_a, "has_solvent"_a)
       .def_property_readonly("material", &Contents::material)
       .def_property_readonly("solvent_fraction", &Contents::solvent_fraction)
-      .def_property_readonly("b_factor_A2", &Contents::b_factor_A2);
+      .def_property_readonly("b_factor_A2", &Contents::b_factor_A2)
+      .def(
+          "backgrounds",
+          [](const Contents& contents, double volume_um3, double added_b_A2, double in_mm,
+             double out_mm, double energy_eV) {
+            return backgrounds_of(contents, volume_um3, added_b_A2,
+                                  {contents.material(), in_mm, out_mm}, energy_eV);
+          },
+          "volume_um3"_a, "added_b_A2"_a, "in_mm"_a, "out_mm"_a, "energy_eV"_a,
+          "The crystal's own, dimmed along these mean paths through it.");
 }
 
 } // namespace exabragg::python

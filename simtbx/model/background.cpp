@@ -23,6 +23,7 @@ void validate(const Background& background) {
     }
   }
   require_within("background.molecules", background.molecules, 0, 1e60);
+  require_within("background.transmission", background.transmission, 0, 1);
 }
 
 } // namespace exabragg

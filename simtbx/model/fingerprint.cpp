@@ -43,10 +43,19 @@ std::int64_t fingerprint_of(const Shot& shot, const Detector& detector,
     digest.add(amplitudes->digest());
   }
   for (const Background& background : shot.backgrounds) {
-    digest.add(background.stol_per_A, background.amplitudes, background.molecules);
+    digest.add(background.stol_per_A, background.amplitudes, background.effective_molecules());
+  }
+  if (const std::optional<Background>& compton = shot.inelastic.compton) {
+    digest.add(compton->amplitudes, compton->molecules);
+  }
+  for (const Fluorescence& line : shot.inelastic.lines) {
+    digest.add(line.electrons2);
   }
   if (const auto& stop = shot.beamstop) {
     digest.add(stop->position_mm, stop->radius_mm, stop->arm_width_mm, stop->arm_direction);
+    if (stop->edge_width_mm > 0) {
+      digest.add(stop->edge_width_mm);
+    }
   }
   add(digest, detector);
   return static_cast<std::int64_t>(digest.value() % limits::shots);

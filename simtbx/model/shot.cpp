@@ -31,7 +31,7 @@ void validate_lattices(const Shot& shot, const StructureFactors* amplitudes) {
   }
 }
 
-/// It takes a Shot or an EnergyBand.
+/// It takes a Shot, an EnergyBand or a Fluorescence.
 void validate_attenuation(const auto& absorbed, const Sensor& sensor) {
   require_within("air_attenuation_per_mm", absorbed.air_attenuation_per_mm, 0, 1e9);
   if (const std::optional<double> length_mm = absorbed.attenuation_length_mm) {
@@ -39,6 +39,18 @@ void validate_attenuation(const auto& absorbed, const Sensor& sensor) {
   } else if (sensor.thickness_mm > 0 && !sensor.attenuation_length_mm) {
     refuse("detector.thickness_mm = ", sensor.thickness_mm,
            ": give detector.attenuation_length_mm as well");
+  }
+}
+
+void validate_inelastic(const Inelastic& inelastic, const Sensor& sensor) {
+  if (inelastic.compton) {
+    validate(*inelastic.compton);
+  }
+  require_within("compton_slope", inelastic.compton_slope, -100, 100);
+  require_count("the list of fluorescence lines", inelastic.lines.size(), 0, 1000);
+  for (const Fluorescence& line : inelastic.lines) {
+    require_within("a fluorescence line's electrons²", line.electrons2, 0, 1e100);
+    validate_attenuation(line, sensor);
   }
 }
 
@@ -83,6 +95,12 @@ void validate_brightness(const Shot& shot, const Detector& detector,
   for (const Background& background : shot.backgrounds) {
     electrons2 += background.molecules * std::pow(std::ranges::max(background.amplitudes), 2);
   }
+  if (const std::optional<Background>& compton = shot.inelastic.compton) {
+    electrons2 += compton->molecules * std::pow(std::ranges::max(compton->amplitudes), 2);
+  }
+  for (const Fluorescence& line : shot.inelastic.lines) {
+    electrons2 += line.electrons2;
+  }
   const double photons = electron_radius_squared_m2 * shot.beam.fluence_per_m2 * electrons2 *
                          detector.largest_solid_angle();
   if (photons > 1e37) {
@@ -121,6 +139,7 @@ std::optional<Shot> part_in(const Shot& shot, const EnergyBand& band) {
   part.beam.fluence_per_m2 *= own / all;
   part.attenuation_length_mm = band.attenuation_length_mm;
   part.air_attenuation_per_mm = band.air_attenuation_per_mm;
+  part.inelastic.compton_slope = band.compton_slope;
   if (band.is_background) {
     part.lattices.clear();
   } else {
@@ -141,6 +160,7 @@ void validate(const Beamstop& beamstop) {
   require_direction("beamstop.arm_direction", beamstop.arm_direction);
   require_within("beamstop.radius_mm", beamstop.radius_mm, 0, 1e4);
   require_within("beamstop.arm_width_mm", beamstop.arm_width_mm, 0, 1e4);
+  require_within("beamstop.edge_width_mm", beamstop.edge_width_mm, 0, 1e4);
   if (norm(cross(unit(beamstop.position_mm), unit(beamstop.arm_direction))) < 1e-6) {
     refuse("beamstop.arm_direction = ", beamstop.arm_direction,
            " lies along the beam: give a direction across it");
@@ -195,6 +215,7 @@ void validate(const Shot& shot, const Detector& detector, const StructureFactors
   for (const EnergyBand& band : shot.bands) {
     validate_attenuation(band, detector.sensor());
   }
+  validate_inelastic(shot.inelastic, detector.sensor());
   validate_shift(shot, detector);
   validate_brightness(shot, detector, amplitudes);
 }

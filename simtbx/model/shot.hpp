@@ -28,6 +28,8 @@ struct Beamstop {
   double radius_mm = 0;
   double arm_width_mm = 0;
   Vec3 arm_direction{0, -1, 0};
+  /// The shadow fades over this width, and is half as deep at the outline itself.
+  double edge_width_mm = 0;
 };
 
 /// How an image is integrated over the pixel, the sensor, the scan, the mosaic and the beam.
@@ -43,6 +45,8 @@ struct EnergyBand {
   std::optional<double> attenuation_length_mm{};
   double air_attenuation_per_mm = 0;
   bool is_background = false; ///< Whether it lights the backgrounds, in place of the lattices.
+  double energy_eV = 0;       ///< Its mean.
+  double compton_slope = 0;   ///< In place of the shot's.
 };
 
 struct Shot {
@@ -68,6 +72,7 @@ struct Shot {
   /// For a beam so wide that its photons are absorbed differently. If there are any, the image is
   /// the sum of theirs. A fit takes the shot's own absorption instead.
   std::vector<EnergyBand> bands{};
+  Inelastic inelastic{}; ///< It comes and goes with the backgrounds.
 };
 
 /// What one band of a shot renders, or nothing if it has no photons.

@@ -48,6 +48,9 @@ EXABRAGG_INLINE float mean_depth(double path) {
 struct Shadow {
   Vec3 towards, along_arm, across_arm;
   double radius, arm_half_width;
+  double edge; ///< The width of a soft edge, or 0.
+
+  [[nodiscard]] EXABRAGG_INLINE bool exists() const { return radius > 0 || arm_half_width > 0; }
 
   template <class Real> [[nodiscard]] EXABRAGG_INLINE bool covers(Vector<Real> direction) const {
     const Real depth = dot(direction, towards.as<Real>());
@@ -57,12 +60,29 @@ struct Shadow {
     const bool on_arm = along >= 0 && std::fabs(across) < static_cast<Real>(arm_half_width) * depth;
     return on_disc || on_arm;
   }
-  /// One that covers in float32 whatever this covers in float64.
+  /// The share that passes a soft edge: a cubic step in the distance from the outline.
+  [[nodiscard]] EXABRAGG_INLINE double passes(Vec3 direction) const {
+    const double depth = dot(direction, towards);
+    const double along = dot(direction, along_arm);
+    const double across = dot(direction, across_arm);
+    const double none = edge * depth;
+    const double from_disc = root(square(along) + square(across)) - radius * depth;
+    const double from_arm = greater(-along, std::fabs(across) - arm_half_width * depth);
+    const double outside =
+        lesser(radius > 0 ? from_disc : none, arm_half_width > 0 ? from_arm : none);
+    const double x = lesser(greater(outside / none + 0.5, 0.0), 1.0);
+    return depth > 0 ? x * x * (3 - 2 * x) : 1;
+  }
+  /// A sharp one that covers in float32 whatever this dims in float64.
   [[nodiscard]] EXABRAGG_INLINE Shadow widened() const {
-    const double widest = greater(radius, arm_half_width);
+    const double widest = greater(radius, arm_half_width) + edge;
     const double margin = 2e-6 * (1 + square(widest));
-    return {towards, along_arm, across_arm, widest + margin,
-            arm_half_width > 0 ? arm_half_width + margin : 0};
+    return {towards,
+            along_arm,
+            across_arm,
+            widest + margin,
+            arm_half_width > 0 ? arm_half_width + edge + margin : 0,
+            0};
   }
 };
 

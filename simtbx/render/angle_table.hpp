@@ -37,13 +37,13 @@ struct CurvePieces {
 /// Calls visit(i, weight, piece, stol, k) for each curve, each channel and each of the `lengths` of
 /// a deflection, of which the first is the least and the last the greatest.
 template <std::size_t count, class Visit>
-EXABRAGG_INLINE void for_each_curve_point(const Scene& scene, const Exposure& exposure,
-                                          Slice spectrum, const std::array<double, count>& lengths,
-                                          const Visit& visit) {
+EXABRAGG_INLINE void
+for_each_curve_point(const Scene& scene, Slice curves, std::span<const Channel> all, Slice spectrum,
+                     const std::array<double, count>& lengths, const Visit& visit) {
   constexpr int last = count - 1;
-  const Channel* channels = &scene.channels[spectrum.first];
+  const Channel* channels = all.data() + spectrum.first;
   const auto stol = [&](int i, double k) { return 0.5 * lengths[i] * k; };
-  for (int c = exposure.curves.first; c < exposure.curves.end(); ++c) {
+  for (int c = curves.first; c < curves.end(); ++c) {
     const Curve curve = scene.curves[c];
     const CurvePieces own{&scene.pieces[curve.pieces.first], curve.pieces.count};
     const auto visit_in = [&](const physics::CurvePiece& piece, int i, const Channel& channel) {
@@ -54,7 +54,8 @@ EXABRAGG_INLINE void for_each_curve_point(const Scene& scene, const Exposure& ex
       const auto stays = [&](int later) {
         return !own.reaches(piece + 1, stol(last, channels[next + later].k));
       };
-      if (next + 1 == spectrum.count || !stays(1)) {
+      // Even one channel makes a run for a CPU's many lanes.
+      if (count > 2 ? !stays(0) : next + 1 == spectrum.count || !stays(1)) {
         for (int i = 0; i <= last; ++i) {
           visit_in(own.pieces[own.find_from(piece, stol(i, channels[next].k))], i, channels[next]);
         }
@@ -76,13 +77,31 @@ EXABRAGG_INLINE void for_each_curve_point(const Scene& scene, const Exposure& ex
   }
 }
 
-/// Σ w F² over a spectrum and the curves' shares, at a deflection of `length`.
-EXABRAGG_INLINE double over_spectrum(const Scene& scene, const Exposure& exposure, Slice spectrum,
-                                     double length) {
+/// The same for all that a pencil scatters with the polarization factor: the elastic curves, and
+/// then Compton's. `visit` gets the factor of the recoil after the weight.
+template <std::size_t count, class Visit>
+EXABRAGG_INLINE void
+for_each_polarized_point(const Scene& scene, const Exposure& exposure, const Pencil& pencil,
+                         const std::array<double, count>& lengths, const Visit& visit) {
+  for_each_curve_point(scene, exposure.curves, scene.channels, pencil.channels, lengths,
+                       [&](int i, double weight, const physics::CurvePiece& piece, double stol,
+                           double k) { visit(i, weight, 1.0, piece, stol, k); });
+  const double slope = exposure.compton_slope;
+  for_each_curve_point(
+      scene, exposure.compton_curves, scene.joined_channels, pencil.joined_channels, lengths,
+      [&](int i, double weight, const physics::CurvePiece& piece, double stol, double k) {
+        visit(i, weight, physics::Recoil(lengths[i], k).polarized(slope), piece, stol, k);
+      });
+}
+
+/// Σ w F² over a pencil's spectrum and the curves' shares, at a deflection of `length`.
+EXABRAGG_INLINE double over_spectrum(const Scene& scene, const Exposure& exposure,
+                                     const Pencil& pencil, double length) {
   double sum = 0;
-  for_each_curve_point(scene, exposure, spectrum, std::array<double, 1>{length},
-                       [&](int, double weight, const physics::CurvePiece& piece, double stol,
-                           double) { sum = std::fma(weight, piece.intensity(stol), sum); });
+  for_each_polarized_point(
+      scene, exposure, pencil, std::array<double, 1>{length},
+      [&](int, double weight, double recoil, const physics::CurvePiece& piece, double stol,
+          double) { sum = std::fma(weight * recoil, piece.intensity(stol), sum); });
   return sum;
 }
 
@@ -133,12 +152,14 @@ private:
     }
     Ends values{};
     Ends bending{};
-    for_each_curve_point(
-        scene, exposure, scene.pencils[table.pencil].channels, lengths,
-        [&](int i, double weight, const physics::CurvePiece& piece, double stol, double k) {
-          values[i] = std::fma(weight, piece.intensity(stol), values[i]);
-          bending[i] = std::fma(weight * 0.5 * k, piece.bending(stol), bending[i]);
-        });
+    for_each_polarized_point(scene, exposure, scene.pencils[table.pencil], lengths,
+                             [&](int i, double weight, double recoil,
+                                 const physics::CurvePiece& piece, double stol, double k) {
+                               values[i] =
+                                   std::fma(weight * recoil, piece.intensity(stol), values[i]);
+                               bending[i] =
+                                   std::fma(weight * 0.5 * k, piece.bending(stol), bending[i]);
+                             });
     for (int i = 0; i < steps_per_thread && i < count; ++i) {
       const int low = 2 * i;
       const int high = low + 1;

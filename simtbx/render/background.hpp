@@ -1,11 +1,12 @@
-// Background: Σ w P B over the sources. The default mode takes a pixel's rays in float32 and B from
-// the table of angles. Where that could be off by more than a few parts in a million, it takes
-// float64 rays, as the exact mode always does. The choice depends on the pixel alone.
+// Background: Σ w P B over the sources, and what is unpolarized. The default mode takes a pixel's
+// rays in float32 and B from the table of angles. Where that could be off by more than a few parts
+// in a million, it takes float64 rays, as the exact mode always does. The choice depends on the
+// pixel alone.
 #pragma once
 
 #include "simtbx/device/wide_lanes.hpp"
 #include "simtbx/render/angle_table.hpp"
-#include "simtbx/render/packet.hpp"
+#include "simtbx/render/fluorescence.hpp"
 #include "simtbx/render/stage.hpp"
 
 #include <algorithm>
@@ -28,8 +29,7 @@ public:
 
   /// These give NaN where float32 will not do. The first is for one sample point and one pencil.
   static EXABRAGG_INLINE Values single(const ExposedPanel& exposed, const PacketOf<width>& packet) {
-    return terms(exposed, rays_at(exposed, packet, 0),
-                 exposed.scene.pencils[exposed.exposure.pencils.first]);
+    return terms(exposed, rays_at(exposed, packet, 0), 0, exposed.exposure.pencils.first);
   }
   static EXABRAGG_INLINE Values summed(const ExposedPanel& exposed, const PacketOf<width>& packet) {
     const Slice pencils = exposed.exposure.pencils;
@@ -39,7 +39,7 @@ public:
     for (int sample = 0; has_sample(exposed, sample); ++sample) {
       const RaysOf<float, width> rays = rays_at(exposed, packet, sample);
       for (int p = pencils.first; p < pencils.end(); ++p) {
-        const Values added = terms(exposed, rays, exposed.scene.pencils[p]);
+        const Values added = terms(exposed, rays, sample, p);
         each_lane<width>([&](int l) {
           const float term = added[l] - lost[l];
           const float sum = sums[l] + term;
@@ -65,33 +65,45 @@ private:
   static EXABRAGG_INLINE RaysOf<float, width> rays_at(const ExposedPanel& exposed,
                                                       const PacketOf<width>& packet, int sample) {
     const Exposure& exposure = exposed.exposure;
-    const double scale = exposure.photons_per_electron2 * exposure.molecules;
-    return trace<float>(exposed, packet, sample_point(exposure, sample),
-                        static_cast<float>(scale < greatest_scale ? scale : 0));
+    return trace<float>(exposed, packet, sample_point(exposure, sample), scale_of(exposure));
   }
 
+  static EXABRAGG_INLINE float scale_of(const Exposure& exposure) {
+    const double scale = exposure.photons_per_electron2 * exposure.molecules;
+    return static_cast<float>(scale < greatest_scale ? scale : 0);
+  }
+
+  /// Those of the first pencil have the fluorescence too.
   static EXABRAGG_INLINE Values terms(const ExposedPanel& exposed, const RaysOf<float, width>& rays,
-                                      const Pencil& pencil) {
+                                      int sample, int p) {
+    const Exposure& exposure = exposed.exposure;
+    const Pencil& pencil = exposed.scene.pencils[p];
     const Vec3f beam = pencil.direction.as<float>();
     Values lengths;
     each_lane<width>([&](int l) { lengths[l] = physics::root(norm2(rays.direction[l] - beam)); });
-    const Values intensity = TableReader(exposed.scene, exposed.exposure.table, beam).at(lengths);
+    const Values intensity = TableReader(exposed.scene, exposure.table, beam).at(lengths);
 
     const Vec3f electric = pencil.electric.as<float>();
     const Vec3f normal = exposed.panel.normal.as<float>();
-    const auto kahn = static_cast<float>(exposed.exposure.kahn_factor);
+    const auto kahn = static_cast<float>(exposure.kahn_factor);
     const auto share = static_cast<float>(pencil.table_share);
     const float least_cosine = physics::greater(
         +least_factor, static_cast<float>(air_opacity(exposed)) * (1 / longest_air_path));
+    const physics::UnpolarizedCompton unpolarized = pencil.unpolarized;
     Values photons;
     each_lane<width>([&](int l) {
       const float polarization = physics::polarization(rays.direction[l], beam, electric, kahn);
       const bool precise = (polarization > least_factor) & (lengths[l] > least_length) &
                            (dot(rays.direction[l], normal) > least_cosine) &
                            (rays.weight[l] > least_weight);
-      const float value = rays.weight[l] * polarization * (share * intensity[l]);
+      const float value = std::fma(rays.weight[l], unpolarized.at(lengths[l]),
+                                   rays.weight[l] * polarization * (share * intensity[l]));
       photons[l] = precise ? value : std::numeric_limits<float>::quiet_NaN();
     });
+    if (exposure.lines.count > 0 && p == exposure.pencils.first) {
+      add_fluorescence<float>(exposed, sample_point(exposure, sample), rays, scale_of(exposure),
+                              photons);
+    }
     return photons;
   }
 };
@@ -119,13 +131,21 @@ EXABRAGG_INLINE PerLane<double> precise_background(const ExposedPanel& exposed,
       }
       for (int l = 0; l < device::lanes_per_thread; ++l) {
         if (std::isnan(intensity[l]) && (wanted >> l & 1) != 0) {
-          intensity[l] = over_spectrum(exposed.scene, exposure, pencil.channels, lengths[l]);
+          intensity[l] = over_spectrum(exposed.scene, exposure, pencil, lengths[l]);
         }
       }
       each_lane([&](int l) {
         photons[l] +=
-            exposure.molecules * rays.polarized(l, pencil, exposure.kahn_factor) * intensity[l];
+            exposure.molecules * rays.polarized(l, pencil, exposure.kahn_factor) * intensity[l] +
+            exposure.molecules * rays.weight[l] * pencil.unpolarized.at(lengths[l]);
       });
+    }
+    if (exposure.lines.count > 0) {
+      PerLane<double> lines{};
+      add_fluorescence<Real>(exposed, sample_point(exposure, sample), rays,
+                             exposure.photons_per_electron2 * exposure.molecules, lines);
+      shade<device::lanes_per_thread>(exposure.shadow, rays.direction, lines);
+      each_lane([&](int l) { photons[l] += lines[l]; });
     }
   }
   return photons;

@@ -23,7 +23,7 @@ using Packet = PacketOf<device::lanes_per_thread>;
 
 template <class Geometry, int width> struct RaysOf {
   VectorPerLane<Geometry, width> direction;
-  std::array<Geometry, width> weight; ///< r_e² Φ Ω A C, or 0 behind the beamstop.
+  std::array<Geometry, width> weight; ///< r_e² Φ Ω A C, times what passes the beamstop.
 
   /// The weight with polarization, for one direction of the beam.
   [[nodiscard]] EXABRAGG_INLINE double polarized(int l, const Pencil& pencil, double kahn) const {
@@ -38,9 +38,29 @@ EXABRAGG_INLINE double air_opacity(const ExposedPanel& exposed) {
          dot(exposed.point(0, 0, 0), exposed.panel.normal);
 }
 
+/// Dims the values of those rays that meet the beamstop. In float32 it is sharp, and too wide.
+template <int width, class Geometry, class Real>
+EXABRAGG_INLINE void shade(const physics::Shadow& stop,
+                           const VectorPerLane<Geometry, width>& directions,
+                           std::array<Real, std::size_t{width}>& values) {
+  constexpr bool rough = sizeof(Geometry) == sizeof(float);
+  if (!stop.exists()) {
+    return;
+  }
+  const physics::Shadow shadow = rough ? stop.widened() : stop;
+  if constexpr (!rough) {
+    if (shadow.edge > 0) {
+      each_lane<width>(
+          [&](int l) { values[l] *= static_cast<Real>(shadow.passes(directions[l])); });
+      return;
+    }
+  }
+  each_lane<width>([&](int l) { values[l] = shadow.covers(directions[l]) ? 0 : values[l]; });
+}
+
 /// Absorption is in `Real`, and directions and weights are in `Geometry`. The points are always
-/// found in float64, so each of their components has the full precision of `Geometry`. In float32
-/// the beamstop is a little too wide. The weights have `scale` in place of r_e² Φ.
+/// found in float64, so each of their components has the full precision of `Geometry`. The
+/// weights have `scale` in place of r_e² Φ.
 template <class Real, class Geometry, int width>
 EXABRAGG_INLINE RaysOf<Geometry, width> trace(const ExposedPanel& exposed,
                                               const PacketOf<width>& packet,
@@ -78,13 +98,7 @@ EXABRAGG_INLINE RaysOf<Geometry, width> trace(const ExposedPanel& exposed,
     each_lane<width>(
         [&](int l) { rays.weight[l] *= physics::transmitted(opacity, cos_incidence[l]); });
   }
-  if (exposure.shadow.radius > 0 || exposure.shadow.arm_half_width > 0) {
-    const physics::Shadow shadow =
-        sizeof(Geometry) == sizeof(float) ? exposure.shadow.widened() : exposure.shadow;
-    each_lane<width>([&](int l) {
-      rays.weight[l] *= shadow.covers(rays.direction[l]) ? Geometry(0) : Geometry(1);
-    });
-  }
+  shade<width>(exposure.shadow, rays.direction, rays.weight);
   return rays;
 }
 

@@ -12,8 +12,12 @@ physics::Shadow shadow_of(const Beamstop& beamstop) {
   const double distance = norm(beamstop.position_mm);
   const Vec3 towards = unit(beamstop.position_mm);
   const Vec3 across = unit(cross(towards, beamstop.arm_direction));
-  return {towards, cross(across, towards), across, beamstop.radius_mm / distance,
-          beamstop.arm_width_mm / 2 / distance};
+  return {towards,
+          cross(across, towards),
+          across,
+          beamstop.radius_mm / distance,
+          beamstop.arm_width_mm / 2 / distance,
+          beamstop.edge_width_mm / distance};
 }
 
 void plan_sampling(Exposure& exposure, const Shot& shot, const Sensor& sensor) {

@@ -1,6 +1,7 @@
 #include "simtbx/scene/plan.hpp"
 
 #include <algorithm>
+#include <numbers>
 
 namespace exabragg::scene {
 namespace {
@@ -10,6 +11,8 @@ constexpr int fewest_tabulated_channels = 3;
 /// Fine enough in sin θ / λ for a straight line to follow the curve of water.
 constexpr double stol_step = 4e-5;
 constexpr double most_steps = 32768;
+/// Channels within this share of their k change Compton scattering by 1e-6 when they are joined.
+constexpr double joined_width = 2e-3;
 
 /// How many times the spectrum of `tabulated` is that of `pencil`, or 0 if it is another spectrum.
 double multiple_of(Plan& plan, const Pencil& tabulated, const Pencil& pencil) {
@@ -55,6 +58,57 @@ void plan_table(Plan& plan, Exposure& exposure, const Detector& detector, double
   plan.angle_steps = exposure.table.steps.end();
 }
 
+Curve curve_of(Plan& plan, const Exposure& exposure, const Background& background,
+               Plan::KnownCurve& known) {
+  const Slice pieces = appended(plan.pieces, [&] {
+    const auto& own = pieces_of(background, known);
+    plan.pieces.insert(plan.pieces.end(), own.begin(), own.end());
+  });
+  return {pieces, background.effective_molecules() / exposure.molecules};
+}
+
+/// Adds a channel at the mean k of each run of a pencil's near ones.
+void join_channels(Plan& plan, std::span<const Channel> channels) {
+  for (auto next = channels.begin(); next != channels.end();) {
+    const double k_end = next->k * (1 + joined_width);
+    Channel joined = *next;
+    for (++next; next != channels.end() && next->k < k_end; ++next) {
+      joined.weight += next->weight;
+      joined.k += (next->k - joined.k) * next->weight / joined.weight;
+    }
+    plan.joined_channels.push_back(joined);
+  }
+}
+
+void plan_compton(Plan& plan, Exposure& exposure, const Curve& curve) {
+  exposure.compton_curves = appended(plan.curves, [&] { plan.curves.push_back(curve); });
+  const auto pieces = part_of(plan.pieces, curve.pieces);
+  for (Pencil& pencil : part_of(plan.pencils, exposure.pencils)) {
+    pencil.joined_channels = appended(plan.joined_channels, [&] {
+      join_channels(plan, part_of(plan.channels, pencil.channels));
+    });
+    const auto unpolarized = [&](double length) {
+      double sum = 0;
+      for (const Channel& channel : part_of(plan.joined_channels, pencil.joined_channels)) {
+        const double stol = length * channel.k / 2;
+        const auto after = std::ranges::upper_bound(pieces, stol, {}, &physics::CurvePiece::start);
+        sum += channel.weight * (after - 1)->intensity(stol) *
+               physics::Recoil(length, channel.k).unpolarized(exposure.compton_slope);
+      }
+      return curve.share * sum;
+    };
+    pencil.unpolarized =
+        physics::UnpolarizedCompton::through(unpolarized(std::numbers::sqrt2), unpolarized(2));
+  }
+}
+
+FluorescenceLine line_of(const Fluorescence& line, const Exposure& exposure, const Sensor& sensor) {
+  const double length_mm =
+      line.attenuation_length_mm.value_or(sensor.attenuation_length_mm.value_or(1));
+  return {line.electrons2 / exposure.molecules, sensor.thickness_mm / exposure.layers / length_mm,
+          line.air_attenuation_per_mm};
+}
+
 } // namespace
 
 void plan_background(Plan& plan, Exposure& exposure, const Shot& shot, const Detector& detector,
@@ -66,15 +120,21 @@ void plan_background(Plan& plan, Exposure& exposure, const Shot& shot, const Det
   if (exposure.molecules == 0) {
     return;
   }
-  plan.known_curves.resize(shot.backgrounds.size());
+  plan.known_curves.resize(shot.backgrounds.size() + 1);
   exposure.curves = appended(plan.curves, [&] {
     for (std::size_t i = 0; i < shot.backgrounds.size(); ++i) {
-      const Background& background = shot.backgrounds[i];
-      const Slice pieces = appended(plan.pieces, [&] {
-        const auto& known = pieces_of(background, plan.known_curves[i]);
-        plan.pieces.insert(plan.pieces.end(), known.begin(), known.end());
-      });
-      plan.curves.push_back({pieces, background.molecules / exposure.molecules});
+      plan.curves.push_back(curve_of(plan, exposure, shot.backgrounds[i], plan.known_curves[i]));
+    }
+  });
+  const Inelastic& inelastic = shot.inelastic;
+  if (inelastic.compton) {
+    exposure.compton_slope = inelastic.compton_slope;
+    plan_compton(plan, exposure,
+                 curve_of(plan, exposure, *inelastic.compton, plan.known_curves.back()));
+  }
+  exposure.lines = appended(plan.lines, [&] {
+    for (const Fluorescence& line : inelastic.lines) {
+      plan.lines.push_back(line_of(line, exposure, detector.sensor()));
     }
   });
   plan_table(plan, exposure, detector, deflection);

@@ -5,6 +5,7 @@
 
 #include "simtbx/physics/amorphous.hpp"
 #include "simtbx/physics/amplitudes.hpp"
+#include "simtbx/physics/compton.hpp"
 #include "simtbx/physics/halo.hpp"
 #include "simtbx/physics/line_rule.hpp"
 #include "simtbx/physics/ray.hpp"
@@ -63,6 +64,9 @@ struct Pencil {
   Slice channels;
   /// If not 0, its spectrum is this multiple of the one for which the background is tabulated.
   double table_share;
+  /// Its spectrum for Compton scattering, which is too smooth to tell near channels apart.
+  Slice joined_channels{};
+  physics::UnpolarizedCompton unpolarized{}; ///< For each of the shot's molecules.
 };
 
 /// A short run of one pencil's channels.
@@ -178,6 +182,11 @@ struct Curve {
   double share; ///< Of the shot's molecules.
 };
 
+struct FluorescenceLine {
+  double electrons2; ///< For each of the shot's molecules.
+  double layer_opacity, air_attenuation_per_mm;
+};
+
 /// The background of one spectrum, tabulated in equal steps of the deflection's length.
 struct AngleTable {
   Slice steps; ///< None if there is no table.
@@ -208,6 +217,8 @@ struct Exposure {
   double kahn_factor;
   double q_max; ///< 1/d_min, or infinity.
   double molecules;
+  Slice compton_curves, lines;
+  double compton_slope;
   AngleTable table;
 
   int oversample, layers;
@@ -237,6 +248,8 @@ template <template <class> class List> struct ShotLists {
   List<physics::HaloOperator> halo_operators;
   List<Curve> curves;
   List<physics::CurvePiece> pieces;
+  List<Channel> joined_channels;
+  List<FluorescenceLine> lines;
   List<ChannelEdges> edges; ///< There is one for each channel, up to the last continuous shot's.
   List<Blur> blurs;
   List<physics::LineNode> line_nodes; ///< From physics::line_nodes(), where they are needed.
@@ -258,6 +271,8 @@ template <template <class> class List> struct ShotLists {
     visit(halo_operators, others.halo_operators...);
     visit(curves, others.curves...);
     visit(pieces, others.pieces...);
+    visit(joined_channels, others.joined_channels...);
+    visit(lines, others.lines...);
     visit(edges, others.edges...);
     visit(blurs, others.blurs...);
     visit(line_nodes, others.line_nodes...);

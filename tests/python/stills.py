@@ -17,7 +17,7 @@ from lattices import cell_of
 DATA = Path(__file__).parents[2] / "data"
 OWN_SYMMETRY = 'unit_cell = [63.4, 63.4, 83.8, 90, 90, 120]\nspace_group = "P 61"'
 JOB = """\
-background = {{material = "water", thickness_mm = 0.003}}
+background = {{material = "water", thickness_mm = 0.003, compton = false}}
 noise = {{seed = 1, {noise}}}
 beam = {{photons = 1e12, spot_size_um = 2, kahn_factor = 1, {beam}}}
 detector = {{{detector}}}

@@ -64,6 +64,12 @@ def random_experiment(seed):
             radius_mm=5 * pixel,
             arm_width_mm=rng.choice([3, 15]) * pixel,
             arm_direction=frame.apply([0, -1, 0]),
+            edge_width_mm=seed % 3 * 4 * pixel,
+        )
+    if seed % 4 == 0:
+        detector = detector.replace(integrating=True)
+        shot["background"].append(
+            Background.from_material("KFeSe", density_g_per_cm3=0.1, thickness_mm=0.1, beam=beam)
         )
     return detector, beam, shot
 

@@ -50,7 +50,8 @@ def test_air_is_an_ideal_gas_of_molecules_that_dissolve_into_atoms_at_high_angle
 
 
 def test_ice_has_its_rings():
-    photons = np.asarray(Simulator(strip(600)).render(BEAM, background=slab("ice"))).ravel()
+    ice = slab("ice", compton=False)
+    photons = np.asarray(Simulator(strip(600)).render(BEAM, background=ice)).ravel()
     peaks = 1 + np.flatnonzero((photons[1:-1] > photons[:-2]) & (photons[1:-1] > photons[2:]))
     peaks = peaks[photons[peaks] > 1e-3 * photons.max()]
     spacings = 0.5 / np.sin(np.arctan((peaks + 0.5) / 1000) / 2)
@@ -66,7 +67,8 @@ def test_an_ice_ring_has_the_photons_of_the_powder_formula():
     squared, volume = (4 * molecule * np.cos(np.pi / 4)) ** 2, 4.498**2 * 7.338 * np.sqrt(0.75)
     polarization = (1 + (1 - 2 * sine**2) ** 2) / 2
     expected = 1e12 * 2.81794e-5**2 * 1e6 * 2 * squared * polarization / (4 * volume**2 * sine)
-    photons = np.asarray(Simulator(strip(600)).render(BEAM, background=slab("ice"))).ravel()
+    ice = slab("ice", compton=False)
+    photons = np.asarray(Simulator(strip(600)).render(BEAM, background=ice)).ravel()
     radii = np.arange(272, 290)
     assert photons[radii] @ (2 * np.pi * (radii + 0.5)) == pytest.approx(expected, rel=5e-3)
 
@@ -105,11 +107,35 @@ def test_several_backgrounds_add_and_the_beamstop_shades_them(tmp_path):
     assert both == pytest.approx(lit * sum(map(image, tables.values())), rel=1e-5)
 
 
+@pytest.mark.parametrize("method", ["continuous", "discrete"])
+@pytest.mark.parametrize("scatterer", ["", '[background]\nmaterial = "water"\nthickness_mm = 1\n'])
+def test_a_soft_edge_dims_spots_and_backgrounds_by_a_cubic_step(tmp_path, method, scatterer):
+    changes = {"fluence_per_m2": "spot_size_um = 2\nfluence_per_m2", "= 0.9": "= 0.25"}
+    changes |= {"[-21, 18, -60]": "[-6, 5, -60]"} | ({"= 1e5": "= 0"} if scatterer else {})
+    sampling = f'[sampling]\nmethod = "{method}"\n' + "oversample = 1\n" * (method == "discrete")
+
+    def image(add):
+        job = write_job(tmp_path, replace=changes, add=sampling + scatterer + add)
+        return np.asarray(Series.from_job(job)[0][0])[0]
+
+    stop = "[beamstop]\ndistance_mm = 30\nradius_mm = 1.6\narm_width_mm = 1.2\nedge_width_mm = 1"
+    shaded, bare = image(stop), image("")
+    slow, fast = np.indices(bare.shape) + 0.5
+    x, y = (0.25 * fast - 6) / 2, (5 - 0.25 * slow) / 2
+    outside = np.minimum(np.hypot(x, y) - 1.6, np.where(y < 0, abs(x) - 0.6, np.inf))
+    step = np.clip(outside + 0.5, 0, 1)
+    assert (bare[(step > 0.2) & (step < 0.8)] > 1e-3 * bare.max()).sum() > 10
+    np.testing.assert_allclose(shaded, bare * step**2 * (3 - 2 * step), rtol=2e-5)
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
         ('material = "water"\nthickness_mm = 1', "give beam.spot_size_um"),
-        ('material = "oil"\nthickness_mm = 1', "water, air, ice"),
+        ('material = "jam"\nthickness_mm = 1', "water, air, ice"),
+        ('material = "C2H6O"\nthickness_mm = 1', "give background.density_g_per_cm3"),
+        ('material = "air"\nthickness_mm = 1\nring_width_per_A = 0.01', "no use for air"),
+        ('file = "job.toml"\nmolecules = 1\ncompton = true', "compton has no use for a file"),
         ('material = "water"\nthickness_mm = -1', "thickness_mm = -1"),
         ('material = "water"\nmolecules = 1e9', "either material and thickness_mm, or file"),
     ],

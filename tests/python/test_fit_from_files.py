@@ -19,7 +19,7 @@ DATA = Path(__file__).parents[2] / "data"
 # Unlike the model's own, this lattice can be indexed in only one way.
 SYMMETRY = {"unit_cell": [48, 57, 66, 90, 90, 90], "space_group": "P 21 21 21"}
 JOB = """\
-background = {material = "water", thickness_mm = 0.003}
+background = {material = "water", thickness_mm = 0.003, compton = false}
 detector = {file = "tiles.geom"}
 noise = {seed = 1, gain = 2.5, offset = 10, saturation = 5000}
 shots = {count = 4, seed = 1, orientation = "random", intensity = {lognormal = [1, 0.3]}}

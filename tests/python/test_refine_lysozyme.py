@@ -14,7 +14,7 @@ from exabragg._formats.refl import ReflectionTable
 from merged import TrueIntensities
 
 JOB = """
-background = {{material = "water", thickness_mm = 0.005}}
+background = {{material = "water", thickness_mm = 0.005, compton = false}}
 noise = {{seed = 1}}
 structure_factors = {{model = "{model}", d_min_A = {d_min_A}}}
 sampling = {{method = "continuous"}}

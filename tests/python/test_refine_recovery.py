@@ -55,7 +55,7 @@ def refined(stills, **options):
 
 def ice_rings(stills):
     beam = exabragg.Beam(energy_eV=9500, photons=1e12, spot_size_um=2, kahn_factor=1)
-    ice = exabragg.Background.from_material("ice", thickness_mm=0.003, beam=beam)
+    ice = exabragg.Background.from_material("ice", thickness_mm=0.003, beam=beam, compton=False)
     detector = exabragg.Detector.from_file(stills.folder / "tiles.geom")
     return np.asarray(exabragg.Simulator(detector).render(beam, background=ice))
 

@@ -125,7 +125,9 @@ def test_shaded_and_saturated_pixels_are_not_saved(tmp_path):
 )
 def test_the_gain_is_judged_whatever_the_point_spread(spread, fwhm_px):
     noise = exabragg.Noise(seed=1, gain=10, point_spread=spread, point_spread_fwhm_px=fwhm_px)
-    water = exabragg.Background.from_material("water", thickness_mm=0.0003, beam=beam_of(1))
+    water = exabragg.Background.from_material(
+        "water", thickness_mm=0.0003, beam=beam_of(1), compton=False
+    )
     image = exabragg.Simulator(DETECTOR).render(beam_of(1), background=water, noise=noise, shot=0)
     boxes = np.zeros(22 * 22, BOX)
     boxes["box"][:, 2::2] = 10

@@ -13,3 +13,5 @@ class SensorArguments(TypedDict, total=False):
     attenuation_length_mm: float | None
     layers: Count
     air_absorption: bool
+    integrating: bool
+    threshold_eV: float | None

@@ -13,6 +13,7 @@ from exabragg._cli.forecast import forecast
 from exabragg._cli.job_options import add_job_arguments
 from exabragg._cli.messages import print_facts
 from exabragg._datasets.batch.pipeline import frames_ahead
+from exabragg._experiment.background import Background
 from exabragg._experiment.beam import Beam
 from exabragg._experiment.crystal import Crystal
 from exabragg._experiment.detector import Detector
@@ -61,13 +62,22 @@ def _scatterers(shot: Shot) -> Iterator[tuple[str, str]]:
         if (halos := crystal.diffuse) is not None:
             yield "diffuse", f"γ {_list(halos.gamma_A)} Å, σ {_list(halos.sigma_A)} Å"
     for background in shot.backgrounds:
-        yield "background", f"{background.molecules:.4g} molecules"
+        yield "background", _background(background)
     if (scan := shot.scan) is not None:
         turn = f"{scan.width_deg:g}° from {scan.start_deg:g}° about {_list(scan.axis)}"
         steps = "" if shot.method == "continuous" else f", in {_some(int(scan.steps), 'step')}"
         yield "scan", turn + steps
     if (stop := shot.beamstop) is not None:
         yield "beamstop", f"radius {stop.radius_mm:g} mm at {_list(stop.position_mm)} mm"
+
+
+def _background(background: Background) -> str:
+    molecules = f"{background.molecules:.4g} molecules"
+    if background.formula is None:
+        return molecules
+    kinds = {"Compton scattering": background.compton, "fluorescence": background.fluorescence}
+    added = " and ".join(kind for kind, is_on in kinds.items() if is_on)
+    return f"{molecules} of {background.formula}" + (f", with {added}" if added else "")
 
 
 def _beam(beam: Beam, method: Method) -> str:

@@ -16,6 +16,7 @@ class Beamstop(Described):
         radius_mm: The disc's radius.
         arm_width_mm: The arm's width; there is no arm by default.
         arm_direction: The way that the arm runs.
+        edge_width_mm: The shadow fades over this width, which is centred on the outline.
     """
 
     _KIND, _MAKE = "Beamstop", _model.DescribedBeamstop
@@ -24,6 +25,7 @@ class Beamstop(Described):
     radius_mm: float
     arm_width_mm: float
     arm_direction: Floats
+    edge_width_mm: float
 
     def __init__(
         self,
@@ -33,5 +35,6 @@ class Beamstop(Described):
         radius_mm: float,
         arm_width_mm: float = 0,
         arm_direction: ArrayLike = (0, -1, 0),
+        edge_width_mm: float = 0,
     ) -> None:
         self._describe(locals())

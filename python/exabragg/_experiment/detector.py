@@ -61,6 +61,8 @@ class Detector(Described):
         masked: Gaps and bad pixels, as half-open boxes:
             rows of [panel, fast begin, fast end, slow begin, slow end].
         air_absorption: Whether dry air fills the path from the sample to each pixel.
+        integrating: Whether it sums energy, so that a photon below the beam's counts for less.
+        threshold_eV: A counter rejects fluorescence below it; half the beam's energy by default.
     """
 
     _KIND, _MAKE = "Detector", _model.DescribedDetector
@@ -74,6 +76,8 @@ class Detector(Described):
     layers: int
     masked: Integers
     air_absorption: bool
+    integrating: bool
+    threshold_eV: float | None
 
     def __init__(
         self,
@@ -85,6 +89,8 @@ class Detector(Described):
         layers: Count = "auto",
         masked: ArrayLike = (),
         air_absorption: bool = False,
+        integrating: bool = False,
+        threshold_eV: float | None = None,
     ) -> None:
         self._describe(locals())
 
@@ -104,7 +110,7 @@ class Detector(Described):
             experiment: Its position in a .expt, from 0; the first by default.
             clen_mm: In place of a .geom's `clen`; needed where that is a place in the images.
             sensor: `thickness_mm`, `material`, `attenuation_length_mm` or `layers`, in place of
-                the file's. `air_absorption` may be given too.
+                the file's. `air_absorption`, `integrating` and `threshold_eV` may be given too.
         """
         if is_geom("detector", path, experiment):
             return cls._from_plain(Geom("detector.file", path).detector(clen_mm), sensor)
@@ -169,7 +175,8 @@ class Detector(Described):
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some arguments changed."""
-        if self._described.picked_layers and changes.keys() - {"masked", "air_absorption"}:
+        keep_layers = {"masked", "air_absorption", "integrating", "threshold_eV"}
+        if self._described.picked_layers and changes.keys() - keep_layers:
             changes.setdefault("layers", "auto")
         return super().replace(**changes)
 

@@ -14,13 +14,18 @@ from exabragg._job.declared import with_keys
 class BackgroundTable(Table):
     file: InputFile | None = None
     molecules: float | None = None
+    formula: str | None = None
 
     @model_validator(mode="after")
     def _require_one_kind(self) -> Self:
         given = self.model_fields_set
-        slab = given - {"ring_width_per_A"} == {"material", "thickness_mm"}
-        if not slab and given != {"file", "molecules"}:
+        inelastic = given & {"compton", "fluorescence"}
+        for_slab = inelastic | {"ring_width_per_A", "density_g_per_cm3"}
+        slab = given - for_slab == {"material", "thickness_mm"}
+        if not slab and given - inelastic - {"formula"} != {"file", "molecules"}:
             raise ValueError("give either material and thickness_mm, or file and molecules")
+        if not slab and inelastic and "formula" not in given:
+            raise ValueError(f"{min(inelastic)} has no use for a file without formula: add that")
         return self
 
     def build(self, beam: Beam) -> Background:

@@ -13,6 +13,7 @@ struct BeamstopParameters {
   double radius_mm = 0;
   double arm_width_mm = 0;
   Vec3 arm_direction{0, -1, 0};
+  double edge_width_mm = 0;
 };
 
 template <> struct Declaration<BeamstopParameters> {
@@ -23,6 +24,7 @@ template <> struct Declaration<BeamstopParameters> {
     key("radius_mm", p.radius_mm, Rule{{{0, 1e4}}, Varies::freely});
     key("arm_width_mm", p.arm_width_mm);
     key("arm_direction", p.arm_direction);
+    key("edge_width_mm", p.edge_width_mm);
   }
 };
 
@@ -30,7 +32,7 @@ inline exabragg::Beamstop resolve(BeamstopParameters& p) {
   the_one_given("beamstop", {{"distance_mm", p.distance_mm}, {"position_mm", p.position_mm}});
   require_ranges(p);
   const exabragg::Beamstop beamstop{p.position_mm.value_or(Vec3{0, 0, -p.distance_mm.value_or(0)}),
-                                    p.radius_mm, p.arm_width_mm, p.arm_direction};
+                                    p.radius_mm, p.arm_width_mm, p.arm_direction, p.edge_width_mm};
   validate(beamstop);
   p.distance_mm.reset();
   p.position_mm = beamstop.position_mm;

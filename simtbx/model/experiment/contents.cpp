@@ -23,7 +23,7 @@ Contents::Contents(const Atoms& atoms, double cell_volume_A3, double b_factor_A2
     : b_factor_A2_(std::max(b_factor_A2, 0.0)) {
   detail::require_within("the volume of the contents' cell", cell_volume_A3, 1e-9, 1e18);
   detail::require_within("the contents' B factor", b_factor_A2, -1e6, 1e6);
-  for (const auto [z, count] : atoms) {
+  for (const auto& [z, count] : atoms) {
     detail::require_within("an atomic number of the contents", z, 1, heaviest_element);
     detail::require_within("a number of atoms of the contents", count, 0, 1e18);
   }

@@ -18,6 +18,10 @@ Detector::Detector(DetectorParameters parameters, double energy_eV)
                    ": give material or attenuation_length_mm as well");
   }
   require_ranges(p);
+  if (p.integrating) {
+    refuse_unused("detector", "in one that integrates: remove it, or give integrating = false",
+                  {{"threshold_eV", p.threshold_eV}});
+  }
   resolved_ = std::make_shared<exabragg::Detector>(
       p.panels, Sensor{p.thickness_mm, p.attenuation_length_mm}, p.masked);
   if (picked_layers) {
@@ -26,12 +30,25 @@ Detector::Detector(DetectorParameters parameters, double energy_eV)
   }
   std::vector<Vec3> corners;
   for (const Panel& panel : resolved_->panels()) {
+    nearest_mm_ = std::min(nearest_mm_, dot(panel.origin_mm, panel.normal()));
     for (const Vec3 corner : panel.corners_mm()) {
       corners.push_back(corner);
       farthest_mm_ = std::max(farthest_mm_, norm(corner));
     }
   }
   corners_mm_ = std::make_shared<std::vector<Vec3>>(std::move(corners));
+}
+
+void Detector::require_counted(const exabragg::Beam& beam) const {
+  const std::optional<double> threshold_eV = parameters_->threshold_eV;
+  for (std::size_t i = 0; threshold_eV && i < beam.wavelengths_A.size(); ++i) {
+    if (const double energy_eV = eV_times_A / beam.wavelengths_A[i];
+        beam.weight(i) > 0 && energy_eV <= *threshold_eV) {
+      detail::refuse("detector.threshold_eV = ", *threshold_eV,
+                     " would reject the beam's photons of ", shown(energy_eV),
+                     " eV: give a lower one");
+    }
+  }
 }
 
 bool Detector::has_given_layers() const {

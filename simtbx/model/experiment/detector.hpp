@@ -16,6 +16,10 @@ struct DetectorParameters {
   Count layers{};                                ///< A number chooses the discrete method.
   std::vector<PixelBox> masked{};
   bool air_absorption = false; ///< Whether dry air fills the path from the sample to each pixel.
+  /// Whether it sums energy, so that a photon below the beam's counts for less than one.
+  bool integrating = false;
+  /// A counter rejects fluorescence below it. By default it is half the beam's mean energy.
+  std::optional<double> threshold_eV{};
 };
 
 /// One panel that faces the sample, for a beam along -z.
@@ -54,6 +58,8 @@ template <> struct Declaration<DetectorParameters> {
     key("layers", p.layers, Rule{{{1, limits::layers}}});
     key("masked", p.masked);
     key("air_absorption", p.air_absorption);
+    key("integrating", p.integrating);
+    key("threshold_eV", p.threshold_eV, Rule{{{0, 1e7}}});
   }
 };
 
@@ -93,6 +99,10 @@ public:
   /// Of every panel.
   [[nodiscard]] std::span<const Vec3> corners_mm() const { return *corners_mm_; }
   [[nodiscard]] double farthest_mm() const { return farthest_mm_; }
+  /// To any panel's plane.
+  [[nodiscard]] double nearest_mm() const { return nearest_mm_; }
+  /// Refuses a beam whose own photons would fall below the threshold.
+  void require_counted(const exabragg::Beam& beam) const;
 
   bool picked_layers = false; ///< Whether their number was automatic.
 
@@ -100,7 +110,7 @@ private:
   std::shared_ptr<const DetectorParameters> parameters_;
   std::shared_ptr<const exabragg::Detector> resolved_;
   std::shared_ptr<const std::vector<Vec3>> corners_mm_;
-  double farthest_mm_ = 0;
+  double farthest_mm_ = 0, nearest_mm_ = HUGE_VAL;
 };
 
 } // namespace exabragg::experiment

@@ -31,18 +31,18 @@ double Line::cm2_per_g(double beam_eV) const {
   return share * std::exp(value_at(shell, x) - 3 * std::max(x - shell.back().start, 0.0));
 }
 
-double Element::form_factor(double stol_per_A) const {
+double FreeAtom::form_factor(double stol_per_A) const {
   return std::max(value_at(form_factors, std::log1p(10 * stol_per_A)), 0.0);
 }
 
-double Element::scattering_function(double stol_per_A) const {
+double FreeAtom::scattering_function(double stol_per_A) const {
   return std::max(value_at(scattering_functions, std::log1p(10 * stol_per_A)), 0.0);
 }
 
-const Element& element(int z) { return element_tables::all[z - 1]; }
+const FreeAtom& element(int z) { return element_tables::all[z - 1]; }
 
 int atomic_number(std::string_view symbol) {
-  const Element* found = std::ranges::find(element_tables::all, symbol, &Element::symbol);
+  const FreeAtom* found = std::ranges::find(element_tables::all, symbol, &FreeAtom::symbol);
   return found == std::end(element_tables::all)
              ? 0
              : static_cast<int>(found - std::begin(element_tables::all)) + 1;

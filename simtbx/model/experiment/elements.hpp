@@ -30,7 +30,7 @@ struct Line {
   [[nodiscard]] double cm2_per_g(double beam_eV) const;
 };
 
-struct Element {
+struct FreeAtom {
   std::string_view symbol;
   double g_per_mol;
   /// ln(cm²/g) against ln E.
@@ -49,7 +49,7 @@ struct Element {
 double value_at(std::span<const Piece> table, double x);
 
 /// `z` is from 1 to `heaviest_element`.
-const Element& element(int z);
+const FreeAtom& element(int z);
 /// 0 if there is no such symbol.
 int atomic_number(std::string_view symbol);
 

@@ -42,6 +42,7 @@ void cut(EnergyBand band, std::span<const Source> sources, const Detector& detec
         mean_over(sources, [](const Source& each) { return eV_times_A / each.wavelength_A; });
     band.attenuation_length_mm = detector.attenuation_length_at(energy_eV);
     band.air_attenuation_per_mm = detector.air_attenuation_at(energy_eV);
+    band.energy_eV = energy_eV;
     bands.push_back(band);
     return;
   }

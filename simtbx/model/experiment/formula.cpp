@@ -3,6 +3,7 @@
 #include "simtbx/model/experiment/elements.hpp"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <vector>
 
@@ -13,7 +14,7 @@ std::optional<double> take_number(std::string_view& text) {
   const char* last = std::to_address(digits.end());
   double number = 0;
   const auto [end, error] = std::from_chars(std::to_address(digits.begin()), last, number);
-  if (error != std::errc{} || end != last || number > 1e15) {
+  if (error != std::errc{} || end != last || number > 1e18) {
     return std::nullopt;
   }
   text.remove_prefix(digits.size());
@@ -26,7 +27,16 @@ std::string_view trimmed(std::string_view text) {
   return text.substr(0, text.find_last_not_of(blanks) + 1);
 }
 
+bool is_hydrate(std::string_view formula) {
+  return formula.ends_with("H2O") &&
+         formula.substr(0, formula.find_last_not_of("0123456789", formula.size() - 4) + 1)
+             .ends_with('.');
+}
+
 std::optional<Atoms> atoms_in(std::string_view formula) {
+  if (is_hydrate(trimmed(formula))) {
+    return std::nullopt;
+  }
   constexpr std::size_t deepest = 10;
   std::vector<Atoms> open(1); // The whole, and each bracket that is not yet closed.
   while (!(formula = trimmed(formula)).empty()) {
@@ -55,16 +65,41 @@ std::optional<Atoms> atoms_in(std::string_view formula) {
                                                             : std::nullopt;
 }
 
+std::string formula_of(const Atoms& atoms, double times) {
+  std::string formula;
+  for (const auto& [z, count] : atoms) {
+    std::array<char, 400> digits{};
+    std::string_view number(digits.data(),
+                            std::to_chars(digits.data(), digits.data() + digits.size(),
+                                          count * times, std::chars_format::fixed, 9)
+                                .ptr);
+    number = number.substr(0, number.find_last_not_of('0') + 1);
+    number.remove_suffix(number.ends_with('.') ? 1 : 0);
+    if (number != "0") {
+      formula.append(element(z).symbol).append(number == "1" ? "" : number);
+    }
+  }
+  return formula;
+}
+
+double count_of(const Atoms& atoms) {
+  double sum = 0;
+  for (const auto& each : atoms) {
+    sum += each.second;
+  }
+  return sum;
+}
+
 double mass_of(const Atoms& atoms) {
   double mass = 0;
-  for (const auto [z, count] : atoms) {
+  for (const auto& [z, count] : atoms) {
     mass += count * element(z).g_per_mol;
   }
   return mass;
 }
 
 void add_to(Atoms& sum, const Atoms& atoms, double times) {
-  for (const auto [z, count] : atoms) {
+  for (const auto& [z, count] : atoms) {
     if (count * times > 0) {
       sum[z] += count * times;
     }

@@ -3,15 +3,20 @@
 
 #include <map>
 #include <optional>
-#include <string_view>
+#include <string>
 
 namespace exabragg::experiment {
 
 /// Numbers of atoms, by atomic number.
 using Atoms = std::map<int, double>;
 
-/// None if it is not a formula, or has no atoms.
+/// Whether it ends as "CuSO4.5H2O" does, which could also have 4.5 atoms of oxygen.
+bool is_hydrate(std::string_view formula);
+/// None if it is not a formula, has no atoms, or is written as a hydrate.
 std::optional<Atoms> atoms_in(std::string_view formula);
+/// The formula of so many `times` the atoms, to nine decimals. It is empty if that leaves none.
+std::string formula_of(const Atoms& atoms, double times);
+double count_of(const Atoms& atoms);
 /// Their mass in daltons.
 double mass_of(const Atoms& atoms);
 void add_to(Atoms& sum, const Atoms& atoms, double times);

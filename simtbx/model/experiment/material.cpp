@@ -81,13 +81,6 @@ struct Gram {
          "'75% water + 25% glycerol', or one of ", known);
 }
 
-/// Whether it ends as "CuSO4.5H2O" does, which could also have 4.5 atoms of oxygen.
-bool is_hydrate(std::string_view formula) {
-  return formula.ends_with("H2O") &&
-         formula.substr(0, formula.find_last_not_of("0123456789", formula.size() - 4) + 1)
-             .ends_with('.');
-}
-
 /// A listed composition has formulas alone.
 Gram gram_of(std::string_view text, std::string_view given, bool has_names) {
   Gram gram;
@@ -150,7 +143,7 @@ Material::Material(std::string_view text, std::optional<double> density_g_per_cm
     refuse(given, " has no known density: give ", table, ".density_g_per_cm3");
   }
   add_to(atoms_per_A3_, gram.moles, *density_g_per_cm3 / grams * daltons_per_A3);
-  for (const auto [name, share] : gram.named_parts) {
+  for (const auto& [name, share] : gram.named_parts) {
     parts_[name] = share * *density_g_per_cm3 / grams;
   }
 }
@@ -168,8 +161,8 @@ Attenuation Material::attenuation_at(double energy_eV) const {
   }
   const double x = std::log(energy_eV);
   Attenuation sum;
-  for (const auto [z, per_A3] : atoms_per_A3_) {
-    const Element& atom = element(z);
+  for (const auto& [z, per_A3] : atoms_per_A3_) {
+    const FreeAtom& atom = element(z);
     const double g_per_cm2_mm = per_A3 * atom.g_per_mol / daltons_per_A3 / 10;
     sum.photoelectric_per_mm += g_per_cm2_mm * std::exp(value_at(atom.photoelectric, x));
     sum.compton_per_mm += g_per_cm2_mm * std::exp(value_at(atom.compton, x));

@@ -47,6 +47,8 @@ public:
   /// Throws InputError outside `energies_with_data_eV`.
   [[nodiscard]] Attenuation attenuation_at(double energy_eV) const;
 
+  bool operator==(const Material&) const = default;
+
 private:
   Atoms atoms_per_A3_;
   std::map<std::string_view, double> parts_;

@@ -36,6 +36,10 @@ struct Ccd {
 struct Model {
   std::string_view name;
   std::variant<Hybrid, Ccd> build;
+
+  [[nodiscard]] bool integrates() const {
+    return std::holds_alternative<Ccd>(build) || name.starts_with("Jungfrau");
+  }
 };
 
 constexpr Family pilatus{{487, 195}, {7, 17}, 0.172, 0.32};
@@ -230,6 +234,8 @@ DetectorParameters named_detector(const NamedDetectorParameters& parameters) {
   if (face.silicon_mm > 0) {
     detector.material = "Si";
   }
+  detector.integrating =
+      spelling_of(parameters.name) != "square" && model_named(parameters.name).integrates();
   return detector;
 }
 

@@ -1,6 +1,7 @@
 #include "simtbx/model/experiment/shot.hpp"
 
 #include "simtbx/model/experiment/energy_bands.hpp"
+#include "simtbx/model/experiment/inelastic.hpp"
 
 namespace exabragg::experiment {
 namespace {
@@ -12,6 +13,7 @@ exabragg::Shot frame_of(const Shot& shot, const Detector& detector, Method metho
     refuse_count("detector.layers", detector.layers());
   }
   const double energy_eV = shot.beam.mean_energy_eV();
+  detector.require_counted(shot.beam.lines());
   // Member by member: g++ 12 destroys a nested aggregate twice if a later initialiser throws.
   exabragg::Shot made;
   made.backgrounds = shot.backgrounds;
@@ -68,7 +70,8 @@ exabragg::Shot resolved(const Shot& shot, const Detector& detector) {
   for (const Crystal& crystal : shot.lattices) {
     made.lattices.push_back(crystal.resolved(method, shot.beam));
   }
-  made.bands = energy_bands(shot.beam, detector, !shot.lattices.empty(), !shot.backgrounds.empty());
+  made.bands = energy_bands(shot.beam, detector, !shot.lattices.empty(), !made.backgrounds.empty());
+  add_inelastic(made, shot.beam, detector);
   return made;
 }
 

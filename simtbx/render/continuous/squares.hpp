@@ -112,19 +112,18 @@ EXABRAGG_INLINE void for_each_square(const Worker& worker, const Packet& packet,
   } while (several);
 }
 
-/// Sets to 0 the values of the lanes whose pixels have their centres behind the beamstop.
+/// Dims the values of the lanes whose pixels have their centres behind the beamstop.
 template <class Real>
 EXABRAGG_INLINE void hide_shadowed(const Worker& worker, const ExposedPanel& exposed,
                                    const Packet& packet, PerLane<Real>& values) {
   const physics::Shadow& stop = exposed.exposure.shadow;
-  if ((stop.radius > 0 || stop.arm_half_width > 0) &&
-      worker.any([&](int l) { return values[l] != 0; })) {
-    const physics::Shadow shadow = stop;
+  if (stop.exists() && worker.any([&](int l) { return values[l] != 0; })) {
+    VectorPerLane<double> points;
     const double depth_mm = 0.5 * exposed.exposure.layer_mm;
     each_lane([&](int l) {
-      const Vec3 point = exposed.point(packet.fast[l] + 0.5, packet.slow[l] + 0.5, depth_mm);
-      values[l] = shadow.covers(point) ? 0 : values[l];
+      points.set(l, exposed.point(packet.fast[l] + 0.5, packet.slow[l] + 0.5, depth_mm));
     });
+    shade<device::lanes_per_thread>(stop, points, values);
   }
 }
 
