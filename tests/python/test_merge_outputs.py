@@ -199,6 +199,7 @@ def test_the_cut_is_where_the_signal_ends_even_if_sigma_is_too_large(stated):
     [
         "my run.h5 //3 light\n# A comment\n\nmy run.h5 dark\n",
         '\ufeffimage,frame,group\r\n"my run.h5",3,light\r\nmy run.h5,,dark\r\n,,\r\n',
+        "group;status;frame;image\nlight;;3.0;my run.h5\n;failed;4;my run.h5\ndark;;;my run.h5",
         "my run.h5\t003\tlight\nmy run.h5\tdark",
     ],
 )

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -16,20 +16,34 @@ from exabragg._refine.solving.batch import Flags
 
 _MOST_GROUPS = 1000
 _NAME = re.compile(r"\w[\w.+-]{0,63}")
-_FRAME = re.compile(r"\d{1,9}|\S*//\S*")
+_FRAME = re.compile(r"\d{1,9}(?:\.0)?|\S*//\S*")
+_NUMBERED = re.compile(r"^(?://)?0*(\d+)(?:\.0)?$")
 _LINE = re.compile(rf"(.*?)(?:\s+({_FRAME.pattern}))?\s+(\S+)")
 
 
 def _fields(line: str) -> list[str]:
     """A spreadsheet parts them by a sign. Otherwise spaces do, which the image's name may have."""
     if sign := next((each for each in "\t;," if each in line), None):
-        fields = [each.strip() for each in next(csv.reader([line], delimiter=sign))]
-        if len(fields := [*filter(None, fields)]) != 1 and not re.search(
-            r"\s", "".join(fields[1:])
-        ):
-            return fields
-    match = _LINE.fullmatch(line)
+        return [each.strip() for each in next(csv.reader([line], delimiter=sign))]
+    match = _LINE.fullmatch(line.strip())
     return [each.strip('"') for each in match.groups() if each] if match else [line]
+
+
+def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
+    """Each line's number and fields. Under a heading they are its image, frame and group."""
+    heading: list[str] = []
+    for number, line in enumerate(text.split("\n"), 1):
+        if not line.strip() or line.lstrip().startswith("#"):
+            continue
+        fields = _fields(line)
+        if {"image", "group"} <= set(names := [each.lower() for each in fields]):
+            heading = names
+            continue
+        if len(fields) == len(heading):
+            named = dict(zip(heading, fields, strict=True))
+            fields = [named.get(each, "") for each in ("image", "frame", "group") if named["group"]]
+        if any(fields):
+            yield number, [*filter(None, fields)]
 
 
 class Groups:
@@ -39,10 +53,8 @@ class Groups:
         self._source = f"groups: {path}"
         self._groups: dict[tuple[tuple[str, ...], str | None], str] = {}
         text = as_text(content_of(self._source, existing_file("groups", path)))
-        for number, line in enumerate(map(str.strip, text.split("\n")), 1):
-            fields = _fields(line) if line and not line.startswith("#") else []
-            if fields and (self._groups or fields[-1].lower() != "group"):  # It may be a heading.
-                self._add(f"{self._source}, line {number}", fields)
+        for number, fields in _rows(text):
+            self._add(f"{self._source}, line {number}", fields)
         self.names = list(dict.fromkeys(self._groups.values()))
         if not 0 < len(self.names) <= _MOST_GROUPS:
             raise InputError(f"{self._source} has {len(self.names)} groups: give 1 to 1000")
@@ -54,7 +66,7 @@ class Groups:
                 f"{where} has {' '.join(fields)[:80]!r}: give IMAGE FRAME GROUP, or IMAGE GROUP, "
                 "with only letters, digits and _.+- in the group's name"
             )
-        frame = None if frames in ([], ["//"]) else re.sub(r"^(//)?0*(?=\d+$)", "", frames[0])
+        frame = None if frames in ([], ["//"]) else re.sub(_NUMBERED, r"\1", frames[0])
         parts = tuple(part for part in Path(image).parts if part != "..")
         if (other := self._groups.setdefault((parts, frame), name)) != name:
             raise InputError(
