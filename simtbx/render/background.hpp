@@ -140,13 +140,24 @@ EXABRAGG_INLINE PerLane<double> precise_background(const ExposedPanel& exposed,
             exposure.molecules * rays.weight[l] * pencil.unpolarized.at(lengths[l]);
       });
     }
-    if (exposure.lines.count > 0) {
-      PerLane<double> lines{};
-      add_fluorescence<Real>(exposed, sample_point(exposure, sample), rays,
-                             exposure.photons_per_electron2 * exposure.molecules, lines);
-      shade<device::lanes_per_thread>(exposure.shadow, rays.direction, lines);
-      each_lane([&](int l) { photons[l] += lines[l]; });
-    }
+  }
+  return photons;
+}
+
+/// The same for the fluorescence. Within that loop, it would take more registers than a GPU has.
+template <class Real>
+EXABRAGG_INLINE PerLane<double> precise_fluorescence(const ExposedPanel& exposed,
+                                                     const Packet& packet) {
+  const Exposure& exposure = exposed.exposure;
+  PerLane<double> photons{};
+  for (int sample = 0; exposure.lines.count > 0 && has_sample(exposed, sample); ++sample) {
+    const SamplePoint point = sample_point(exposure, sample);
+    const Rays rays = trace<Real>(exposed, packet, point);
+    PerLane<double> lines{};
+    add_fluorescence<Real>(exposed, point, rays,
+                           exposure.photons_per_electron2 * exposure.molecules, lines);
+    shade<device::lanes_per_thread>(exposure.shadow, rays.direction, lines);
+    each_lane([&](int l) { photons[l] += lines[l]; });
   }
   return photons;
 }
@@ -269,9 +280,10 @@ private:
     }
     const auto pixels = pixels_at<device::lanes_per_thread>(tile, first);
     const PerLane<double> photons = precise_background<Real>(exposed, pixels.packet, wanted);
+    const PerLane<double> lines = precise_fluorescence<Real>(exposed, pixels.packet);
     for (int l = 0; l < device::lanes_per_thread; ++l) {
       if (l < pixels.packet.count && (wanted >> l & 1) != 0) {
-        device::add_to(accumulator[pixels.slots[l]], static_cast<Real>(photons[l]));
+        device::add_to(accumulator[pixels.slots[l]], static_cast<Real>(photons[l] + lines[l]));
       }
     }
   }

@@ -5,20 +5,13 @@ import numpy as np
 import pytest
 import xraylib
 
+from edges import edges_eV
 from exabragg._experiment.amplitudes.dispersion import element_group
 
 
 def interpolated(z, energies):
     group = element_group(z)
     return np.interp(energies, group.energies_eV, group.values)
-
-
-def edges_eV(z):
-    for shell in range(xraylib.M5_SHELL + 1):
-        try:
-            yield 1000 * xraylib.EdgeEnergy(z, shell)
-        except ValueError:
-            return
 
 
 @pytest.mark.parametrize("z", range(3, 93))

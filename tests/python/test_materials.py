@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import xraylib
 
+from edges import edges_eV
 from exabragg import InputError, StructureFactors
 from exabragg._native._model import Contents, Material
 
@@ -17,14 +18,6 @@ KINDS = xraylib.CS_Photo_CP, xraylib.CS_Compt_CP, xraylib.CS_Rayl_CP
 def parts_of(material, energy_eV):
     mu = material.attenuation_at(energy_eV)
     return [mu.photoelectric_per_mm, mu.compton_per_mm, mu.elastic_per_mm]
-
-
-def edges_eV(z):
-    for shell in range(xraylib.M5_SHELL + 1):
-        try:
-            yield 1000 * xraylib.EdgeEnergy(z, shell)
-        except ValueError:
-            return
 
 
 def test_every_element_attenuates_as_xraylib_says_on_both_sides_of_its_edges():
@@ -119,3 +112,29 @@ def test_a_model_gives_its_cells_contents_even_after_pickling():
     matthews = volume_A3 / (6 * (2 * 10_792 + 506))
     assert contents.solvent_fraction == pytest.approx(1 - 1.23 / matthews, abs=0.01)
     assert 110 < contents.b_factor_A2 < 140
+
+
+def test_listed_amplitudes_have_the_contents_of_the_model_that_scales_them():
+    calculated = StructureFactors.from_model(DATA / "1hpv.pdb", d_min_A=4)
+    listed = calculated.indices, calculated.at(calculated.indices, energy_eV=12400)
+
+    def atoms_of(amplitudes):
+        return amplitudes._native_contents().material.atoms_per_A3
+
+    scaled = StructureFactors(*listed, scale_to_model=DATA / "1hpv.pdb")
+    assert atoms_of(scaled) == atoms_of(calculated) != Contents().material.atoms_per_A3
+    assert atoms_of(StructureFactors(*listed)) == Contents().material.atoms_per_A3
+
+
+def test_a_small_molecule_has_its_listed_atoms_and_no_solvent(tmp_path):
+    cell = "".join(f"_cell_length_{axis} 5.64\n" for axis in "abc")
+    cell += "".join(f"_cell_angle_{angle} 90\n" for angle in ("alpha", "beta", "gamma"))
+    columns = ("label", "type_symbol", "fract_x", "fract_y", "fract_z", "U_iso_or_equiv")
+    (path := tmp_path / "salt.cif").write_text(
+        f"data_salt\n{cell}_space_group_name_H-M_alt 'F m -3 m'\nloop_\n"
+        + "".join(f"_atom_site_{name}\n" for name in columns)
+        + "Na1 Na 0 0 0 0.02\nCl1 Cl 0.5 0.5 0.5 0.02\n"
+    )
+    contents = StructureFactors.from_model(path, d_min_A=1)._native_contents()
+    assert contents.material.atoms_per_A3 == pytest.approx({11: 4 / 5.64**3, 17: 4 / 5.64**3})
+    assert contents.b_factor_A2 == pytest.approx(8 * np.pi**2 * 0.02)

@@ -291,7 +291,10 @@ def _state_of(
     scaling: Scaling,
 ) -> dict[str, Any]:
     lists[0].require_whole()
-    factor, unscaled = absolute_factor(lists[0], scaling)
+    added_b_A2 = number("structure_factors.b_factor_A2", b_factor_A2)
+    factor, unscaled, contents = absolute_factor(lists[0], scaling, added_b_A2)
     listed = side_by_side([each.prepared(d_min_A, b_factor_A2) for each in lists])
     tables = listed.amplitudes if factor == 1 else factor * listed.amplitudes
-    return _state(listed.indices, listed.symmetry, _tables=tables, _unscaled=unscaled)
+    return _state(
+        listed.indices, listed.symmetry, _tables=tables, _unscaled=unscaled, _contents=contents
+    )

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from exabragg._base.checks import number_within, the_one_given
 from exabragg._base.symmetry import keys
 from exabragg._base.values import Floats, PathLike, note, warn
-from exabragg._experiment.amplitudes.atoms import form_factor, read_model
+from exabragg._experiment.amplitudes.atoms import AtomicModel, form_factor, read_model
+from exabragg._experiment.amplitudes.contents import CellContents, cell_contents
 from exabragg._experiment.amplitudes.transform import model_parts
 from exabragg._formats.reflection_lists import AmplitudeList
 from exabragg._native._model import InputError
@@ -44,26 +45,36 @@ class Scaling(NamedTuple):
     scale_factor: float | None = None
 
 
-def absolute_factor(listed: AmplitudeList, scaling: Scaling) -> tuple[float, str | None]:
-    """The factor or, for measured amplitudes whose scale cannot be found, 1 and the reason."""
+class Scaled(NamedTuple):
+    factor: float
+    unscaled: str | None = None
+    """Why the scale of measured amplitudes cannot be found. The factor is then 1."""
+    contents: CellContents | None = None
+    """Those of the model, if there is one."""
+
+
+def absolute_factor(listed: AmplitudeList, scaling: Scaling, b_factor_A2: float) -> Scaled:
     model, contents, factor = scaling
     if any(each is not None for each in scaling):
         the_one_given("structure_factors", **scaling._asdict())
     if model is not None:
-        return _from_model(listed.prepared(None, 0), model), None
+        atoms = read_model(_MODEL, model, None, None)
+        found = _from_model(listed.prepared(None, 0), atoms)
+        return Scaled(found, contents=cell_contents(atoms, b_factor_A2))
     if contents is not None:
-        return _from_contents(listed.prepared(None, 0), contents), None
+        return Scaled(_from_contents(listed.prepared(None, 0), contents))
     if factor is not None:
-        return number_within("structure_factors.scale_factor", factor, 1e-30, 1e30), None
+        return Scaled(number_within("structure_factors.scale_factor", factor, 1e-30, 1e30))
     if not listed.measured:
-        return 1, None
+        return Scaled(1)
     expanded = listed.prepared(None, 0)
     try:
-        return _from_usual_contents(expanded), None
+        return Scaled(_from_usual_contents(expanded))
     except _NoScaleError as cause:
-        return 1, (
+        return Scaled(
+            1,
             f"{listed.source} holds measured amplitudes on a scale of their own, and {cause}: give "
-            f"{_MODEL}, scale_to_contents, or scale_factor (1 if they are in electrons)"
+            f"{_MODEL}, scale_to_contents, or scale_factor (1 if they are in electrons)",
         )
 
 
@@ -131,9 +142,8 @@ def _from_contents(listed: AmplitudeList, formula: str) -> float:
         ) from None
 
 
-def _from_model(listed: AmplitudeList, path: PathLike) -> float:
+def _from_model(listed: AmplitudeList, model: AtomicModel) -> float:
     """`listed` is expanded by its symmetry."""
-    model = read_model(_MODEL, path, None, None)
     cell = np.array(model.cell.parameters)
     own = cell if listed.symmetry.unit_cell is None else np.array(listed.symmetry.unit_cell)
     if np.abs(own / cell - 1).max() > 0.05:
