@@ -8,6 +8,7 @@ add_library(
   model/crystal.cpp
   model/detector.cpp
   model/error.cpp
+  model/even_points.cpp
   model/experiment/attenuation.cpp
   model/experiment/background.cpp
   model/experiment/beam.cpp
@@ -19,6 +20,7 @@ add_library(
   model/experiment/elastic.cpp
   model/experiment/elements.cpp
   model/experiment/energy_bands.cpp
+  model/experiment/exposure.cpp
   model/experiment/forms.cpp
   model/experiment/formula.cpp
   model/experiment/free_atoms.cpp
@@ -38,15 +40,19 @@ add_library(
   model/experiment/variation.cpp
   model/experiment/warnings.cpp
   model/fingerprint.cpp
+  model/halo_samples.cpp
   model/limits.cpp
   model/linearity.cpp
   model/method.cpp
   model/noise.cpp
   model/outlook.cpp
+  model/parts.cpp
+  model/pixel_flaws.cpp
   model/prediction/cones.cpp
   model/prediction/shell.cpp
   model/prediction/spots.cpp
   model/prediction/targets.cpp
+  model/quantile.cpp
   model/sampling.cpp
   model/shot.cpp
   model/structure_factors.cpp

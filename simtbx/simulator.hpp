@@ -5,6 +5,7 @@
 #include "policies/whitelist.hpp"
 #include "simtbx/device/runtime.hpp"
 #include "simtbx/model/error.hpp"
+#include "simtbx/model/parts.hpp"
 #include "simtbx/render/accumulate.hpp"
 #include "simtbx/render/shot_groups.hpp"
 #include "simtbx/render/tally/tabulator.hpp"
@@ -186,8 +187,8 @@ private:
     } else {
       target.values.clear(); // A GPU does this while the host plans the shots.
     }
-    if (!group.shots.front().bands.empty()) {
-      fill_bands(group, target, tally);
+    if (detail::has_parts(group.shots.front())) {
+      fill_parts(group, target, tally);
       return;
     }
     render::Work work = stage_->load(group.shots, *group.amplitudes, target.staging);
@@ -204,18 +205,17 @@ private:
     }
   }
 
-  /// The group has one shot, whose bands add before its noise.
-  void fill_bands(const render::ShotGroup& group, const Target& target,
+  /// The group has one shot, whose parts add before its noise.
+  void fill_parts(const render::ShotGroup& group, const Target& target,
                   const render::Tally* tally) {
     const Shot& shot = group.shots.front();
     const auto add_all = [&](const device::Memory& photons, const response::Margin* margin) {
-      for (const EnergyBand& band : shot.bands) {
-        if (const std::optional<Shot> part = part_in(shot, band)) {
-          render::Work work = stage_->load({&*part, 1}, *group.amplitudes, target.staging);
-          work.monitor = &target.monitor;
-          work.tally = tally;
-          add(work, margin, photons);
-        }
+      for (const Shot& part :
+           detail::parts_of(shot, stage_->detector(), group.amplitudes->on_host())) {
+        render::Work work = stage_->load({&part, 1}, *group.amplitudes, target.staging);
+        work.monitor = &target.monitor;
+        work.tally = tally;
+        add(work, margin, photons);
       }
     };
     if (shot.noise) {

@@ -238,6 +238,7 @@ void bind_detector(py::module_& module) {
   bind_part<ex::Beamstop>(module, "Beamstop");
   bind_part<ex::Noise>(module, "Noise")
       .def("resolved", &ex::Noise::resolved)
+      .def("in_full", [](const ex::Noise& noise) { return ex::Noise(noise.in_full()); })
       .def_readwrite("picked_offset", &ex::Noise::picked_offset);
 }
 

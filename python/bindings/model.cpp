@@ -8,6 +8,7 @@
 #include "simtbx/check/tracer.hpp"
 #include "simtbx/io/description.hpp"
 #include "simtbx/model/error.hpp"
+#include "simtbx/model/halo_samples.hpp"
 #include "simtbx/model/limits.hpp"
 #include "simtbx/model/linearity.hpp"
 #include "simtbx/model/shot.hpp"
@@ -97,7 +98,21 @@ void bind_structure_factors(py::module_& module) {
 
 void bind_shot(py::module_& module) {
   py::class_<Noise>(module, "Noise", "The steps from photons to counts.")
-      .def_readwrite("threshold", &Noise::threshold, "It makes a mask in place of counts.");
+      .def_readwrite("threshold", &Noise::threshold, "It makes a mask in place of counts.")
+      .def(
+          "flaws_of",
+          [](const Noise& noise, const Detector& detector) {
+            const std::vector<Flaw> flaws = flaws_of(detector, noise.flaws);
+            Array<float> efficiencies(std::ssize(flaws));
+            Array<bool> hot(std::ssize(flaws));
+            std::ranges::transform(flaws, efficiencies.mutable_data(), [&](Flaw flaw) {
+              return efficiency_of(flaw, noise.correlated_calibration);
+            });
+            std::ranges::transform(flaws, hot.mutable_data(),
+                                   [](Flaw flaw) { return is_hot(flaw); });
+            return std::pair(efficiencies, hot);
+          },
+          "detector"_a, "Each pixel's efficiency, and whether it is hot.");
   py::class_<Beam>(module, "Beam", "A list of sources.")
       .def_property_readonly("wavelengths_A",
                              [](const Beam& beam) { return array_of(beam.wavelengths_A); })
@@ -109,6 +124,16 @@ void bind_shot(py::module_& module) {
       .def_readwrite("beam", &Shot::beam)
       .def("beyond_the_bound", &beyond_the_bound, "detector"_a, "amplitudes"_a,
            "Why the continuous method may miss its bound, or None.")
+      .def(
+          "halo_counts",
+          [](const Shot& shot, std::size_t lattice, const Detector& detector,
+             const StructureFactors& amplitudes) {
+            const auto [oversample, layers, orientations, rays, channels] =
+                detail::halo_counts(shot, shot.lattices.at(lattice), detector, amplitudes);
+            return std::tuple(oversample, layers, orientations, rays, channels);
+          },
+          "lattice"_a, "detector"_a, "amplitudes"_a,
+          "The oversample, layers, orientations, rays and channels beside integrated spots.")
       .def("validate",
            py::overload_cast<const Shot&, const Detector&, const StructureFactors*>(&validate),
            "detector"_a, "amplitudes"_a, "Check each part, and that the parts fit together.");

@@ -2,6 +2,7 @@
 
 #include "python/bindings/experiment.hpp"
 #include "python/bindings/parameters.hpp"
+#include "simtbx/model/experiment/exposure.hpp"
 
 #include <variant>
 
@@ -163,6 +164,7 @@ void bind_series(py::module_& module) {
       "part_of",
       [](ex::Shot shot, const ex::Detector& detector, bool is_background,
          const std::optional<Noise>& noise) {
+        shot.number = ex::exposure_number(shot);
         is_background ? shot.lattices.clear() : shot.backgrounds.clear();
         Shot part = ex::resolved(shot, detector);
         part.noise = noise;

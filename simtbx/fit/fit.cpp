@@ -3,6 +3,7 @@
 #include "simtbx/fit/one_band.hpp"
 #include "simtbx/model/error.hpp"
 #include "simtbx/model/limits.hpp"
+#include "simtbx/model/method.hpp"
 #include "simtbx/model/sampling.hpp"
 
 #include <limits>
@@ -22,6 +23,9 @@ void validate_observation(const Observation& observation, const Shot& shot,
                           const Settings& settings) {
   if (shot.lattices.size() != 1 || !shot.backgrounds.empty() || shot.noise) {
     refuse("an observation has one lattice: give it no other, and no background or noise");
+  }
+  if (shot.method == Method::continuous && detail::has_halos(shot)) {
+    refuse("a fit samples diffuse halos along with their spots: give the method \"discrete\"");
   }
   if (shot.method == Method::discrete &&
       (shot.scan.step_count() != 1 || shot.scan.start_deg != 0 || shot.scan.width_deg != 0)) {
@@ -45,7 +49,11 @@ std::vector<Shot> checked_shots(std::span<const Observation> observations, const
   Extent extent{};
   std::vector<Shot> shots;
   for (const Observation& observation : observations) {
-    const Shot& shot = shots.emplace_back(settled(observation.shot, detector, amplitudes));
+    Shot given = observation.shot;
+    if (!given.method && detail::has_halos(given)) {
+      given.method = Method::discrete;
+    }
+    const Shot& shot = shots.emplace_back(settled(std::move(given), detector, amplitudes));
     join_bands(shots.back(), detector);
     validate_observation(observation, shot, settings);
     extent.shots += 1;

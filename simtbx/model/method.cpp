@@ -28,10 +28,6 @@ void validate_continuous(const Shot& shot, const Sensor& sensor) {
       refuse("the continuous method cannot integrate this crystal.shape: give \"gauss\", or ",
              discrete);
     }
-    if (crystal.diffuse) {
-      refuse("the continuous method cannot integrate diffuse halos: remove them, or give ",
-             discrete);
-    }
     rotations += std::ssize(crystal.mosaic_rotations);
   }
   if (rotations * continuous_steps(shot.scan) > limits::orientations) {
@@ -48,6 +44,10 @@ void validate_discrete(const Shot& shot) {
              "samples: give that, or ", remedy);
     }
   };
+  // Its kernel sums a pixel's steps without keeping them apart.
+  refuse_if(shot.noise && shot.noise->dead_time.share > 0 && shot.scan.width_deg != 0 &&
+                !shot.lattices.empty(),
+            "noise.dead_time_s in a scan", "noise.dead_time_s = 0");
   refuse_if(!shot.beam.channels_eV.empty(), "beam.channels_eV", "list more wavelengths");
   refuse_if(shot.beam.divergence_mrad != std::array<double, 2>{}, "beam.divergence_mrad",
             "list directions");
@@ -63,12 +63,16 @@ std::int64_t continuous_steps(const Scan& scan) {
   return std::max<std::int64_t>(std::llround(std::ceil(std::abs(scan.width_deg) - 1e-6)), 1);
 }
 
+bool has_halos(const Shot& shot) {
+  return std::ranges::any_of(shot.lattices,
+                             [](const Crystal& crystal) { return crystal.diffuse.has_value(); });
+}
+
 Method method_of(const Shot& shot, const Sensor& sensor) {
   const bool counted = shot.oversample || shot.scan.steps ||
                        (sensor.thickness_mm > 0 && (shot.layers || sensor.layers));
-  const bool integrable = std::ranges::all_of(shot.lattices, [](const Crystal& crystal) {
-    return crystal.shape == Shape::gauss && !crystal.diffuse;
-  });
+  const bool integrable = std::ranges::all_of(
+      shot.lattices, [](const Crystal& crystal) { return crystal.shape == Shape::gauss; });
   return shot.method.value_or(integrable && !counted ? Method::continuous : Method::discrete);
 }
 

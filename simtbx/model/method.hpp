@@ -8,6 +8,8 @@ namespace exabragg::detail {
 /// The continuous method integrates a frame in this many equal steps, of up to a degree each.
 std::int64_t continuous_steps(const Scan& scan);
 
+bool has_halos(const Shot& shot);
+
 /// The shot's own, or the one that its counts and lattices call for.
 Method method_of(const Shot& shot, const Sensor& sensor);
 

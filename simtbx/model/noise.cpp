@@ -22,6 +22,13 @@ double Noise::pedestal() const { return offset.value_or(std::ceil(normal_reach *
 void validate(const Noise& noise) {
   constexpr double most_counts = std::numeric_limits<std::int32_t>::max();
   require_within("spot_threshold", noise.threshold.value_or(1), 1e-30, 1e30);
+  require_within("noise.dead_time_s over noise.exposure_s", noise.dead_time.share, 0, 1);
+  require_within("noise.correlated_calibration", noise.correlated_calibration, 0, 1);
+  if (noise.flaws.smooth_px != 0 || noise.correlated_calibration > 0) {
+    require_within("noise.correlated_calibration_px", noise.flaws.smooth_px, 1, limits::panel_side);
+  }
+  require_within("noise.hot_pixel_fraction", noise.flaws.hot_fraction, 0, 1);
+  require_within("a hot pixel's photons", noise.hot_photons, 0, 1e30);
   require_within("noise.flicker", noise.flicker, 0, 1);
   require_within("noise.calibration", noise.calibration, 0, 1);
   if (const auto& spread = noise.point_spread) {

@@ -1,6 +1,9 @@
 // The detector's response: how photons become counts. The members are in the order of the steps.
 #pragma once
 
+#include "simtbx/model/pixel_flaws.hpp"
+#include "simtbx/model/timing.hpp"
+
 #include <cstdint>
 #include <limits>
 #include <optional>
@@ -30,7 +33,11 @@ struct PointSpread {
 /// With the defaults, counts are plain Poisson.
 struct Noise {
   std::int64_t seed = 0;
-  double flicker = 0;     ///< The relative r.m.s. error of each pixel's photons.
+  DeadTime dead_time{};
+  FlawPattern flaws{};
+  float correlated_calibration = 0; ///< The relative r.m.s. of the pattern's smooth map.
+  float hot_photons = 0;            ///< What each of its hot pixels adds to a frame, on average.
+  double flicker = 0;               ///< The relative r.m.s. error of each pixel's photons.
   double calibration = 0; ///< The relative r.m.s. error of each pixel's gain, in every image.
   std::int64_t calibration_seed = 0;
   std::optional<PointSpread> point_spread{};
@@ -46,6 +53,10 @@ struct Noise {
 
   /// The offset, whether it was given or not.
   [[nodiscard]] double pedestal() const;
+  /// Whether any step comes before the flicker.
+  [[nodiscard]] EXABRAGG_INLINE bool has_flaws() const {
+    return dead_time.share > 0 || flaws.smooth_px > 0 || flaws.hot_fraction > 0;
+  }
   bool operator==(const Noise&) const = default;
 };
 

@@ -21,7 +21,7 @@ std::int64_t picked(std::string_view key, double sigmas, std::int64_t most) {
     detail::refuse(key, " would have to be ", std::ceil(sigmas / coarsest_step),
                    " for spots so sharp, and no more than ", most,
                    " is picked here: give smaller domains, or a number of your own. Gaussian spots "
-                   "without halos need no samples under sampling.method = \"continuous\"");
+                   "need no samples under sampling.method = \"continuous\"");
   }
   return std::clamp<std::int64_t>(std::llround(std::ceil(sigmas / picked_step)), 1, most);
 }

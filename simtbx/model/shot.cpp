@@ -1,6 +1,7 @@
 #include "simtbx/model/shot.hpp"
 
 #include "simtbx/model/error.hpp"
+#include "simtbx/model/halo_samples.hpp"
 #include "simtbx/model/limits.hpp"
 #include "simtbx/model/method.hpp"
 #include "simtbx/physics/spot.hpp"
@@ -29,6 +30,15 @@ void validate_lattices(const Shot& shot, const StructureFactors* amplitudes) {
     refuse("scan.steps = ", shot.scan.step_count(), " times ", domains, " mosaic domains is over ",
            limits::orientations, " orientations: use fewer of either");
   }
+}
+
+void validate_flicker(const Flicker& flicker) {
+  double mean = 0;
+  for (const double factor : flicker) {
+    require_within("a factor of the shot's flicker", factor, 0, flicker_slices);
+    mean += factor / flicker_slices;
+  }
+  require_within("the mean of the shot's flicker", mean, 1 - 1e-6, 1 + 1e-6);
 }
 
 /// It takes a Shot, an EnergyBand or a Fluorescence.
@@ -209,6 +219,9 @@ void validate(const Shot& shot, const Detector& detector, const StructureFactors
   if (shot.noise) {
     validate(*shot.noise);
   }
+  if (shot.flicker) {
+    validate_flicker(*shot.flicker);
+  }
   validate_shot_number(shot.number.value_or(0));
   validate_method(shot, detector.sensor());
   validate_attenuation(shot, detector.sensor());
@@ -218,6 +231,11 @@ void validate(const Shot& shot, const Detector& detector, const StructureFactors
   validate_inelastic(shot.inelastic, detector.sensor());
   validate_shift(shot, detector);
   validate_brightness(shot, detector, amplitudes);
+  for (const Crystal& crystal : shot.lattices) {
+    if (crystal.diffuse && shot.method == Method::continuous) {
+      halo_counts(shot, crystal, detector, *amplitudes);
+    }
+  }
 }
 
 } // namespace exabragg

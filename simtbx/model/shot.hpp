@@ -65,14 +65,20 @@ struct Shot {
   std::optional<std::int64_t> number{};
   /// The μ of the gas between the sample and the panels. With 0 it absorbs nothing.
   double air_attenuation_per_mm = 0;
-  /// Without one, the method is continuous, unless a count, a shape, halos or its bound
-  /// call for the discrete one.
+  /// Without one, the method is continuous, unless a count, a shape or its bound call for the
+  /// discrete one.
   std::optional<Method> method{};
   std::optional<std::int64_t> layers{}; ///< In place of the sensor's own.
   /// For a beam so wide that its photons are absorbed differently. If there are any, the image is
   /// the sum of theirs. A fit takes the shot's own absorption instead.
   std::vector<EnergyBand> bands{};
   Inelastic inelastic{}; ///< It comes and goes with the backgrounds.
+  /// The beam's brightness during a scan, with a mean of 1. Spots take the factors under their
+  /// rocking curves.
+  std::optional<Flicker> flicker{};
+  /// For the discrete method: it renders no spots, and takes each layer of the sensor at the mean
+  /// depth of its photons.
+  bool halos_alone = false;
 };
 
 /// What one band of a shot renders, or nothing if it has no photons.

@@ -24,11 +24,11 @@ std::shared_ptr<const StructureFactors> unit_amplitude() {
 
 void validate_still(const Shot& still) {
   if (still.method != Method::continuous || still.lattices.size() != 1 ||
-      !still.lattices[0].domain_size || !still.lattices[0].mosaic ||
+      !still.lattices[0].domain_size || !still.lattices[0].mosaic || still.lattices[0].diffuse ||
       still.lattices[0].mosaic_rotations.size() != 1 || still.beam.directions.size() != 1 ||
       still.scan.width_deg != 0 || still.scan.start_deg != 0) {
     refuse("a refinement takes stills of the continuous method: give each one beam ",
-           "and one lattice, with a domain size and a mosaic");
+           "and one lattice, with a domain size and a mosaic, and no halos");
   }
 }
 

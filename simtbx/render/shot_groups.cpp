@@ -2,6 +2,7 @@
 
 #include "simtbx/model/error.hpp"
 #include "simtbx/model/method.hpp"
+#include "simtbx/model/parts.hpp"
 #include "simtbx/model/sampling.hpp"
 
 #include <algorithm>
@@ -61,11 +62,12 @@ std::vector<ShotGroup> groups_of(std::span<const Shot> shots, AmplitudesByShot a
       detail::refuse("shots 0 and ", i,
                      " of a batch would give photons and counts: give noise to all or to none");
     }
-    // Photons that need memory apart from the counts have room for one shot. Bands are
+    // Photons that need memory apart from the counts have room for one shot. Parts are
     // launched in turn, for one shot too.
-    const bool alone = (shot.noise && (exact || shot.noise->point_spread)) || !shot.bands.empty();
+    const bool alone =
+        (shot.noise && (exact || shot.noise->point_spread)) || detail::has_parts(shot);
     weight += weight_of(shot, tiles);
-    if (i > 0 && !alone && shots[i - 1].bands.empty() && weight <= heaviest_group &&
+    if (i > 0 && !alone && !detail::has_parts(shots[i - 1]) && weight <= heaviest_group &&
         own == groups.back().amplitudes && shot.noise == shots[i - 1].noise) {
       groups.back().shots = {groups.back().shots.data(), groups.back().shots.size() + 1};
     } else {

@@ -33,7 +33,7 @@ public:
 
   /// Makes ready for `noise`, with photons in float64 if `exact`. Gives false if it already was.
   bool prepare(const Noise& noise, bool exact) {
-    const Setting wanted{noise.point_spread, exact};
+    const Setting wanted{noise.point_spread, noise.flaws, exact};
     if (setting_ == wanted) {
       return false;
     }
@@ -47,13 +47,19 @@ public:
     } else if (exact) {
       resize(photons_, "photons", slot_count_ * real_bytes);
     }
+    if (!noise.flaws.is_empty()) {
+      map_flaws(noise.flaws, noise.point_spread && !needs_no_margin ? radius_ : 0);
+    }
     setting_ = wanted;
     return true;
   }
 
   /// Queues the kernels that fill `counts`, after prepare(). The photons come from
   /// render(memory, margin): for the policy's slots if `margin` is null, or else for its policy's.
-  template <class Render> void count(const Frame& frame, const Memory& counts, Render render) {
+  template <class Render> void count(Frame frame, const Memory& counts, Render render) {
+    if (!frame.noise.flaws.is_empty()) {
+      frame.flaws = flaws_.as<const Flaw>();
+    }
     const bool exact = setting_ && setting_->exact;
     const Counts out{counts.as<std::int32_t>(), mask_bits_.as<std::uint32_t>()};
     const auto reals = [&](const Memory& memory) {
@@ -69,11 +75,9 @@ public:
       own_.count(frame, reals(photons), out);
       return;
     }
-    if (const auto& wide = margin_->policy) {
+    if (margin_->policy) {
       render(photons, margin_.get());
-      Launches<PixelList::Indexing>{wide->indexing(), wide->tile_count(), wide->slot_count(),
-                                    own_.panels}
-          .detect(frame, reals(photons));
+      over_margin().detect(frame, reals(photons));
     } else {
       render(photons, nullptr);
       own_.detect(frame, reals(photons));
@@ -88,6 +92,7 @@ public:
 private:
   struct Setting {
     std::optional<PointSpread> spread;
+    FlawPattern flaws;
     bool exact;
 
     bool operator==(const Setting&) const = default;
@@ -108,17 +113,44 @@ private:
     }
   }
 
+  /// Each slot's flat pixel, or -1, on the host.
+  static Memory pixels_of(const auto& launches) {
+    const std::size_t bytes = launches.slot_count * sizeof(std::int64_t);
+    const Memory listed("pixels", bytes, Memory::Place::staging);
+    const Memory pixels("pixels", bytes);
+    std::ranges::fill(listed.as<std::int64_t>(), -1);
+    pixels.copy_from(listed, bytes);
+    launches.list(pixels.as<std::int64_t>());
+    pixels.copy_to(listed);
+    return listed;
+  }
+
+  [[nodiscard]] Launches<PixelList::Indexing> over_margin() const {
+    const Whitelist& wide = *margin_->policy;
+    return {wide.indexing(), wide.tile_count(), wide.slot_count(), own_.panels};
+  }
+
+  /// For the policy's slots or, with a `radius`, for those of its margin. The last map is kept.
+  void map_flaws(const FlawPattern& pattern, int radius) {
+    if (mapped_ == std::pair(pattern, radius)) {
+      return;
+    }
+    std::vector<Flaw> flaws;
+    if constexpr (needs_no_margin) {
+      flaws = flaws_of(*detector_, pattern);
+    } else {
+      const Memory listed = radius > 0 ? pixels_of(over_margin()) : pixels_of(own_);
+      flaws = flaws_of(*detector_, pattern, listed.as<const std::int64_t>());
+    }
+    flaws_ = Memory::upload<Flaw>("flaws of pixels", flaws);
+    mapped_ = {pattern, radius};
+  }
+
   void widen(int radius) {
     if (needs_no_margin && !margin_) {
       margin_ = std::make_unique<Margin>(*detector_);
     } else if (!needs_no_margin && radius != radius_) {
-      const std::size_t bytes = slot_count_ * sizeof(std::int64_t);
-      const Memory listed("pixels", bytes, Memory::Place::staging);
-      const Memory pixels("pixels", bytes);
-      std::ranges::fill(listed.as<std::int64_t>(), -1);
-      pixels.copy_from(listed, bytes);
-      own_.list(pixels.as<std::int64_t>());
-      pixels.copy_to(listed);
+      const Memory listed = pixels_of(own_);
       margin_ = std::make_unique<Margin>(*detector_, listed.as<const std::int64_t>(), radius);
     }
     radius_ = radius;
@@ -132,7 +164,8 @@ private:
   std::optional<Setting> setting_;
   int radius_ = 0;
   std::unique_ptr<Margin> margin_;
-  Memory shares_, photons_, spread_;
+  std::pair<FlawPattern, int> mapped_{};
+  Memory shares_, photons_, spread_, flaws_;
 };
 
 } // namespace exabragg::response

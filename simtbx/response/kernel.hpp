@@ -1,7 +1,7 @@
 // Runs the steps from photons to counts over any memory policy's pixels.
 #pragma once
 
-#include "simtbx/response/pixels.hpp"
+#include "simtbx/response/flaws.hpp"
 #include "simtbx/response/steps.hpp"
 
 namespace exabragg::response {
@@ -36,21 +36,24 @@ struct Count {
 
   EXABRAGG_INLINE void operator()(const Pixels& pixels) const {
     const std::int64_t number = frame.number_of(pixels.shot);
-    PerLane<double> values = pixels.load(photons);
+    PerLane<double> values = expected(frame, pixels, photons);
     detect(frame.noise, number, pixels.flat, values);
     pixels.store(read_out(frame, number, pixels.flat, values), counts);
   }
 };
 
 /// Plain Poisson counts of float32 photons, which seldom need float64.
-struct CountPlainly {
+template <bool flawed> struct CountPlainly {
   Frame frame;
   const float* photons;
   Counts counts;
 
   EXABRAGG_INLINE void operator()(const Pixels& pixels) const {
     const Stream stream{frame.noise.seed, frame.number_of(pixels.shot), pixels.flat};
-    const PerLane<float> means = pixels.load<float>(photons);
+    PerLane<float> means = pixels.load<float>(photons);
+    if constexpr (flawed) {
+      apply_flaws(frame, pixels, means);
+    }
     PerLane<std::int32_t> values;
     if (PerLane<float> drawn; draw_counts(stream, means, drawn)) {
       const auto saturation = static_cast<std::int32_t>(frame.noise.saturation);
@@ -72,7 +75,7 @@ struct Detect {
   Reals photons;
 
   EXABRAGG_INLINE void operator()(const Pixels& pixels) const {
-    PerLane<double> values = pixels.load(photons);
+    PerLane<double> values = expected(frame, pixels, photons);
     detect(frame.noise, frame.number, pixels.flat, values);
     pixels.store(values, photons);
   }
@@ -126,8 +129,12 @@ void Launches<Indexing>::count(const Frame& frame, Reals photons, Counts counts)
   if (const auto& threshold = frame.noise.threshold) {
     launch("exabragg::outline", *this, Outline{*threshold, photons, false, {}, counts}, shots);
   } else if (frame.is_plain() && !photons.exact) {
-    launch("exabragg::count", *this,
-           CountPlainly{frame, static_cast<const float*>(photons.data), counts}, shots);
+    const auto* means = static_cast<const float*>(photons.data);
+    if (frame.noise.has_flaws()) {
+      launch("exabragg::count", *this, CountPlainly<true>{frame, means, counts}, shots);
+    } else {
+      launch("exabragg::count", *this, CountPlainly<false>{frame, means, counts}, shots);
+    }
   } else {
     launch("exabragg::count", *this, Count{frame, photons, counts}, shots);
   }

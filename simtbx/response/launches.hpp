@@ -13,12 +13,13 @@ struct Frame {
   Noise noise;
   std::int64_t number;
   std::span<const std::int64_t> numbers{};
+  std::span<const Flaw> flaws{}; ///< For each slot whose photons are counted, if the noise has any.
   double pedestal = noise.pedestal();
 
   [[nodiscard]] EXABRAGG_INLINE std::int64_t number_of(int shot) const {
     return numbers.empty() ? number : numbers[shot];
   }
-  /// Whether only counting and saturation act, apart from any point spread.
+  /// Whether only counting and saturation act, apart from any flaws and point spread.
   [[nodiscard]] bool is_plain() const {
     return noise.flicker == 0 && noise.calibration == 0 && noise.gain == 1 && pedestal == 0 &&
            noise.read_noise == 0;

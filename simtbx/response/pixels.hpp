@@ -19,15 +19,17 @@ struct Pixels {
   std::int64_t first_slot; ///< Of the shot's image.
   bool in_a_row;           ///< Every lane has a pixel, and their slots follow each other.
 
+  /// `source` begins with the value of slot `first`.
   template <class Real, class Stored>
-  [[nodiscard]] EXABRAGG_INLINE PerLane<Real> load(const Stored* source) const {
+  [[nodiscard]] EXABRAGG_INLINE PerLane<Real> load(const Stored* source,
+                                                   std::int64_t first = 0) const {
     PerLane<Real> values;
     if (in_a_row) {
-      const Stored* row = source + slot[0];
+      const Stored* row = source + (slot[0] - first);
       each_lane([&](int l) { values[l] = row[l]; });
     } else {
       for (int l = 0; l < lanes_per_thread; ++l) {
-        values[l] = source[slot[l]];
+        values[l] = source[slot[l] - first];
       }
     }
     return values;

@@ -81,7 +81,7 @@ EXABRAGG_INLINE Footprint footprint_of(const ExposedPanel& exposed, const PixelB
   const Exposure& exposure = exposed.exposure;
   const double thickness = exposure.layers * exposure.layer_mm;
   const float lateral = exposure.oversample > 1 ? 0.5F : 0.0F;
-  return footprint_of(exposed, box, {0.5, 0.5, thickness / 2, 0},
+  return footprint_of(exposed, box, {0.5, 0.5, thickness / 2 - exposure.lift_mm, 0},
                       {lateral, lateral, static_cast<float>((thickness - exposure.layer_mm) / 2)});
 }
 

@@ -26,13 +26,13 @@ struct SamplePoint {
 
 EXABRAGG_INLINE SamplePoint sample_point(const Exposure& exposure, int sample) {
   if (exposure.samples() == 1) {
-    return {0.5, 0.5, 0.5 * exposure.layer_mm, 0};
+    return {0.5, 0.5, 0.5 * exposure.layer_mm - exposure.lift_mm, 0};
   }
   const int layer = sample % exposure.layers;
   const int column = sample / exposure.layers % exposure.oversample;
   const int row = sample / exposure.layers / exposure.oversample;
   return {(column + 0.5) / exposure.oversample, (row + 0.5) / exposure.oversample,
-          (layer + 0.5) * exposure.layer_mm, layer};
+          (layer + 0.5) * exposure.layer_mm - exposure.lift_mm, layer};
 }
 
 } // namespace exabragg::scene

@@ -28,6 +28,11 @@ void plan_sampling(Exposure& exposure, const Shot& shot, const Sensor& sensor) {
     exposure.layer_mm = sensor.thickness_mm / exposure.layers;
     exposure.layer_opacity = exposure.layer_mm / shot.attenuation_length_mm.value_or(
                                                      sensor.attenuation_length_mm.value_or(0));
+    if (shot.halos_alone) {
+      constexpr double oblique_cosine = 0.85; // Only for oblique rays does the depth matter.
+      exposure.lift_mm =
+          exposure.layer_mm * (0.5 - physics::mean_depth(exposure.layer_opacity / oblique_cosine));
+    }
   }
   exposure.air_attenuation_per_mm = shot.air_attenuation_per_mm;
   exposure.shift_mm = shot.detector_shift_mm;
@@ -61,6 +66,7 @@ Exposure plan_shot(Plan& plan, const Shot& shot, const Detector& detector) {
   exposure.lattices = appended(plan.lattices, [&] {
     for (const Crystal& crystal : shot.lattices) {
       plan_lattice(plan, crystal, shot.scan, detail::method_of(shot, detector.sensor()), q_max);
+      plan.lattices.back().spot_factor *= shot.halos_alone ? 0 : 1;
       longest_edge =
           std::max({longest_edge, norm(crystal.a_A), norm(crystal.b_A), norm(crystal.c_A)});
     }

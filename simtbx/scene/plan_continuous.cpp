@@ -143,6 +143,10 @@ void plan_continuum(Plan& plan, Exposure& exposure, const Shot& shot, const Dete
     continuum.thickness_mm = exposure.layer_mm;
     continuum.attenuation_per_mm = exposure.layer_opacity / exposure.layer_mm;
   }
+  if (continuum.step > 0) {
+    exposure.timing = {shot.flicker.has_value(), shot.noise ? shot.noise->dead_time : DeadTime{},
+                       shot.flicker.value_or(Flicker{})};
+  }
   sample_background(exposure, shot, detector);
 
   add_edges(plan, exposure, shot.beam);

@@ -3,6 +3,7 @@
 // the beam's, so that the scattering vector is k times the deflection.
 #pragma once
 
+#include "simtbx/model/timing.hpp"
 #include "simtbx/physics/amorphous.hpp"
 #include "simtbx/physics/amplitudes.hpp"
 #include "simtbx/physics/compton.hpp"
@@ -210,6 +211,13 @@ struct Continuum {
   double thickness_mm, attenuation_per_mm; ///< Both are 0 without a sensor.
 };
 
+/// What integrated spots meet as they pass, in a frame of a scan.
+struct Timing {
+  bool flickers;
+  DeadTime dead;
+  Flicker flicker;
+};
+
 /// One shot.
 struct Exposure {
   Slice pencils, bundles, lattices, curves;
@@ -223,10 +231,12 @@ struct Exposure {
 
   int oversample, layers;
   double layer_mm, layer_opacity; ///< Both 0 without a sensor.
+  double lift_mm;                 ///< A layer is sampled so far in front of its middle.
   double air_attenuation_per_mm;
   Vec3 shift_mm;
   physics::Shadow shadow;
   Continuum continuum;
+  Timing timing;
 
   [[nodiscard]] EXABRAGG_INLINE int samples() const { return oversample * oversample * layers; }
 };

@@ -5,6 +5,7 @@
 #include "simtbx/spots/builder.hpp"
 #include "simtbx/spots/divider.hpp"
 #include "simtbx/spots/patches.hpp"
+#include "simtbx/spots/rocking_spot.hpp"
 
 namespace exabragg::spots {
 namespace {
@@ -91,6 +92,10 @@ struct Divide {
     if (const Interval k = sphere.meeting(name.index, static_cast<float>(part.spread)).k;
         !k.empty() && !scene.stopped_on_cpu()) {
       Divider(exposed, pairing).divide(division, name.index, part, k);
+    }
+    if (const Timing& timing = exposed.exposure.timing;
+        (timing.flickers || timing.dead.share > 0) && division.spectra > 0 && division.turns > 0) {
+      RockingSpot::follow(exposed, pairing, division, spot.transit);
     }
     spot.division = division;
     spot.sharpness = division.sharpness;

@@ -5,6 +5,7 @@
 
 #include "simtbx/spots/division.hpp"
 #include "simtbx/spots/outline.hpp"
+#include "simtbx/spots/transit.hpp"
 
 namespace exabragg::spots {
 
@@ -22,6 +23,7 @@ struct alignas(16) Spot {
   Sharpness sharpness;
   SpotName name;
   Division division;
+  Transit transit; ///< Only a detector with a dead time needs it.
 };
 
 /// A place in the hash table by which tiles find the spots that others have listed.

@@ -232,8 +232,8 @@ WRONG = {
         "beam": BEAM.replace(divergence_mrad=1, divergence_steps=5)
     },
     'crystal.shape: give "gauss"': {"crystal": CRYSTAL.replace(shape="tophat")},
-    "diffuse halos: remove them": {
-        "crystal": CRYSTAL.replace(diffuse=Diffuse(gamma_A=(50,) * 3, sigma_A=(0.4,) * 3))
+    "gamma_A = 10000 makes halos so sharp.*sub-pixels": {
+        "crystal": CRYSTAL.replace(diffuse=Diffuse(gamma_A=(1e4,) * 3, sigma_A=(0.4,) * 3))
     },
     '"nanobragg": give "normal"': {"crystal": MOSAIC.replace(mosaic_method="nanobragg")},
     'only with mosaic_method = "normal"': {
@@ -275,7 +275,7 @@ HALOS = Diffuse(gamma_A=(50,) * 3, sigma_A=(0.4,) * 3, stencil=0)
         ),
         ({"mosaic_spread_deg": 0.1, "mosaic_method": "nanobragg"}, {"mosaic_method": "normal"}),
         ({"shape": "tophat"}, {"shape": "gauss"}),
-        ({"diffuse": HALOS}, None),
+        ({"diffuse": HALOS}, {}),
         ({"mosaic_spread_deg": 11, "mosaic_domains": 2}, None),
     ],
 )

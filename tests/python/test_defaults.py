@@ -83,7 +83,6 @@ def test_one_number_chooses_samples_and_the_other_counts_are_picked(changes):
     "changes",
     [
         {"shape": "round"},
-        {"diffuse": HALOS.replace(stencil=0)},
         {"mosaic_spread_deg": 0.1, "mosaic_method": "nanobragg"},
         {"mosaic_spread_deg": (0.1, 0.2, 0.3), "mosaic_method": "spiral"},
         {"domain_size_A": 40},
@@ -155,7 +154,7 @@ def test_samples_are_refused_where_the_lit_volume_would_show():
     ("changes", "ending"),
     [
         ({"mosaic_spread_deg": 0.1, "mosaic_method": "nanobragg"}, 'mosaic_method = "normal"'),
-        ({"diffuse": HALOS}, "from a point$"),
+        ({"mosaic_spread_deg": 11}, "from a point$"),
         ({"domain_size_A": 30}, "to accept that.*from a point$"),
     ],
 )

@@ -17,9 +17,11 @@ from exabragg._experiment.background import Background
 from exabragg._experiment.beam import Beam
 from exabragg._experiment.crystal import Crystal
 from exabragg._experiment.detector import Detector
+from exabragg._experiment.noise import Noise
 from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._job.loader import Job
 from exabragg._native import _model
+from exabragg._simulation.sampling import halo_counts
 from exabragg._simulation.shot import Shot
 
 
@@ -50,9 +52,15 @@ def _facts(job: Job, exact: bool) -> Iterator[tuple[str, str]]:
         which = f"structure {shot.structure} of 0 to {len(structures) - 1}: "
         yield "amplitudes", (which if len(structures) > 1 else "") + _amplitudes(amplitudes)
     yield from _scatterers(shot)
+    if shot.noise is not None and (errors := _errors(shot.noise.in_full())):
+        yield "errors", errors
     limit = "" if shot.d_min_A is None else f", crystals to {shot.d_min_A:g} Å"
     grid = f"{shot.oversample} x {shot.oversample} sub-pixels"
     yield "sampling", ("continuous" if shot.method == "continuous" else grid) + limit
+    if amplitudes is not None and shot.method == "continuous":
+        for oversample, *counts in halo_counts(shot, job.detector, amplitudes):
+            others = map(_some, counts, ("layer", "orientation", "ray", "channel"))
+            yield "halos", f"{oversample} x {oversample} sub-pixels, {', '.join(others)}"
     yield "memory", _memory(job, exact)
 
 
@@ -78,6 +86,18 @@ def _background(background: Background) -> str:
     kinds = {"Compton scattering": background.compton, "fluorescence": background.fluorescence}
     added = " and ".join(kind for kind, is_on in kinds.items() if is_on)
     return f"{molecules} of {background.formula}" + (f", with {added}" if added else "")
+
+
+def _errors(noise: Noise) -> str:
+    names = (
+        "exposure_s",
+        "beam_flicker",
+        "shutter_jitter_s",
+        "dead_time_s",
+        "correlated_calibration",
+        "hot_pixel_fraction",
+    )
+    return ", ".join(f"{name} {value:g}" for name in names if (value := getattr(noise, name)))
 
 
 def _beam(beam: Beam, method: Method) -> str:

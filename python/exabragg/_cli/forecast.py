@@ -112,6 +112,10 @@ def _slowness(job: Job, shot: Shot, seconds: float, exact: bool) -> str:
     amplitudes = job.shots.plan.structures[shot.structure]
     if exact:
         advice = "leave out --exact"
+    elif shot.method == "continuous" and any(each.diffuse for each in shot.lattices):
+        advice = (
+            "give a shorter diffuse.gamma_A, a smaller stencil, fewer operators or a larger d_min_A"
+        )
     elif shot.method == "continuous":
         advice = (
             "give fewer channels, lattices or listed mosaic rotations, a narrower frame, "

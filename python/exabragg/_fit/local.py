@@ -54,6 +54,7 @@ class RankShots:
         # A GPU build needs its driver to import this, so nothing imports it sooner.
         from exabragg._native import _render
 
+        is_open = settings.method == "auto"  # A fit samples halos along with their spots.
         shots = [
             Shot(
                 each.beam,
@@ -62,7 +63,7 @@ class RankShots:
                 oversample=settings.oversample,
                 d_min_A=settings.d_min_A,
                 detector_shift_mm=each.detector_shift_mm,
-                method=settings.method,
+                method="discrete" if each.crystal.diffuse and is_open else settings.method,
             )
             for each in observations
         ]

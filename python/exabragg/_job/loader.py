@@ -78,12 +78,13 @@ class Job:
         return self._pixel_count * (8 if exact and self.tables.noise is None else 4)
 
     def noise_bytes(self, *, exact: bool) -> int:
-        """The photons that noise keeps beside the results, without a whitelist's margin."""
+        """What noise keeps beside the results, without a whitelist's margin."""
         noise = self.tables.noise
         if noise is None:
             return 0
         buffers = int(exact) if noise.get("point_spread") is None else 2
-        return buffers * self._pixel_count * (8 if exact else 4)
+        mapped = any(map(noise.get, ("errors", "correlated_calibration", "hot_pixel_fraction")))
+        return (buffers * (8 if exact else 4) + 2 * mapped) * self._pixel_count
 
     @property
     def _pixel_count(self) -> int:

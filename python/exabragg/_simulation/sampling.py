@@ -28,3 +28,14 @@ class Sampling:
     def continuous_keys(self, shot: Shot) -> str | None:
         """Names the keys with which the continuous method would take it, if there are any."""
         return shot.described().continuous_keys(self._detector._described, self._amplitudes)
+
+
+def halo_counts(
+    shot: Shot, detector: Detector, amplitudes: StructureFactors
+) -> list[tuple[int, int, int, int, int]]:
+    """Each halo's oversample, layers, orientations, rays and channels, beside integrated spots."""
+    return [
+        shot.native(detector).halo_counts(place, detector._native, amplitudes._native)
+        for place, crystal in enumerate(shot.lattices)
+        if crystal.diffuse is not None
+    ]

@@ -163,7 +163,7 @@ exabragg::Crystal Crystal::resolved(Method method, const Beam& beam) const {
 
 bool Crystal::is_integrable() const {
   const auto mosaic = spread();
-  return bare_.shape == Shape::gauss && !bare_.diffuse && (!mosaic || mosaic->is_integrable());
+  return bare_.shape == Shape::gauss && (!mosaic || mosaic->is_integrable());
 }
 
 std::optional<MosaicSpread> Crystal::spread() const {

@@ -1,5 +1,7 @@
 #include "simtbx/model/experiment/labels.hpp"
 
+#include "simtbx/model/experiment/exposure.hpp"
+
 #include <limits>
 #include <stdexcept>
 
@@ -114,6 +116,11 @@ void Labels::add(const Shot& shot, const Variation& variation, const Resolver& r
   if (shot.scan) {
     append(next("scan_start_deg", {}), shot.scan->resolved().start_deg);
     put_whole("scan_steps", is_sampled ? shot.scan->resolved().step_count() : 0);
+  }
+  if (const std::optional<TrueExposure> exposure = true_exposure(shot)) {
+    append(next("exposure_s", {}), exposure->duration_s());
+    append(next("shutter_delays_s", {2}), exposure->delays_s);
+    append(next("beam_flicker", {flicker_slices}), exposure->flicker);
   }
   const View view = view_ && view_->direction == direction && view_->shift_mm == shift_mm
                         ? *view_

@@ -10,6 +10,10 @@ template <>
 inline constexpr auto names_of<PointSpread::Shape> =
     std::to_array<std::string_view>({"gauss", "fiber"});
 
+/// A set of values for the errors that do not average out.
+enum class Errors : std::uint8_t { beamline };
+template <> inline constexpr auto names_of<Errors> = std::to_array<std::string_view>({"beamline"});
+
 /// With the defaults, counts are plain Poisson. simtbx/model/noise.hpp describes the steps.
 struct NoiseParameters {
   std::int64_t seed = 0;
@@ -23,6 +27,17 @@ struct NoiseParameters {
   std::optional<double> offset{};
   double read_noise = 0;
   std::int64_t saturation = std::numeric_limits<std::int32_t>::max();
+
+  std::optional<Errors> errors{}; ///< It gives those of the following that are left out.
+  std::optional<double> exposure_s{};
+  std::optional<double> beam_flicker{};     ///< The relative r.m.s. of the photons in one second.
+  std::optional<double> shutter_jitter_s{}; ///< The r.m.s. of each end of a frame.
+  std::optional<double> dead_time_s{};
+  std::optional<bool> paralysable{}, rate_correction{}; ///< Both are true by default.
+  std::optional<double> correlated_calibration{};
+  std::optional<double> correlated_calibration_px{}; ///< 10 by default.
+  std::optional<double> hot_pixel_fraction{};
+  std::optional<double> hot_pixel_photons_per_s{}; ///< 10,000 by default.
 };
 
 template <> struct Declaration<NoiseParameters> {
@@ -39,6 +54,17 @@ template <> struct Declaration<NoiseParameters> {
     key("offset", p.offset);
     key("read_noise", p.read_noise);
     key("saturation", p.saturation);
+    key("errors", p.errors);
+    key("exposure_s", p.exposure_s, Rule{{{1e-15, 1e7}}});
+    key("beam_flicker", p.beam_flicker, Rule{{{0, 1}}});
+    key("shutter_jitter_s", p.shutter_jitter_s, Rule{{{0, 1e7}}});
+    key("dead_time_s", p.dead_time_s, Rule{{{0, 1}}});
+    key("paralysable", p.paralysable);
+    key("rate_correction", p.rate_correction);
+    key("correlated_calibration", p.correlated_calibration, Rule{{{0, 1}}});
+    key("correlated_calibration_px", p.correlated_calibration_px, Rule{{{1, limits::panel_side}}});
+    key("hot_pixel_fraction", p.hot_pixel_fraction, Rule{{{0, 1}}});
+    key("hot_pixel_photons_per_s", p.hot_pixel_photons_per_s, Rule{{{0, 1e15}}});
   }
 };
 
@@ -49,6 +75,9 @@ public:
 
   /// It keeps the offset, whether that was given or not.
   [[nodiscard]] const NoiseParameters& parameters() const { return parameters_; }
+  /// With every value that is in use, and no set of errors. They make the same noise.
+  [[nodiscard]] const NoiseParameters& in_full() const { return in_full_; }
+  /// The detector's part. experiment/exposure.hpp has that of the beam and the shutter.
   [[nodiscard]] const exabragg::Noise& resolved() const { return resolved_; }
   /// Series with different seeds get independent noise. A seed of 0 changes nothing.
   [[nodiscard]] Noise in_series(std::int64_t seed) const;
@@ -56,7 +85,7 @@ public:
   bool picked_offset = false; ///< Whether the offset follows the read noise.
 
 private:
-  NoiseParameters parameters_;
+  NoiseParameters parameters_, in_full_;
   exabragg::Noise resolved_;
 };
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "simtbx/model/linear.hpp"
+#include "simtbx/model/quantile.hpp"
 
 #include <array>
 #include <cstdint>
@@ -47,8 +48,5 @@ private:
   std::array<std::uint64_t, 2 * blocks> ready_{};
   std::size_t taken_ = 2 * blocks;
 };
-
-/// The x below which a standard normal distribution has this share, which lies in (0, 1).
-double normal_quantile(double share);
 
 } // namespace exabragg::experiment

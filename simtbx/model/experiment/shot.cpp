@@ -1,6 +1,7 @@
 #include "simtbx/model/experiment/shot.hpp"
 
 #include "simtbx/model/experiment/energy_bands.hpp"
+#include "simtbx/model/experiment/exposure.hpp"
 #include "simtbx/model/experiment/inelastic.hpp"
 
 namespace exabragg::experiment {
@@ -72,6 +73,9 @@ exabragg::Shot resolved(const Shot& shot, const Detector& detector) {
   }
   made.bands = energy_bands(shot.beam, detector, !shot.lattices.empty(), !made.backgrounds.empty());
   add_inelastic(made, shot.beam, detector);
+  if (const std::optional<TrueExposure> exposure = true_exposure(shot)) {
+    exposure->apply_to(made);
+  }
   return made;
 }
 

@@ -2,6 +2,7 @@
 // scratch, and serves packets from there for as long as they lie in that square.
 #pragma once
 
+#include "simtbx/render/continuous/count_loss.hpp"
 #include "simtbx/render/continuous/squares.hpp"
 
 namespace exabragg::render {
@@ -47,6 +48,9 @@ protected:
       if (!square.is(summed_)) {
         summed_ = square;
         lit_ = shade(worker_, list_, entries_, square);
+        if (const DeadTime& dead = exposed.exposure.timing.dead; lit_ && dead.share > 0) {
+          make_steady<Real>(worker_, list_, entries_, square, dead);
+        }
       }
       if (lit_) {
         const Real* sums = worker_.scratch<Scratch>().sums[0].data();

@@ -18,7 +18,7 @@ public:
       std::conditional_t<shape == Shape::gauss && GatheredPairs::pays, PairScratch, ChannelScratch>;
 
   static EXABRAGG_INLINE bool apply_to(const Lattice& lattice) {
-    return lattice.shape == shape && !lattice.continuous();
+    return lattice.shape == shape && !lattice.continuous() && lattice.spot_factor > 0;
   }
   static EXABRAGG_INLINE Demand demand(const Lattice& lattice) { return {lattice.spots, 0, true}; }
 

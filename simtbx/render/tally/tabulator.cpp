@@ -1,5 +1,6 @@
 #include "simtbx/render/tally/tabulator.hpp"
 
+#include "simtbx/model/parts.hpp"
 #include "simtbx/scene/plan_rocking.hpp"
 
 #include <algorithm>
@@ -154,12 +155,10 @@ void Tabulator::record_alone(QueuedTable& table, Stage& stage, const Target& tar
     tally_sampled_spots(work, pixels.indexing(), {}, queue);
   };
   record(table, stage.detector(), target, [&](const Tally& tally) {
-    if (table.shot.bands.empty()) {
-      add(table.shot, tally);
-    }
-    for (const EnergyBand& band : table.shot.bands) {
-      if (const std::optional<Shot> part = part_in(table.shot, band); part && !band.is_background) {
-        add(*part, tally);
+    for (const Shot& part :
+         detail::parts_of(table.shot, stage.detector(), table.amplitudes.on_host())) {
+      if (!part.lattices.empty() && !part.halos_alone) {
+        add(part, tally);
       }
     }
   });

@@ -176,7 +176,10 @@ class CbfWriter(_FrameFilesWriter):
 
     def _write(self, path: Path, shot: Shot, values: NDArray[Any]) -> None:
         detector, cutoff = self.request.job.detector, self.images.trusted[1]
-        cbf.write_cbf(path, values, detector, shot.beam, shot.scan, saturation=cutoff)
+        time_s = _exposure_s(shot)
+        cbf.write_cbf(
+            path, values, detector, shot.beam, shot.scan, exposure_s=time_s, saturation=cutoff
+        )
 
 
 class SmvWriter(_FrameFilesWriter):
@@ -193,5 +196,17 @@ class SmvWriter(_FrameFilesWriter):
         lift = self.images.lift
         counts = values.clip(max=smv.MOST_COUNTS) + lift
         smv.write_smv(
-            path, counts, detector, shot.beam, shot.scan, gain=gain, pedestal=offset + lift
+            path,
+            counts,
+            detector,
+            shot.beam,
+            shot.scan,
+            exposure_s=_exposure_s(shot),
+            gain=gain,
+            pedestal=offset + lift,
         )
+
+
+def _exposure_s(shot: Shot) -> float:
+    """A header must have a time, whether the job has one or not."""
+    return (shot.noise and shot.noise.in_full().exposure_s) or 1

@@ -13,6 +13,7 @@ from exabragg._simulation.estimates.trials import (
     growing,
     pixel_sampler,
 )
+from exabragg._simulation.sampling import halo_counts
 from exabragg._simulation.shot import Shot
 from exabragg._simulation.simulator import Simulator
 from exabragg._simulation.whitelist import Whitelist
@@ -75,8 +76,11 @@ class Stopwatch:
         scatterers = most * len(shot.lattices) + len(shot.backgrounds)
         beam = shot.beam
         sources = len(beam._sources()[0] if shot.method == "discrete" else beam.wavelengths_A)
-        samples = Effort.of(shot, self._pixels).samples
-        return math.prod([samples, self._detector.layers, sources, scatterers])
+        samples = Effort.of(shot, self._pixels).samples * self._detector.layers * sources
+        if self._amplitudes is not None and shot.method == "continuous":
+            for oversample, *counts in halo_counts(shot, self._detector, self._amplitudes):
+                samples = max(samples, self._pixels * oversample**2 * math.prod(counts))
+        return samples * scatterers
 
     def _estimate(self, shot: Shot, harmless_seconds: float) -> float:
         """The crystals are timed apart, since nothing else grows with their orientations."""
