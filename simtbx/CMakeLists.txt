@@ -72,6 +72,7 @@ add_library(
   fit/boxes.cpp
   fit/dispersion.cpp
   fit/fixed_sums.cpp
+  refine/curves.cpp
   refine/kernels.cpp
   render/instances/full_detector_culled.cpp
   render/instances/full_detector_exact.cpp

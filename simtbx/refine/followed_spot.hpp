@@ -34,6 +34,8 @@ public:
     physics::Prior<double> prior{};
     prior.k = physics::blurred<double>({k_, 0}, bandwidth_);
     rocking2_ = physics::covariance(prior, derivatives, derivatives);
+    domain2_ = norm2(derivatives.domain);
+    mosaic2_ = norm2(derivatives.mosaic);
     per_k_ = physics::greater(std::fabs(derivatives.k), 1e-9);
     k_met_ = k_ + photon.excess / per_k_; // ε falls as k rises.
     k_lit_ = physics::lesser(physics::greater(k_met_, low), high);
@@ -55,24 +57,45 @@ public:
     return mass_unit() * spots::photons_per_mass(exposed_, lattice_, spot_.index);
   }
 
-  /// Sets the factors that lie between F² and a spot of this mass, in the unit above.
-  EXABRAGG_INLINE void set_corrections(MeasuredSpot& measured, double mass,
-                                       const physics::SpectrumPeak& spectrum) const {
+  /// Sets the factors that lie between F² and a spot of this mass, in the unit above, and gives
+  /// its rocking curve.
+  EXABRAGG_INLINE Rocking rocking(MeasuredSpot& measured, double mass,
+                                  const physics::SpectrumPeak& spectrum) const {
     const physics::Setting& setting = scratch().pairing.setting;
     const scene::Continuum& continuum = exposed_.exposure.continuum;
     const double opacity = continuum.thickness_mm * continuum.attenuation_per_mm;
     const double efficiency = physics::transmitted(setting.air_opacity, cos_incidence_) *
                               (opacity > 0 ? physics::captured(opacity, 0, cos_incidence_) : 1);
+    const scene::Blur& blur = exposed_.scene.blurs[lattice_.blur];
     // The spectrum is the still's own, whose wavelengths the energy's factor has since shortened.
-    const double peak = physics::rocking_peak(
-        spectrum, rocking2_, norm2(g_) * physics::decay(variables_.log_energy_factor));
-    const double at_peak =
-        physics::still_lorentz(1 / k_lit_, peak) *
+    const double g2 = norm2(g_) * physics::decay(variables_.log_energy_factor);
+    double peak = 0;
+    for (int i = 0; i < blur.part_count; ++i) {
+      const auto [spread, weight] = blur.parts[i];
+      const double variance = rocking2_ + mosaic2_ * (spread * spread - 1);
+      peak += weight * physics::rocking_peak(spectrum, variance, g2);
+    }
+    const double per_height =
+        physics::still_lorentz(1 / k_lit_, 1) *
         physics::polarization(direction_, setting.beam, setting.electric, setting.kahn_factor);
     measured.efficiency = static_cast<float>(efficiency);
-    measured.lorentz_polarization = static_cast<float>(1 / at_peak);
-    measured.partiality =
-        static_cast<float>(physics::still_partiality(mass * mass_unit() / efficiency, at_peak));
+    measured.lorentz_polarization = static_cast<float>(1 / (per_height * peak));
+    measured.partiality = static_cast<float>(
+        physics::still_partiality(mass * mass_unit() / efficiency, per_height * peak));
+    const auto single = [](double value) { return static_cast<float>(value); };
+    const auto along = [&](Vec3 axis) {
+      return single(dot(g_, axis) * physics::inverse_root(norm2(axis) + 1e-60));
+    };
+    return {
+        {along(setting.divergence[0]), along(setting.divergence[1])},
+        single(norm2(g_)),
+        single(k_met_),
+        single(per_k_),
+        single(rocking2_),
+        single(domain2_ / rocking2_),
+        single(mosaic2_ / rocking2_),
+        single(peak),
+        single(efficiency * per_height * spots::photons_per_mass(exposed_, lattice_, spot_.index))};
   }
 
   /// Calls visit(patch) for each patch, where T is double or Dual. All of a worker's threads call
@@ -167,13 +190,14 @@ private:
   const Spot& spot_;
   const scene::Lattice& lattice_;
   Vec3 g_;
-  double bandwidth_; ///< The relative deviation of k.
-  double k_;         ///< The middle of the spectrum.
-  double k_met_;     ///< The reflection lies on this sphere.
-  double k_lit_;     ///< The nearest to that in the spectrum.
-  double per_k_;     ///< The derivative of ε by k, without its sign.
-  double rocking2_;  ///< The variance of ε at one k of the spectrum.
-  double miss2_;     ///< The nearest k of the spectrum is so many deviations off, squared.
+  double bandwidth_;         ///< The relative deviation of k.
+  double k_;                 ///< The middle of the spectrum.
+  double k_met_;             ///< The reflection lies on this sphere.
+  double k_lit_;             ///< The nearest to that in the spectrum.
+  double per_k_;             ///< The derivative of ε by k, without its sign.
+  double rocking2_;          ///< The variance of ε at one k of the spectrum.
+  double domain2_, mosaic2_; ///< Two parts of it.
+  double miss2_;             ///< The nearest k of the spectrum is so many deviations off, squared.
   Vec3 direction_;
   double cos_incidence_;
 };

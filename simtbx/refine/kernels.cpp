@@ -175,7 +175,10 @@ private:
     }
     if (!call.measured.empty() && worker.thread() == 0) {
       if (measured.share > 0) {
-        followed.set_corrections(measured, mass, boxes.spectra[spot.lattice]);
+        const Rocking rocking = followed.rocking(measured, mass, boxes.spectra[spot.lattice]);
+        if (!call.rockings.empty()) {
+          call.rockings[number] = rocking;
+        }
         measured.unit_photons = static_cast<float>(unit_photons);
         measured.fast += static_cast<float>(spot.box.fast_begin);
         measured.slow += static_cast<float>(spot.box.slow_begin);

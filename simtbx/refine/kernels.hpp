@@ -31,6 +31,7 @@ struct Evaluation {
   bool with_derivatives;
   std::span<Sums> sums;             ///< There is one for each block, which starts at 0.
   std::span<MeasuredSpot> measured; ///< There is one for each trial, or none.
+  std::span<Rocking> rockings;      ///< Likewise.
   std::int64_t* taken;              ///< A counter that starts at 0.
 };
 

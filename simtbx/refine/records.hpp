@@ -63,4 +63,15 @@ struct MeasuredSpot {
   float summed_share; ///< The model has so much of the spot in those pixels.
 };
 
+/// A spot's rocking curve in the model of the pixels. Lengths are in 1/Å.
+struct Rocking {
+  std::array<float, 2> across; ///< The reflection's g along the two axes of the beam's divergence.
+  float g2;
+  float k_met, per_k;               ///< At the wavenumber k, ε is `per_k` (`k_met` - k).
+  float variance;                   ///< That of ε at one wavenumber, for a normal mosaic.
+  float domain_share, mosaic_share; ///< Of that variance.
+  float peak;                       ///< The curve's greatest height, in Å.
+  float photons_per_height;         ///< For F² = 1.
+};
+
 } // namespace exabragg::refine

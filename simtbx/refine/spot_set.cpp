@@ -108,7 +108,9 @@ void SpotSet::find_neighbours() {
   std::vector<std::int32_t> firsts(spots_.size() + 1);
   std::vector<std::int32_t> neighbours;
   for (const auto& [spot, neighbour] : pairs) {
-    ++firsts[spot + 1];
+    if (++firsts[spot + 1] == 1) {
+      overlapped_.push_back(spot);
+    }
     neighbours.push_back(neighbour);
   }
   std::partial_sum(firsts.begin(), firsts.end(), firsts.begin());
@@ -158,12 +160,15 @@ void SpotSet::validate(const Request& request) const {
 }
 
 void SpotSet::evaluate(const Request& request, std::span<Sums> sums,
-                       std::span<MeasuredSpot> measured) {
+                       std::span<MeasuredSpot> measured, std::span<Rocking> rockings) {
   validate(request);
   require_count("the sums", sums.size(), request.blocks.size(), request.blocks.size());
   if (!measured.empty()) {
     require_count("the measurements", measured.size(), request.trials.size(),
                   request.trials.size());
+  }
+  if (!rockings.empty()) {
+    require_count("the rocking curves", rockings.size(), measured.size(), measured.size());
   }
   device::run([&] {
     now_.resize(request.lattices.size());
@@ -180,17 +185,18 @@ void SpotSet::evaluate(const Request& request, std::span<Sums> sums,
     staging_.clear();
     scene::Scene scene = stage_.load(now_, stage_.amplitudes(), staging_).scene;
     scene.panels = panels_.as<const scene::PanelFrame>();
-    refine::evaluate(boxes(),
-                     {scene, variables_.send(request.variables), trials_.send(request.trials),
-                      blocks_.send(request.blocks), likelihood_, request.blend,
-                      request.with_derivatives, sums_.zeros<Sums>(sums.size()),
-                      measured_.zeros<MeasuredSpot>(measured.size()),
-                      taken_.zeros<std::int64_t>(1).data()});
+    refine::evaluate(
+        boxes(),
+        {scene, variables_.send(request.variables), trials_.send(request.trials),
+         blocks_.send(request.blocks), likelihood_, request.blend, request.with_derivatives,
+         sums_.zeros<Sums>(sums.size()), measured_.zeros<MeasuredSpot>(measured.size()),
+         rockings_.zeros<Rocking>(rockings.size()), taken_.zeros<std::int64_t>(1).data()});
     if (request.blend > 0) {
       share_models(boxes());
     }
     std::ranges::copy(sums_.fetch<Sums>(sums.size()), sums.begin());
     std::ranges::copy(measured_.fetch<MeasuredSpot>(measured.size()), measured.begin());
+    std::ranges::copy(rockings_.fetch<Rocking>(rockings.size()), rockings.begin());
     device::fence();
   });
 }

@@ -30,8 +30,11 @@ public:
 
   /// Takes the places of the panels from `moved`.
   void move_panels(const Detector& moved);
-  /// Sets `sums` for each block, and `measured`, unless it is empty, for each trial.
-  void evaluate(const Request& request, std::span<Sums> sums, std::span<MeasuredSpot> measured);
+  /// Sets `sums` for each block, and `measured` and `rockings`, unless empty, for each trial.
+  void evaluate(const Request& request, std::span<Sums> sums, std::span<MeasuredSpot> measured,
+                std::span<Rocking> rockings = {});
+  /// The spots whose boxes overlap another, in rising order.
+  [[nodiscard]] const std::vector<std::int32_t>& overlapped() const { return overlapped_; }
   /// The fitted photons of a spot and of those that overlap it, in each pixel of its box.
   std::vector<float> modelled(int spot);
 
@@ -43,13 +46,14 @@ private:
   std::vector<Shot> stills_, now_;
   std::vector<Spot> spots_;
   std::vector<std::int64_t> first_pixels_{0};
+  std::vector<std::int32_t> overlapped_;
   fit::Likelihood likelihood_;
   render::Stage stage_;
   device::StagingBuffer staging_;
   device::Memory panels_, spots_memory_, first_pixels_memory_, photons_, first_neighbours_,
       neighbours_, models_, others_, spectra_;
   fit::Mirror variables_{"variables"}, trials_{"trials"}, blocks_{"blocks"}, sums_{"sums"},
-      measured_{"measured"}, taken_{"queue"};
+      measured_{"measured"}, rockings_{"rockings"}, taken_{"queue"};
 };
 
 } // namespace exabragg::refine

@@ -17,14 +17,14 @@ from lattices import cell_of
 DATA = Path(__file__).parents[2] / "data"
 OWN_SYMMETRY = 'unit_cell = [63.4, 63.4, 83.8, 90, 90, 120]\nspace_group = "P 61"'
 JOB = """\
-background = {{material = "water", thickness_mm = 0.003, compton = false}}
+background = {{material = "water", thickness_mm = {water_mm}, compton = false}}
 noise = {{seed = 1, {noise}}}
 beam = {{photons = 1e12, spot_size_um = 2, kahn_factor = 1, {beam}}}
 detector = {{{detector}}}
 sampling = {{{sampling}}}
 
 [structure_factors]
-model = "1hpv.pdb"
+model = "{model}"
 d_min_A = {d_min_A}
 {symmetry}
 
@@ -41,6 +41,8 @@ seed = 1
 {shots}
 """
 USUAL = {
+    "model": "1hpv.pdb",
+    "water_mm": 0.003,
     "noise": "gain = 1",
     "beam": "energy_eV = 9500",
     "detector": 'file = "tiles.geom"',

@@ -206,7 +206,6 @@ def test_interrupted_runs_resume(stills, done, tmp_path, monkeypatch, capsys):
 def test_batches_that_leave_the_device_give_the_same_amplitudes(
     stills, done, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(cycles, "room_for_pixels", lambda: 0)
     monkeypatch.setattr(state, "room_for_pixels", lambda: 0)
     exabragg.Refinement(done).merge(tmp_path / "merged.mtz")
     truth = TrueIntensities(stills.mtz)

@@ -14,6 +14,12 @@ from exabragg._refine.stages.ambiguity import Spots, agreeing_ways
 ALONE = Ranks(None)
 
 
+def lone(numbers, intensities, variances, relative, expected=0.0, failures=0.0):
+    """Spots that have no copies."""
+    usual = (np.full(len(numbers), each) for each in (expected, 1.0, failures))
+    return Measurements(numbers, intensities, variances, relative, *usual)
+
+
 def measured(true, factors, random, background=20):
     """Spots of these intensities, each dimmed by a factor that the model does not know."""
     numbers = np.repeat(np.arange(len(true)), len(factors))
@@ -22,7 +28,7 @@ def measured(true, factors, random, background=20):
     variances = photons + background * np.minimum(dimmed, 1) + 0.01
     photons = photons * random.normal(1, 0.02, len(units)) + random.normal(0, np.sqrt(variances))
     relative = np.full(len(numbers), 0.02**2)
-    return Measurements(numbers, numbers % 2, photons / units, variances / units**2, relative)
+    return lone(numbers, photons / units, variances / units**2, relative)
 
 
 @pytest.mark.parametrize(
@@ -53,6 +59,23 @@ def test_weak_reflections_are_not_biased(intensity):
     assert 0.93 < scores.std() < 1.07
 
 
+def test_a_low_value_that_the_model_may_have_spoiled_gets_no_small_sigma():
+    """Each reflection has one spot, whose factor is lognormal with a deviation of 0.4."""
+    random, count = np.random.default_rng(0), 50_000
+    true, spread = random.exponential(size=count), np.sqrt(np.log(1.16))
+    values = true * random.lognormal(-(spread**2) / 2, spread, count)
+    spots = lone(np.arange(count), values, np.full(count, 1e-8), np.full(count, 0.16), expected=1.0)
+    scores = (values - true) / np.sqrt(combine(count, spots, ALONE)[0].variances)
+    assert 0.85 < np.sqrt(np.mean(scores[values < 0.5] ** 2)) < 1.25  # 0.4 I would give 1.5.
+
+
+def test_only_a_spot_without_a_mate_may_have_failed_unseen():
+    numbers, tiny = np.array([0, 1, 1, 1]), np.full(4, 1e-8)
+    combined, _ = combine(2, lone(numbers, 0 * tiny, tiny, tiny, 1.0, failures=0.02), ALONE)
+    assert combined.variances[0] == pytest.approx(0.02 * 2, rel=1e-3)  # Wilson's mean of I² is 2.
+    assert combined.variances[1] < combined.variances[0] / 20
+
+
 def test_scales_cross_a_chain_of_lattices_in_one_step():
     random, count = np.random.default_rng(0), 12
     owners = np.repeat(np.arange(count), 80)
@@ -64,7 +87,7 @@ def test_scales_cross_a_chain_of_lattices_in_one_step():
     derivatives = np.array([np.ones(len(owners)), -squares[numbers] / 2])
     errors = np.outer(np.linspace(-1, 1, count), [0.02, 0.2])
     values = true[numbers] * np.exp((derivatives * errors.T[:, owners]).sum(axis=0))
-    spots = Measurements(numbers, owners % 2, values, 0 * values + 1e-6, 0 * values + 1e-4)
+    spots = lone(numbers, values, 0 * values + 1e-6, 0 * values + 1e-4)
     combined, weights = combine(len(true), spots, ALONE)
     steps = scale_steps(spots, weights, owners, derivatives, combined, count, ALONE)
     np.testing.assert_allclose(steps[:, 0] - steps[:, 0].mean(), errors[:, 0], atol=0.002)

@@ -14,7 +14,7 @@ from commands import COMMAND, run
 from exabragg._formats.refl import ReflectionTable
 from exabragg._refine.merging.data_set import DataSet, Run
 from exabragg._refine.merging.results import is_merge
-from exabragg._refine.merging.views import unchecked
+from exabragg._refine.merging.views import Views
 from lattices import cell_of
 from merged import TrueIntensities
 from stills import QUICK as HELD
@@ -348,6 +348,10 @@ def test_stills_of_one_orientation_do_not_steer_each_other(tmp_path):
     join(stills, stills_of(tmp_path / "random", 2, *ORTHORHOMBIC))
     found = refined(stills)
     data = DataSet((Run(found._state, found._state.converged),))
-    assert unchecked(data, 1000).tolist() == [False, False, True, True, True]
-    assert not unchecked(data, 10).any()  # Others see each reflection often.
+    assert Views(data).unchecked(1000).tolist() == [False, False, True, True, True]
+    assert not Views(data).unchecked(10).any()  # Others see each reflection often.
+    scans, rotations = Views(data).scans(1000)
+    assert scans.tolist() == [-1, -1, 2, 2, 2]
+    cells = rotations[2:].mT @ data.cells_A[2:]
+    np.testing.assert_allclose(cells, cells[[0, 0, 0]], atol=0.1)
     assert r_factor(stills, merged(found, stills)) < 0.05

@@ -28,6 +28,8 @@ Name: TypeAlias = Literal[
     "divergence",
     "illuminated_size",
     "panels",
+    "rocking_curve",
+    "detector_scale",
 ]
 Positive: TypeAlias = Annotated[float, Field(ge=1e-6, le=1e6)]
 

@@ -19,21 +19,29 @@ _FULL_VOTE = 2
 
 @dataclass(frozen=True)
 class Measurements:
-    """One rank's spots. Each gives the intensity to which one Newton step on its pixels leads."""
+    """One rank's spots. Each gives an intensity, from its photons and the model."""
 
     numbers: Integers
-    halves: Integers
     intensities: Floats
     variances: Floats
     relative_variances: Floats
     """Those of the model that takes an intensity to a spot's photons."""
+    expected: Floats
+    """The mean intensity at the spot's resolution, or 0 where that is not known yet."""
+    copies: Floats
+    """The weight of the spot and of its copies in a scan, over its own."""
+    failures: Floats
+    """The chance that the model fails outright for the spot, so that it says nothing."""
 
     def __getitem__(self, chosen: NDArray[np.bool_]) -> "Measurements":
         return Measurements(*(column[chosen] for column in vars(self).values()))
 
     def scaled(self, factors: Floats) -> "Measurements":
         return replace(
-            self, intensities=self.intensities * factors, variances=self.variances * factors**2
+            self,
+            intensities=self.intensities * factors,
+            variances=self.variances * factors**2,
+            expected=self.expected * factors,
         )
 
 
@@ -42,27 +50,25 @@ class Combined:
     """A reflection that was not seen has the intensity NaN and an infinite variance."""
 
     weights: Floats
-    """The sums for each half of the images, as [half, reflection], like `weighted`."""
     weighted: Floats
     counts: Integers
     noise: Floats
     """Variances with only the pixels' noise. Unlike the others, they do not follow I²."""
+    unconfirmed: Floats
+    """The variance for the chance of a failure that no other spot would show."""
 
     @property
     def intensities(self) -> Floats:
-        return _ratio(self.weighted.sum(axis=0), self.weights.sum(axis=0), np.nan)
+        return _ratio(self.weighted, self.weights, np.nan)
 
     @property
     def variances(self) -> Floats:
-        return _ratio(np.ones(len(self.counts)), self.weights.sum(axis=0), np.inf)
+        return _ratio(np.ones(len(self.counts)), self.weights, np.inf) + self.unconfirmed
 
     def scaled(self, factors: Floats) -> "Combined":
         weights, weighted = self.weights / factors**2, self.weighted / factors
-        return Combined(weights, weighted, self.counts, self.noise * factors**2)
-
-    @property
-    def halves(self) -> Floats:
-        return _ratio(self.weighted, self.weights, np.nan)
+        variances = (each * factors**2 for each in (self.noise, self.unconfirmed))
+        return Combined(weights, weighted, self.counts, *variances)
 
 
 def _ratio(above: Floats, below: Floats, otherwise: float) -> Floats:
@@ -99,6 +105,19 @@ def _consensus(count: int, spots: Measurements, ranks: Ranks) -> Floats:
     return np.asarray(noise * np.sinh((low + high) / 2))
 
 
+def _mean_squares(means: Floats, weights: Floats, relative: Floats, expected: Floats) -> Floats:
+    """The mean of I², where the spots gave these means with these weights and relative variances.
+
+    The model's error goes with the true intensity, and not with the one that was found. A low value
+    that the model may have spoiled leaves room for a far greater one, unless Wilson's `expected`
+    is lower still. For a lognormal error the mean of I² is (1 + r)⁵ times the square of the value.
+    """
+    means = means.clip(0)
+    powers = 4 * expected / (expected + means + 1e-300)
+    doubts = expected**2 / (1 + weights * expected**2)
+    return np.asarray(means**2 * (1 + relative.clip(max=0.5)) ** powers + doubts)
+
+
 def combine(count: int, spots: Measurements, ranks: Ranks) -> tuple[Combined, Floats]:
     """Gives the weighted means over all ranks, and the weight of each of this rank's spots.
 
@@ -107,10 +126,17 @@ def combine(count: int, spots: Measurements, ranks: Ranks) -> tuple[Combined, Fl
     """
     numbers, values, ones = spots.numbers, spots.intensities, np.ones(len(spots.numbers))
     means = _consensus(count, spots, ranks)
+    precisions, firmness = summed(
+        count, numbers, ranks, 1 / spots.variances, 1 / spots.relative_variances
+    )
+    total, relative, expected = precisions, _ratio(np.ones(count), firmness, 0), np.zeros(count)
+    expected[numbers] = spots.expected
     for _ in range(_ITERATIONS):
-        variances = spots.variances + spots.relative_variances * means[numbers].clip(0) ** 2
+        mean_squares = _mean_squares(means, total, relative, expected)
+        variances = spots.variances + spots.relative_variances * mean_squares[numbers]
         squares = (values - means[numbers]) ** 2
-        trusts = 1 / (1 + (squares / (variances * _OUTLIER**2)).clip(max=1e9) ** 3)
+        ratios = (squares / (variances * _OUTLIER**2)).clip(max=1e9)
+        trusts = 1 / (1 + ratios * ratios * ratios)
         total, weighted, against, gaps = summed(
             count,
             numbers,
@@ -124,17 +150,23 @@ def combine(count: int, spots: Measurements, ranks: Ranks) -> tuple[Combined, Fl
     # A spot that is too noisy to tell the outliers from the rest supports neither.
     gaps = _ratio(gaps, against, 0)
     telling = gaps[numbers] / (gaps[numbers] + _OUTLIER * variances)
-    support, precisions = summed(count, numbers, ranks, trusts * telling, 1 / spots.variances)
+    (support,) = summed(count, numbers, ranks, trusts * telling)
     # It goes smoothly from 0 for a majority of one to 1 for a tie, so that the cycles can settle.
     ties = (2 * (against - support) + 1.2).clip(0, 1) * (2 * against - 1).clip(0, 1)
     weights = (trusts + ties[numbers] * (1 - trusts)) / (variances + (ties * gaps / 2)[numbers])
-    totals, weighted, counts = summed(
-        2 * count, spots.halves * count + numbers, ranks, weights, weights * values, ones
-    ).reshape(3, 2, count)
+    # A spot that failed leaves any of Wilson's intensities.
+    risks = spots.failures * (spots.expected**2 + (spots.expected - means[numbers]).clip(0) ** 2)
+    totals, weighted, counts, squares, risks = summed(
+        *(count, numbers, ranks, weights, weights * values, ones),
+        *(weights**2 * spots.copies, weights * risks),
+    )
+    # It is 1 for a lone spot, and an eighth for two that are equal.
+    alone = _ratio(squares, totals**2, 0).clip(max=1) ** 3
     if not counts.any():
         raise InputError("no spot could be measured, so there is nothing to merge: see shots.csv")
     noise = _ratio(np.ones(count), precisions, np.inf)
-    return Combined(totals, weighted, counts.sum(axis=0).astype(np.int64), noise), weights
+    unconfirmed = alone * _ratio(risks, totals, 0)
+    return Combined(totals, weighted, counts.astype(np.int64), noise, unconfirmed), weights
 
 
 def priors(expected: Floats, weights: Floats, weighted: Floats) -> tuple[Floats, Floats]:

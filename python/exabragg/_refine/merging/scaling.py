@@ -31,7 +31,7 @@ def scale_steps(
         owners: Each spot's lattice.
         derivatives: Those of the logarithm of each spot's model, as [scale or B, spot].
     """
-    numbers, totals = spots.numbers, combined.weights.sum(axis=0)
+    numbers, totals = spots.numbers, combined.weights
     means = combined.intensities[numbers]
     # The noise of a weak reflection's mean would be taken for an error of scale.
     columns = derivatives * np.where(means**2 * totals[numbers] > 4, means.clip(0), 0)

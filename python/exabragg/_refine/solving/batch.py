@@ -1,6 +1,7 @@
 """Some lattices whose boxes are on the device, with the trust that each spot is given."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ Flags = NDArray[np.bool_]
 
 _LARGEST_BLOCK = 128
 """A worker sums a block of spots. With this many, its 8 kB of sums are cheap to fetch."""
+_BLOCKS_FOR_A_GPU = 1000
+"""A GPU has about so many workers, so a few stills get smaller blocks."""
 _WIDEST_DEVIATION = 2
 """A prior of twice the width of Wilson's already leaves a spot to its pixels."""
 _BLEND = 0.7
@@ -87,7 +90,6 @@ class Batch:
         intensities: Each spot's F², or NaN.
         prior_variances: The relative variance of each of those.
         deviations: The relative error of each lattice's model, at the peak of a rocking curve.
-        least_deviation: No deviation falls below this.
         tails: Each spot's model has so many times that variance, since it errs more in a tail.
         weights: The factor on the loss of each spot's pixels.
         used: Which spots steer their lattice.
@@ -130,7 +132,6 @@ class Batch:
         count = len(spots)
         self.intensities, self.prior_variances, self.weights = np.ones((3, count))
         self.deviations = np.ones(len(self.beams))
-        self.least_deviation = 0.005
         self.used = self.indexed.copy()
         self.measured = np.zeros(count, _render.MEASURED_SPOT)
         self.tails = np.ones(count)
@@ -154,7 +155,22 @@ class Batch:
     def look(self, lattices: Integers, values: Floats, spots: Flags, blend: float = _BLEND) -> None:
         """Measures the lattices' `spots`, whose neighbours then see their models."""
         if len(chosen := np.flatnonzero(spots & self.spots_of(lattices))):
-            _, _, self.measured[chosen] = self._evaluate(lattices, values, chosen, None, blend)
+            self.measured[chosen] = self._evaluate(lattices, values, chosen, None, blend)[2]
+
+    def look_with_rockings(self, lattices: Integers, values: Floats, spots: Flags) -> Records:
+        """As `look`, and gives every box's rocking curve."""
+        rockings = np.zeros(len(spots), _render.ROCKING)
+        if len(chosen := np.flatnonzero(spots & self.spots_of(lattices))):
+            found = self._evaluate(lattices, values, chosen, None, _BLEND, with_rockings=True)
+            self.measured[chosen], rockings[chosen] = found[2:]
+        return rockings
+
+    @cached_property
+    def overlapped(self) -> Flags:
+        """Which boxes share pixels with another."""
+        flags = np.zeros(len(self.boxes), bool)
+        flags[self._set.overlapped()] = True
+        return flags
 
     def sums(
         self, lattices: Integers, values: Floats, groups: Integers
@@ -165,8 +181,7 @@ class Batch:
             The sums, and for each the place of its lattice in `lattices` and its group.
         """
         chosen = np.flatnonzero(self.used & self.spots_of(lattices))
-        sums, keys, _ = self._evaluate(lattices, values, chosen, groups, 0)
-        return sums, keys
+        return self._evaluate(lattices, values, chosen, groups, 0)[:2]
 
     def modelled(self, spot: int) -> Floats:
         return np.asarray(np.add(self._set.modelled(spot), self.measured["background"][spot]))
@@ -178,7 +193,9 @@ class Batch:
         spots: Integers,
         groups: Integers | None,
         blend: float,
-    ) -> tuple[Records, Integers, Records]:
+        *,
+        with_rockings: bool = False,
+    ) -> tuple[Records, Integers, Records, Records]:
         """`lattices` rise, and `values` are theirs. There are derivatives if there are `groups`."""
         keys = np.searchsorted(lattices, self.owners[spots])
         group_count = 1 if groups is None else groups.max() + 1
@@ -187,9 +204,12 @@ class Batch:
             order = np.argsort(keys, kind="stable")
             keys, spots = keys[order], spots[order]
         edges = np.flatnonzero(np.diff(keys, prepend=-1, append=-1))
-        which, numbers = ranges(np.zeros_like(edges[1:]), -(-np.diff(edges) // _LARGEST_BLOCK))
+        size = _LARGEST_BLOCK
+        if _render.is_gpu():
+            size = int(np.clip(len(spots) // _BLOCKS_FOR_A_GPU, 2, size))
+        which, numbers = ranges(np.zeros_like(edges[1:]), -(-np.diff(edges) // size))
         blocks = np.zeros(len(which), _render.BLOCK)
-        blocks["first"] = edges[which] + _LARGEST_BLOCK * numbers
+        blocks["first"] = edges[which] + size * numbers
         blocks["count"] = np.diff(blocks["first"], append=len(spots))
         places = np.column_stack(np.divmod(keys[blocks["first"]], group_count))
         blocks["lattice"] = places[:, 0]
@@ -202,7 +222,7 @@ class Batch:
         )
         trials["deviation"] = np.minimum(np.sqrt(variances), _WIDEST_DEVIATION)
         variables = self.lattices[lattices].variables(values, self._log_widths)
-        sums, measured = self._set.evaluate(
-            lattices, variables, trials, blocks, groups is not None, blend
+        sums, measured, rockings = self._set.evaluate(
+            lattices, variables, trials, blocks, groups is not None, blend, with_rockings
         )
-        return sums, places, measured
+        return sums, places, measured, rockings

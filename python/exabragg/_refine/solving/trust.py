@@ -12,7 +12,7 @@ _LEAST_PARTIALITY = 0.005
 """A darker spot that DIALS did not find costs time, and hardly moves its lattice."""
 _MISFIT_OF_A_SPOT = 6
 """A box whose χ² is too high is weighted down until it is too high by about this."""
-_GREATEST_DEVIATION = 1.5
+_LEAST_DEVIATION, _GREATEST_DEVIATION = 0.005, 1.5
 """A model that knows nothing of the intensities has Wilson's deviation of 1, which must fit in."""
 _OUTLIER = 3
 """Residuals are clipped at so many σ, which takes 0.5 % from a normal variance."""
@@ -27,10 +27,14 @@ def is_measured(batch: Batch) -> Flags:
     return np.asarray((measured["share"] > LEAST_SHARE) & (measured["unit_photons"] > 1e-30))
 
 
-def misfits(batch: Batch, spots: Flags) -> Floats:
-    """Each box's χ² beyond what noise may give."""
-    measured = batch.measured[spots]
-    return np.asarray(np.fmax(measured["excess"] - 2.5 * measured["excess_deviation"], 0), float)
+def weights_of(batch: Batch, spots: Flags, mismatches: Floats | None = None) -> Floats:
+    """Weighs each box by its χ² beyond what noise may give, and its lattice's usual mismatch."""
+    measured = batch.measured
+    misfits = measured["excess"][spots] - 2.5 * measured["excess_deviation"][spots]
+    if mismatches is not None:
+        usual = mismatches[batch.owners[spots]] * measured["photons"][spots].clip(0)
+        misfits = misfits - 3 * usual**2 / measured["variance"][spots]
+    return np.asarray(np.maximum(1 / (1 + np.fmax(misfits, 0) / _MISFIT_OF_A_SPOT), 1e-5), float)
 
 
 def reweigh(batch: Batch, lattices: Integers, candidates: Flags) -> Floats:
@@ -41,7 +45,7 @@ def reweigh(batch: Batch, lattices: Integers, candidates: Flags) -> Floats:
     """
     spots = batch.spots_of(lattices)
     partialities = batch.measured["partiality"]
-    batch.weights[spots] = np.maximum(1 / (1 + misfits(batch, spots) / _MISFIT_OF_A_SPOT), 1e-5)
+    batch.weights[spots] = weights_of(batch, spots)
     batch.tails[spots] = 1 - np.log(partialities[spots].clip(1e-4, 1))
     usable = candidates & is_measured(batch) & (batch.intensities > 0)
     usable &= batch.indexed | (partialities > _LEAST_PARTIALITY)
@@ -80,7 +84,7 @@ def _deviations(batch: Batch, spots: Flags) -> Floats:
         variances = batch.sum_by_lattice(weights * excess, spots) / (
             batch.sum_by_lattice(weights * growth, spots) + 1e-300
         )
-        variances = variances.clip(batch.least_deviation**2, _GREATEST_DEVIATION**2)
+        variances = variances.clip(_LEAST_DEVIATION**2, _GREATEST_DEVIATION**2)
     return np.sqrt(variances)
 
 

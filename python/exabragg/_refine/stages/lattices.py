@@ -8,13 +8,27 @@ from numpy.typing import NDArray
 from exabragg._base.values import Floats, Integers
 from exabragg._refine.form import DUPLICATE, duplicates
 from exabragg._refine.solving import trust, verdicts
-from exabragg._refine.solving.batch import Flags
+from exabragg._refine.solving.batch import Batch, Flags
 from exabragg._refine.solving.descent import Descent
 from exabragg._refine.state import OUTCOME, SPOT, Setup, lattices_in
 
-_MOST_ROUNDS = 12
 _DARK = 0.01
 """The partiality of a spot that lies three deviations from Ewald's sphere."""
+
+
+@dataclass(frozen=True)
+class Effort:
+    """A lattice is steered by at most so many indexed spots and others, for so many rounds."""
+
+    indexed: int
+    others: int
+    rounds: int
+    looks_at_all: bool = False
+    """Whether the boxes that steer nothing are measured too."""
+
+
+_FULL = Effort(3000, 1500, 12, looks_at_all=True)
+"""With so many, a lattice's errors are far below what its model leaves."""
 
 
 @dataclass(frozen=True)
@@ -26,9 +40,22 @@ class Refined:
     iced: Flags
 
 
-def refine_lattices(setup: Setup, ranges: list[range]) -> Refined:
+def _thinned(batch: Batch, spots: Flags, most: int) -> Flags:
+    """At most so many of each lattice's `spots`, evenly from all over the detector."""
+    chosen, counts = np.flatnonzero(spots), batch.count_by_lattice(spots)
+    owners = batch.owners[chosen]
+    places, totals = np.arange(len(chosen)) - (counts.cumsum() - counts)[owners], counts[owners]
+    kept = np.zeros_like(spots)
+    kept[chosen] = places * most % totals < most
+    return kept
+
+
+def refine_lattices(setup: Setup, ranges: list[range], effort: Effort = _FULL) -> Refined:
     descent = setup.descent(ranges)
-    batch, allowed, count = descent.batch, descent.candidates, len(descent.values)
+    batch, count = descent.batch, len(descent.values)
+    allowed = _thinned(batch, descent.candidates & batch.indexed, effort.indexed)
+    allowed |= _thinned(batch, descent.candidates & ~batch.indexed, effort.others)
+    looked = np.ones_like(allowed) if effort.looks_at_all else allowed | batch.indexed
     descent.take_rough_scales(np.arange(count))
     reasons, numbers = verdicts.judge_start(batch), lattices_in(ranges)
     if setup.exclusions is not None:
@@ -42,15 +69,15 @@ def refine_lattices(setup: Setup, ranges: list[range]) -> Refined:
     # The spots that are known to be there come first, since the others mislead a poor model.
     descent.candidates = allowed & batch.indexed
     descent.converge(lattices, 2)
-    batch.look(lattices, descent.values[lattices], np.ones_like(allowed))
+    batch.look(lattices, descent.values[lattices], looked)
     if setup.guide is not None and len(setup.reindexings) > 1:
         choices = setup.guide.choices(batch.boxes["index"], numbers[batch.owners])
         ways = setup.guide.best_ways(batch, descent.candidates & batch.spots_of(lattices), choices)
         batch.intensities = choices[ways[batch.owners], np.arange(len(allowed))]
-    iced = trust.under_ice(batch, batch.spots_of(lattices))
+    iced = trust.under_ice(batch, looked & batch.spots_of(lattices))
     descent.candidates = allowed & ~iced
-    moving = descent.converge(lattices, _MOST_ROUNDS)
-    batch.look(lattices, descent.values[lattices], np.ones_like(allowed))
+    moving = descent.converge(lattices, effort.rounds)
+    batch.look(lattices, descent.values[lattices], looked)
     with_amplitudes = setup.guide is not None
     reasons[lattices] = verdicts.judge(descent, lattices, moving, with_amplitudes=with_amplitudes)
     return Refined(descent, reasons, ways, iced)

@@ -9,14 +9,16 @@ from exabragg._base.progress import Progress
 from exabragg._base.ranks import Ranks
 from exabragg._base.values import Floats, Integers, note
 from exabragg._refine.checkpoints import Checkpoints
+from exabragg._refine.integration import looseness, profile_mismatch
 from exabragg._refine.solving import joint, trust, verdicts
 from exabragg._refine.solving.descent import Descent
 from exabragg._refine.solving.parameters import B_FACTOR
-from exabragg._refine.stages.lattices import refine_lattices
+from exabragg._refine.stages.lattices import Effort, refine_lattices
 from exabragg._refine.stages.start import sample_of, shared_shots
 from exabragg._refine.state import Setup
 
 _IMAGES_FOR_THE_MOSAIC = 6
+_FOR_THE_INSTRUMENT, _FOR_THE_MOSAIC = Effort(3000, 400, 3), Effort(120, 40, 3)
 _CLEARLY_BETTER = 10
 """The spiral is several times slower, so it must lower the loss by this."""
 _FOUND = "shared", "b_factor_A2", "mosaic_method"
@@ -32,7 +34,7 @@ def _refine_instrument(setup: Setup, ranks: Ranks) -> tuple[Setup, Floats]:
         nonlocal descent, lattices
         if not mine:
             return np.zeros(0)
-        found = refine_lattices(setup, mine)
+        found = refine_lattices(setup, mine, _FOR_THE_INSTRUMENT)
         # Until the widths are known, a good lattice may well not converge.
         descent, lattices = found.descent, np.flatnonzero(verdicts.may_improve(found.reasons))
         return np.asarray(descent.values[lattices, B_FACTOR])
@@ -59,26 +61,33 @@ def _refine_instrument(setup: Setup, ranks: Ranks) -> tuple[Setup, Floats]:
 
 
 def _spiral_fits_better(setup: Setup, ranks: Ranks) -> bool:
-    """Refines a few images with each kind of mosaic, and compares their losses at equal weights."""
+    """Refines a few images with each kind of mosaic, and compares their losses at equal weights.
 
-    def gain() -> float:
+    A real crystal has neither kind, and `merge` fits its tails. So the spiral is worth its time
+    only where it then fits the pixels.
+    """
+
+    def compare(sums: Floats) -> None:
         if not (mine := ranks.share_of(sample_of(setup.file, _IMAGES_FOR_THE_MOSAIC))):
-            return 0
+            return
         one, other = (
-            refine_lattices(replace(setup, mosaic_method=method), mine)
+            refine_lattices(replace(setup, mosaic_method=method), mine, _FOR_THE_MOSAIC)
             for method in ("normal", "spiral")
         )
         sound = verdicts.may_improve(one.reasons) & verdicts.may_improve(other.reasons)
         if not len(lattices := np.flatnonzero(sound)):
-            return 0
+            return
+        batch = other.descent.batch
+        mismatches = profile_mismatch(batch, batch.used & trust.is_measured(batch))[lattices]
         trust.make_equal(one.descent.batch, other.descent.batch)
         normal, spiral = (
             each.derivatives(lattices, each.values[lattices])[0]
             for each in (one.descent, other.descent)
         )
-        return float((normal - spiral).sum())
+        sums[:] = (normal - spiral).sum(), mismatches.sum(), len(lattices)
 
-    return sum(ranks.gather(gain)) > _CLEARLY_BETTER
+    gain, mismatch, count = ranks.sum(3, compare)
+    return bool(gain > _CLEARLY_BETTER and looseness(mismatch / count) < 1)
 
 
 def refine_shared(first: Setup, saved: Checkpoints, ranks: Ranks) -> tuple[Setup, Floats]:

@@ -41,9 +41,11 @@ def modelled_images(state: State, lattices: Integers) -> tuple[Batch, Flags]:
     file = state.setup.file
     ranges = [file.lattices_of(image) for image in np.unique(file.lattices["image"][lattices])]
     (descent, converged), part = state.descent(ranges), state.part(ranges)
-    for _ in range(4):  # Spots that overlap come to know each other.
-        descent.batch.look(converged, descent.values[converged], descent.candidates)
-    return descent.batch, part.spots["used"] & state.converged[part.owners]
+    used, batch = part.spots["used"] & state.converged[part.owners], descent.batch
+    overlapped = descent.candidates & batch.overlapped  # They come to know each other.
+    for spots in (overlapped, overlapped, overlapped, descent.candidates):
+        batch.look(converged, descent.values[converged], spots)
+    return batch, used
 
 
 def pixel_fit(state: State) -> PixelFit:
