@@ -12,7 +12,7 @@ namespace {
 
 // Lengths are in widths of a halo. A blur of deviation s along one axis changes it by about s² in
 // L2. The rules for counts are fitted to the error in its transform, exp(-|k|), to keep that of the
-// outermost halo under 3 %.
+// outermost halo under 2 %.
 constexpr double unseen_deviation = 0.07;
 constexpr double uniform_deviation = 0.28867513459481287; // 1 / √12
 constexpr double most_orientations = 1e6, most_rays = 1e4;
@@ -21,7 +21,9 @@ constexpr double most_orientations = 1e6, most_rays = 1e4;
 double spacing_for(double length) { return std::min(0.27 + 0.06 * length, 0.8); }
 double samples_for(double length) { return std::max(std::ceil(length / spacing_for(length)), 1.0); }
 
-/// Independent random vectors that add up to one offset: a rotation, a tilt or a shift.
+using Offsets = std::array<Vec3, 2>;
+
+/// Independent random vectors that add up to offsets: rotations, tilts or shifts.
 class Blurs {
 public:
   /// `step` is one deviation, which moves a halo by `widths`. It adds to offset `target`.
@@ -33,26 +35,26 @@ public:
     }
   }
 
-  [[nodiscard]] double count() const {
-    double normal = 0;
-    double line = 0;
-    for (const Blur& blur : all_) {
-      double& widest = blur.law == Law::uniform ? line : normal;
-      widest = std::max(widest, blur.law == Law::mixed ? 1.3 * blur.widths : blur.widths);
-    }
+  /// The samples that they need, alone or together with `other` offsets.
+  [[nodiscard]] double count(const Blurs& other = {}) const {
+    const auto [own_cloud, own_line] = extent();
+    const auto [cloud, line] = other.extent();
+    const double wide = std::hypot(own_cloud, cloud);
     const double wanted =
-        130 * normal * normal + line / uniform_deviation * (1.2 + 35 * normal) + 1;
-    return all_.empty() ? 1 : 2 * std::max(std::ceil(wanted / 2), 1.0 * std::ssize(all_));
+        200 * wide * wide * (1 + std::min(wide, 2.0)) + (own_line + line) * (1.2 + 35 * wide) + 1;
+    return all_.empty() ? 1 : 2 * std::max(std::ceil(wanted / 2), static_cast<double>(all_.size()));
   }
 
-  [[nodiscard]] std::vector<std::array<Vec3, 2>> offsets() const {
+  /// So many or a few more, of which the second half mirrors the first. Without any blur there is
+  /// one.
+  [[nodiscard]] std::vector<Offsets> offsets(double count) const {
     if (all_.empty()) {
       return {{}};
     }
     std::vector<Law> laws(all_.size());
     std::ranges::transform(all_, laws.begin(), &Blur::law);
-    const auto columns = even_points(laws, std::llround(count()));
-    std::vector<std::array<Vec3, 2>> found(columns[0].size());
+    const auto columns = even_points(laws, std::llround(count));
+    std::vector<Offsets> found(columns[0].size());
     for (std::size_t variable = 0; variable < all_.size(); ++variable) {
       for (std::size_t i = 0; i < found.size(); ++i) {
         Vec3& offset = found[i][all_[variable].target];
@@ -69,6 +71,19 @@ private:
     Vec3 step;
     double widths;
   };
+
+  /// The greatest deviation of a cloud, and the length of a line that stands alone.
+  [[nodiscard]] std::array<double, 2> extent() const {
+    const bool has_line = std::ranges::count(all_, Law::uniform, &Blur::law) == 1;
+    double cloud = 0;
+    double line = 0;
+    for (const Blur& blur : all_) {
+      double& widest = has_line && blur.law == Law::uniform ? line : cloud;
+      widest = std::max(widest, blur.law == Law::mixed ? 1.3 * blur.widths : blur.widths);
+    }
+    return {cloud, line / uniform_deviation};
+  }
+
   std::vector<Blur> all_; ///< The widest is first.
 };
 
@@ -100,19 +115,26 @@ public:
     gamma_A_ = std::max({gamma.x, gamma.y, gamma.z});
     const double k = 1 / std::ranges::min(shot.beam.wavelengths_A);
     const double reach = std::min(k * outlook_.deflection, listed_reach(shot, crystal, amplitudes));
-    per_ray_ = 2 * pi * gamma_A_ * k;
-    per_turn_ = 2 * pi * gamma_A_ * reach;
+    // Halos that overlap widely show the model's steps, halfway between reflections.
+    const double longest_edge_A =
+        std::max({norm(crystal.a_A), norm(crystal.b_A), norm(crystal.c_A)});
+    const double per_width = 2 * pi * std::max(gamma_A_, 0.7 * longest_edge_A);
+    per_ray_ = per_width * k;
+    per_turn_ = per_width * reach;
     add_turns();
     add_rays();
+    add_pixel(detector.panels());
   }
 
   [[nodiscard]] HaloCounts counts() const {
     const auto listed = static_cast<double>(crystal_.mosaic_rotations.size());
-    return {within("sub-pixels along each axis", samples_for(outlook_.pixel_angle * per_ray_),
-                   limits::picked_oversample),
-            within("layers", layers(), limits::layers),
-            within("orientations", listed * turns_.count(), std::max(most_orientations, listed)),
-            within("rays", rays_.count(), most_rays), std::ssize(lines())};
+    const std::int64_t oversample =
+        within("sub-pixels along each axis", oversample_, limits::picked_oversample);
+    const std::int64_t rays = within("rays", rays_.count(), most_rays);
+    return {oversample, within("layers", layers(), limits::layers),
+            within("orientations", listed * turns_for(rays_.count()),
+                   std::max(most_orientations, listed)),
+            rays, std::ssize(lines())};
   }
 
   /// `base` is the shot without its lattices and backgrounds.
@@ -121,11 +143,16 @@ public:
     base.oversample = counted.oversample;
     base.layers = counted.layers;
     base.beam = beam();
-    base.lattices = {lattice()};
-    const auto offsets = rays_.offsets();
-    base.beam.fluence_per_m2 /= static_cast<double>(offsets.size());
-    for (const auto& [tilt, origin_mm] : offsets) {
+    const std::vector<Offsets> rays = rays_.offsets(rays_.count());
+    const auto ray_count = static_cast<double>(rays.size());
+    const double each = turns_for(ray_count);
+    const std::size_t sets = each < turns_.count() ? rays.size() : 1;
+    const std::vector<Offsets> turns = turns_.offsets(each * static_cast<double>(sets));
+    for (std::size_t i = 0; i < rays.size(); ++i) {
+      const auto [tilt, origin_mm] = rays[i];
       Shot& part = parts.emplace_back(base);
+      part.lattices = {lattice(turns, i % sets, sets)};
+      part.beam.fluence_per_m2 /= ray_count;
       for (Vec3& direction : part.beam.directions) {
         direction = unit(direction) + tilt;
       }
@@ -141,6 +168,12 @@ private:
              "sampling.method = \"discrete\" with numbers of your own");
     }
     return std::llround(count);
+  }
+
+  /// The orientations of one ray. Where that saves work, the rays share out one larger set.
+  [[nodiscard]] double turns_for(double rays) const {
+    constexpr double margin = 3; // Two sets that are joined are less even than one.
+    return std::min(2 * std::ceil(margin * turns_.count(rays_) / (2 * rays)), turns_.count());
   }
 
   /// The first offset is the scan's, and the second the mosaic's.
@@ -173,6 +206,35 @@ private:
           std::min(norm(cross(identity[axis], beam)) + per_turn_ / (per_ray_ + 1e-300), 1.0);
       rays_.add(Law::normal, 1, shift_mm * identity[axis],
                 seen * shift_mm / outlook_.nearest_mm * per_ray_);
+    }
+  }
+
+  /// Where all pixels are alike, a place within them is a shift of the detector, which the rays may
+  /// take with fewer samples than a grid.
+  void add_pixel(std::span<const Panel> panels) {
+    const double length = outlook_.pixel_angle * per_ray_;
+    oversample_ = samples_for(length);
+    const auto sides_of = [](const Panel& panel) {
+      return Offsets{panel.pixel_size_mm[0] * panel.fast_axis,
+                     panel.pixel_size_mm[1] * panel.slow_axis};
+    };
+    const Offsets sides = sides_of(panels.front());
+    const auto is_alike = [&](const Panel& panel) {
+      const auto is_near = [](Vec3 a, Vec3 b) {
+        return std::min(norm(a - b), norm(a + b)) < 0.02 * norm(a);
+      };
+      const auto [fast, slow] = sides_of(panel);
+      return (is_near(fast, sides[0]) && is_near(slow, sides[1])) ||
+             (is_near(fast, sides[1]) && is_near(slow, sides[0]));
+    };
+    Blurs joined = rays_;
+    for (const Vec3 side : sides) {
+      joined.add(Law::uniform, 1, uniform_deviation * side, uniform_deviation * length);
+    }
+    if (joined.count() <= std::min(oversample_ * oversample_ * rays_.count(), most_rays) &&
+        oversample_ > 1 && std::ranges::all_of(panels, is_alike)) {
+      rays_ = std::move(joined);
+      oversample_ = 1;
     }
   }
 
@@ -218,7 +280,8 @@ private:
     for (const Line& channel : channels) {
       const double pieces = std::max(std::ceil(std::sqrt(channel.variance) / deviation), 1.0);
       const std::int64_t count =
-          within("channels", pieces + std::ssize(joined), limits::sources) - std::ssize(joined);
+          within("channels", pieces + static_cast<double>(joined.size()), limits::sources) -
+          std::ssize(joined);
       const double width = std::sqrt(channel.variance) / uniform_deviation / pieces;
       for (std::int64_t i = 0; i < count; ++i) {
         const Line piece{channel.source, channel.weight / pieces,
@@ -257,13 +320,20 @@ private:
     return made;
   }
 
-  /// Its rotations have the scan's turn from the middle of the frame, as well as the mosaic.
-  [[nodiscard]] Crystal lattice() const {
+  /// Its rotations have the scan's turn from the middle of the frame, as well as the mosaic. It
+  /// takes one of so many `sets` of the mirrored pairs of `turns`.
+  [[nodiscard]] Crystal lattice(std::span<const Offsets> turns, std::size_t set,
+                                std::size_t sets) const {
     Crystal made = crystal_;
     made.mosaic.reset();
     made.illuminated_fwhm_um = {};
     made.mosaic_rotations.clear();
-    for (const auto& [scan, mosaic] : turns_.offsets()) {
+    const std::size_t pairs = (turns.size() + 1) / 2;
+    for (std::size_t i = 0; i < turns.size(); ++i) {
+      if (i % pairs % sets != set) {
+        continue;
+      }
+      const auto [scan, mosaic] = turns[i];
       const Mat3 last = rotation_by(scan);
       const Mat3 first = rotation_by(mosaic);
       for (const Mat3& listed : crystal_.mosaic_rotations) {
@@ -278,7 +348,7 @@ private:
   const StructureFactors& amplitudes_;
   Sensor sensor_;
   Outlook outlook_;
-  double gamma_A_ = 0;
+  double gamma_A_ = 0, oversample_ = 1;
   double per_ray_ = 0, per_turn_ = 0; ///< For a radian of a ray, and of the crystal.
   Blurs turns_, rays_;
 };

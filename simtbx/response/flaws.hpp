@@ -34,9 +34,12 @@ EXABRAGG_INLINE void apply_flaws(const Frame& frame, const Pixels& pixels, PerLa
     const PerLane<int> flaws = pixels.load<int>(frame.flaws.data(), pixels.first_slot);
     const float error = noise.correlated_calibration;
     const float hot = noise.hot_photons;
-    each_lane([&](int l) {
-      means[l] = std::fma(means[l], efficiency_of(flaws[l], error), is_hot(flaws[l]) ? hot : 0.0F);
-    });
+    // In one loop, g++ would make branches of the choices and leave it scalar.
+    PerLane<float> factors;
+    PerLane<float> dark;
+    each_lane([&](int l) { factors[l] = efficiency_of(flaws[l], error); });
+    each_lane([&](int l) { dark[l] = is_hot(flaws[l]) ? hot : 0.0F; });
+    each_lane([&](int l) { means[l] = std::fma(means[l], factors[l], dark[l]); });
   }
 }
 

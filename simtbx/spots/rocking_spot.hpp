@@ -15,7 +15,9 @@ public:
   /// detector has a dead time.
   static EXABRAGG_CALLED void follow(const ExposedPanel& exposed, const Pairing& pairing,
                                      Division& division, Transit& transit) {
-    const RockingSpot spot(exposed, pairing, division);
+    // A member that another refers to would keep a GPU from holding any in registers.
+    const physics::Reflection<double> reflection = division.reflection(pairing);
+    const RockingSpot spot(exposed, pairing, division, reflection);
     if (exposed.exposure.timing.flickers) {
       division.photons *= spot.flicker();
     }
@@ -26,12 +28,13 @@ public:
 
 private:
   EXABRAGG_INLINE RockingSpot(const ExposedPanel& exposed, const Pairing& pairing,
-                              const Division& division)
+                              const Division& division,
+                              const physics::Reflection<double>& reflection)
       : exposed_(exposed), pairing_(pairing), division_(division),
-        reflection_(division.reflection(pairing)), k_(0.5 * (division.k.low + division.k.high)),
+        k_(0.5 * (division.k.low + division.k.high)),
         middle_((division.scan_segments.first + 0.5 * division.scan_segments.count) /
                 division.scan_rule.segments),
-        photon_(pairing.setting, reflection_, k_, (middle_ - 0.5) * pairing.scan_step, {}, 1),
+        photon_(pairing.setting, reflection, k_, (middle_ - 0.5) * pairing.scan_step, {}, 1),
         excess_(photon_.excess_derivatives()) {
     const Lattice& lattice = exposed.scene.lattices[pairing.lattice];
     const int rotations = exposed.scene.blurs[lattice.blur].rotations;
@@ -143,7 +146,6 @@ private:
   const ExposedPanel& exposed_;
   const Pairing& pairing_;
   const Division& division_;
-  physics::Reflection<double> reflection_;
   double k_;
   double middle_; ///< The time about which it is linear, from 0 to 1 over the step.
   physics::Photon<double> photon_;
