@@ -43,8 +43,8 @@ std::string matrix_of(int count) {
 
 py::dtype sums_type() {
   using Record = Sums;
-  const std::string vector = vector_of(variable_count);
-  const std::string matrix = matrix_of(variable_count);
+  const std::string vector = vector_of(derivative_count);
+  const std::string matrix = matrix_of(derivative_count);
   return dtype_of<Record>({EXABRAGG_FIELD(loss, "f8"), EXABRAGG_FIELD(gradient, vector.c_str()),
                            EXABRAGG_FIELD(curvature, matrix.c_str())});
 }
@@ -145,13 +145,15 @@ std::unique_ptr<SpotSet> make_set(const Detector& detector, std::vector<Shot> st
 std::tuple<py::array, py::array, py::array>
 evaluated(SpotSet& set, const Array<std::int32_t>& lattices, const py::array& variables,
           const py::array& trials, const py::array& blocks, bool with_derivatives, float blend,
-          bool with_rockings) {
+          bool with_rockings, const WingWeights& wings, bool by_wings) {
   const Request request{records<std::int32_t>(lattices),
                         rows<Variables>(variables, variables_type()),
                         rows<Trial>(trials, trial_type()),
                         rows<Block>(blocks, block_type()),
                         blend,
-                        with_derivatives};
+                        with_derivatives,
+                        wings,
+                        by_wings};
   const std::size_t count = with_derivatives ? 0 : request.trials.size();
   const Output<Sums> sums(sums_type(), request.blocks.size());
   const Output<MeasuredSpot> measured(measured_type(), count);
@@ -198,6 +200,7 @@ void bind_refinement(py::module_& module) {
   module.attr("TRIAL") = trial_type();
   module.attr("BLOCK") = block_type();
   module.attr("MEASURED_SPOT") = measured_type();
+  module.attr("WING_COUNT") = wing_count;
   module.attr("ROCKING") = rocking_type();
   module.attr("CORRECTIONS") = corrections_type();
   module.attr("CURVE_PART") = curve_part_type();
@@ -216,7 +219,8 @@ void bind_refinement(py::module_& module) {
       .def("move_panels", &SpotSet::move_panels, "moved"_a, WithoutGil(),
            "Takes the places of the panels from this detector.")
       .def("evaluate", evaluated, "lattices"_a, "variables"_a, "trials"_a, "blocks"_a,
-           "with_derivatives"_a, "blend"_a, "with_rockings"_a = false,
+           "with_derivatives"_a, "blend"_a, "with_rockings"_a = false, "wings"_a = WingWeights{},
+           "by_wings"_a = false,
            "Each block's loss with its derivatives, or else with each trial's measurement.")
       .def("overlapped", &SpotSet::overlapped, "The spots whose boxes overlap another.")
       .def("modelled", &SpotSet::modelled, "spot"_a, WithoutGil(),

@@ -1,4 +1,4 @@
-// A thread takes one lattice, so its sums repeat bit for bit.
+// A thread takes one curve, so its sums repeat bit for bit.
 #include "simtbx/refine/curves.hpp"
 
 #include "simtbx/device/kokkos.hpp"

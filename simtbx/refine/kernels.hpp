@@ -28,7 +28,8 @@ struct Evaluation {
   fit::Likelihood likelihood;
   /// Each trial's entries in Boxes::models move so far towards its model, from 0 to 1.
   float blend;
-  bool with_derivatives;
+  WingWeights wings;
+  bool with_derivatives, by_wings;
   std::span<Sums> sums;             ///< There is one for each block, which starts at 0.
   std::span<MeasuredSpot> measured; ///< There is one for each trial, or none.
   std::span<Rocking> rockings;      ///< Likewise.

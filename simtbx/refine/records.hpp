@@ -11,6 +11,12 @@ using fit::Variables;
 /// A box has at most so many pixels.
 inline constexpr int most_box_pixels = 1024;
 
+/// A spot has so many wings, which wings.hpp describes. A weight is relative to the spot's core.
+inline constexpr int wing_count = 4;
+using WingWeights = std::array<double, wing_count>;
+/// The derivatives of a loss are by the variables, and then by the wings' weights.
+inline constexpr int derivative_count = variable_count + wing_count;
+
 /// The box of one reflection of one lattice. Boxes may overlap.
 struct Spot {
   Miller index;
@@ -39,9 +45,9 @@ struct Block {
 /// The loss of a block, once each box's plane and factor have been solved for.
 struct Sums {
   double loss;
-  std::array<double, variable_count> gradient;
+  std::array<double, derivative_count> gradient;
   /// Fisher's information, with each spot taken as one Gaussian.
-  std::array<std::array<double, variable_count>, variable_count> curvature;
+  std::array<std::array<double, derivative_count>, derivative_count> curvature;
 };
 
 /// What the pixels say of one spot. If the model puts none of it in the box, only `background`,

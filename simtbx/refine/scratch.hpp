@@ -63,6 +63,11 @@ struct Grid {
     }
   }
 
+  /// The same for every pixel.
+  template <class Visit> EXABRAGG_INLINE void for_all(const Worker& worker, Visit visit) const {
+    for_each_near(worker, {0, 0, 0, 0, 0, 1e6}, visit);
+  }
+
   /// Calls visit(pixel, offset) for each of this thread's pixels. The offset is (1, x, y), from the
   /// middle of the box.
   template <class Visit> EXABRAGG_INLINE void for_each(const Worker& worker, Visit visit) const {

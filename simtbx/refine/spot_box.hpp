@@ -30,17 +30,21 @@ public:
     return likelihood_.misfit(model, pixel.observed).times(weight_);
   }
 
-  /// Integrates by summation (Leslie, Acta Cryst. D55, 1696, 1999), before `conclude`. The profile
-  /// only marks the spot's pixels, and the others give a plane by least squares. The spot's own
+  /// Integrates by summation (Leslie, Acta Cryst. D55, 1696, 1999), before `conclude`. The spot's
+  /// pixels are the profile's and those in the middle of the box, where a spot that strays from its
+  /// model is likeliest. The others give a plane by least squares. The spot's own
   /// pixels, less its model, have a slight weight in that plane, for a box that the spot fills.
   EXABRAGG_INLINE void add_up(const fit::BoxSolution& solution, MeasuredSpot& measured) const {
     constexpr double least_share = 2e-4;
     constexpr double weight_in_plane = 0.02;
+    const double middle2 = physics::square(0.3 * physics::lesser(grid_.width, grid_.height));
     fit::Quadratic<false> around{};
     Vec3 offsets{};
     Vec3 totals{}; // The photons of the spot's pixels, the other spots' part, and the share.
     for_each([&](const Pixel& pixel) {
-      const bool inside = pixel.share > least_share;
+      const bool inside =
+          pixel.share > least_share ||
+          physics::square(pixel.offset.y) + physics::square(pixel.offset.z) < middle2;
       const double weight = inside ? weight_in_plane : 1;
       const double left = pixel.observed - pixel.held - solution.photons * pixel.share;
       around.add({0, weight * left, weight}, pixel.offset, 0);

@@ -146,6 +146,9 @@ void SpotSet::validate(const Request& request) const {
   for (const std::int32_t lattice : request.lattices) {
     require_index("a lattice", lattice, stills_.size());
   }
+  for (const double weight : request.wings) {
+    require_within("a wing's weight", weight, -0.01, 100); // A finite difference may go below 0.
+  }
   for (const Block& block : request.blocks) {
     require_index("a block's lattice", block.lattice, request.lattices.size());
     require_index("a block's first trial", block.first, request.trials.size() + 1);
@@ -186,11 +189,11 @@ void SpotSet::evaluate(const Request& request, std::span<Sums> sums,
     scene::Scene scene = stage_.load(now_, stage_.amplitudes(), staging_).scene;
     scene.panels = panels_.as<const scene::PanelFrame>();
     refine::evaluate(
-        boxes(),
-        {scene, variables_.send(request.variables), trials_.send(request.trials),
-         blocks_.send(request.blocks), likelihood_, request.blend, request.with_derivatives,
-         sums_.zeros<Sums>(sums.size()), measured_.zeros<MeasuredSpot>(measured.size()),
-         rockings_.zeros<Rocking>(rockings.size()), taken_.zeros<std::int64_t>(1).data()});
+        boxes(), {scene, variables_.send(request.variables), trials_.send(request.trials),
+                  blocks_.send(request.blocks), likelihood_, request.blend, request.wings,
+                  request.with_derivatives, request.by_wings, sums_.zeros<Sums>(sums.size()),
+                  measured_.zeros<MeasuredSpot>(measured.size()),
+                  rockings_.zeros<Rocking>(rockings.size()), taken_.zeros<std::int64_t>(1).data()});
     if (request.blend > 0) {
       share_models(boxes());
     }

@@ -17,6 +17,8 @@ struct Request {
   /// ones, once all are evaluated. They start at 0.
   float blend = 0;
   bool with_derivatives = false;
+  WingWeights wings{};
+  bool by_wings = false; ///< Without it, the derivatives by their weights are left at 0.
 };
 
 /// It may be called from several threads, which take turns. Wrong input throws InputError.

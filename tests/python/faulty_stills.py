@@ -58,5 +58,4 @@ def faulty_stills(folder, count, size, overloaded, **parts):
     for beam in stills.document["beam"]:
         beam["wavelength"] = gemmi.hc / ENERGY_EV
     stills.save()
-    stills.ceiling = ceiling
     return stills

@@ -62,7 +62,7 @@ mosaic_spread_deg = {lognormal = [0.05, 0.2]}
 NORMAL = {"mosaic_method": "normal"}
 """These settings spare a test the trial of the spiral."""
 QUICK = NORMAL | {
-    "hold": ["panels", "bandwidth", "divergence", "illuminated_size"],
+    "hold": ["panels", "bandwidth", "divergence", "illuminated_size", "point_spread"],
     "start": {"bandwidth": 1e-5, "divergence_mrad": 0.01, "illuminated_fwhm_um": 1},
 }
 FEW = {

@@ -19,7 +19,7 @@ import exabragg
 from commands import COMMAND, contents, run
 from exabragg._formats.refl import ReflectionTable
 from exabragg._refine import commands, pixel_file, state
-from exabragg._refine.merging import cycles
+from exabragg._refine.merging import cycles, sightings
 from merged import TrueIntensities
 from stills import NORMAL, Stills
 
@@ -203,14 +203,16 @@ def test_interrupted_runs_resume(stills, done, tmp_path, monkeypatch, capsys):
     assert not list(tmp_path.glob(".*"))
 
 
-def test_batches_that_leave_the_device_give_the_same_amplitudes(
-    stills, done, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(state, "room_for_pixels", lambda: 0)
-    exabragg.Refinement(done).merge(tmp_path / "merged.mtz")
-    truth = TrueIntensities(stills.mtz)
-    kept, left = (truth.columns(mtz_of(folder / "merged.mtz"), "I") for folder in (done, tmp_path))
-    assert np.nanmax(abs(kept - left) / truth.columns(mtz_of(done / "merged.mtz"), "SIGI")) < 0.3
+def test_batches_in_threads_give_the_same_files(stills, done, tmp_path, monkeypatch):
+    monkeypatch.setattr(state.Setup, "batches", lambda _, parts: ([part] for part in parts))
+    for module in (state, commands, sightings):
+        monkeypatch.setattr(module, "batch_threads", lambda _: 3)
+    assert run("refine", done / "pixels.h5", *stills.options, "-o", tmp_path) == 0
+    assert run("integrate", tmp_path) == 0
+    assert run("merge", tmp_path, "-o", tmp_path / "merged.mtz") == 0
+    for name in ("shots.csv", "refined.refl", "integrated.refl"):
+        assert (tmp_path / name).read_bytes() == (done / name).read_bytes()
+    np.testing.assert_allclose(*(mtz_of(f / "merged.mtz") for f in (tmp_path, done)), rtol=1e-5)
 
 
 @pytest.mark.parametrize(("suffix", "noise"), [("cbf", "gain = 1"), ("img", "offset = 40")])

@@ -1,5 +1,8 @@
 """The arithmetic of merging, on made-up numbers: outliers, scales, indexings, settings and runs."""
 
+from itertools import pairwise
+from types import SimpleNamespace
+
 import gemmi
 import numpy as np
 import pytest
@@ -8,6 +11,7 @@ from exabragg._base.ranks import Ranks
 from exabragg._base.symmetry import Symmetry
 from exabragg._refine import bases, form
 from exabragg._refine.merging.combining import Measurements, combine
+from exabragg._refine.merging.reflections import Reflections
 from exabragg._refine.merging.scaling import scale_steps
 from exabragg._refine.stages.ambiguity import Spots, agreeing_ways
 
@@ -74,6 +78,20 @@ def test_only_a_spot_without_a_mate_may_have_failed_unseen():
     combined, _ = combine(2, lone(numbers, 0 * tiny, tiny, tiny, 1.0, failures=0.02), ALONE)
     assert combined.variances[0] == pytest.approx(0.02 * 2, rel=1e-3)  # Wilson's mean of I² is 2.
     assert combined.variances[1] < combined.variances[0] / 20
+
+
+@pytest.mark.parametrize("spread", [0, 0.5])
+def test_amplitudes_are_the_means_of_those_that_give_their_intensities(spread):
+    random, count = np.random.default_rng(0), 40_000
+    true, ones = random.exponential(size=count), np.ones(count)
+    values = true * random.lognormal(0, spread, count) + random.normal(0, 0.2, count)
+    spots = lone(np.arange(count), values, 0.04 * ones, (spread**2 + 1e-6) * ones, expected=1.0)
+    variances, known = combine(count, spots, ALONE)[0].variances, ones > 0
+    acentric = SimpleNamespace(centric=~known)
+    found, _ = Reflections.amplitudes(acentric, values, variances, 0.04 * ones, ones, known)
+    for low, high in pairwise([-1, 0.2, 1, 3, 6, 30]):
+        chosen = (low < values) & (values < high)
+        assert found[chosen].mean() == pytest.approx(np.sqrt(true[chosen]).mean(), rel=0.08)
 
 
 def test_scales_cross_a_chain_of_lattices_in_one_step():

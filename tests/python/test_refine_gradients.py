@@ -7,6 +7,7 @@ import exabragg
 from exabragg._refine.pixel_file import PixelFile
 from exabragg._refine.settings import read_settings
 from exabragg._refine.solving import joint, steps
+from exabragg._refine.solving.instrument import WINGS
 from exabragg._refine.solving.parameters import COUNT
 from exabragg._refine.stages.start import first_setup
 from stills import Stills
@@ -74,14 +75,15 @@ def test_each_parameter_of_the_beam_and_the_panels(started):
 
     def sums(values):
         batch.place(instrument.moved(values), values)
-        return batch.sums(LATTICES, descent.values, instrument.groups)
+        return batch.sums(LATTICES, descent.values, instrument.groups, by_wings=True)
 
     values = setup.shared.copy()
     values[6:] += np.random.default_rng(0).normal(size=len(values) - 6) * 1e-5
+    values[WINGS] = 0.03, 0.02, 0.01, 0.04
     jacobian = instrument.jacobian(values)
     gradient, curvature = joint.shared_totals(*sums(values), instrument.group_count)
     errors = (np.diag(jacobian.T @ curvature @ jacobian) + 1) ** -0.5
-    chosen = np.arange(len(values))[:30]  # These go as far as the third group.
+    chosen = np.arange(len(values))[:34]  # These go as far as the third group.
     differences = []
     for step in (errors.clip(max=0.01) * np.eye(len(values)))[chosen]:
         above, below = (sums(values + way)[0]["loss"].sum() for way in (step, -step))

@@ -15,6 +15,7 @@ from exabragg._formats.refl import ReflectionTable
 from exabragg._refine.merging.data_set import DataSet, Run
 from exabragg._refine.merging.results import is_merge
 from exabragg._refine.merging.views import Views
+from exabragg._refine.solving.instrument import WINGS
 from lattices import cell_of
 from merged import TrueIntensities
 from stills import QUICK as HELD
@@ -103,9 +104,12 @@ def test_ranks_resolve_the_indexing_of_a_refinement_of_version_1(
     with h5py.File(old / "refinement.h5", "r+") as file:
         outcomes, spots = file["outcomes"][()], drop_fields(file["spots"][()], "intensity")
         outcomes["reindexing"], file.attrs["format_version"] = 0, 1
-        for name in ("outcomes", "spots", "reindexings", "has_amplitudes", "is_agreed"):
+        shared = {name: np.delete(file[name], WINGS) for name in ("shared", "shared_errors")}
+        for name in (*shared, "outcomes", "spots", "reindexings", "has_amplitudes", "is_agreed"):
             del file[name]
-        file.update(outcomes=outcomes, spots=spots, reindexings=np.eye(3, dtype=int)[np.newaxis])
+        file.update(
+            **shared, outcomes=outcomes, spots=spots, reindexings=np.eye(3, dtype=int)[np.newaxis]
+        )
     command = "merge", old, "--friedel", "together", "-o", tmp_path / "merged.mtz"
     subprocess.run(["mpiexec", "-n", "2", *COMMAND, *command], check=True, timeout=300)
     assert r_factor(tetragonal, gemmi.read_mtz_file(str(tmp_path / "merged.mtz"))) < 0.02

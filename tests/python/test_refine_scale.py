@@ -66,6 +66,7 @@ def test_messages_and_memory_do_not_grow_with_the_boxes(tmp_path, monkeypatch):
     for module in (pixel_file, reader, saving):
         monkeypatch.setattr(module, "IMAGES_IN_A_PART", 1)
     monkeypatch.setattr(state, "room_for_pixels", lambda: 0)  # A GPU takes many parts at once.
+    monkeypatch.setattr(state, "_BATCHES_AT_ONCE", 1)
     monkeypatch.setattr(spots, "ROWS_AT_ONCE", 500)
     monkeypatch.setattr(spots, "_SAMPLE", 2)
     symmetry = 'unit_cell = [60, 60, 80, 90, 90, 90]\nspace_group = "P 4"'

@@ -91,6 +91,11 @@ def test_a_limit_is_found_only_where_values_pile_up(seed):
     assert 0.8 * limits.min() < ceiling_of(pixels, values.clip(max=limits)) <= limits.min()
 
 
+def test_a_ceiling_is_found_however_many_pixels_reach_it():
+    values = np.random.default_rng(0).exponential(1000, 500_000).round()
+    assert ceiling_of(np.arange(len(values)), values.clip(max=2500)) <= 2500
+
+
 def test_shaded_and_saturated_pixels_are_not_saved(tmp_path):
     def counts_of(name, **options):
         exabragg.save_pixels(*stills.files, tmp_path / name, **options)

@@ -63,9 +63,13 @@ class Layout:
         fast, slow = np.linspace(0, 1, count)[:, None] * edges.swapaxes(0, 1)[:, :, None]
         return np.asarray(self.origins_mm[:, None, None] + fast[:, None] + slow[:, :, None])
 
+    def panels_of(self, pixels: Integers) -> Integers:
+        """The panel of each flat index."""
+        return np.searchsorted(self.first_pixels, pixels, side="right") - 1
+
     def address(self, pixels: Integers) -> tuple[Integers, Integers, Integers]:
         """The panel, slow and fast index of flat indices."""
-        panel = np.searchsorted(self.first_pixels, pixels, side="right") - 1
+        panel = self.panels_of(pixels)
         slow, fast = np.divmod(pixels - self.first_pixels[panel], self.sizes[panel, 0])
         return panel, slow, fast
 

@@ -14,7 +14,7 @@ from exabragg._base.layout import Layout
 from exabragg._base.values import Floats, Integers
 from exabragg._formats.hdf5 import linked_files
 from exabragg._formats.nxmx import open_frames
-from exabragg._formats.plain_images import OtherFormatError, read_plain
+from exabragg._formats.plain_images import OtherFormatError, PlainImage, read_plain
 from exabragg._native._model import EV_TIMES_A, InputError
 
 
@@ -39,8 +39,10 @@ class Frames(Protocol):
 class _PlainImage:
     """A miniCBF or SMV file. It has one frame, whose panels lie in one array."""
 
-    def __init__(self, path: Path, layout: Layout, offsets: Integers) -> None:
-        self._values = read_plain(path).values
+    def __init__(
+        self, path: Path, layout: Layout, offsets: Integers, read: PlainImage | None
+    ) -> None:
+        self._values = (read or read_plain(path)).values
         if len(layout.sizes) == 1:
             _require_panels(path, [self._values], layout)
             return
@@ -111,7 +113,10 @@ def files_of(path: Path) -> list[Path]:
 
 
 @contextmanager
-def open_images(path: Path, layout: Layout, storage: Storage) -> Iterator[Frames]:
+def open_images(
+    path: Path, layout: Layout, storage: Storage, read: PlainImage | None = None
+) -> Iterator[Frames]:
+    """`read` is the content of a miniCBF or SMV file, if the caller has it already."""
     import h5py
 
     with ExitStack() as stack:
@@ -120,7 +125,7 @@ def open_images(path: Path, layout: Layout, storage: Storage) -> Iterator[Frames
             if h5py.is_hdf5(path):
                 frames = stack.enter_context(open_frames(path, layout))
             else:
-                frames = _PlainImage(path, layout, storage.offsets)
+                frames = _PlainImage(path, layout, storage.offsets, read)
         except InputError as error:
             if not (isinstance(error, OtherFormatError) or h5py.is_hdf5(path)):
                 raise

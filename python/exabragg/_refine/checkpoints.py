@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from exabragg._base.files import atomically
 
-_LAYOUT = "v2"
+_LAYOUT = "v3"
 """What a release with other records left unfinished is done again."""
 
 

@@ -36,7 +36,7 @@ from exabragg._refine.stages.agreement import AMBIGUOUS, agreed
 from exabragg._refine.stages.lattices import refine_batch
 from exabragg._refine.stages.shared import refine_shared
 from exabragg._refine.stages.start import first_setup
-from exabragg._refine.state import STATE_FILE, Setup, State, load_state
+from exabragg._refine.state import STATE_FILE, Setup, State, batch_threads, load_state
 from exabragg._refine.writing import dials
 from exabragg._refine.writing.report import report_text
 from exabragg._refine.writing.shots import csv_text, shot_columns
@@ -120,7 +120,7 @@ def refine_into(folder: Path, inputs: Inputs, ranks: Ranks, *, overwrite: bool) 
             setup.in_parts("lattices", ranks, saved, lambda ranges: refine_batch(setup, ranges))
             ranks.on_first(lambda: _save_refined(folder, fingerprint, setup, errors, saved, files))
         state = _saved_as_agreed(folder, ranks)
-        ranks.on_first(lambda: _write_refined(folder, state, files))
+        ranks.on_first(lambda: _write_refined(folder, state, files, batch_threads(ranks)))
 
 
 def _save_refined(
@@ -160,14 +160,14 @@ def _warn_of_other_forms(state: State) -> None:
             warn(f"{count} of {len(state.outcomes)} lattices are left out: {reason}")
 
 
-def _write_refined(folder: Path, state: State, files: Results) -> None:
+def _write_refined(folder: Path, state: State, files: Results, threads: int) -> None:
     shots = shot_columns(state)
     files.write(folder / "shots.csv", csv_text(shots))
     files.write(folder / "report.html", report_text(state, shots))
     with files.writing(folder / "refined.expt") as path:
         dials.write_experiments(path, state, only_converged=False)
     with files.writing(folder / "refined.refl") as path:
-        dials.write_refined(path, state)
+        dials.write_refined(path, state, threads)
 
 
 @contextmanager
@@ -194,7 +194,7 @@ def integrate_in(folder: Path, state: State, ranks: Ranks, files: Results) -> in
     def write() -> int:
         measured = saved.each(state.setup.file.parts, "boxes")
         with files.writing(folder / "integrated.refl") as table:
-            count = dials.write_integrated(table, state, measured)
+            count = dials.write_integrated(table, state, measured, batch_threads(ranks))
             with files.writing(folder / "integrated.expt") as path:
                 dials.write_experiments(path, state, only_converged=True)
         saved.clear()

@@ -84,6 +84,8 @@ def _match_sums(batch: Batch, spots: Flags, mismatches: Floats) -> None:
     )
     losses = (np.linalg.solve(normal, pulls[..., np.newaxis])[owners, :, 0] * terms.T).sum(axis=1)
     losses = losses.clip(-0.5, 2)
+    # A spot that the profile has missed altogether shows only in its sum.
+    scatters += mismatches[owners] ** 2 * (gaps.clip(0) ** 2 - 9 * noise).clip(0)
     towards = scatters / (scatters + noise)
     batch.measured["photons"][spots] += losses * photons + towards * (gaps - losses * photons)
     batch.measured["variance"][spots] = (
@@ -91,7 +93,9 @@ def _match_sums(batch: Batch, spots: Flags, mismatches: Floats) -> None:
     ) ** 2 * variances + towards * noise
 
 
-def integrate(descent: Descent, lattices: Integers, least_partiality: float) -> Integrated:
+def integrate(
+    descent: Descent, lattices: Integers, least_partiality: float, least_share: float
+) -> Integrated:
     """Measures the indexed spots, and all that the model gives more than this partiality."""
     batch, values = descent.batch, descent.values[lattices]
     # Amplitudes only help to share out the photons of spots that overlap.
@@ -103,16 +107,19 @@ def integrate(descent: Descent, lattices: Integers, least_partiality: float) -> 
     spots &= batch.indexed | (batch.measured["partiality"] > least_partiality)
     for _ in range(_LOOKS_AT_OVERLAPS):
         batch.look(lattices, values, spots & batch.overlapped)
-    spots &= trust.is_measured(batch)
-    mismatches = profile_mismatch(batch, spots)
-    batch.weights[spots] = trust.weights_of(batch, spots, mismatches)
+    spots &= trust.is_measured(batch, least_share)
+    mismatches = profile_mismatch(batch, spots & trust.is_measured(batch))
+    variances = batch.measured["variance"][spots]
     _match_sums(batch, spots, mismatches)
+    # A box is doubtful only if it fits worse than the lattice's spots of its brightness do.
+    usual = (mismatches[batch.owners[spots]] * batch.measured["photons"][spots].clip(0)) ** 2
+    batch.weights[spots] = trust.weights_of(batch, spots, 3 * usual / variances)
     return Integrated(spots, rockings, mismatches)
 
 
 def integrate_batch(state: State, ranges: list[range]) -> tuple[Records, Records]:
     """Gives the lattices, and each box's measurement. One that is not valid has no share."""
     descent, lattices = state.descent(ranges)
-    spots = integrate(descent, lattices, _LEAST_PARTIALITY).spots
+    spots = integrate(descent, lattices, _LEAST_PARTIALITY, trust.LEAST_SHARE).spots
     descent.batch.measured["share"] *= spots
     return descent.batch.lattices.records, descent.batch.measured

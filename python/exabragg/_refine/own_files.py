@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 """The version of the table of shots, the report and a merge."""
-_VERSIONS = {"pixels": 2, "refinement": 2}
+_VERSIONS = {"pixels": 2, "refinement": 3}
 _CHUNK_BYTES = 1 << 18
 
 

@@ -27,6 +27,7 @@ Name: TypeAlias = Literal[
     "bandwidth",
     "divergence",
     "illuminated_size",
+    "point_spread",
     "panels",
     "rocking_curve",
     "detector_scale",

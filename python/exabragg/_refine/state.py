@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from exabragg._base.progress import Progress
 from exabragg._base.ranks import Ranks
 from exabragg._base.symmetry import Indices, Symmetry
+from exabragg._base.threads import in_threads
 from exabragg._base.values import Floats, Integers
 from exabragg._experiment.detector import Detector
 from exabragg._formats.hdf5 import read_whole
@@ -29,7 +30,7 @@ from exabragg._refine.pixel_file import PixelFile, Records
 from exabragg._refine.settings import Settings
 from exabragg._refine.solving.batch import Batch, Flags, Readout, lattices_of
 from exabragg._refine.solving.descent import Descent
-from exabragg._refine.solving.instrument import Instrument
+from exabragg._refine.solving.instrument import WINGS, Instrument
 from exabragg._refine.solving.parameters import COUNT, Lattices
 from exabragg._refine.solving.reindexing import Guide
 from exabragg._refine.solving.steps import ParameterSpace
@@ -63,7 +64,9 @@ Work: TypeAlias = Callable[[list[range]], tuple[Records, Records]]
 """It gives a record for each of some lattices, and one for each of their boxes."""
 
 _BYTES_PER_PIXEL = 16
-_MOST_PIXELS_IN_A_BATCH = 1 << 29
+_MOST_PIXELS_IN_A_BATCH = 20_000_000
+"""So many keep a GPU busy."""
+_BATCHES_AT_ONCE = 6
 _REMEDY = "give the folder of exabragg refine"
 _SAME_CELL = 0.002
 
@@ -138,8 +141,8 @@ class Setup:
         return int(sum(counts[each.stop] - counts[each.start] for each in ranges))
 
     def batches(self, parts: list[range]) -> Iterator[list[range]]:
-        """A GPU takes as many parts at once as it has room for, and a CPU one."""
-        room = room_for_pixels() if _render.is_gpu() else 0
+        """A GPU takes several parts at once if it has room for them, and a CPU one."""
+        room = room_for_pixels() / _BATCHES_AT_ONCE if _render.is_gpu() else 0
         batch: list[range] = []
         for part in parts:
             if batch and self.pixels_in([*batch, part]) >= min(room, _MOST_PIXELS_IN_A_BATCH):
@@ -160,21 +163,28 @@ class Setup:
             with Progress(
                 stage, sum(map(len, mine)), "lattices", shown=ranks.shows_progress
             ) as progress:
-                for ranges in self.batches(mine):
-                    by_lattice, by_box = work(ranges)
+                batches = list(self.batches(mine))
+                results = in_threads(work, batches, batch_threads(ranks))
+                for ranges, (by_lattice, by_box) in zip(batches, results, strict=True):
+                    first_lattice = first_box = 0
                     for part in ranges:
                         lattices, boxes = len(part), file.lattices["boxes"][part].sum()
                         saved.save(
                             part.start,
                             {
-                                "lattices": by_lattice[:lattices],
-                                "boxes": by_box[:boxes],
+                                "lattices": by_lattice[first_lattice:][:lattices],
+                                "boxes": by_box[first_box:][:boxes],
                             },
                         )
-                        by_lattice, by_box = by_lattice[lattices:], by_box[boxes:]
+                        first_lattice, first_box = first_lattice + lattices, first_box + boxes
                         progress.advance(lattices)
 
         ranks.gather(do_mine)
+
+
+def batch_threads(ranks: Ranks) -> int:
+    """While a GPU works on one batch, the host's cores prepare the steps of others."""
+    return max(min(ranks.cores, _BATCHES_AT_ONCE), 1) if _render.is_gpu() else 1
 
 
 def room_for_pixels() -> float:
@@ -333,6 +343,9 @@ def load_state(folder: Path) -> State:
         saved |= {name: read_whole(file[name])[()] for name in file if name not in _BY_BOX}
         if file.attrs["format_version"] == 1:
             saved |= {"has_amplitudes": "choices" in file, "is_agreed": False}
+        if file.attrs["format_version"] < 3:  # Spots had no wings.
+            for name in ("shared", "shared_errors"):
+                saved[name] = np.insert(saved[name], WINGS.start, np.zeros(_render.WING_COUNT))
         fingerprint, of_pixels = text_of(file, "fingerprint"), text_of(file, "of_pixels")
         pixels = PixelFile(folder.resolve() / os.fsdecode(saved["pixels"]))
         if pixels.fingerprint != of_pixels:

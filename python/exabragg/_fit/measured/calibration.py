@@ -40,7 +40,9 @@ class Calibration:
             readout: Each panel's trusted range, gain and pedestal.
             raw: False if DIALS has already applied that gain and pedestal to the values.
         """
-        least, greatest, gain, pedestal = readout[self._layout.address(pixels)[0]].T
+        alike = (readout == readout[0]).all()
+        rows = readout[0] if alike else readout.T[:, self._layout.panels_of(pixels)]
+        least, greatest, gain, pedestal = rows
         gain = np.where(gain > 0, gain, 1)
         counts = values
         if not raw:

@@ -2,14 +2,15 @@
 
 import hashlib
 import os
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from exabragg._base.layout import Layout
+from exabragg._base.threads import in_threads
 from exabragg._base.values import Floats, Integers, PathLike, note
 from exabragg._experiment.spectrum import Spectrum
 from exabragg._fit.measured.experiments import Experiments
@@ -19,6 +20,7 @@ from exabragg._formats.expt import Experiment
 from exabragg._formats.geom_images import EventFrames, ImageLayout
 from exabragg._formats.images import Frames, Storage, files_of, open_images
 from exabragg._formats.nxmx import was_simulated_in_air
+from exabragg._formats.plain_images import PlainImage, read_plain
 from exabragg._formats.refl import ReflectionTable
 from exabragg._formats.stream_stills import from_folder
 from exabragg._formats.tables import existing_file
@@ -101,6 +103,7 @@ class ImageSource(ExitStack):
         self._folder = Path(given) if isinstance(given, str | os.PathLike) else None
         self._open: tuple[Path, Frames] | None = None
         self._offsets: Integers | None = None
+        self._unpacked: dict[Path, PlainImage | None] = {}
         self._noted = False
         self._shifts = SpectrumShifts(every) if shift_spectra else None
         self._stamps: dict[Path, str] = {}
@@ -161,6 +164,20 @@ class ImageSource(ExitStack):
             )
         return any(found)
 
+    def reading_ahead(self, experiments: list[Experiment], threads: int) -> Iterator[Experiment]:
+        """Gives each in turn to be read, while threads unpack the plain images of the next."""
+
+        def unpack(file: Path) -> PlainImage | None:
+            with suppress(InputError, OSError):  # `read` finds its reader, or says what is wrong.
+                return read_plain(file)
+            return None
+
+        files = [self.files[self._image(each)[0]] for each in experiments]
+        images = in_threads(unpack, files, threads)
+        for experiment, file, image in zip(experiments, files, images, strict=True):
+            self._unpacked = {file: image}
+            yield experiment
+
     def read(self, experiment: Experiment, pixels: Integers) -> ShotPixels:
         name, frame = self._image(experiment)
         file = self.files[name]
@@ -179,7 +196,9 @@ class ImageSource(ExitStack):
         if self._offsets is None:
             self._offsets = experiment.raw_offsets()
         storage = Storage(self._offsets, experiment.imageset().params)
-        return self.enter_context(open_images(file, self._layout, storage))
+        return self.enter_context(
+            open_images(file, self._layout, storage, self._unpacked.pop(file, None))
+        )
 
     def _spectrum(self, frame: int) -> Spectrum | None:
         """That of a frame of the open file."""

@@ -22,7 +22,7 @@ def detector_of(experiment: Experiment) -> Detector:
 
 
 def among(pixels: Integers, rising: Integers) -> NDArray[np.bool_]:
-    return np.asarray(np.searchsorted(rising, pixels) < np.searchsorted(rising, pixels, "right"))
+    return np.asarray(np.append(rising, -1)[np.searchsorted(rising, pixels)] == pixels)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ Neural Comput. 4, 415, 1992). One that the spots do not support stays near 0.
 
 import numpy as np
 
+from exabragg._base.layout import ranges
 from exabragg._base.ranks import Ranks
 from exabragg._base.values import Floats, Integers
 from exabragg._native import _render
@@ -47,6 +48,8 @@ _FAINT = 0.01
 _TIGHTEST = 0.005
 """Where the model fits its pixels, the usual deviations shrink to this share."""
 _FIRST_TAILS, _STEPS = 0.15, 2
+_SPOTS_IN_A_PIECE = 512
+"""A thread of the device takes so many."""
 _USUAL_WEIGHT = 1
 """The usual deviations count as so many lattices."""
 
@@ -80,6 +83,7 @@ class RockingCurves:
         owners = np.repeat(np.arange(count), seen.counts)
         variances = np.bincount(owners, self._spots["variance"], count) / seen.counts.clip(1)
         curves["unit_per_A"], curves["width_per_A"] = _UNIT * highest, np.sqrt(variances)
+        self._piece_counts = (-(-seen.counts // _SPOTS_IN_A_PIECE)).clip(1)
         self.values, self.covariances = curves["corrections"], curves["covariance"]
         self.lengths, self.last_steps = np.ones(count), np.zeros((count, COUNT))
 
@@ -113,8 +117,16 @@ class RockingCurves:
         if self._strides[TAILS]:
             self.values[:, TAILS] = self.restraints[0, TAILS] = self._first_tails
 
+    def _pieces(self) -> Records:
+        """Each curve comes several times, with some of its spots."""
+        lattices, numbers = ranges(np.zeros_like(self._piece_counts), self._piece_counts)
+        pieces, skipped = self._curves[lattices], _SPOTS_IN_A_PIECE * numbers
+        pieces["first_spot"] += skipped
+        pieces["spot_count"] = (pieces["spot_count"] - skipped).clip(max=_SPOTS_IN_A_PIECE)
+        return pieces
+
     def predicted(self) -> Records:
-        return np.asarray(_render.predicted_spots(self._curves, self._parts, self._spots))
+        return np.asarray(_render.predicted_spots(self._pieces(), self._parts, self._spots))
 
     def refine(self, sightings: Records, shares: Floats, usual: Flags) -> None:
         """Moves each lattice this share of the way. The `usual` ones then set the restraints."""
@@ -125,11 +137,11 @@ class RockingCurves:
         space = ParameterSpace(
             centres - self._offsets, widened, lows, self._highs, strides, *np.zeros((2, COUNT))
         )
-        before = self.values.copy()
+        before, firsts = self.values.copy(), self._piece_counts.cumsum() - self._piece_counts
         for _ in range(_STEPS):
-            sums = _render.curve_sums(self._curves, self._parts, self._spots, sightings)
+            sums = _render.curve_sums(self._pieces(), self._parts, self._spots, sightings)
             gradients, curvatures = space.restrained(
-                self.values, sums["gradient"], sums["curvature"]
+                self.values, *(np.add.reduceat(sums[n], firsts) for n in ("gradient", "curvature"))
             )
             steps = limited_step(gradients, curvatures, *space.limits(self.values))[0]
             self.values += self.lengths[:, np.newaxis] * steps

@@ -142,6 +142,7 @@ class Merger:
             "coefficients": self._errors.coefficients,
             "failures": self._errors.failures,
             "detector": self._detector.logs,
+            "detector_variances": self._detector.variances,
             "whole": self._whole,
         }
 
@@ -187,7 +188,9 @@ class Merger:
         predicted = self._curves.predicted()
         self._units = predicted["unit_photons"] * self._detector.factors + 1e-60
         self._partialities = predicted["partiality"].astype(float)
-        self._doubts = predicted["relative_variance"].clip(max=1).astype(float)
+        self._doubts = (
+            predicted["relative_variance"].clip(max=1) + self._detector.relative_variances
+        )
         self._terms = terms_of(self._partialities, self._seen.missing, self._detector.edges)
         self._relative = self._errors.relative_variances(self._terms, self._owners)
 

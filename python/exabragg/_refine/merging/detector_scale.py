@@ -26,7 +26,12 @@ _STEP = 0.8
 
 
 class DetectorScale:
-    """Attributes: `logs`, its logarithm as [run, row, column], along the beam's two axes."""
+    """That of each run, for one rank's spots.
+
+    Attributes:
+        logs: Its logarithm as [run, row, column], along the beam's two axes.
+        variances: Theirs, from the difference between the halves.
+    """
 
     def __init__(self, rays: Floats, runs: Integers, count: int, ranks: Ranks) -> None:
         """`rays` has each spot's direction in stereographic projection, as [axis, spot]."""
@@ -36,7 +41,7 @@ class DetectorScale:
         side = int(np.clip(np.sqrt(spots.sum() / count / _SPOTS_IN_A_CELL), *_SIDES))
         places = ((rays / reaches.max() + 1) * side / 2).astype(np.int64).clip(0, side - 1)
         self._cells = (runs * side + places[1]) * side + places[0]
-        self.logs = np.zeros((count, side, side))
+        self.logs, self.variances = np.zeros((2, count, side, side))
         radii = np.hypot(*(np.indices((side, side)) + 0.5 - side / 2)).ravel()
         knots = np.linspace(0, radii.max(), side // 4 + 2)
         self._rings = (1 - np.abs(radii[:, np.newaxis] - knots) / knots[1]).clip(0)
@@ -45,6 +50,10 @@ class DetectorScale:
     def factors(self) -> Floats:
         """Those of the spots."""
         return np.asarray(np.exp(self.logs).ravel()[self._cells])
+
+    @property
+    def relative_variances(self) -> Floats:
+        return np.asarray(self.variances.ravel()[self._cells])
 
     @property
     def edges(self) -> Floats:
@@ -70,13 +79,15 @@ class DetectorScale:
         for run, (totals, pulled) in enumerate(np.moveaxis(sums.reshape(2, 2, count, -1), 2, 0)):
             if totals.any():
                 now = self.logs[run].ravel()
-                logs, rings = self._fitted(totals, now + pulled / totals.clip(1e-9))
+                halved = self._fitted(totals, now + pulled / totals.clip(1e-9))
+                logs, rings = halved.mean(axis=1)
+                self.variances[run].flat = halved[0].var(axis=0)
                 self.logs[run].flat += _STEP * (logs - now)
                 following[run].flat = _STEP * rings
         return np.asarray(np.exp(following).ravel()[self._cells])
 
     def _fitted(self, weights: Floats, values: Floats) -> Floats:
-        """Takes [half, cell]. Gives the scale, and the part that goes with the resolution."""
+        """Takes [half, cell]. Gives each half's scale, and its part in the resolution alone."""
         unit = np.sqrt(np.median(weights[weights > 0]))
         fits = np.zeros((1 + len(_STRENGTHS), 2, 2, weights.shape[1]))  # Scale or rings, by half.
         for half, (own, seen) in enumerate(zip(weights, values, strict=True)):
@@ -96,7 +107,7 @@ class DetectorScale:
         # Until the other errors are known, the cells may scatter more than their weights say.
         gains /= max(-2 * gains.max() / (1 + np.count_nonzero(weights > 1)), 1)
         gains[0] += _DOUBT
-        return np.asarray(np.tensordot(softmax(gains), fits.mean(axis=2), 1).clip(-4, 4))
+        return np.asarray(np.tensordot(softmax(gains), fits, 1).clip(-4, 4))
 
     def _smoothed(self, weights: Floats, values: Floats, links: list[Floats]) -> Floats:
         """Fits the values, and each of the rings, with these weights on neighbours' differences."""

@@ -8,7 +8,6 @@ beyond Wilson's distribution counts instead.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import nnls
 
 from exabragg._base.ranks import Ranks
 from exabragg._base.values import Floats, Integers
@@ -39,7 +38,7 @@ def terms_of(partialities: Floats, missing: Floats, edges: Floats) -> Floats:
 
 
 _KINDS = terms_of(
-    np.array([1, 0.4, 0.05, 1, 1]), np.array([0, 0, 0, 0.5, 0]), np.array([0, 0, 0, 0, 0.3])
+    np.array([1, 0.4, 0.05, 1, 1]), np.array([0, 0, 0, 0.7, 0]), np.array([0, 0, 0, 0, 0.3])
 )
 """A spot at the peak, on the flank and in the tail, half of one, and one at a shadow's edge."""
 
@@ -140,6 +139,8 @@ class ErrorModel:
 
     def _solve(self, own: Floats, least: Floats) -> None:
         """Takes this rank's curvature by the coefficients, with the slope as its last column."""
+        from scipy.optimize import nnls
+
         both = self._ranks.sum(own.size, lambda sums: np.copyto(sums, own.ravel()))
         both = both.reshape(own.shape)
         held = _USUAL_SPOTS * _KINDS / (self.coefficients @ _KINDS) ** 2 @ _KINDS.T

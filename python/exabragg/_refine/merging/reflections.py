@@ -4,7 +4,7 @@ from functools import cached_property
 
 import gemmi
 import numpy as np
-from numpy.typing import NDArray
+from scipy.special import exprel
 
 from exabragg._base.ranks import Ranks
 from exabragg._base.symmetry import Indices, Symmetry, from_keys
@@ -18,6 +18,8 @@ from exabragg._refine.state import State
 _IN_A_SHELL = 150
 """The mean of so many of Wilson's intensities is good to 8 %."""
 _MOST_SHELLS = 40
+_LEAST_FOR_ERRORS = 0.3
+"""Below this share of the mean intensity, the model's error hardly falls further."""
 _BYTES_PER_REFLECTION = 400
 
 
@@ -122,20 +124,30 @@ class Reflections:
         return np.asarray(self._epsilons * np.exp(np.interp(self.lengths, lengths, logs)))
 
     def amplitudes(
-        self, intensities: Floats, variances: Floats, expected: Floats, known: NDArray[np.bool_]
+        self, intensities: Floats, variances: Floats, noise: Floats, expected: Floats, known: Flags
     ) -> tuple[Floats, Floats]:
         """The mean and the deviation of each known |F| under Wilson's distribution, by quadrature.
 
-        The estimate is that of French and Wilson (Acta Cryst. A34, 517, 1978).
+        The estimate is that of French and Wilson (Acta Cryst. A34, 517, 1978), but only the `noise`
+        is a fixed part of the variance. The rest is the model's error, and goes with the true
+        intensity. Otherwise a strong reflection with a doubtful partiality would come out weak.
         """
         centric = self.centric[known]
         rates = np.where(centric, 0.5, 1) / expected[known]
         intensities, variances = intensities[known], variances[known]
+        noise, seen = np.minimum(noise[known], variances), intensities.clip(0)
         peaks = intensities - rates * variances
         low = np.sqrt((peaks - 6 * np.sqrt(variances)).clip(0))
-        high = np.sqrt(peaks + np.sqrt(peaks.clip(max=0) ** 2 + 36 * variances))
+        high = peaks + np.sqrt(peaks.clip(max=0) ** 2 + 36 * variances)
+        high = np.sqrt(
+            np.minimum(high + seen * (1 - noise / variances), seen + 8 * np.sqrt(variances))
+        )
         nodes = low + (high - low) * (np.arange(48)[:, np.newaxis] + 0.5) / 48
-        logs = -((nodes**2 - peaks) ** 2) / (2 * variances)
+        # With the logarithmic mean of the two intensities, the model's error is lognormal.
+        squares, floors = nodes**2, _LEAST_FOR_ERRORS * expected[known]
+        growths = exprel(np.log((squares + floors) / (seen + floors))) ** 2
+        logs = -((squares - intensities) ** 2) / (2 * (noise + (variances - noise) * growths))
+        logs -= rates * squares
         weights = np.exp(logs - logs.max(axis=0)) * np.where(centric, 1, nodes)
         weights /= weights.sum(axis=0)
         means = (weights * nodes).sum(axis=0)

@@ -76,7 +76,9 @@ def empty_mtz(reflections: Reflections, name: str, wavelength_A: float) -> gemmi
 def _columns(reflections: Reflections, found: Intensities, expected: Floats) -> Floats:
     """F, its σ, I, its σ and the multiplicity, for each reflection."""
     known, columns = found.counts > 0, np.full((5, len(reflections)), np.nan)
-    columns[:2, known] = reflections.amplitudes(found.values, found.variances, expected, known)
+    columns[:2, known] = reflections.amplitudes(
+        found.values, found.variances, found.noise, expected, known
+    )
     columns[2:4, known] = found.values[known], np.sqrt(found.variances[known])
     columns[4] = found.counts
     return columns
@@ -91,7 +93,13 @@ def _with_mates(found: Intensities, mates: Integers) -> Intensities:
         np.where(weights + theirs, weights + theirs, np.nan),
     )
     means = (weights * values + theirs * values[mates]) / totals
-    return Intensities(means, 1 / totals, found.noise, found.counts + found.counts[mates])
+    noise = 1 / (1 / found.noise + (theirs > 0) / found.noise[mates]).clip(1e-300)
+    return Intensities(
+        means,
+        1 / totals,
+        np.where(np.isfinite(means), noise, np.inf),
+        found.counts + found.counts[mates],
+    )
 
 
 def merged_mtz(

@@ -7,6 +7,7 @@ import numpy as np
 from exabragg._base.progress import Progress
 from exabragg._base.ranks import Ranks
 from exabragg._base.symmetry import Indices
+from exabragg._base.threads import in_threads
 from exabragg._base.values import Floats, Integers
 from exabragg._experiment.beam import Beam
 from exabragg._native import _render
@@ -15,9 +16,12 @@ from exabragg._refine.merging.data_set import DataSet, Portion
 from exabragg._refine.merging.reflections import Reflections
 from exabragg._refine.pixel_file import Records
 from exabragg._refine.solving.parameters import ENERGY
+from exabragg._refine.state import batch_threads
 
 _DARKEST = 1e-11
 """The partiality at seven deviations. A real curve's tails may reach so far."""
+_LEAST_SHARE = 0.05
+"""The strongest reflections may be overloaded every time, and show only their wings."""
 _MOST_LINES = 48
 _SPIRAL_PARTS = 5
 
@@ -36,7 +40,7 @@ class Sightings:
     """The variance of the photons is this, and the next for each photon that is expected."""
     noise_per_photon: Floats
     missing: Floats
-    """The share of the spot that lies on no valid pixel."""
+    """ln of the whole spot over its part on valid pixels."""
     unit_photons: Floats
     """What the model of the pixels gives for F² = 1."""
     rockings: Records
@@ -91,7 +95,7 @@ def _of_portion(portion: Portion, first_box: int, reflections: Reflections) -> S
     descent.candidates &= numbers >= 0
     batch.intensities *= run.factors(reflections.lengths[numbers])
     merged = np.concatenate([run.merged[each] for each in portion.ranges])
-    found = integrate(descent, np.flatnonzero(merged), _DARKEST)
+    found = integrate(descent, np.flatnonzero(merged), _DARKEST, _LEAST_SHARE)
     spots = np.flatnonzero(found.spots)
     measured, rockings, weights = batch.measured[spots], found.rockings[spots], batch.weights[spots]
     photons, variances, share = (
@@ -112,7 +116,7 @@ def _of_portion(portion: Portion, first_box: int, reflections: Reflections) -> S
         photons=photons,
         noise=noise / weights,
         noise_per_photon=1 / (share * weights),
-        missing=(1 - share).clip(0),
+        missing=-np.log(share.clip(max=1)),
         unit_photons=measured["unit_photons"].astype(float),
         rockings=rockings,
         counts=batch.count_by_lattice(found.spots),
@@ -127,12 +131,15 @@ def sightings_of(data: DataSet, reflections: Reflections, ranks: Ranks) -> Sight
     portions, found = data.portions(ranks), [Sightings.none()]
 
     def measure() -> None:
-        total, first_box = sum(len(each.lattices) for each in portions), 0
+        total = sum(len(each.lattices) for each in portions)
+        boxes = [data.lattices["boxes"][each.lattices].sum() for each in portions]
+        tasks = zip(portions, np.cumsum([0, *boxes]), strict=False)
         with Progress("measuring", total, "lattices", shown=ranks.shows_progress) as progress:
-            for portion in portions:
-                found.append(_of_portion(portion, first_box, reflections))
-                first_box += data.lattices["boxes"][portion.lattices].sum()
-                progress.advance(len(portion.lattices))
+            for own in in_threads(
+                lambda t: _of_portion(*t, reflections), tasks, batch_threads(ranks)
+            ):
+                found.append(own)
+                progress.advance(len(own.counts))
 
     ranks.gather(measure)
     return Sightings(*map(np.concatenate, zip(*(vars(e).values() for e in found), strict=True)))

@@ -5,7 +5,6 @@ agreement can neither steer them nor tell how good their model is.
 """
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from exabragg._base.layout import unit
 from exabragg._base.ranks import Ranks
@@ -44,6 +43,8 @@ class Views:
 
     def unchecked(self, reflections: int) -> Flags:
         """The lattices whose reflections are seen again mostly in the same view."""
+        from scipy.spatial import KDTree
+
         own = self._seen(self._beams)
         tree = KDTree(own[:: -(-len(own) // _SAMPLE)])
         found, repeats = np.zeros((2, len(own)))

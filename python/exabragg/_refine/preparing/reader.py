@@ -170,9 +170,13 @@ class Reader:
         firsts = range(0, self.image_count, IMAGES_IN_A_PART)
         return [digest_of([], i, maps, stamps[i : i + IMAGES_IN_A_PART]) for i in firsts]
 
-    def part(self, number: int, source: ImageSource, advance: Callable[[int], None]) -> Pixels:
+    def part(
+        self, number: int, source: ImageSource, advance: Callable[[int], None], threads: int
+    ) -> Pixels:
         read = []
-        for image in range(self.image_count)[number * IMAGES_IN_A_PART :][:IMAGES_IN_A_PART]:
+        images = range(self.image_count)[number * IMAGES_IN_A_PART :][:IMAGES_IN_A_PART]
+        firsts = [self._experiments[self._images[image][0]] for image in images]
+        for image, _ in zip(images, source.reading_ahead(firsts, threads), strict=True):
             read.append(self._image(image, source))
             advance(1)
         self._screen.apply(read)
@@ -262,7 +266,7 @@ class Reader:
         wanted = np.concatenate([listed, self._screen.pixels])
         values, spectrum = source.read(experiment, wanted)
         photons = self._stills.photons(experiment, wanted, values)
-        counts = photons[: len(listed)] * self.gains[self._layout.address(listed)[0]]
+        counts = photons[: len(listed)] * self.gains[self._layout.panels_of(listed)]
         beam = beam_of(experiment, {}, spectrum, self._options.channel_width_eV)
         channels = np.empty((0, 2))
         if beam.spectrum is not None:

@@ -5,6 +5,7 @@ import numpy as np
 from exabragg._base.values import Floats, Integers
 
 _TRIED, _COMPARED = 8, 10
+_BRIGHTEST, _BESIDE_A_PILE = 20_000, 12
 _BAND = 0.9
 _CONVERTERS = 2.0 ** np.array([12, 14, 15, 16, 20, 24, 31]) - 1
 
@@ -19,7 +20,11 @@ def ceiling_of(pixels: Integers, values: Floats) -> float:
             neither a hot one nor boxes that overlap make a pile.
     """
     known = np.flatnonzero(np.isfinite(values))
-    known = known[np.argsort(values[known])[-20_000:]]
+    seen = values[known]
+    # However many are piled up, there must be others to compare them with.
+    count = _BRIGHTEST + _BESIDE_A_PILE * np.count_nonzero(seen > _BAND * seen.max(initial=0))
+    if len(known) > count:
+        known = known[np.argpartition(seen, -count)[-count:]]
     bright = np.unique(np.column_stack([values[known], pixels[known]]), axis=0)
     levels, ties = (each[::-1] for each in np.unique(bright[:, 0], return_counts=True))
     if len(levels) < _TRIED + _COMPARED:

@@ -19,6 +19,8 @@ from exabragg._refine.pixel_file import IMAGES_IN_A_PART, PixelFile, Pixels, wri
 from exabragg._refine.preparing.reader import Reader, Sources, digest_of
 from exabragg._refine.settings import read_settings
 
+_MOST_READERS = 8
+
 
 def save_alone(
     given: Sources,
@@ -72,6 +74,7 @@ def save(
         return
     # A part's name stands for its images, so that no run takes up what was read from others.
     names = ranks.on_first(lambda: reader.part_names(source))
+    threads = min(ranks.cores, _MOST_READERS)
     origin = {"inputs": reader.fingerprint, "images": digest_of([], names)}
     in_air = ranks.on_first(source.air_absorption)
     if must_agree and known == origin["images"]:
@@ -97,7 +100,7 @@ def save(
         total = min(len(mine) * IMAGES_IN_A_PART, reader.image_count)
         with source, Progress("reading", total, "images", shown=ranks.shows_progress) as progress:
             for number in mine:
-                part = checked(number, reader.part(number, source, progress.advance))
+                part = checked(number, reader.part(number, source, progress.advance, threads))
                 parts.save(names[number], vars(part))
 
     def join() -> None:

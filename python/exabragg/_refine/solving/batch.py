@@ -18,7 +18,7 @@ from exabragg._experiment.spectrum import Spectrum
 from exabragg._fit.measured.models import beam_of
 from exabragg._native import _render
 from exabragg._refine.pixel_file import PixelFile, Pixels, Records
-from exabragg._refine.solving.instrument import WIDTH_COUNT
+from exabragg._refine.solving.instrument import PROFILE_COUNT, WIDTH_COUNT, WINGS
 from exabragg._refine.solving.parameters import UNIT_SIZE_A, UNIT_SPREAD_DEG, Lattices
 from exabragg._refine.strain import allowed_strains
 from exabragg._simulation.shot import Shot
@@ -26,9 +26,9 @@ from exabragg._simulation.shot import Shot
 Flags = NDArray[np.bool_]
 
 _LARGEST_BLOCK = 128
-"""A worker sums a block of spots. With this many, its 8 kB of sums are cheap to fetch."""
-_BLOCKS_FOR_A_GPU = 1000
-"""A GPU has about so many workers, so a few stills get smaller blocks."""
+"""A worker sums a block of spots. With this many, its 10 kB of sums are cheap to fetch."""
+_BLOCKS_FOR_A_GPU = 4000
+"""A few stills get smaller blocks, so that all of a GPU's workers have one."""
 _WIDEST_DEVIATION = 2
 """A prior of twice the width of Wilson's already leaves a spot to its pixels."""
 _BLEND = 0.7
@@ -128,7 +128,10 @@ class Batch:
             readout.photons(pixels),
             readout.read_noise_photons,
         )
-        self._log_widths = np.zeros(WIDTH_COUNT)
+        # It goes by the whole file, so that a lattice's sums do not depend on its batch.
+        blocks = _BLOCKS_FOR_A_GPU if _render.is_gpu() else 1
+        self._block_size = int(np.clip(file.firsts["boxes"][-1] // blocks, 4, _LARGEST_BLOCK))
+        self._profile = np.zeros(PROFILE_COUNT)
         count = len(spots)
         self.intensities, self.prior_variances, self.weights = np.ones((3, count))
         self.deviations = np.ones(len(self.beams))
@@ -138,7 +141,7 @@ class Batch:
 
     def place(self, detector: Detector, instrument: Floats) -> None:
         self._set.move_panels(detector._native)
-        self._log_widths = instrument[:WIDTH_COUNT]
+        self._profile = instrument[:PROFILE_COUNT]
 
     def sum_by_lattice(self, values: NDArray[Any], spots: Flags | Integers) -> Floats:
         """`values` belong to the chosen `spots`."""
@@ -173,7 +176,7 @@ class Batch:
         return flags
 
     def sums(
-        self, lattices: Integers, values: Floats, groups: Integers
+        self, lattices: Integers, values: Floats, groups: Integers, *, by_wings: bool = False
     ) -> tuple[Records, Integers]:
         """Gives the loss and derivatives of blocks of used spots, each of one lattice and group.
 
@@ -181,7 +184,7 @@ class Batch:
             The sums, and for each the place of its lattice in `lattices` and its group.
         """
         chosen = np.flatnonzero(self.used & self.spots_of(lattices))
-        return self._evaluate(lattices, values, chosen, groups, 0)[:2]
+        return self._evaluate(lattices, values, chosen, groups, 0, by_wings=by_wings)[:2]
 
     def modelled(self, spot: int) -> Floats:
         return np.asarray(np.add(self._set.modelled(spot), self.measured["background"][spot]))
@@ -195,6 +198,7 @@ class Batch:
         blend: float,
         *,
         with_rockings: bool = False,
+        by_wings: bool = False,
     ) -> tuple[Records, Integers, Records, Records]:
         """`lattices` rise, and `values` are theirs. There are derivatives if there are `groups`."""
         keys = np.searchsorted(lattices, self.owners[spots])
@@ -204,9 +208,7 @@ class Batch:
             order = np.argsort(keys, kind="stable")
             keys, spots = keys[order], spots[order]
         edges = np.flatnonzero(np.diff(keys, prepend=-1, append=-1))
-        size = _LARGEST_BLOCK
-        if _render.is_gpu():
-            size = int(np.clip(len(spots) // _BLOCKS_FOR_A_GPU, 2, size))
+        size = self._block_size
         which, numbers = ranges(np.zeros_like(edges[1:]), -(-np.diff(edges) // size))
         blocks = np.zeros(len(which), _render.BLOCK)
         blocks["first"] = edges[which] + size * numbers
@@ -221,8 +223,16 @@ class Batch:
             + self.tails[spots] * self.deviations[self.owners[spots]] ** 2
         )
         trials["deviation"] = np.minimum(np.sqrt(variances), _WIDEST_DEVIATION)
-        variables = self.lattices[lattices].variables(values, self._log_widths)
+        variables = self.lattices[lattices].variables(values, self._profile[:WIDTH_COUNT])
         sums, measured, rockings = self._set.evaluate(
-            lattices, variables, trials, blocks, groups is not None, blend, with_rockings
+            lattices,
+            variables,
+            trials,
+            blocks,
+            groups is not None,
+            blend,
+            with_rockings,
+            self._profile[WINGS].tolist(),
+            by_wings,
         )
         return sums, places, measured, rockings

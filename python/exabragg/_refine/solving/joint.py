@@ -13,22 +13,22 @@ from exabragg._base.ranks import Ranks
 from exabragg._base.values import Floats, Integers
 from exabragg._refine.pixel_file import Records
 from exabragg._refine.solving.descent import Descent
-from exabragg._refine.solving.instrument import WIDTH_COUNT, Instrument
-from exabragg._refine.solving.parameters import COUNT, MOTION, WIDTHS, part_of
+from exabragg._refine.solving.instrument import PROFILE_COUNT, Instrument
+from exabragg._refine.solving.parameters import COUNT, MOTION, WIDTHS, WING_WEIGHTS, part_of
 from exabragg._refine.solving.steps import ParameterSpace, gain_of, limited_step, solve_free
 
 MOST_STEPS = 14
-_SHARED = np.r_[WIDTHS, MOTION]
+_SHARED = np.r_[WIDTHS, WING_WEIGHTS, MOTION]
 
 
 def _columns(groups: Integers) -> Integers:
-    """Where each block's shared variables lie among the widths and all groups' motions."""
-    return np.arange(len(_SHARED)) + np.outer(6 * groups, np.arange(len(_SHARED)) >= WIDTH_COUNT)
+    """Where each block's shared variables lie among the widths, wings and all groups' motions."""
+    return np.arange(len(_SHARED)) + np.outer(6 * groups, np.arange(len(_SHARED)) >= PROFILE_COUNT)
 
 
 def shared_totals(sums: Records, places: Integers, group_count: int) -> tuple[Floats, Floats]:
-    """The gradient and curvature of `Batch.sums` by the widths and by each group's motion."""
-    size, columns = WIDTH_COUNT + 6 * group_count, _columns(places[:, 1])
+    """The gradient and curvature of `Batch.sums` by the widths, wings and each group's motion."""
+    size, columns = PROFILE_COUNT + 6 * group_count, _columns(places[:, 1])
     gradient, curvature = np.zeros(size), np.zeros((size, size))
     np.add.at(gradient, columns, sums["gradient"][:, _SHARED])
     blocks = sums["curvature"][:, _SHARED][:, :, _SHARED]
@@ -37,11 +37,11 @@ def shared_totals(sums: Records, places: Integers, group_count: int) -> tuple[Fl
 
 
 class _Parabola:
-    """One rank's loss about the present values, by the widths and by each group's motion."""
+    """One rank's loss about the present values, by the widths, wings and each group's motion."""
 
     def __init__(self, descent: Descent, lattices: Integers, instrument: Instrument) -> None:
         values, count = descent.values[lattices], len(lattices)
-        sums, places = descent.batch.sums(lattices, values, instrument.groups)
+        sums, places = descent.batch.sums(lattices, values, instrument.groups, by_wings=True)
         owners, groups = places.T
         jacobian = descent.batch.lattices[lattices].jacobian(values)
         self.gradient, self.curvature = shared_totals(sums, places, instrument.group_count)

@@ -57,6 +57,7 @@ def columns_of(name: str) -> slice:
 
 WIDTHS = slice(columns_of("log_bandwidth").start, columns_of("log_illuminated_fwhm_um").stop)
 MOTION = slice(columns_of("shift_mm").start, columns_of("turn").stop)
+WING_WEIGHTS = slice(MOTION.stop, MOTION.stop + _render.WING_COUNT)
 
 
 @dataclass(frozen=True)
@@ -173,7 +174,7 @@ class Lattices:
         by_turn = self.cells_A(values)[:, np.newaxis] @ turning.mT
         rotation = by_vectors(turns)[:, np.newaxis]
         by_strain = self.records["cell_A"][:, np.newaxis] @ self.strains @ rotation.mT
-        jacobian = np.zeros((count, MOTION.stop, COUNT))
+        jacobian = np.zeros((count, WING_WEIGHTS.stop, COUNT))
         by_cell = np.concatenate([by_turn, by_strain], axis=1).reshape(count, 9, 9)
         jacobian[:, columns_of("cell"), : STRAIN.stop] = by_cell.mT
         jacobian[:, columns_of("log_domain_size"), DOMAINS] = SHAPES

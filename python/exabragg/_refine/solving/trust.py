@@ -22,18 +22,15 @@ _ICE_HALF_WIDTH_PER_A = 0.005
 """It is under half of the gap between the rings at 3.897, 3.669 and 3.441 Å."""
 
 
-def is_measured(batch: Batch) -> Flags:
+def is_measured(batch: Batch, least_share: float = LEAST_SHARE) -> Flags:
     measured = batch.measured
-    return np.asarray((measured["share"] > LEAST_SHARE) & (measured["unit_photons"] > 1e-30))
+    return np.asarray((measured["share"] > least_share) & (measured["unit_photons"] > 1e-30))
 
 
-def weights_of(batch: Batch, spots: Flags, mismatches: Floats | None = None) -> Floats:
-    """Weighs each box by its χ² beyond what noise may give, and its lattice's usual mismatch."""
+def weights_of(batch: Batch, spots: Flags, allowed: Floats | float = 0) -> Floats:
+    """Weighs each box by its χ² beyond what noise may give and what is `allowed`."""
     measured = batch.measured
-    misfits = measured["excess"][spots] - 2.5 * measured["excess_deviation"][spots]
-    if mismatches is not None:
-        usual = mismatches[batch.owners[spots]] * measured["photons"][spots].clip(0)
-        misfits = misfits - 3 * usual**2 / measured["variance"][spots]
+    misfits = measured["excess"][spots] - 2.5 * measured["excess_deviation"][spots] - allowed
     return np.asarray(np.maximum(1 / (1 + np.fmax(misfits, 0) / _MISFIT_OF_A_SPOT), 1e-5), float)
 
 

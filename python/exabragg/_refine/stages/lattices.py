@@ -13,7 +13,8 @@ from exabragg._refine.solving.descent import Descent
 from exabragg._refine.state import OUTCOME, SPOT, Setup, lattices_in
 
 _DARK = 0.01
-"""The partiality of a spot that lies three deviations from Ewald's sphere."""
+"""The partiality of a spot that lies three deviations from Ewald's sphere, and the
+share of one that has only its wings in its box."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ def _centroids_px(setup: Setup, descent: Descent) -> Floats:
     """
     batch, values, measured = descent.batch, descent.values, descent.batch.measured
     centroids = np.column_stack([measured["fast"], measured["slow"]])
-    dark = np.flatnonzero(measured["partiality"] < _DARK)
+    dark = np.flatnonzero((measured["partiality"] < _DARK) | (measured["share"] < _DARK))
     lattices, owners = batch.lattices, batch.owners[dark]
     geometry = lattices.geometry(setup.detector, values, owners)
     reciprocal = np.linalg.inv(lattices.cells_A(values))[owners]

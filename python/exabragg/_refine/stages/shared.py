@@ -12,6 +12,7 @@ from exabragg._refine.checkpoints import Checkpoints
 from exabragg._refine.integration import looseness, profile_mismatch
 from exabragg._refine.solving import joint, trust, verdicts
 from exabragg._refine.solving.descent import Descent
+from exabragg._refine.solving.instrument import WINGS
 from exabragg._refine.solving.parameters import B_FACTOR
 from exabragg._refine.stages.lattices import Effort, refine_lattices
 from exabragg._refine.stages.start import sample_of, shared_shots
@@ -30,34 +31,38 @@ def _refine_instrument(setup: Setup, ranks: Ranks) -> tuple[Setup, Floats]:
     descent: Descent | None = None
     lattices: Integers = np.zeros(0, np.int64)
 
-    def start() -> Floats:
+    def start() -> None:
         nonlocal descent, lattices
-        if not mine:
-            return np.zeros(0)
-        found = refine_lattices(setup, mine, _FOR_THE_INSTRUMENT)
-        # Until the widths are known, a good lattice may well not converge.
-        descent, lattices = found.descent, np.flatnonzero(verdicts.may_improve(found.reasons))
-        return np.asarray(descent.values[lattices, B_FACTOR])
+        if mine:
+            found = refine_lattices(setup, mine, _FOR_THE_INSTRUMENT)
+            # Until the widths are known, a good lattice may well not converge.
+            descent, lattices = found.descent, np.flatnonzero(verdicts.may_improve(found.reasons))
+
+    def b_factors_A2() -> Floats:
+        return np.zeros(0) if descent is None else descent.values[lattices, B_FACTOR]
 
     with Progress(
         "beam and detector", 1 + joint.MOST_STEPS, "steps", shown=ranks.shows_progress
     ) as progress:
-        factors = np.concatenate(ranks.gather(start))
+        ranks.gather(start)
         progress.advance(1)
-        # A few shots say little, and amplitudes that are given are meant to be about right.
-        prior_shots = 0 if setup.guide is None else 2
-        b_factor_A2 = (
-            float(np.median(factors) * len(factors) / (len(factors) + prior_shots))
-            if len(factors)
-            else 0
-        )
-        if descent is not None:
-            descent.space = replace(setup, b_factor_A2=b_factor_A2).space(descent.batch.lattices)
         space = setup.instrument.space(setup.settings)
         own = descent if len(lattices) else None
         together = joint.Joint(own, lattices, setup.instrument, space, setup.shared, ranks)
         errors = together.refine(lambda: progress.advance(1))
+    # B makes up for wrong widths, so the usual one is known only now.
+    factors = np.concatenate(ranks.gather(b_factors_A2))
+    # A few shots say little, and amplitudes that are given are meant to be about right.
+    share = len(factors) / (len(factors) + (1e-9 if setup.guide is None else 2))
+    b_factor_A2 = share * float(np.median(factors)) if len(factors) else 0
     return replace(setup, shared=together.values, b_factor_A2=b_factor_A2), errors
+
+
+def _with_spiral(setup: Setup) -> Setup:
+    """The wing that grows with a spot has stood in for the spiral's tails."""
+    shared = setup.shared.copy()
+    shared[WINGS.stop - 1] = 0
+    return replace(setup, shared=shared, mosaic_method="spiral")
 
 
 def _spiral_fits_better(setup: Setup, ranks: Ranks) -> bool:
@@ -71,8 +76,7 @@ def _spiral_fits_better(setup: Setup, ranks: Ranks) -> bool:
         if not (mine := ranks.share_of(sample_of(setup.file, _IMAGES_FOR_THE_MOSAIC))):
             return
         one, other = (
-            refine_lattices(replace(setup, mosaic_method=method), mine, _FOR_THE_MOSAIC)
-            for method in ("normal", "spiral")
+            refine_lattices(each, mine, _FOR_THE_MOSAIC) for each in (setup, _with_spiral(setup))
         )
         sound = verdicts.may_improve(one.reasons) & verdicts.may_improve(other.reasons)
         if not len(lattices := np.flatnonzero(sound)):
@@ -101,7 +105,7 @@ def refine_shared(first: Setup, saved: Checkpoints, ranks: Ranks) -> tuple[Setup
         )
         if is_open and _spiral_fits_better(setup, ranks):
             setup, errors = _refine_instrument(
-                replace(setup, mosaic_method="spiral", b_factor_A2=None), ranks
+                replace(_with_spiral(setup), b_factor_A2=None), ranks
             )
         found = {"errors": errors, **{name: getattr(setup, name) for name in _FOUND}}
         ranks.on_first(lambda: saved.save("shared", found))

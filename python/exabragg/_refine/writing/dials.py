@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from exabragg._base.symmetry import Symmetry
+from exabragg._base.threads import in_threads
 from exabragg._base.values import Floats, Integers
 from exabragg._formats.expt_editing import Json, moved_detector, shifted_detector
 from exabragg._native import _model
 from exabragg._refine.pixel_file import Records
 from exabragg._refine.preparing.centroids import Geometry
-from exabragg._refine.solving.batch import Flags
 from exabragg._refine.solving.parameters import DOMAIN, MOSAIC
 from exabragg._refine.state import Part, State
 from exabragg._refine.strain import symmetrised
@@ -155,10 +155,11 @@ def _write(path: Path, state: State, blocks: Iterable[Columns], *, only_converge
     return write_table(path, map(numbered, blocks), identifiers)
 
 
-def write_refined(path: Path, state: State) -> None:
+def write_refined(path: Path, state: State, threads: int) -> None:
     """Has the indexed spots of the lattices that converged, with DIALS's observations."""
 
-    def columns_of(part: Part) -> Columns:
+    def columns_of(lattices: range) -> Columns:
+        part = state.part([lattices])
         spots, rows = part.spots, part.boxes["row"]
         boxes = np.flatnonzero((rows >= 0) & state.converged[part.owners])
         boxes = boxes[np.argsort(rows[boxes])]
@@ -169,26 +170,28 @@ def write_refined(path: Path, state: State) -> None:
             | {"flags": flags.astype(np.uint64)}
         )
 
-    _write(path, state, map(columns_of, state.parts()), only_converged=False)
+    _write(
+        path, state, in_threads(columns_of, state.setup.file.parts, threads), only_converged=False
+    )
 
 
-def write_integrated(path: Path, state: State, measured: Iterable[Records]) -> int:
+def write_integrated(path: Path, state: State, measured: Iterable[Records], threads: int) -> int:
     """`measured` has an array for each part of the file of pixels. Gives the number of spots."""
 
-    def blocks() -> Iterator[Columns]:
+    def tasks() -> Iterator[tuple[range, Records, float]]:
         usual = None
-        for part, own in zip(state.parts(), measured, strict=True):
-            if (kept := (own["share"] > 0) & state.converged[part.owners]).any():
+        for lattices, own in zip(state.setup.file.parts, measured, strict=True):
+            if (kept := own["share"] > 0).any():
                 usual = usual or float(np.median(own["lorentz_polarization"][kept]))
-            yield _integrated(state, part, own, kept, usual or 1)
+            yield lattices, own, usual or 1
 
-    return _write(path, state, blocks(), only_converged=True)
+    blocks = in_threads(lambda task: _integrated(state, *task), tasks(), threads)
+    return _write(path, state, blocks, only_converged=True)
 
 
-def _integrated(
-    state: State, part: Part, measured: Records, kept: Flags, usual_lp: float
-) -> Columns:
-    boxes = np.flatnonzero(kept)
+def _integrated(state: State, lattices: range, measured: Records, usual_lp: float) -> Columns:
+    part = state.part([lattices])
+    boxes = np.flatnonzero((measured["share"] > 0) & state.converged[part.owners])
     found = {name: measured[name][boxes].astype(np.float64) for name in measured.dtype.names or ()}
     places_px, listed = np.column_stack([found["fast"], found["slow"]]), part.boxes[boxes]
     indexed = listed["row"] >= 0

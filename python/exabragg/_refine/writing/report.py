@@ -8,7 +8,7 @@ from html import escape
 import numpy as np
 
 from exabragg._refine.own_files import FORMAT_VERSION
-from exabragg._refine.solving.instrument import WIDTH_COUNT
+from exabragg._refine.solving.instrument import WIDTH_COUNT, WINGS
 from exabragg._refine.state import State
 from exabragg._refine.writing import plots
 from exabragg._refine.writing.faces import faces_of
@@ -78,6 +78,7 @@ def summary(state: State, shots: Columns) -> list[tuple[str, str]]:
         ("bandwidth", shown[0]),
         ("divergence", f"{', '.join(shown[1:3])} mrad"),
         ("illuminated", f"{', '.join(shown[3:])} µm"),
+        ("wings", f"{1 - 1 / (1 + setup.shared[WINGS].sum()):.0%} of a spot's photons"),
         ("panels", moved),
         (
             "gain",
