@@ -165,6 +165,15 @@ evaluated(SpotSet& set, const Array<std::int32_t>& lattices, const py::array& va
   return {sums.array, measured.array, rockings.array};
 }
 
+py::array_t<float> modelled(SpotSet& set, int spot, int count) {
+  std::vector<float> photons;
+  {
+    const ReleasedGil released;
+    photons = set.modelled(spot, count);
+  }
+  return py::array_t<float>(std::ssize(photons), photons.data());
+}
+
 Curves curves_of(const py::array& curves, const py::array& parts, const py::array& spots) {
   return {rows<Curve>(curves, curve_type()), rows<CurvePart>(parts, curve_part_type()),
           rows<Rocking>(spots, rocking_type())};
@@ -223,8 +232,8 @@ void bind_refinement(py::module_& module) {
            "by_wings"_a = false,
            "Each block's loss with its derivatives, or else with each trial's measurement.")
       .def("overlapped", &SpotSet::overlapped, "The spots whose boxes overlap another.")
-      .def("modelled", &SpotSet::modelled, "spot"_a, WithoutGil(),
-           "The fitted photons of a spot and its neighbours, in each pixel of its box.");
+      .def("modelled", modelled, "spot"_a, "count"_a = 1,
+           "The fitted photons of a spot and its neighbours, in each pixel of some boxes.");
 }
 
 } // namespace exabragg::python

@@ -204,10 +204,11 @@ void SpotSet::evaluate(const Request& request, std::span<Sums> sums,
   });
 }
 
-std::vector<float> SpotSet::modelled(int spot) {
+std::vector<float> SpotSet::modelled(int spot, int count) {
   require_within("spot", spot, 0, static_cast<double>(spots_.size()) - 1);
+  require_within("count", count, 1, static_cast<double>(spots_.size()) - spot);
   const auto first = static_cast<std::size_t>(first_pixels_[spot]);
-  std::vector<float> sum(first_pixels_[spot + 1] - first);
+  std::vector<float> sum(first_pixels_[spot + count] - first);
   device::run([&] {
     const Memory staged("models", std::span(sum).size_bytes(), Memory::Place::staging);
     for (const Memory* each : {&models_, &others_}) {

@@ -37,8 +37,8 @@ public:
                 std::span<Rocking> rockings = {});
   /// The spots whose boxes overlap another, in rising order.
   [[nodiscard]] const std::vector<std::int32_t>& overlapped() const { return overlapped_; }
-  /// The fitted photons of a spot and of those that overlap it, in each pixel of its box.
-  std::vector<float> modelled(int spot);
+  /// The fitted photons of a spot and of those that overlap it, in each pixel of `count` boxes.
+  std::vector<float> modelled(int spot, int count = 1);
 
 private:
   void validate(const Request& request) const;

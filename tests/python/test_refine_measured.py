@@ -1,7 +1,9 @@
 """Measured stills, with no option but the gain and the amplitudes. -s prints the figures."""
 
 import csv
+import runpy
 
+import gemmi
 import numpy as np
 import pytest
 
@@ -89,8 +91,50 @@ def test_without_dxtbx_its_formats_are_refused(inputs, tmp_path):
         exabragg.save_pixels(f"{stem}.expt", f"{stem}.refl", tmp_path / "pixels.h5")
 
 
-def test_thaumatin(inputs, tmp_path, request):
+def test_thaumatin(inputs, tmp_path):
     stem = inputs / "measured/thaumatin"
-    settings = None if request.config.option.full else NORMAL  # The spiral takes minutes.
-    exabragg.refine(f"{stem}.expt", f"{stem}.refl", output=tmp_path, settings=settings)
+    exabragg.refine(f"{stem}.expt", f"{stem}.refl", output=tmp_path)
     assert_beats_dials(tmp_path, f"{stem}.refl", 90)
+
+
+def correlation_by_shell(one, other, lengths):
+    shells = np.array_split(np.argsort(lengths), 8)
+    scaled = (
+        np.concatenate([e[shell] / e[shell].mean() for shell in shells]) for e in (one, other)
+    )
+    return np.corrcoef(*scaled)[0, 1]
+
+
+def test_merged_thermolysin_follows_its_model_better_than_dials_sums(thermolysin, inputs, tmp_path):
+    """The sums are those of the indexed spots, each over its image's mean."""
+    found = exabragg.refine(thermolysin, output=tmp_path, gain=GAIN)
+    found.merge(tmp_path / "merged.mtz", anomalous=False, space_group="P6122", d_min_A="all")
+    mtz = gemmi.read_mtz_file(str(tmp_path / "merged.mtz"))
+    table = ReflectionTable("refl", inputs / "measured/thermolysin.refl")
+    images, sums = table.column("id"), table.column("intensity.sum.value")
+    sums = sums / (np.bincount(images, sums) / np.bincount(images))[images]
+    asu, operations = gemmi.ReciprocalAsu(mtz.spacegroup), mtz.spacegroup.operations()
+    mapped = [asu.to_asu(index, operations)[0] for index in table.miller_indices.tolist()]
+    indices, numbers = np.unique(np.array(mapped, np.int32), axis=0, return_inverse=True)
+    rows = np.array(gemmi.HklMatch(mtz.make_miller_array(), indices).pos)
+    theirs = np.sqrt(np.bincount(numbers, sums) / np.bincount(numbers))[rows >= 0]
+    indices, ours = indices[rows >= 0], mtz.column_with_label("F").array[rows[rows >= 0]]
+    model = exabragg.StructureFactors.from_model(inputs / "measured/4tnl.pdb", d_min_A=1.8)
+    true, lengths = abs(model.at(indices, energy_eV=9750)), mtz.cell.calculate_1_d2_array(indices)
+    ours, theirs = (correlation_by_shell(each, true, lengths) for each in (ours, theirs))
+    print(f"\n{len(true)} reflections: correlation {ours:.3f}, and DIALS's {theirs:.3f}")
+    assert np.mean(rows >= 0) > 0.9
+    assert ours > theirs + 0.03
+
+
+def test_a_scan_of_thaumatin_follows_another_crystal_better_than_dials(inputs, tmp_path, request):
+    if not request.config.option.full:
+        pytest.skip("it needs --full")
+    stem = inputs / "measured/grid"
+    exabragg.refine(f"{stem}.expt", f"{stem}.refl", output=tmp_path).merge(tmp_path / "merged.mtz")
+    score = runpy.run_path(str(inputs / "measured/score_grid.py"))["score"](tmp_path / "merged.mtz")
+    print(f"\n{score}")
+    assert score["ours"] > score["dials"] + 0.03
+    assert score["covered"] > 0.85
+    assert score["beyond_3_sigma"] < 0.02
+    assert score["median_deviation"] > 0.4

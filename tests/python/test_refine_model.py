@@ -71,7 +71,7 @@ def test_each_pixel_of_a_box_has_the_simulators_photons(seed, air):
     found.evaluate([0], variables_of(beam, crystal, shift_mm), trials, block, False, 1)
 
     expected = np.array([np.asarray(image)[0, y : y + BOX, x : x + BOX].ravel() for x, y in begins])
-    errors = np.abs([found.modelled(i) for i in range(len(spots))] - expected).max(axis=1)
+    errors = np.abs(found.modelled(0, len(spots)).reshape(expected.shape) - expected).max(axis=1)
     peaks, bright = expected.max(axis=1), np.sort(image, None)[-30]
     # The two may divide a spot differently, each to 0.3 %, and an image ends a spot at 5 σ.
     assert (errors < 0.003 * peaks + 1e-4 * bright).all()

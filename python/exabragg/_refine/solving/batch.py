@@ -186,8 +186,11 @@ class Batch:
         chosen = np.flatnonzero(self.used & self.spots_of(lattices))
         return self._evaluate(lattices, values, chosen, groups, 0, by_wings=by_wings)[:2]
 
-    def modelled(self, spot: int) -> Floats:
-        return np.asarray(np.add(self._set.modelled(spot), self.measured["background"][spot]))
+    def modelled(self, spots: Flags) -> Floats:
+        """The fitted photons in the pixels of these boxes, on their planes' mean levels."""
+        sizes = np.prod(self.boxes["box"][:, 2::2] - self.boxes["box"][:, 1::2], axis=1)
+        pixels = self._set.modelled(0, len(spots)) + self.measured["background"].repeat(sizes)
+        return np.asarray(pixels[spots.repeat(sizes)], float)
 
     def _evaluate(
         self,

@@ -43,7 +43,7 @@ def modelled_images(state: State, lattices: Integers) -> tuple[Batch, Flags]:
     (descent, converged), part = state.descent(ranges), state.part(ranges)
     used, batch = part.spots["used"] & state.converged[part.owners], descent.batch
     overlapped = descent.candidates & batch.overlapped  # They come to know each other.
-    for spots in (overlapped, overlapped, overlapped, descent.candidates):
+    for spots in (overlapped, overlapped, overlapped, overlapped | used):
         batch.look(converged, descent.values[converged], spots)
     return batch, used
 

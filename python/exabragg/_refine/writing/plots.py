@@ -34,9 +34,20 @@ _SPOTS_OF_A_SHOT = 18
 
 
 def _figure(width: float, height: float) -> "Figure":
+    """Its margins are fixed, since a layout that matplotlib finds takes longer than the drawing."""
     from matplotlib.figure import Figure
 
-    return Figure((width, height), layout="constrained")
+    figure = Figure((width, height))
+    figure.subplots_adjust(0.06, 0.11, 0.97, 0.94, wspace=0.28, hspace=0.35)
+    return figure
+
+
+def _logarithmic(axes: "Axes", x_label: str, y_label: str) -> None:
+    """Plain numbers at the decades are far quicker to draw than matplotlib's own ticks."""
+    axes.set(xscale="log", yscale="log", xlabel=x_label, ylabel=y_label)
+    axes.minorticks_off()
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter("{x:g}")
 
 
 def _png(figure: "Figure") -> bytes:
@@ -51,10 +62,10 @@ def histograms(shots: Columns) -> bytes:
         values = shots[name][converged & np.isfinite(shots[name])]
         if name in _LOGARITHMIC:
             values, label = np.log10(values), f"log₁₀ {label}"
-        axes.hist(values.round(6), bins=25)
+        axes.hist(values.round(6), bins=25, histtype="stepfilled")
         axes.set(xlabel=label, ylabel="Lattices")
         axes.ticklabel_format(useOffset=False)
-        axes.locator_params(axis="x", nbins=4)
+        axes.locator_params(nbins=4)
     return _png(figure)
 
 
@@ -110,7 +121,7 @@ def agreement(state: State, fit: PixelFit) -> bytes:
     points = np.array([fit.photons.clip(1), fit.chi_squares.clip(0.1)])
     left.plot(*points[:, :: points.shape[1] // _MOST_POINTS + 1], ".", markersize=3, alpha=0.5)
     left.axhline(1, color="k", linewidth=0.7)
-    left.set(xscale="log", yscale="log", xlabel="Observed photons", ylabel="χ² for a pixel")
+    _logarithmic(left, "Observed photons", "χ² for a pixel")
 
     part = state.part(sample_of(state.setup.file, _MOST_IMAGES))
     pairs = state.photons(part)
@@ -118,7 +129,7 @@ def agreement(state: State, fit: PixelFit) -> bytes:
     right.plot(*pairs[:, :: pairs.shape[1] // _MOST_POINTS + 1], ".", markersize=3, alpha=0.5)
     ends = 1, 2 * pairs.max(initial=10)
     right.plot(ends, ends, "k", linewidth=0.7)
-    right.set(xscale="log", yscale="log", xlabel="Modelled photons", ylabel="Observed photons")
+    _logarithmic(right, "Modelled photons", "Observed photons")
     return _png(figure)
 
 
@@ -127,8 +138,7 @@ def spots(state: State, lattice: int) -> bytes:
     file = state.setup.file
     image = file.lattices_of(file.lattices["image"][lattice])
     batch, used = modelled_images(state, np.array([lattice]))
-    boxes = np.flatnonzero(used & (batch.owners == lattice - image.start))
-    modelled = np.concatenate([batch.modelled(box) for box in boxes.tolist()])
+    modelled = batch.modelled(used & (batch.owners == lattice - image.start))
     (observation,) = observations_of(state, np.array([lattice]))
     content = io.BytesIO()
     picture = draw_pairs(state.setup.detector._layout, observation, modelled, _SPOTS_OF_A_SHOT)
