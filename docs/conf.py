@@ -11,12 +11,19 @@ from sphinx.application import Sphinx
 # Each page must be here, by its path in docs/.
 NAVIGATION = {
     "Installing": ["install", "gpu"],
-    "Tutorials": ["tutorials/sweep", "tutorials/training", "tutorials/stills", "../data/README"],
+    "Tutorials": [
+        "tutorials/sweep",
+        "tutorials/sulfur",
+        "tutorials/training",
+        "tutorials/stills",
+        "../data/README",
+    ],
     "Rendering": ["job-file", "python", "cpp", "continuous"],
     "The experiment": [
         "detectors",
         "beams",
         "crystals",
+        "samples",
         "amplitudes",
         "tables",
         "backgrounds",

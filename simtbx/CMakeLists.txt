@@ -1,12 +1,15 @@
 # The host values need no Kokkos, so jobs can be checked where there is no GPU driver.
 add_library(
   exabragg_model STATIC
+  check/sample_tracer.cpp
   check/tracer.cpp
   model/background.cpp
   model/beam.cpp
   model/control_groups.cpp
+  model/course.cpp
   model/crystal.cpp
   model/detector.cpp
+  model/dose.cpp
   model/error.cpp
   model/even_points.cpp
   model/experiment/attenuation.cpp
@@ -34,6 +37,7 @@ add_library(
   model/experiment/plausibility.cpp
   model/experiment/random.cpp
   model/experiment/resolver.cpp
+  model/experiment/sample.cpp
   model/experiment/shot.cpp
   model/experiment/spectrum.cpp
   model/experiment/variable.cpp
@@ -52,7 +56,9 @@ add_library(
   model/prediction/shell.cpp
   model/prediction/spots.cpp
   model/prediction/targets.cpp
+  model/profile.cpp
   model/quantile.cpp
+  model/sample.cpp
   model/sampling.cpp
   model/shot.cpp
   model/structure_factors.cpp
@@ -86,7 +92,8 @@ add_library(
   response/instances/full_detector.cpp
   response/instances/pixel_list.cpp
   response/spread.cpp
-  spots/kernels.cpp)
+  spots/kernels.cpp
+  spots/sample_kernels.cpp)
 target_link_libraries(exabragg_kernels PRIVATE exabragg_kernel_options)
 
 add_library(
@@ -121,6 +128,7 @@ add_library(
   scene/plan_continuous.cpp
   scene/plan_lattice.cpp
   scene/plan_rocking.cpp
+  scene/plan_sample.cpp
   scene/plan_sources.cpp
   scene/uploads.cpp
   spots/builder.cpp)

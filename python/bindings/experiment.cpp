@@ -2,6 +2,7 @@
 
 #include "python/bindings/materials.hpp"
 #include "python/bindings/parameters.hpp"
+#include "simtbx/model/dose.hpp"
 #include "simtbx/model/experiment/attenuation.hpp"
 #include "simtbx/model/experiment/counts.hpp"
 #include "simtbx/model/experiment/resolver.hpp"
@@ -161,6 +162,7 @@ void bind_beam(py::module_& module) {
             return spectrum.rebinned(parameters_from<ex::RebinningParameters>(given));
           },
           "parameters"_a)
+      .def_readwrite("is_pulse", &ex::Spectrum::is_pulse)
       .def_readwrite("picked_channels", &ex::Spectrum::picked_channels);
   bind_part<ex::Beam>(module, "Beam")
       .def("lines", &ex::Beam::lines)
@@ -177,6 +179,17 @@ void bind_beam(py::module_& module) {
 }
 
 void bind_sample(py::module_& module) {
+  py::class_<Dose>(module, "Dose")
+      .def_readonly("mean_MGy", &Dose::mean_MGy)
+      .def_readonly("weighted_MGy", &Dose::weighted_MGy)
+      .def_readonly("greatest_MGy", &Dose::greatest_MGy)
+      .def_readonly("half_resolution_A", &Dose::half_resolution_A);
+  py::class_<Sample>(module, "Sample")
+      .def("lit_volume_um3", &Sample::lit_volume_um3)
+      .def("transmission", &Sample::transmission)
+      .def("attenuation_per_mm",
+           [](const Sample& sample) { return 1e3 * sample.setting().mean_per_um.crystal; })
+      .def("dose", dose_of, "At the end of its frame.");
   bind_struct<Diffuse>(module, "Diffuse", validate);
   bind_part<ex::Crystal>(module, "Crystal")
       .def("bare", &ex::Crystal::bare)
@@ -192,6 +205,11 @@ void bind_sample(py::module_& module) {
             return crystal.fwhm_um(beam, method_named(name));
           },
           "beam"_a, "method"_a)
+      .def(
+          "sample",
+          [](const ex::Crystal& crystal) { return std::optional(crystal.history.sample.get()); },
+          py::return_value_policy::reference_internal,
+          "In the shot that it was settled in, if it has a size.")
       .def("illuminated_domains", &ex::Crystal::illuminated_domains)
       .def_readwrite("is_random", &ex::Crystal::is_random);
   module.def(

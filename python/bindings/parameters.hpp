@@ -5,6 +5,7 @@
 #include "python/bindings/casters.hpp"
 #include "python/bindings/text.hpp"
 #include "simtbx/model/experiment/forms.hpp"
+#include "simtbx/model/profile.hpp"
 
 namespace exabragg::python {
 
@@ -28,6 +29,11 @@ template <class T> pybind11::object to_python(const T& value) {
     return value.given ? to_python(*value.given) : pybind11::cast(word_of<T>);
   } else if constexpr (std::is_enum_v<T>) {
     return pybind11::cast(names_of<T>[static_cast<std::size_t>(value)]);
+  } else if constexpr (std::same_as<T, BeamProfile>) {
+    if (value.kind() == BeamProfile::Kind::picture) {
+      return Array<double>(value.shape(), value.values().data());
+    }
+    return pybind11::cast(value.kind() == BeamProfile::Kind::uniform ? "uniform" : "gaussian");
   } else if constexpr (Numeric<T> && !std::is_arithmetic_v<T>) {
     return array_of(value);
   } else {
@@ -51,6 +57,13 @@ template <class T> T from_python(pybind11::handle given) {
       throw pybind11::key_error(given.cast<std::string>());
     }
     return static_cast<T>(found - names_of<T>.begin());
+  } else if constexpr (std::same_as<T, BeamProfile>) {
+    if (pybind11::isinstance<pybind11::str>(given)) {
+      return given.cast<std::string_view>() == "gaussian" ? BeamProfile::gaussian()
+                                                          : BeamProfile::uniform();
+    }
+    const auto picture = given.cast<Array<double>>();
+    return BeamProfile::picture(picture.shape(0), picture.shape(1), records<double>(picture));
   } else if constexpr (std::same_as<T, std::string>) {
     return encoded(pybind11::str(given));
   } else if constexpr (Numeric<T> && !std::is_arithmetic_v<T>) {

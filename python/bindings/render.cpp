@@ -72,7 +72,7 @@ py::array chunk_on_host(const py::object& owner) {
 
 py::array_t<std::uint8_t> rows_of(AnySimulator& any, const render::QueuedTable& table,
                                   const Watcher& watcher) {
-  static_assert(sizeof(ReflectionRow) == 72, "The truth's records hold rows as they are here.");
+  static_assert(sizeof(ReflectionRow) == 96, "The truth's records hold rows as they are here.");
   std::vector<ReflectionRow> rows;
   {
     const ReleasedGil released;

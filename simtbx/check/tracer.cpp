@@ -1,5 +1,7 @@
 #include "simtbx/check/tracer.hpp"
 
+#include "simtbx/check/sample_tracer.hpp"
+
 #include <algorithm>
 #include <array>
 #include <numeric>
@@ -36,9 +38,14 @@ public:
   static constexpr std::array<unsigned, 15> bases{2,  3,  5,  7,  11, 13, 17, 19,
                                                   23, 29, 31, 37, 41, 43, 47};
 
-  std::array<double, bases.size()> next() {
+  /// Three more dimensions come from Kronecker's sequence.
+  std::array<double, bases.size() + 3> next() {
     ++number_;
-    std::array<double, bases.size()> point{};
+    std::array<double, bases.size() + 3> point{};
+    constexpr std::array steps{0.8191725133961645, 0.6710436067037893, 0.5497004779019703};
+    for (std::size_t i = 0; i < steps.size(); ++i) {
+      point[bases.size() + i] = std::fmod(0.5 + steps[i] * number_, 1);
+    }
     for (std::size_t i = 0; i < bases.size(); ++i) {
       double place = 1;
       for (unsigned rest = number_; rest > 0; rest /= bases[i]) {
@@ -56,6 +63,7 @@ private:
 struct Draw {
   Normals normal;
   double k, angle;
+  Vec3 in_sample{}; ///< Three uniform numbers, which choose where it scatters.
 };
 
 /// A photon must meet Ewald's sphere. The variable that moves it across most is solved for.
@@ -86,8 +94,11 @@ public:
                                                         : Solved::k;
   }
 
-  void add(std::vector<double>& image, double weight, const auto& uniform) const {
-    Draw draw{{}, 0, start_ + width_ * uniform[4]};
+  void add(std::vector<double>& image, double weight, auto uniform) const {
+    if (crystal_.sample) { // Its point moves the photon more than these normal variables do.
+      std::swap_ranges(uniform.begin() + 7, uniform.begin() + 10, uniform.end() - 3);
+    }
+    Draw draw{{}, 0, start_ + width_ * uniform[4], {uniform[15], uniform[16], uniform[17]}};
     // The best of the sequence's dimensions go to the variables that move the photon most.
     constexpr std::array<int, normals> order{0, 1, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14};
     constexpr std::array<int, normals> variable{1, 2, 0, 3, 4, 5, 6, 7, 8, 9, 10, 11};
@@ -137,9 +148,10 @@ private:
   [[nodiscard]] double excess(const Draw& draw) const { return norm(wave(draw)) - draw.k; }
 
   /// Where the photon is at a depth, in pixels.
-  [[nodiscard]] Vec3 place(const Normals& n, Vec3 direction, double depth_mm) const {
-    const Vec3 from =
-        diagonal(1e-3 * per_fwhm * crystal_.illuminated_fwhm_um) * Vec3{n[8], n[9], n[10]};
+  [[nodiscard]] Vec3 place(const Normals& n, Vec3 direction, double depth_mm,
+                           Vec3 start_mm = {}) const {
+    const Vec3 from = start_mm + diagonal(1e-3 * per_fwhm * crystal_.illuminated_fwhm_um) *
+                                     Vec3{n[8], n[9], n[10]};
     const Vec3 normal = panel_.normal();
     const double way = (dot(panel_.origin_mm - from, normal) + depth_mm) / dot(direction, normal);
     const Vec3 offset = from + way * direction - panel_.origin_mm;
@@ -268,7 +280,14 @@ private:
       depth_mm = -length * std::log1p(-quantile * absorbed);
       weight *= absorbed;
     }
-    const Vec3 at = place(draw.normal, direction, depth_mm);
+    Vec3 start_mm{};
+    if (crystal_.sample) {
+      const SamplePoint point = trace_in_sample(*crystal_.sample, draw.in_sample, draw.angle,
+                                                direction, draw.k, norm2(g_));
+      weight *= point.weight;
+      start_mm = 1e-3 * point.place_um;
+    }
+    const Vec3 at = place(draw.normal, direction, depth_mm, start_mm);
     const auto [width, height] = panel_.size;
     if (at.x >= 0 && at.y >= 0 && at.x < static_cast<double>(width) &&
         at.y < static_cast<double>(height)) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "simtbx/device/worker.hpp"
+#include "simtbx/physics/one_thread.hpp"
 
 namespace exabragg::device {
 
@@ -32,6 +33,53 @@ template <class Body> struct EachItem {
 template <int registers, class Body>
 void launch_items(const std::string& label, std::int64_t* taken, const Body& body) {
   launch_workers<registers>(label, EachItem<Body>{body, taken});
+}
+
+/// The threads that share out one item's work.
+struct WorkersThreads {
+  static constexpr int count = worker_threads;
+
+  const Worker& worker;
+
+  [[nodiscard]] EXABRAGG_INLINE int rank() const { return worker.thread(); }
+  /// Every thread gets the sum of what each of them holds.
+  template <class Real> [[nodiscard]] EXABRAGG_INLINE Real sum(Real value) const {
+    return worker.sum_over_threads(value);
+  }
+};
+
+template <class Body> struct EachSharedItem {
+  Body body;
+  std::int64_t* taken;
+
+  EXABRAGG_INLINE void operator()(const Worker& worker) const {
+    constexpr int together = on_gpu ? 1 : 16;
+    const std::int64_t count = body.count();
+    for (std::int64_t first = 0; (first = worker.take(taken, together)) < count;) {
+      for (int i = 0; i < together && first + i < count; ++i) {
+        body(WorkersThreads{worker}, first + i);
+      }
+    }
+  }
+};
+
+template <class Body> struct UnsharedItem {
+  Body body;
+
+  [[nodiscard]] EXABRAGG_INLINE std::int64_t count() const { return body.count(); }
+  EXABRAGG_INLINE void operator()(std::int64_t number) const { body(physics::OneThread{}, number); }
+};
+
+/// Queues body(threads, i) for i < body.count(). With `together`, the threads are a whole worker's.
+template <int registers, class Body>
+void launch_shared_items(const std::string& label, std::int64_t* taken, const Body& body,
+                         bool together) {
+  if constexpr (worker_threads > 1) {
+    if (!together) {
+      return launch_items<registers>(label, taken, UnsharedItem<Body>{body});
+    }
+  }
+  launch_workers<registers>(label, EachSharedItem<Body>{body, taken});
 }
 
 } // namespace exabragg::device

@@ -174,18 +174,22 @@ private:
     });
     const VariedSpot varied(worker_, exposed, scratch().pairing, scratch().division,
                             sums.counted[name.lattice] != 0);
+    const ProjectedPart* parts =
+        spot.division.parts > 0 ? list_.parts + spot.projection.first_part : nullptr;
     SpotSums total{};
     worker_.search(
         landings - begin, [&](int i) { return touches(begin + i); },
         [&](int i) {
-          total.add(landing_sums(scene, varied, begin + i, patches + (begin + i) * each, sums));
+          total.add(
+              landing_sums(scene, varied, begin + i, patches + (begin + i) * each, parts, sums));
         });
     hand_in(scene, total, sums);
   }
 
-  /// `listed` are the landing's patches in the list.
+  /// `listed` are the landing's patches in the list. The `parts` of a projection are held fixed.
   [[nodiscard]] EXABRAGG_CALLED SpotSums landing_sums(const Scene& scene, const VariedSpot& varied,
                                                       int number, const ListedPatch<float>* listed,
+                                                      const ProjectedPart* parts,
                                                       const AdjointSums& sums) const {
     const Division& division = scratch().division;
     // Dual numbers are dear, so they wait for a patch that lies on a pixel with a derivative.
@@ -211,8 +215,12 @@ private:
         {seeds.of(spectrum.k.mean, by_k_mean), seeds.of(spectrum.k.variance, by_k_variance)},
         number % division.turns);
     SpotSums added{};
-    for (; part < made.count(); advance()) {
-      const physics::Patch<Dual> patch = made[part];
+    const int each = physics::greater(division.parts, 1);
+    for (; part < made.count() * each; advance()) {
+      physics::Patch<Dual> patch = made[part / each];
+      if (parts != nullptr) {
+        patch = convolved(patch, parts[part % each]);
+      }
       const auto mass = static_cast<double>(patch.mass);
       added.total += mass * by.mass;
       Dual::each_derivative([&](int i) { added.derivatives[i] += chained(by, patch, mass, i); });

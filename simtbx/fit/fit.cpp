@@ -50,6 +50,8 @@ std::vector<Shot> checked_shots(std::span<const Observation> observations, const
   std::vector<Shot> shots;
   for (const Observation& observation : observations) {
     Shot given = observation.shot;
+    // The boxes' planes take up the sample's own backgrounds, as they do any other.
+    std::erase_if(given.backgrounds, [](const Background& each) { return each.of_sample; });
     if (!given.method && detail::has_halos(given)) {
       given.method = Method::discrete;
     }

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -46,6 +47,8 @@ struct Diffuse {
   Mat3 axes = identity; ///< One row an axis; in the laboratory frame, turning with the crystal.
 };
 
+class Sample;
+
 struct Crystal {
   Vec3 a_A{}, b_A{}, c_A{};
   std::optional<Vec3> cells{}; ///< Along a, b and c. Give this or domain_size.
@@ -60,6 +63,9 @@ struct Crystal {
   /// For the continuous method: photons scatter from a Gaussian about the origin, which has these
   /// full widths at half maximum along laboratory x, y and z.
   Vec3 illuminated_fwhm_um{};
+  /// Its body in the beam, if it has a size. The scale then has the sample's mean lit volume and
+  /// transmission, and the continuous method gives each spot its own.
+  std::shared_ptr<const Sample> sample{};
 
   /// Rows a, b, c: takes a scattering vector to fractional Miller indices.
   [[nodiscard]] Mat3 cell() const { return {a_A, b_A, c_A}; }

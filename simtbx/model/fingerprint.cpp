@@ -2,6 +2,7 @@
 
 #include "simtbx/model/digest.hpp"
 #include "simtbx/model/limits.hpp"
+#include "simtbx/model/sample.hpp"
 
 namespace exabragg::detail {
 namespace {
@@ -12,6 +13,9 @@ void add(Digest& digest, const Crystal& crystal) {
   digest.add(crystal.cell(), crystal.cells, size.lengths_A, size.axes, crystal.shape, crystal.scale,
              crystal.b_factor_A2, crystal.mosaic_rotations, mosaic.spread_deg, mosaic.axes,
              mosaic.law, crystal.illuminated_fwhm_um);
+  if (const auto& sample = crystal.sample) {
+    digest.add(sample->sweep_digest(), sample->setting().fading_A2_per_MGy);
+  }
   if (const auto& halos = crystal.diffuse) {
     digest.add(halos->gamma_A, halos->sigma_A, halos->stencil, halos->scale, halos->operators,
                halos->axes);

@@ -1,5 +1,6 @@
 #include "simtbx/model/halo_samples.hpp"
 
+#include "simtbx/model/dose.hpp"
 #include "simtbx/model/error.hpp"
 #include "simtbx/model/even_points.hpp"
 #include "simtbx/model/outlook.hpp"
@@ -156,11 +157,15 @@ public:
       for (Vec3& direction : part.beam.directions) {
         direction = unit(direction) + tilt;
       }
-      part.detector_shift_mm = part.detector_shift_mm - origin_mm;
+      part.detector_shift_mm = part.detector_shift_mm - origin_mm - 1e-3 * source().middle_um;
     }
   }
 
 private:
+  [[nodiscard]] Sample::Source source() const {
+    return crystal_.sample ? crystal_.sample->source() : Sample::Source{};
+  }
+
   [[nodiscard]] std::int64_t within(std::string_view what, double count, double most) const {
     if (count > most) {
       refuse("diffuse.gamma_A = ", gamma_A_, " makes halos so sharp that they would need ", count,
@@ -200,7 +205,8 @@ private:
       rays_.add(Law::normal, 0, tilt * across[i], tilt * per_ray_);
     }
     for (int axis = 0; axis < 3; ++axis) {
-      const double shift_mm = 1e-3 * crystal_.illuminated_fwhm_um[axis] / fwhm_per_sigma;
+      const double shift_mm = 1e-3 * (crystal_.illuminated_fwhm_um[axis] / fwhm_per_sigma +
+                                      source().deviations_um[axis]);
       // A shift along the beam shows only as sin 2θ.
       const double seen =
           std::min(norm(cross(identity[axis], beam)) + per_turn_ / (per_ray_ + 1e-300), 1.0);
@@ -327,6 +333,7 @@ private:
     Crystal made = crystal_;
     made.mosaic.reset();
     made.illuminated_fwhm_um = {};
+    made.b_factor_A2 += crystal_.sample ? rough_fading_A2(*crystal_.sample) : 0;
     made.mosaic_rotations.clear();
     const std::size_t pairs = (turns.size() + 1) / 2;
     for (std::size_t i = 0; i < turns.size(); ++i) {

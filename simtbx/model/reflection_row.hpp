@@ -21,6 +21,9 @@ struct ReflectionRow {
   /// In a still, the photons over those at the peak of the rocking curve. In a frame of a scan, the
   /// share of the passage through the Ewald sphere. Several panels share it as they do the photons.
   double partiality;
+  /// The photons are those of the whole crystal, were it ideal and where the profile is 1, times
+  /// these three. All are 1 for a crystal without a size.
+  double volume_factor, absorption_factor, damage_factor;
 };
 
 } // namespace exabragg

@@ -3,6 +3,7 @@
 // amplitudes and of absorption across the spectrum is neglected.
 #pragma once
 
+#include "simtbx/physics/one_thread.hpp"
 #include "simtbx/physics/rocking.hpp"
 
 namespace exabragg::physics {
@@ -69,15 +70,6 @@ struct ScanPath {
   [[nodiscard]] EXABRAGG_INLINE double speed2(double half_wavelength_g2) const {
     return swing * swing - square(middle + half_wavelength_g2);
   }
-};
-
-/// The threads that share out one reflection's domains and directions, where there is only one.
-struct OneThread {
-  static constexpr int count = 1;
-
-  static EXABRAGG_INLINE int rank() { return 0; }
-  /// Every thread gets the sum of what each of them holds.
-  template <class Real> static EXABRAGG_INLINE Real sum(Real value) { return value; }
 };
 
 /// All of the `Threads` call its members together.

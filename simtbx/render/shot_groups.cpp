@@ -20,6 +20,8 @@ std::int64_t weight_of(const Shot& shot, std::int64_t tiles) {
   std::int64_t weight = tiles / 64 + std::ssize(shot.beam.wavelengths_A);
   for (const Crystal& crystal : shot.lattices) {
     weight += steps * std::ssize(crystal.mosaic_rotations);
+    // That keeps a group's samples within the limit on their cells.
+    weight += crystal.sample ? steps * (heaviest_group / 64) : 0;
   }
   for (const Background& background : shot.backgrounds) {
     weight += 1000 + std::ssize(background.amplitudes);

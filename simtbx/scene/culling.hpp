@@ -7,12 +7,7 @@
 
 namespace exabragg::scene {
 
-/// Empty where low > high.
-struct Interval {
-  float low, high;
-
-  [[nodiscard]] EXABRAGG_INLINE bool empty() const { return low > high; }
-};
+using physics::Interval;
 
 /// The vectors centre + a along_fast + b along_slow + c, with |a|, |b| <= 1 and |c| <= blur.
 struct Footprint {

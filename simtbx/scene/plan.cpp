@@ -66,6 +66,9 @@ Exposure plan_shot(Plan& plan, const Shot& shot, const Detector& detector) {
   exposure.lattices = appended(plan.lattices, [&] {
     for (const Crystal& crystal : shot.lattices) {
       plan_lattice(plan, crystal, shot.scan, detail::method_of(shot, detector.sensor()), q_max);
+      if (crystal.sample && plan.lattices.back().continuous()) {
+        plan_sample(plan, shot, crystal, detector, std::min(q_max, exposure.q_max));
+      }
       plan.lattices.back().spot_factor *= shot.halos_alone ? 0 : 1;
       longest_edge =
           std::max({longest_edge, norm(crystal.a_A), norm(crystal.b_A), norm(crystal.c_A)});
@@ -108,7 +111,7 @@ void plan_coarse_orientations(Plan& plan, std::size_t first) {
 void Plan::assign(std::span<const Shot> shots, const Detector& detector,
                   const StructureFactors* amplitudes) {
   for_each([](auto& list) { list.clear(); });
-  angle_steps = 0;
+  angle_steps = lit_cells = 0;
   for (const Shot& shot : shots) {
     exposures.push_back(plan_shot(*this, shot, detector));
     numbers.push_back(shot.number.value_or(0));

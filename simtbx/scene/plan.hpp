@@ -14,6 +14,7 @@ template <class T> using HostList = std::vector<T>;
 /// Its lists keep their capacity, so that a shot like the last allocates nothing.
 struct Plan : ShotLists<HostList> {
   int angle_steps = 0;
+  int lit_cells = 0;
 
   /// The pieces of the last shot's backgrounds, which most shots share.
   struct KnownCurve {
@@ -55,6 +56,9 @@ void plan_lattice(Plan& plan, const Crystal& crystal, const Scan& scan, Method m
                   double q_max);
 /// Adds what blurs the spots of a lattice of the continuous method.
 void plan_blur(Plan& plan, const Crystal& crystal, double q_max);
+/// Adds the sample of the last lattice, which is of the continuous method.
+void plan_sample(Plan& plan, const Shot& shot, const Crystal& crystal, const Detector& detector,
+                 double q_max);
 /// Adds the rest of what the continuous method needs, once the shot has its bands.
 void plan_continuum(Plan& plan, Exposure& exposure, const Shot& shot, const Detector& detector);
 /// Adds the float32 copies of the orientations from `first` on.

@@ -1,9 +1,9 @@
 #include "simtbx/model/method.hpp"
+#include "simtbx/model/quadrature.hpp"
 #include "simtbx/model/sampling.hpp"
 #include "simtbx/scene/plan.hpp"
 
 #include <algorithm>
-#include <utility>
 
 namespace exabragg::scene {
 namespace {
@@ -23,26 +23,6 @@ float widest_of(const Mat3& rows) {
       std::sqrt(std::max({sum(products.x), sum(products.y), sum(products.z)})));
 }
 
-struct GaussNode {
-  double place, weight;
-};
-
-/// Node `i` of the Gauss-Legendre rule with `count` nodes from 0 to 1, by Newton's method.
-GaussNode gauss_legendre(int i, int count) {
-  double x = std::cos(pi * (i + 0.75) / (count + 0.5));
-  double slope = 1;
-  for (int iteration = 0; iteration < 4; ++iteration) {
-    double value = 1;
-    double previous = 0;
-    for (int n = 1; n <= count; ++n) {
-      previous = std::exchange(value, ((2 * n - 1) * x * value - (n - 1) * previous) / n);
-    }
-    slope = count * (x * value - previous) / (x * x - 1);
-    x -= value / slope;
-  }
-  return {(1 + x) / 2, 1 / ((1 - x * x) * slope * slope)};
-}
-
 /// A uniform axis with a normal angle is a mixture of normal rotations whose spread is uniform from
 /// 0 to 1. The nodes crowd towards 0, down to the spread `finest` that the domains' size hides.
 void mix_uniform_axis(Blur& blur, double finest) {
@@ -50,7 +30,7 @@ void mix_uniform_axis(Blur& blur, double finest) {
   blur.part_count = std::min(static_cast<int>(std::ceil(1.3 + 1.9 * span)), Blur::most_parts);
   double total = 0;
   for (int i = 0; i < blur.part_count; ++i) {
-    const auto [place, weight] = gauss_legendre(i, blur.part_count);
+    const auto [place, weight] = detail::gauss_legendre(i, blur.part_count);
     blur.parts[i] = {finest * std::sinh(span * place), weight * std::cosh(span * place)};
     total += blur.parts[i].weight;
   }

@@ -11,6 +11,7 @@
 #include "simtbx/physics/line_rule.hpp"
 #include "simtbx/physics/ray.hpp"
 #include "simtbx/physics/spot.hpp"
+#include "simtbx/scene/specimen.hpp"
 
 namespace exabragg::scene {
 
@@ -24,21 +25,6 @@ inline constexpr float gauss_reach = 2.292F;
 static_assert(gauss_reach * gauss_reach * physics::gauss_halvings > 1.002 * gauss_cutoff);
 /// The most channels in a Band: what a worker can stage at once.
 inline constexpr int band_channels = 128;
-
-/// A run of records in one of the Scene's lists.
-struct Slice {
-  int first, count;
-
-  [[nodiscard]] EXABRAGG_INLINE int end() const { return first + count; }
-  [[nodiscard]] EXABRAGG_INLINE bool holds(int i) const {
-    return static_cast<unsigned>(i - first) < static_cast<unsigned>(count);
-  }
-  /// The part that is also in `other`; its count may be negative.
-  [[nodiscard]] EXABRAGG_INLINE Slice within(Slice other) const {
-    const int from = physics::greater(first, other.first);
-    return {from, physics::lesser(end(), other.end()) - from};
-  }
-};
 
 struct PanelFrame {
   Vec3 origin_mm, fast_step_mm, slow_step_mm, normal;
@@ -148,6 +134,8 @@ struct Blur {
   double volume; ///< The integral of (L/N)² over reciprocal space.
   /// No deviation is greater than these, in any direction.
   float widest_domain, widest_mosaic, widest_source_mm;
+  int specimen = -1;     ///< Only a crystal that has a size, and is in the beam, has one.
+  float sample_reach_mm; ///< None of its lit points is further from the origin.
   int rotations; ///< Each step of the scan has so many of the lattice's orientations, in turn.
   int part_count;
   std::array<Part, most_parts> parts;
@@ -263,6 +251,11 @@ template <template <class> class List> struct ShotLists {
   List<ChannelEdges> edges; ///< There is one for each channel, up to the last continuous shot's.
   List<Blur> blurs;
   List<physics::LineNode> line_nodes; ///< From physics::line_nodes(), where they are needed.
+  List<Specimen> specimens;
+  List<LitPose> lit_poses;
+  List<physics::Stretch> stretches;
+  List<physics::InEach> attenuations;
+  List<double> profile_sums;
 
   /// Calls visit(list, other.list...) for each list.
   template <class Visit, class... Others> void for_each(Visit visit, Others&... others) {
@@ -286,6 +279,11 @@ template <template <class> class List> struct ShotLists {
     visit(edges, others.edges...);
     visit(blurs, others.blurs...);
     visit(line_nodes, others.line_nodes...);
+    visit(specimens, others.specimens...);
+    visit(lit_poses, others.lit_poses...);
+    visit(stretches, others.stretches...);
+    visit(attenuations, others.attenuations...);
+    visit(profile_sums, others.profile_sums...);
   }
 };
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace exabragg::spots {
 namespace {
@@ -83,7 +84,7 @@ bool ListBuilder::Store::grow(double bytes, double budget) {
   return true;
 }
 
-List ListBuilder::list() const {
+List ListBuilder::list(std::size_t patch_bytes) const {
   const auto carve = []<class T>(std::byte*& next, std::span<T>& part, std::size_t count) {
     part = {reinterpret_cast<T*>(next), count};
     next += part.size_bytes();
@@ -98,15 +99,23 @@ List ListBuilder::list() const {
   carve(next, list.entries, entries_.memory.size() / entry_bytes);
   carve(next, list.lit, entries_.memory.size() / entry_bytes);
   list.patch_bytes = patches_.memory.as<std::byte>().data();
+  list.parts = reinterpret_cast<ProjectedPart*>(list.patch_bytes + patch_bytes);
   return list;
 }
 
-Counts ListBuilder::counts_of(const Order& order) {
+Counts ListBuilder::counts_of(const Order& order, bool lights_cells) {
   counts_.queue_copy_to(counts_on_host_);
+  const device::Event copied;
+  if (lights_cells) {
+    const auto count = static_cast<std::size_t>(order.plan.lit_cells);
+    lit_cells_.reserve("lit cells", count * sizeof(physics::LitCell));
+    light_cells(order.scene, lit_cells_.as<physics::LitCell>().first(count),
+                &list().counts->points_taken);
+  }
   if (order.monitor != nullptr) {
-    order.monitor->wait_for(device::Event());
+    order.monitor->wait_for(copied);
   } else {
-    device::Event().wait();
+    copied.wait();
   }
   return counts_on_host_.as<Counts>().front();
 }
@@ -121,6 +130,8 @@ void ListBuilder::build(const Order& order, const std::function<void(const Piece
     counts_.clear();
     find({list(), 0, 0});
     divide_spots(order.scene, list(), 0);
+    light_cells(order.scene, {}, &list().counts->points_taken);
+    project_spots(order, list(), 0, nullptr);
     land_spots(order, list(), {}, {});
     use({list(), 0, 0});
     return;
@@ -135,20 +146,23 @@ void ListBuilder::build(const Order& order, const std::function<void(const Piece
   const double patch_bytes = order.exact ? sizeof(ListedPatch<double>) : sizeof(ListedPatch<float>);
 
   const auto stopped = [&] { return !device::is_gpu() && order.scene.stopped_on_cpu(); };
+  bool are_cells_due = order.plan.lit_cells > 0;
   for (std::int64_t first = 0; first < order.tile_count;) {
     const Piece piece{list(), first, std::min(order.tile_count - first, piece_tiles_)};
     counts_.clear();
     spots_.memory.first(piece.list.slots.size_bytes()).clear();
     find(piece);
     divide_spots(order.scene, piece.list, band_bits);
-    const Counts counts = counts_of(order);
+    const Counts counts = counts_of(order, std::exchange(are_cells_due, false));
     if (stopped()) {
       return;
     }
     const auto [spots, entries, patches, numbered] = needs_of(counts, piece);
-    const double load = std::max({spots_.load(spots * spot_bytes, budget),
-                                  entries_.load(entries * entry_bytes, budget),
-                                  patches_.load(patches * patch_bytes, budget)});
+    const double with_parts =
+        patches * patch_bytes + static_cast<double>(counts.parts) * sizeof(ProjectedPart);
+    const double load =
+        std::max({spots_.load(spots * spot_bytes, budget),
+                  entries_.load(entries * entry_bytes, budget), patches_.load(with_parts, budget)});
     if ((load > 1 || !numbered) && piece.tile_count > 1) {
       const double kept = static_cast<double>(piece.tile_count) / std::max(1.25 * load, 2.0);
       piece_tiles_ = std::max(static_cast<std::int64_t>(kept), std::int64_t{1});
@@ -158,17 +172,21 @@ void ListBuilder::build(const Order& order, const std::function<void(const Piece
     if (entries_.grow(entries * entry_bytes, budget) || more_spots) {
       continue;
     }
-    patches_.grow(patches * patch_bytes, budget);
+    patches_.grow(with_parts, budget);
 
     if (counts.patches > 0) {
       const std::int64_t lit = counts.entries.runs();
       const device::Queue start{1 + lit * order.tile_count / piece.tile_count,
                                 1 + lit * first / piece.tile_count};
-      land_spots(order, list(), counts, start);
+      const List made = list(static_cast<std::size_t>(patches * patch_bytes));
+      if (counts.parts > 0) {
+        project_spots(order, made, counts.spots, lit_cells_.as<const physics::LitCell>().data());
+      }
+      land_spots(order, made, counts, start);
       if (stopped()) {
         return;
       }
-      use({list(), start.taken, lit});
+      use({made, start.taken, lit});
     }
     first += piece.tile_count;
     if (piece.tile_count == piece_tiles_ && load < 0.4) {

@@ -54,20 +54,27 @@ private:
     bool grow(double bytes, double budget);
   };
 
-  [[nodiscard]] List list() const;
-  /// Returns once the work that has been queued has set them.
-  Counts counts_of(const Order& order);
+  /// The parts of projections follow so many bytes of patches.
+  [[nodiscard]] List list(std::size_t patch_bytes = 0) const;
+  /// Returns once the work that has been queued has set them. The device can light the samples'
+  /// cells while the host waits.
+  Counts counts_of(const Order& order, bool lights_cells);
 
   Store spots_{"list of spots", 0.2};
   Store entries_{"list of spots by tile", 0.25};
   Store patches_{"list of patches", 0.55};
-  device::Memory counts_, counts_on_host_;
+  device::Memory counts_, counts_on_host_, lit_cells_;
   std::int64_t piece_tiles_ = std::int64_t{1} << 26; ///< So many fitted last time.
 };
 
 /// Queues listing each spot of the entries once, dividing it, and counting its landings and
 /// patches. No shot has more than 2 to the power `band_bits` bands.
 void divide_spots(const Scene& scene, const List& list, int band_bits);
+/// Queues filling the cells of all the scene's poses. `taken` must be 0 by then.
+void light_cells(const Scene& scene, std::span<physics::LitCell> cells, std::int64_t* taken);
+/// Queues making the projections of those of the first `spots` whose crystals have a size.
+void project_spots(const Order& order, const List& list, std::int64_t spots,
+                   const physics::LitCell* cells);
 /// Queues making the patches, once `counts` have been read, and setting `queue` to `start`.
 void land_spots(const Order& order, const List& list, const Counts& counts, device::Queue start);
 

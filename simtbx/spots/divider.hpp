@@ -4,6 +4,7 @@
 
 #include "simtbx/physics/pixel_share.hpp"
 #include "simtbx/spots/division.hpp"
+#include "simtbx/spots/projection.hpp"
 #include "simtbx/spots/reach.hpp"
 
 namespace exabragg::spots {
@@ -18,6 +19,12 @@ struct Covariance {
             multiply_add(variance, Vec3{by.x * by.y, by.x * by.z, by.y * by.z}, across)};
   }
 };
+
+/// The least variance in any direction of a Gaussian on a panel.
+EXABRAGG_INLINE float least_variance(float xx, float xy, float yy, float determinant) {
+  const float half_gap = physics::root(physics::square(0.5F * (xx - yy)) + xy * xy);
+  return determinant * physics::reciprocal(0.5F * (xx + yy) + half_gap);
+}
 
 /// Measures lengths in (ε, x, y) by the deviations of a Gaussian there. It only decides how a spot
 /// is divided, so float32 serves once the covariance has been factored.
@@ -42,9 +49,10 @@ public:
 
   /// The least variance in any direction on the panel, at ε = 0.
   [[nodiscard]] EXABRAGG_INLINE float narrowest2() const {
-    const float half_gap = physics::root(physics::square(0.5F * (xx_ - yy_)) + xy_ * xy_);
-    return determinant_ * physics::reciprocal(0.5F * (xx_ + yy_) + half_gap);
+    return least_variance(xx_, xy_, yy_, determinant_);
   }
+  /// The variances and the covariance there, as xx, xy and yy.
+  [[nodiscard]] EXABRAGG_INLINE Vec3f on_panel() const { return {xx_, xy_, yy_}; }
 
   /// The variance by which a spot that is long and thin smooths its own crossing of a pixel's edge.
   /// It is 0 if the spot lies along a row or a column, and a longer spot than a pixel adds no more.
@@ -94,9 +102,10 @@ public:
       : exposed_(exposed), pairing_(pairing), lattice_(exposed.scene.lattices[pairing.lattice]),
         blur_(exposed.scene.blurs[lattice_.blur]), band_(exposed.scene.bands[pairing.band]) {}
 
-  /// No k outside `reaching` brings the reflection to Ewald's sphere.
+  /// No k outside `reaching` brings the reflection to Ewald's sphere. A crystal that has a size
+  /// needs a `projection`, which gets all but its place in the list and its factors.
   EXABRAGG_CALLED void divide(Division& division, Miller index, const Blur::Part& part,
-                              Interval reaching) const {
+                              Interval reaching, Projection* projection = nullptr) const {
     division.index = index;
     division.row = exposed_.scene.amplitudes.row(index);
     division.g = lattice_.reciprocal_cell * index.as<double>();
@@ -118,12 +127,23 @@ public:
     const auto y = photon.place(setting.to_y, 0, secant);
     const Linear linear{photon.excess_derivatives(), x.derivatives, y.derivatives};
 
-    const Covariance unnarrowed = linear.covariance({});
+    Covariance unnarrowed = linear.covariance({});
     const Ruler whole(unnarrowed);
     division.sharpness = sharpness_of(whole.narrowest2());
     // This much of a pixel's variance helps to blur the spot's lines.
     const float added = physics::lesser(physics::greater(0.5F * whole.narrowest2(), whole.slant2()),
                                         pixel_variance);
+    if (projection != nullptr) {
+      const double variance =
+          unnarrowed.with({linear.excess.k, 0, 0}, physics::square(reaching.length()) / 12)
+              .diagonal.x;
+      projection->ray = photon.direction.as<float>();
+      projection->k = static_cast<float>(k);
+      place_in_time(*projection, exposed_.scene, lattice_, pairing_.orientation,
+                    passage(window.middle, photon.excess, linear.excess.angle, variance));
+      division.parts = divide_projection(*projection, whole, division.g, added);
+      unnarrowed = with_footprint(unnarrowed, projection->ray, whole.narrowest2());
+    }
     const Vec3 by_depth{0, x.per_depth_mm, y.per_depth_mm};
     const double rate = exposed_.exposure.continuum.attenuation_per_mm * secant;
     const double thickness_mm = exposed_.exposure.continuum.thickness_mm;
@@ -300,6 +320,72 @@ private:
       deepens = greater(std::fabs(mean_mm - pairing_.plane_mm), 0.4 * mean_mm) > allowed_mm;
     }
     division.fans = deepens || greater(fan2, part2) * slope2 > square(1.5F * tolerance) ? 1 : 0;
+  }
+
+  /// The shares of its step over which an even passage has the spot's mean time and variance. ε is
+  /// `excess` at the angle `at`.
+  [[nodiscard]] EXABRAGG_INLINE Interval passage(double at, double excess, double by_angle,
+                                                 double variance) const {
+    const double stride = exposed_.exposure.continuum.stride;
+    if (std::fabs(by_angle * stride) < 1e-15) {
+      return {0, 1};
+    }
+    const double per_change = physics::reciprocal(by_angle * stride);
+    const double middle = 0.5 + (at * by_angle - excess) * per_change;
+    const double half = physics::root(3 * variance) * std::fabs(per_change);
+    // A rocking curve that is far wider than the step lights all of it, also with its tail.
+    const double held = physics::lesser(physics::greater(middle, 0.0), 1.0);
+    return Interval{0, 1}.within(
+        {static_cast<float>(held - half), static_cast<float>(held + half)});
+  }
+
+  /// Merges as many of the lit cells along each axis as the spot blurs. Gives the number of parts.
+  EXABRAGG_INLINE int divide_projection(Projection& projection, const Ruler& ruler, Vec3 g,
+                                        float added) const {
+    using physics::greater, physics::lesser, physics::reciprocal;
+    projection.point = ruler.on_panel();
+    const LitPose& lit = exposed_.scene.lit_poses[projection.pose];
+    const Specimen& specimen = exposed_.scene.specimens[lit.specimen];
+    const std::array<Vec3f, 2> shifts = shifts_of(exposed_.panel, projection.ray);
+    const Mat3f edges = lit.cells.edges() * specimen.beam_axes;
+    // Damage takes most from the middle of a beam.
+    const float widening = 1.1F + 0.1F * specimen.fading_A2_per_MGy * specimen.dose_bound_MGy *
+                                      static_cast<float>(norm2(g));
+    const auto blocks_along = [&](int axis) {
+      const Vec3f edge{0, dot(shifts[0], edges[axis]), dot(shifts[1], edges[axis])};
+      const int cells = lit.cells.counts[axis];
+      const auto all = static_cast<float>(cells);
+      const float per_length = reciprocal(ruler.length(edge.as<double>(), added) + 1e-9F);
+      // In cells, the width of a uniform body with this one's variance.
+      const float even =
+          physics::root(12 * norm2(physics::by_axis(specimen.deviations_um, edges[axis]))) *
+          reciprocal(norm2(edges[axis]) + 1e-30F);
+      const float blurred = lit.widest.deviations * per_length;
+      const float merged =
+          blurred > even * widening && even > 0
+              ? all
+              : greater(blurred, lit.widest.pixels *
+                                     lesser(all, physics::inverse_root(norm2(edge) + 1e-18F)));
+      const int most = static_cast<int>(greater(lesser(merged, all), 1.0F));
+      return specimen.has_footprint ? (cells + most - 1) / most : 1;
+    };
+    projection.blocks = {blocks_along(0), blocks_along(1), blocks_along(2)};
+    return projection.blocks.x * projection.blocks.y * projection.blocks.z;
+  }
+
+  /// A footprint helps to blur the spot's other lines, but its edges keep some of their ripple.
+  [[nodiscard]] EXABRAGG_INLINE Covariance with_footprint(Covariance covariance, Vec3f ray,
+                                                          float narrowest2) const {
+    const Vec3f deviations = exposed_.scene.specimens[blur_.specimen].deviations_um;
+    const std::array<Vec3f, 2> shifts = shifts_of(exposed_.panel, ray);
+    for (int axis = 0; axis < 3; ++axis) {
+      const Vec3f shift{0, shifts[0][axis], shifts[1][axis]};
+      covariance =
+          covariance.with(shift.as<double>(),
+                          physics::lesser(0.6F * physics::square(deviations[axis]),
+                                          narrowest2 * physics::reciprocal(norm2(shift) + 1e-20F)));
+    }
+    return covariance;
   }
 
   static EXABRAGG_INLINE physics::LineRule rule_for(const Ruler& ruler, Vec3 line, float added) {

@@ -1,6 +1,6 @@
 // The continuous method divides a spot into patches: Gaussians on the panel whose sum is the spot.
 // Each patch has one Gaussian of each of the spectrum, the scan, the mosaic's arc, the fan of
-// rays and the sensor's depth.
+// rays, the sensor's depth and the crystal's projection.
 #pragma once
 
 #include "simtbx/physics/scattering.hpp"
@@ -86,9 +86,15 @@ struct Division {
   /// Where both are 0, nothing else is set.
   int spectra, turns;
 
+  int parts; ///< Of its crystal's projection. It is 0 for an ideal crystal.
+
+  /// A landing from a point has so many.
+  [[nodiscard]] EXABRAGG_INLINE int point_patches() const {
+    return depth_rule.count() * physics::greater(int{fans}, 1);
+  }
   /// Each landing has so many.
   [[nodiscard]] EXABRAGG_INLINE int patches() const {
-    return depth_rule.count() * physics::greater(int{fans}, 1);
+    return point_patches() * physics::greater(parts, 1);
   }
 
   [[nodiscard]] EXABRAGG_INLINE physics::Reflection<double>

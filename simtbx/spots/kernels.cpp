@@ -86,13 +86,16 @@ struct Divide {
     const ExposedPanel exposed{scene, scene.exposures[name.shot], scene.panels[name.panel]};
     const Pairing pairing = pairing_of(exposed, name.lattice, name.band, name.orientation);
     const Lattice& lattice = scene.lattices[name.lattice];
-    const Blur::Part& part = scene.blurs[lattice.blur].parts[name.part];
+    const Blur& blur = scene.blurs[lattice.blur];
+    const Blur::Part& part = blur.parts[name.part];
     const Sphere sphere(exposed, lattice, name.band, name.orientation);
     Division division{};
     if (const Interval k = sphere.meeting(name.index, static_cast<float>(part.spread)).k;
         !k.empty() && !scene.stopped_on_cpu()) {
-      Divider(exposed, pairing).divide(division, name.index, part, k);
+      Divider(exposed, pairing)
+          .divide(division, name.index, part, k, blur.specimen < 0 ? nullptr : &spot.projection);
     }
+    division.parts = division.spectra > 0 && division.turns > 0 ? division.parts : 0;
     if (const Timing& timing = exposed.exposure.timing;
         (timing.flickers || timing.dead.share > 0) && division.spectra > 0 && division.turns > 0) {
       RockingSpot::follow(exposed, pairing, division, spot.transit);
@@ -108,6 +111,10 @@ struct Divide {
       const std::int64_t patches = physics::lesser(landings * division.patches(), +most);
       const std::int64_t first = Kokkos::atomic_fetch_add(&list.counts->patches, patches);
       spot.patches = {static_cast<int>(first), static_cast<int>(patches)};
+      if (division.parts > 0) {
+        spot.projection.first_part = static_cast<int>(
+            Kokkos::atomic_fetch_add(&list.counts->parts, std::int64_t{division.parts}));
+      }
       const RunCount before{
           Kokkos::atomic_fetch_add(&list.counts->landings.word, RunCount::one_run(landings))};
       if (before.runs() < std::ssize(list.first_landings)) {
@@ -155,14 +162,31 @@ template <class Real> struct Land {
       const Patches<double> made(scene, pairing, division, scatterer_of(pairing, division),
                                  spectrum, spectrum.k, number % division.turns);
       if (made.count() > 0) {
-        for (int i = 0; i < count; ++i) {
-          patches[i] = outlined<Real>(made[i], made.miss2(), division.sharpness);
+        for (int i = 0; i < made.count(); ++i) {
+          write(patches, spot, made[i], made.miss2());
         }
         return;
       }
     }
     for (int i = 0; i < count; ++i) {
       patches[i].leave_out();
+    }
+  }
+
+private:
+  /// Writes the patches that the spot has for one of a point's, and moves `next` past them.
+  EXABRAGG_INLINE void write(ListedPatch<Real>*& next, const Spot& spot,
+                             const physics::Patch<double>& patch, double miss2) const {
+    const int parts = spot.division.parts;
+    if (parts == 0) {
+      *next++ = outlined<Real>(patch, miss2, spot.sharpness);
+    }
+    for (int i = 0; i < parts; ++i, ++next) {
+      if (const ProjectedPart part = list.parts[spot.projection.first_part + i]; part.mass > 0) {
+        *next = outlined<Real>(convolved(patch, part), miss2, spot.sharpness);
+      } else {
+        next->leave_out();
+      }
     }
   }
 };

@@ -5,6 +5,7 @@
 
 #include "simtbx/spots/division.hpp"
 #include "simtbx/spots/outline.hpp"
+#include "simtbx/spots/projection.hpp"
 #include "simtbx/spots/transit.hpp"
 
 namespace exabragg::spots {
@@ -23,7 +24,8 @@ struct alignas(16) Spot {
   Sharpness sharpness;
   SpotName name;
   Division division;
-  Transit transit; ///< Only a detector with a dead time needs it.
+  Projection projection; ///< It is set only if the division has parts.
+  Transit transit;       ///< Only a detector with a dead time needs it.
 };
 
 /// A place in the hash table by which tiles find the spots that others have listed.
@@ -74,8 +76,9 @@ struct Counts {
   alignas(64) RunCount landings; ///< Spots that have landings, and those.
   alignas(64) std::int64_t spots;
   alignas(64) std::int64_t patches;
+  std::int64_t parts; ///< Of projections.
   alignas(64) std::int64_t tiles_taken;
-  std::int64_t entries_taken, spots_taken, landings_taken;
+  std::int64_t entries_taken, spots_taken, points_taken, projections_taken, landings_taken;
 };
 
 struct List {
@@ -86,6 +89,7 @@ struct List {
   std::span<Entry> entries;
   std::span<LitTile> lit;
   std::byte* patch_bytes;
+  ProjectedPart* parts;
 
   /// `Real` is that of the image.
   template <class Real> [[nodiscard]] EXABRAGG_INLINE ListedPatch<Real>* patches() const {

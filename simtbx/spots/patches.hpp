@@ -4,6 +4,7 @@
 #include "simtbx/physics/perspective.hpp"
 #include "simtbx/physics/pixel_share.hpp"
 #include "simtbx/spots/division.hpp"
+#include "simtbx/spots/projection.hpp"
 
 namespace exabragg::spots {
 
@@ -152,7 +153,7 @@ EXABRAGG_CALLED physics::Patch<T> fan_patch(const Pairing& pairing, const Divisi
                                 : physics::absorbed(landing, layer, pairing.plane_mm, attenuation);
 }
 
-/// One of a landing's Division::patches().
+/// One of a landing's Division::point_patches().
 template <class T>
 EXABRAGG_INLINE physics::Patch<T> patch_of(const Scene& scene, const Pairing& pairing,
                                            const Division& division,
@@ -168,7 +169,8 @@ EXABRAGG_INLINE physics::Patch<T> patch_of(const Scene& scene, const Pairing& pa
                            pairing.attenuation_per_mm);
 }
 
-/// The patches of one Gaussian of the spectrum, whose wavenumbers are now `k`, and one turn.
+/// The patches of one Gaussian of the spectrum, whose wavenumbers are now `k`, and one turn, for a
+/// crystal that is a point or a Gaussian.
 template <class T> class Patches { // NOLINT(*.Padding): only a CPU's duals leave gaps.
 public:
   /// There are none if they miss Ewald's sphere by more deviations than the root of `reach2`.
@@ -179,7 +181,7 @@ public:
       : scene_(scene), pairing_(pairing), division_(division),
         landing_(landing_of(division, spot, k, spectrum, turn_part(scene, pairing, division, turn),
                             reach2)),
-        count_(landing_.miss2 < reach2 ? division.patches() : 0) {}
+        count_(landing_.miss2 < reach2 ? division.point_patches() : 0) {}
 
   [[nodiscard]] EXABRAGG_INLINE int count() const { return count_; }
   [[nodiscard]] EXABRAGG_INLINE double miss2() const { return landing_.miss2; }

@@ -79,9 +79,10 @@ public:
     directions_ = footprint_of(exposed, middle, {half, half, static_cast<float>(middle.z)});
     const float per_distance = physics::reciprocal(
         physics::root(static_cast<float>(norm2(exposed.point(middle.x, middle.y, 0)))));
-    directions_.blur +=
-        reach_in_deviations * physics::root(physics::square(continuum.widest_divergence) +
-                                            physics::square(blur_.widest_source_mm * per_distance));
+    directions_.blur += reach_in_deviations *
+                            physics::root(physics::square(continuum.widest_divergence) +
+                                          physics::square(blur_.widest_source_mm * per_distance)) +
+                        blur_.sample_reach_mm * per_distance;
   }
 
   /// Calls visit(candidates, bundle, cluster) for each group that has candidates.

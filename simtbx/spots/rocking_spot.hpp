@@ -84,7 +84,24 @@ private:
     return all > 0 ? lit / all : factors[first];
   }
 
-  /// The spectrum of the spot's band, the sensor's depth and the pixel each count as one Gaussian.
+  /// Gives the shift of the spot in (ε, x, y).
+  EXABRAGG_INLINE Vec3 add_footprint(Covariance& covariance) const {
+    const Scene& scene = exposed_.scene;
+    const int number = scene.blurs[scene.lattices[pairing_.lattice].blur].specimen;
+    if (number < 0) {
+      return {};
+    }
+    const Specimen& specimen = scene.specimens[number];
+    const std::array<Vec3f, 2> shifts = shifts_of(exposed_.panel, photon_.direction.as<float>());
+    for (int axis = 0; axis < 3; ++axis) {
+      covariance = covariance.with({0, shifts[0][axis], shifts[1][axis]},
+                                   physics::square(specimen.deviations_um[axis]));
+    }
+    return {0, dot(shifts[0], specimen.middle_um), dot(shifts[1], specimen.middle_um)};
+  }
+
+  /// The spectrum of the spot's band, the footprint, the sensor's depth and the pixel each count as
+  /// one Gaussian.
   [[nodiscard]] EXABRAGG_INLINE Transit transit() const {
     using physics::covariance, physics::greater, physics::inverse_root;
     const Scene& scene = exposed_.scene;
@@ -107,11 +124,14 @@ private:
     const double depth2 =
         physics::square(division_.depth_mm) /
         (12 + physics::square(division_.depth_mm * pairing_.attenuation_per_mm * secant));
-    const auto [diagonal, across] = Covariance{
+    Covariance blurred = Covariance{
         {covariance(prior, excess_, excess_), covariance(prior, dx, dx) + 1 / 12.,
          covariance(prior, dy, dy) + 1 / 12.},
         {covariance(prior, excess_, dx), covariance(prior, excess_, dy),
-         covariance(prior, dx, dy)}}.with({0, x.per_depth_mm, y.per_depth_mm}, depth2);
+         covariance(prior, dx,
+                    dy)}}.with({0, x.per_depth_mm, y.per_depth_mm}, depth2);
+    const Vec3 middle = Vec3{0, x.at, y.at} + add_footprint(blurred);
+    const auto [diagonal, across] = blurred;
 
     // Cholesky's factor of that covariance turns (ε, x, y) into independent deviations.
     const double per_e = inverse_root(diagonal.x);
@@ -132,8 +152,8 @@ private:
     const double peak = division_.photons * intensity * sums.x * per_e * per_x * per_y;
     const auto time_of = [&](double steps) { return static_cast<float>(steps / steps_); };
     return {time_of(step_ + middle_),
-            static_cast<float>(x.at),
-            static_cast<float>(y.at),
+            static_cast<float>(middle.y),
+            static_cast<float>(middle.z),
             deviations({photon_.excess + shift * excess_.k, shift * dx.k, shift * dy.k}),
             deviations(width * Vec3{excess_.angle, dx.angle, dy.angle}),
             deviations({0, -1, 0}),

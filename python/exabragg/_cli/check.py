@@ -24,6 +24,8 @@ from exabragg._native import _model
 from exabragg._simulation.sampling import halo_counts
 from exabragg._simulation.shot import Shot
 
+_MOST_DOSES = 3
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_job_arguments(parser)
@@ -52,6 +54,7 @@ def _facts(job: Job, exact: bool) -> Iterator[tuple[str, str]]:
         which = f"structure {shot.structure} of 0 to {len(structures) - 1}: "
         yield "amplitudes", (which if len(structures) > 1 else "") + _amplitudes(amplitudes)
     yield from _scatterers(shot)
+    yield from _doses(job)
     if shot.noise is not None and (errors := _errors(shot.noise.in_full())):
         yield "errors", errors
     limit = "" if shot.d_min_A is None else f", crystals to {shot.d_min_A:g} Å"
@@ -67,6 +70,8 @@ def _facts(job: Job, exact: bool) -> Iterator[tuple[str, str]]:
 def _scatterers(shot: Shot) -> Iterator[tuple[str, str]]:
     for crystal in shot.lattices:
         yield "crystal", _crystal(crystal, shot)
+        if crystal.size_um is not None:
+            yield "sample", _sample(crystal, shot.beam)
         if (halos := crystal.diffuse) is not None:
             yield "diffuse", f"γ {_list(halos.gamma_A)} Å, σ {_list(halos.sigma_A)} Å"
     for background in shot.backgrounds:
@@ -77,6 +82,38 @@ def _scatterers(shot: Shot) -> Iterator[tuple[str, str]]:
         yield "scan", turn + steps
     if (stop := shot.beamstop) is not None:
         yield "beamstop", f"radius {stop.radius_mm:g} mm at {_list(stop.position_mm)} mm"
+
+
+def _doses(job: Job) -> Iterator[tuple[str, str]]:
+    """At the end of the last shot, for its first few crystals."""
+    for crystal in job.shot(job.shots.count - 1).lattices[:_MOST_DOSES]:
+        if (sample := crystal._described.sample()) is None:
+            continue
+        dose = sample.dose()
+        survivors = "the spots do not fade"
+        if dose.half_resolution_A > 0:
+            survivors = f"spots at {dose.half_resolution_A:.3g} Å keep half of their intensity"
+        yield (
+            "dose",
+            f"{dose.mean_MGy:.3g} MGy on average at the end, {dose.weighted_MGy:.3g} where the "
+            f"beam then is, and up to {dose.greatest_MGy:.3g}; {survivors}",
+        )
+
+
+def _sample(crystal: Crystal, beam: Beam) -> str:
+    liquid, around = crystal.drop_material or "water", ""
+    if crystal.drop_um is not None:
+        around = f" in a drop of {_list(crystal.drop_um)} µm of {liquid}"
+    elif crystal.film_um is not None:
+        around = f" in a film of {crystal.film_um:g} µm of {liquid}"
+    profile = f"a {beam.profile} beam" if isinstance(beam.profile, str) else "the pictured beam"
+    sample = crystal._described.sample()
+    assert sample is not None
+    return (
+        f"{crystal.body} of {_list(crystal.size_um)} µm{around}, "
+        f"μ = {sample.attenuation_per_mm():.3g}/mm; {profile} lights "
+        f"{sample.lit_volume_um3():.4g} µm³, and {100 * sample.transmission():.3g} % gets through"
+    )
 
 
 def _background(background: Background) -> str:
@@ -184,5 +221,5 @@ def _some(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _list(values: ArrayLike) -> str:
+def _list(values: ArrayLike | None) -> str:
     return f"[{', '.join(f'{value:.5g}' for value in np.asarray(values).flat)}]"

@@ -6,11 +6,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exabragg._base.checks import Count, Method
+from exabragg._base.checks import Count, Method, choice
 from exabragg._base.values import Floats, numbers, read_only
 from exabragg._experiment.experiment_model import ExperimentModel
 from exabragg._experiment.spectrum import Spectrum
 from exabragg._native import _model
+
+PROFILES = ("uniform", "gaussian")
 
 
 class Beam(ExperimentModel):
@@ -24,8 +26,9 @@ class Beam(ExperimentModel):
         wavelengths_A: Lines, one for each source, in any order.
         weights: Relative, one for each of `wavelengths_A`; equal by default.
         photons: In one exposure; needs `spot_size_um`.
-        spot_size_um: The side of a uniform square beam, or [width, height].
-        fluence_per_m2: Photons, of all sources together.
+        spot_size_um: The beam's side, or [width, height]. For a Gaussian, they are full widths at
+            half maximum.
+        fluence_per_m2: The photons of all sources, over the width times the height.
         direction: The direction of travel.
         directions: One for each source, in place of `direction`.
         divergence_mrad: The full width at half maximum of a Gaussian, or [horizontal, vertical].
@@ -33,6 +36,12 @@ class Beam(ExperimentModel):
             method, which otherwise picks enough.
         kahn_factor: The degree of polarization, from 0 to 1; that of a synchrotron by default.
         polarization_axis: The electric vector; x by default, or z for a beam along x.
+        profile: "uniform", "gaussian", or a picture that spans `spot_size_um`: an array of relative
+            fluences, by rows from the top left as seen along the beam.
+        aperture_um: The side of an opening that cuts a Gaussian, or [width, height]. The photons
+            are those that pass it.
+        pulsed: Whether an exposure is over before it does damage, as at a free-electron laser. By
+            default it is if the spectrum came from `Spectrum.sase`.
     """
 
     _KIND, _MAKE, _TABLE = "Beam", _model.DescribedBeam, "beam"
@@ -52,6 +61,9 @@ class Beam(ExperimentModel):
     divergence_steps: int | None
     kahn_factor: float
     polarization_axis: Floats
+    profile: str | Floats
+    aperture_um: Floats | None
+    pulsed: bool | None
 
     def __init__(
         self,
@@ -70,7 +82,14 @@ class Beam(ExperimentModel):
         divergence_steps: Count | None = None,
         kahn_factor: float = _model.USUAL_KAHN_FACTOR,
         polarization_axis: ArrayLike | None = None,
+        profile: ArrayLike = "uniform",
+        aperture_um: ArrayLike | None = None,
+        pulsed: bool | None = None,
     ) -> None:
+        if isinstance(profile, str):
+            choice("beam.profile", profile, choices=PROFILES)
+        else:
+            profile = numbers("beam.profile", profile, -1, -1)
         self._describe(locals())
 
     @cached_property

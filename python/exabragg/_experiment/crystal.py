@@ -53,7 +53,7 @@ class Crystal(ExperimentModel):
     """One lattice. Vectors are in the laboratory frame at scan angle 0.
 
     `orientation` and then `rotation_deg` turn all that is given: the cell, `domain_axes`,
-    `mosaic_rotations` and the halos' axes. The crystal keeps the turned vectors.
+    `body_axes`, `mosaic_rotations` and the halos' axes. The crystal keeps the turned vectors.
 
     Args:
         unit_cell: a, b, c in Å and α, β, γ in degrees; a lies along x, and b in the xy plane.
@@ -64,11 +64,11 @@ class Crystal(ExperimentModel):
         domain_size_A: In place of `cells`: one length, or three along `domain_axes`.
         domain_axes: Three perpendicular rows, which turn with the crystal; x, y, z by default.
         shape: "gauss", "square", "round" or "tophat".
-        illuminated_volume_um3: The volume of crystal in the beam. A beam of `photons` needs it.
-            Without it, one domain is lit.
+        illuminated_volume_um3: In place of `size_um`, for an ideal crystal: its volume in the beam.
+            A beam of `photons` needs one of the two. Without either, one domain is lit.
         illuminated_fwhm_um: The full width at half maximum of the Gaussian from which photons
-            scatter, or three along laboratory x, y and z. With "auto", it follows from the volume
-            and the beam's size. With 0 or None, photons scatter from a point.
+            scatter, or three along laboratory x, y and z. With "auto", it follows from the size or
+            the volume, and the beam. With 0 or None, photons scatter from a point.
         scale: A factor on the crystal's scattering.
         b_factor_A2: Multiplies each amplitude by exp(-B / 4d²).
         mosaic_spread_deg: One angle, or three along `domain_axes`.
@@ -78,6 +78,20 @@ class Crystal(ExperimentModel):
         mosaic_rotations: In place of a spread: one rotation matrix for each domain.
         seed: For a random orientation, and for the mosaic.
         diffuse: Halos.
+        size_um: One length, or three along `body_axes`. A crystal with a size absorbs, takes a
+            dose and fades. The arguments below need it.
+        body: "box" (the default), "ellipsoid", or "cylinder", which lies along the third axis.
+        body_axes: Three perpendicular rows, which turn with the crystal; x, y, z by default.
+        offset_um: Where its centre is at scan angle 0. The orientation does not turn it.
+        drop_um: The diameter of a drop round it, or three along `body_axes`.
+        film_um: In place of a drop: the thickness of a coat.
+        drop_material, drop_density_g_per_cm3: Of either, as for a background; water by default.
+        attenuation_per_mm: μ, in place of that of the model's contents or an average protein.
+        absorption_per_mm: The part of that μ which gives a dose.
+        density_g_per_cm3: Likewise in place of its contents'.
+        fading_A2_per_MGy: The B factor that a dose adds; 1 by default.
+        gives_background: Whether its own diffuse and Compton scattering and fluorescence are
+            rendered. By default they are if it has a drop or a film.
     """
 
     _KIND, _MAKE, _TABLE = "Crystal", _model.DescribedCrystal, "crystal"
@@ -101,6 +115,19 @@ class Crystal(ExperimentModel):
     mosaic_method: str | None
     seed: int
     diffuse: Diffuse | None
+    size_um: Floats | None
+    body: str | None
+    body_axes: Floats | None
+    offset_um: Floats | None
+    drop_um: Floats | None
+    film_um: float | None
+    drop_material: str | None
+    drop_density_g_per_cm3: float | None
+    attenuation_per_mm: float | None
+    absorption_per_mm: float | None
+    density_g_per_cm3: float | None
+    fading_A2_per_MGy: float | None
+    gives_background: bool | None
 
     def __init__(
         self,
@@ -125,6 +152,19 @@ class Crystal(ExperimentModel):
         mosaic_rotations: ArrayLike | None = None,
         seed: int = 0,
         diffuse: Diffuse | None = None,
+        size_um: ArrayLike | None = None,
+        body: str | None = None,
+        body_axes: ArrayLike | None = None,
+        offset_um: ArrayLike | None = None,
+        drop_um: ArrayLike | None = None,
+        film_um: float | None = None,
+        drop_material: str | None = None,
+        drop_density_g_per_cm3: float | None = None,
+        attenuation_per_mm: float | None = None,
+        absorption_per_mm: float | None = None,
+        density_g_per_cm3: float | None = None,
+        fading_A2_per_MGy: float | None = None,
+        gives_background: bool | None = None,
     ) -> None:
         self._describe(locals())
 
@@ -150,6 +190,8 @@ class Crystal(ExperimentModel):
             implied |= zip(("a_A", "b_A", "c_A"), cell, strict=True)
         if changes.get("mosaic_spread_deg", 0) is None:
             implied |= {"mosaic_domains": None, "mosaic_method": None}
+        if changes.get("size_um", 0) is None:
+            implied |= {"body": None, "body_axes": None}
         copy = super().replace(**implied | changes)
         copy._described.is_random |= unit_cell is not None and self._described.is_random
         return copy

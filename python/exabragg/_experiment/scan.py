@@ -12,7 +12,8 @@ class Scan(ExperimentModel):
     """A right-handed rotation about `axis`.
 
     A number of `steps` chooses the discrete method, which samples the middle of each. With "auto",
-    that method picks enough for the spots.
+    that method picks enough for the spots. `travel_um` moves a crystal that has a size by so much
+    in each frame, as in a helical scan. It is a vector at scan angle 0, which turns with the scan.
     """
 
     _KIND, _MAKE, _TABLE = "Scan", _model.DescribedScan, "scan"
@@ -21,9 +22,16 @@ class Scan(ExperimentModel):
     start_deg: float
     width_deg: float
     steps: Count
+    travel_um: Floats | None
 
     def __init__(
-        self, *, axis: ArrayLike, start_deg: float, width_deg: float, steps: Count = "auto"
+        self,
+        *,
+        axis: ArrayLike,
+        start_deg: float,
+        width_deg: float,
+        steps: Count = "auto",
+        travel_um: ArrayLike | None = None,
     ) -> None:
         self._describe(locals())
 

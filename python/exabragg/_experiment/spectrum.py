@@ -23,7 +23,7 @@ class Spectrum(Described):
     """
 
     _KIND, _MAKE = "Spectrum", DescribedSpectrum
-    _FLAGS: ClassVar = {"_picked_channels": ()}
+    _FLAGS: ClassVar = {"_picked_channels": (), "_is_pulse": ()}
     energies_eV: Floats
     weights: Floats
 

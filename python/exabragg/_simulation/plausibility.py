@@ -61,8 +61,11 @@ def remedy(shot: Shot) -> str:
             f"the beam has {shot.beam.fluence_per_m2:.3g} photons/m²; raise beam.photons or "
             "beam.fluence_per_m2"
         )
-    if any(each.illuminated_volume_um3 is None and each.scale == 1 for each in shot.lattices):
-        return "only one mosaic domain is in the beam; give crystal.illuminated_volume_um3"
+    if any(each._described.illuminated_domains() == each.scale == 1 for each in shot.lattices):
+        return (
+            "only one mosaic domain is in the beam; give crystal.illuminated_volume_um3 or "
+            "crystal.size_um"
+        )
     return (
         "see that the beam and the sample are strong enough, and that the pixels lie outside the "
         "beamstop's shadow and within the resolution; `exabragg check` prints what was understood"

@@ -89,6 +89,12 @@ Beam::Beam(BeamParameters parameters)
   p.fluence_per_m2 = lines_.fluence_per_m2 =
       p.photons ? *p.photons / area_m2("beam.photons") : p.fluence_per_m2.value_or(0);
   p.photons.reset();
+  if (p.profile.kind() != BeamProfile::Kind::uniform && !p.spot_size_um) {
+    refuse("beam.profile needs the beam's width: give beam.spot_size_um");
+  }
+  if (p.profile.kind() != BeamProfile::Kind::gaussian) {
+    refuse_unused("beam", R"(without profile = "gaussian")", {{"aperture_um", p.aperture_um}});
+  }
   require_direction("beam.direction", p.direction);
   if (p.divergence_mrad) {
     the_one_given("beam", {{"directions", p.directions}, {"divergence_mrad", p.divergence_mrad}});
@@ -168,6 +174,10 @@ double Beam::area_m2(std::string_view user) const {
   }
   const Pair<double> size = *parameters_.spot_size_um;
   return size[0] * size[1] * 1e-12;
+}
+
+bool Beam::outruns_damage() const {
+  return parameters_.pulsed.value_or(parameters_.spectrum && parameters_.spectrum->is_pulse);
 }
 
 bool Beam::is_integrable() const {

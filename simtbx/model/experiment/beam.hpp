@@ -2,6 +2,7 @@
 #pragma once
 
 #include "simtbx/model/experiment/spectrum.hpp"
+#include "simtbx/model/profile.hpp"
 #include "simtbx/model/shot.hpp"
 
 namespace exabragg::experiment {
@@ -16,7 +17,7 @@ struct BeamParameters {
   std::optional<std::vector<double>> wavelengths_A{}; ///< Sharp lines.
   std::optional<std::vector<double>> weights{};       ///< Of those lines; equal by default.
   std::optional<double> photons{};                    ///< In one exposure; needs the size.
-  std::optional<Pair<double>> spot_size_um{};         ///< The width and height of a uniform beam.
+  std::optional<Pair<double>> spot_size_um{}; ///< Its width and height, or a Gaussian's FWHM.
   std::optional<double> fluence_per_m2{};
   Vec3 direction{0, 0, -1};
   std::optional<std::vector<Vec3>> directions{}; ///< One for each source.
@@ -25,6 +26,11 @@ struct BeamParameters {
   std::optional<Count> divergence_steps{}; ///< A number chooses the discrete method.
   double kahn_factor = usual_kahn_factor;
   std::optional<Vec3> polarization_axis{}; ///< x by default, or z for a beam along x.
+  BeamProfile profile{};                   ///< A picture spans `spot_size_um`.
+  std::optional<Pair<double>>
+      aperture_um{}; ///< It cuts a Gaussian. The photons are those that pass.
+  /// Whether each exposure is over before it does damage. By default, that of a SASE spectrum is.
+  std::optional<bool> pulsed{};
 };
 
 template <> struct Declaration<BeamParameters> {
@@ -45,6 +51,9 @@ template <> struct Declaration<BeamParameters> {
     key("divergence_steps", p.divergence_steps, Rule{.range = {{2, most_divergence_steps}}});
     key("kahn_factor", p.kahn_factor);
     key("polarization_axis", p.polarization_axis);
+    key("profile", p.profile);
+    key("aperture_um", p.aperture_um, Rule{.range = {{1e-4, 1e6}}});
+    key("pulsed", p.pulsed);
   }
 };
 
@@ -66,6 +75,7 @@ public:
   [[nodiscard]] double mean_energy_eV() const;
   /// `user` names the key that needs it, in the refusal of a beam without a size.
   [[nodiscard]] double area_m2(std::string_view user) const;
+  [[nodiscard]] bool outruns_damage() const;
   /// Whether the continuous method takes its divergence.
   [[nodiscard]] bool is_integrable() const;
   [[nodiscard]] std::optional<std::int64_t> given_steps() const;

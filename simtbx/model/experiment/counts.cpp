@@ -233,8 +233,10 @@ private:
         const double slant = std::min(spots.turn / spots.ray, 1.0);
         const double width = 1e-3 * std::max(lit->across_um, slant * lit->along_um) * spots.source;
         if (width * width > widening * (1 + spots.pixel * spots.pixel / 12)) {
-          refuse("crystal.illuminated_volume_um3 = ",
-                 shown(crystal.parameters().illuminated_volume_um3.value_or(0)),
+          const CrystalParameters& p = crystal.parameters();
+          refuse(p.size_um ? "crystal.size_um = " + shown(numbers_of(*p.size_um))
+                           : "crystal.illuminated_volume_um3 = " +
+                                 shown(p.illuminated_volume_um3.value_or(0)),
                  " widens the spots, which the discrete method cannot render: give ",
                  "crystal.illuminated_fwhm_um = 0 to scatter from a point", other_way(picking));
         }

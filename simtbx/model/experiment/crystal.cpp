@@ -2,6 +2,7 @@
 
 #include "simtbx/model/experiment/forms.hpp"
 #include "simtbx/model/experiment/random.hpp"
+#include "simtbx/model/experiment/sample.hpp"
 #include "simtbx/model/experiment/warnings.hpp"
 
 #include <map>
@@ -42,19 +43,21 @@ void keep_vectors(CrystalParameters& p, const Mat3& vectors) {
   p.c_A = vectors.z;
 }
 
+void require_perpendicular(std::string_view key, const Mat3& axes) {
+  const auto [x, y, z] = unit_rows(axes);
+  const auto is_square = [](double cosine) { return std::abs(cosine) < 0.01; };
+  if (!std::ranges::all_of(std::array{dot(x, y), dot(x, z), dot(y, z)}, is_square)) {
+    refuse(key, " = ", shown(axes), ": give three axes that are perpendicular, to within 0.01");
+  }
+}
+
 void check_axes(const CrystalParameters& p) {
   if (!p.domain_size_A && !p.mosaic_spread_deg) {
     refuse_unused("crystal", "without domain_size_A or mosaic_spread_deg",
                   {{"domain_axes", p.domain_axes}});
   }
-  if (p.domain_axes) {
-    const auto [x, y, z] = unit_rows(*p.domain_axes);
-    const auto is_square = [](double cosine) { return std::abs(cosine) < 0.01; };
-    if (!std::ranges::all_of(std::array{dot(x, y), dot(x, z), dot(y, z)}, is_square)) {
-      refuse("crystal.domain_axes = ", shown(*p.domain_axes),
-             ": give three axes that are perpendicular, to within 0.01");
-    }
-  }
+  require_perpendicular("crystal.domain_axes", p.domain_axes.value_or(identity));
+  require_perpendicular("crystal.body_axes", p.body_axes.value_or(identity));
 }
 
 void complete_mosaic(CrystalParameters& p) {
@@ -77,6 +80,9 @@ void turn_parts(CrystalParameters& p, const Mat3& turn) {
   if (p.domain_axes || !p.domain_size_A.value_or(0).is_even() ||
       !p.mosaic_spread_deg.value_or(0).is_even()) {
     p.domain_axes = turned_rows(p.domain_axes.value_or(identity), turn);
+  }
+  if (p.body_axes) {
+    p.body_axes = turned_rows(*p.body_axes, turn);
   }
   if (p.mosaic_rotations) {
     for (Mat3& each : *p.mosaic_rotations) {
@@ -102,6 +108,11 @@ Crystal::Crystal(CrystalParameters parameters, Quietly /*tag*/)
   the_one_given("crystal", {{"cells", p.cells}, {"domain_size_A", p.domain_size_A}});
   check_axes(p);
   complete_mosaic(p);
+  check_sample(p);
+  if (p.size_um) {
+    p.body = p.body.value_or(BodyShape::box);
+    p.body_axes = p.body_axes.value_or(identity);
+  }
   if (const std::optional<Mat3> turn = turn_of(p)) {
     keep_vectors(p, turned_rows(vectors_of(p), *turn));
     turn_parts(p, *turn);
@@ -140,7 +151,9 @@ Crystal Crystal::with(CrystalParameters changed) const {
     keep_vectors(changed, turned_rows(standard_vectors("crystal.unit_cell", *changed.unit_cell),
                                       orientation_of(bare_.cell())));
   }
-  return {std::move(changed), Quietly{}};
+  Crystal crystal(std::move(changed), Quietly{});
+  crystal.history = history;
+  return crystal;
 }
 
 exabragg::Crystal Crystal::resolved(Method method) const {
@@ -206,21 +219,34 @@ double Crystal::mosaic_rms() const {
 double Crystal::domain_volume_A3() const { return bare_.cell_count() * bare_.cell_volume_A3(); }
 
 double Crystal::illuminated_domains() const {
-  const std::optional<double> volume_um3 = parameters_.illuminated_volume_um3;
+  const std::optional<double> volume_um3 =
+      has_size() ? body_of(parameters_).volume_um3() : parameters_.illuminated_volume_um3;
   return volume_um3 ? *volume_um3 * 1e12 / domain_volume_A3() : 1;
 }
 
+bool Crystal::gives_background() const {
+  const CrystalParameters& p = parameters_;
+  return p.gives_background.value_or(p.drop_um || p.film_um);
+}
+
+const Contents& Crystal::contents() const {
+  static const auto* const average = new Contents(); // Never destroyed: threads may outlive exit.
+  return history.contents ? *history.contents : *average;
+}
+
 std::optional<LitVolume> Crystal::lit_volume(const Beam& beam) const {
-  const auto& widths = parameters_.illuminated_fwhm_um;
-  const double volume_um3 = parameters_.illuminated_volume_um3.value_or(0);
-  if (volume_um3 == 0 || !widths || widths->given) {
+  const CrystalParameters& p = parameters_;
+  const double volume_um3 = p.illuminated_volume_um3.value_or(0);
+  if ((volume_um3 == 0 && !p.size_um) || !p.illuminated_fwhm_um || p.illuminated_fwhm_um->given) {
     return std::nullopt;
   }
-  return lit_volume_of(volume_um3, beam);
+  return p.size_um ? lit_volume_of(p.size_um->greatest(), p.offset_um.value_or(Vec3{}), beam)
+                   : lit_volume_of(volume_um3, beam);
 }
 
 std::optional<Vec3> Crystal::fwhm_um(const Beam& beam, Method method) const {
-  if (const auto lit = method == Method::continuous ? lit_volume(beam) : std::nullopt) {
+  if (const auto lit =
+          method == Method::continuous && !has_size() ? lit_volume(beam) : std::nullopt) {
     return lit->fwhm_um;
   }
   return parameters_.illuminated_fwhm_um.value_or(automatic).given;

@@ -3,8 +3,10 @@
 #pragma once
 
 #include "simtbx/model/experiment/cell.hpp"
+#include "simtbx/model/experiment/contents.hpp"
 #include "simtbx/model/experiment/lit_volume.hpp"
 #include "simtbx/model/experiment/mosaic.hpp"
+#include "simtbx/physics/solid.hpp"
 
 namespace exabragg::experiment {
 
@@ -12,8 +14,16 @@ template <>
 inline constexpr auto names_of<Shape> =
     std::to_array<std::string_view>({"square", "round", "gauss", "tophat"});
 
+template <>
+inline constexpr auto names_of<BodyShape> =
+    std::to_array<std::string_view>({"box", "ellipsoid", "cylinder"});
+
+inline constexpr double usual_fading_A2_per_MGy = 1;
+inline constexpr limits::Range sample_size_um{1e-3, 1e5};
+
 /// Give `unit_cell` or the three vectors, and `cells` or `domain_size_A`. `orientation` and then
 /// `rotation_deg` turn all that is given: the cell, the axes, the listed rotations and the halos.
+/// The offset alone stays as it is.
 struct CrystalParameters {
   std::optional<UnitCell> unit_cell{}; ///< a lies along x, and b in the xy plane.
   std::optional<Vec3> a_A{}, b_A{}, c_A{};
@@ -37,6 +47,24 @@ struct CrystalParameters {
   std::optional<std::vector<Mat3>> mosaic_rotations{}; ///< In place of a spread.
   std::int64_t seed = 0;                               ///< For the orientation and the mosaic.
   std::optional<Diffuse> diffuse{};
+
+  /// In place of `illuminated_volume_um3`: the crystal's whole lengths along `body_axes`. It then
+  /// absorbs, takes a dose and fades. The keys below need it.
+  std::optional<Triple> size_um{};
+  std::optional<BodyShape> body{}; ///< A box by default.
+  std::optional<Mat3> body_axes{}; ///< Three perpendicular rows; x, y, z by default.
+  std::optional<Vec3> offset_um{}; ///< Of its centre, from where the beam meets the scan's axis.
+  std::optional<Triple> drop_um{}; ///< The diameters of an ellipsoid of liquid round it.
+  std::optional<double> film_um{}; ///< In place of a drop: the thickness of a coat.
+  std::optional<std::string> drop_material{}; ///< Of either; water by default.
+  std::optional<double> drop_density_g_per_cm3{};
+  // These three take the place of what follows from its contents.
+  std::optional<double> attenuation_per_mm{};
+  std::optional<double> absorption_per_mm{}; ///< The part of it that gives a dose.
+  std::optional<double> density_g_per_cm3{};
+  std::optional<double> fading_A2_per_MGy{}; ///< The B factor that a dose adds.
+  /// Whether its own smooth scattering is rendered. By default it is, if it has a drop or a film.
+  std::optional<bool> gives_background{};
 };
 
 template <> struct Declaration<CrystalParameters> {
@@ -53,7 +81,8 @@ template <> struct Declaration<CrystalParameters> {
     key("domain_size_A", p.domain_size_A, Rule{limits::domain_size_A, freely, {"cells"}});
     key("domain_axes", p.domain_axes);
     key("shape", p.shape);
-    key("illuminated_volume_um3", p.illuminated_volume_um3, Rule{{{0, 1e15}}, freely});
+    key("illuminated_volume_um3", p.illuminated_volume_um3,
+        Rule{{{0, 1e15}}, freely, {"size_um", "body", "body_axes"}});
     key("illuminated_fwhm_um", p.illuminated_fwhm_um, Rule{limits::illuminated_fwhm_um});
     key("scale", p.scale, Rule{limits::scale, freely});
     key("b_factor_A2", p.b_factor_A2, Rule{limits::b_factor_A2, freely});
@@ -64,6 +93,19 @@ template <> struct Declaration<CrystalParameters> {
         Rule{.displaces = {"mosaic_spread_deg", "mosaic_domains", "mosaic_method"}});
     key("seed", p.seed, Rule{seeds});
     key("diffuse", p.diffuse);
+    key("size_um", p.size_um, Rule{sample_size_um, freely, {"illuminated_volume_um3"}});
+    key("body", p.body);
+    key("body_axes", p.body_axes);
+    key("offset_um", p.offset_um, Rule{{{-1e5, 1e5}}, freely});
+    key("drop_um", p.drop_um, Rule{sample_size_um, freely, {"film_um"}});
+    key("film_um", p.film_um, Rule{{{0, sample_size_um.high}}, freely, {"drop_um"}});
+    key("drop_material", p.drop_material);
+    key("drop_density_g_per_cm3", p.drop_density_g_per_cm3);
+    key("attenuation_per_mm", p.attenuation_per_mm, Rule{{{0, 1e5}}});
+    key("absorption_per_mm", p.absorption_per_mm, Rule{{{0, 1e5}}});
+    key("density_g_per_cm3", p.density_g_per_cm3, Rule{{{0.01, 30}}});
+    key("fading_A2_per_MGy", p.fading_A2_per_MGy, Rule{{{0, 1e6}}});
+    key("gives_background", p.gives_background);
   }
 };
 
@@ -87,7 +129,8 @@ public:
   /// They make the same crystal again. It keeps the turned vectors, and no orientation.
   [[nodiscard]] const CrystalParameters& parameters() const { return parameters_; }
   /// The crystal of a changed copy of parameters(). A `unit_cell` lies as this one's does, and an
-  /// orientation turns it from there. It gives no warning again, and is not `is_random`.
+  /// orientation turns it from there. It keeps the history, gives no warning again, and is not
+  /// `is_random`.
   [[nodiscard]] Crystal with(CrystalParameters changed) const;
 
   /// The lattice without its mosaic spread, and without a lit volume that depends on the beam.
@@ -113,6 +156,18 @@ public:
   /// The widths that the method scatters from, or none for a point.
   [[nodiscard]] std::optional<Vec3> fwhm_um(const Beam& beam, Method method) const;
 
+  [[nodiscard]] bool has_size() const { return parameters_.size_um.has_value(); }
+  [[nodiscard]] bool gives_background() const;
+  [[nodiscard]] const Contents& contents() const;
+
+  /// What a series and a Resolver know of a crystal that has a size.
+  struct History {
+    std::int64_t frames_before = 0;                               ///< In which it was exposed.
+    std::shared_ptr<const std::vector<double>> fluences_so_far{}; ///< As a Course has them.
+    bool may_miss = false; ///< Whether a frame in which the beam misses it is just dark.
+    std::shared_ptr<const Contents> contents{}; ///< An average protein's by default.
+    std::shared_ptr<const Sample> sample{};     ///< In the shot that was last settled with it.
+  } history;
   bool is_random = false; ///< Whether its orientation was drawn, so that a series draws others.
 
 private:

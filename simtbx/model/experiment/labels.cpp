@@ -1,5 +1,6 @@
 #include "simtbx/model/experiment/labels.hpp"
 
+#include "simtbx/model/dose.hpp"
 #include "simtbx/model/experiment/exposure.hpp"
 
 #include <limits>
@@ -105,14 +106,16 @@ void Labels::add(const Shot& shot, const Variation& variation, const Resolver& r
   }
   append(next("beam_direction", {3}), direction);
   append(next("fluence_per_m2", {}), lines.fluence_per_m2);
-  std::vector<double>& molecules = next("background_molecules", {shot.backgrounds.size()});
-  for (const Background& background : shot.backgrounds) {
+  const std::span given(shot.backgrounds.begin(),
+                        std::ranges::find_if(shot.backgrounds, &Background::of_sample));
+  std::vector<double>& molecules = next("background_molecules", {given.size()});
+  for (const Background& background : given) {
     molecules.push_back(background.molecules);
   }
   append(next("distance_mm", {}), variation.distance_mm(shift_mm));
   append(next("detector_shift_mm", {3}), shift_mm);
   put_whole("oversample", is_sampled ? shot.sampling.oversample.given.value_or(1) : 0);
-  add_lattices(shot, variation.most_lattices());
+  add_lattices(shot, variation);
   if (shot.scan) {
     append(next("scan_start_deg", {}), shot.scan->resolved().start_deg);
     put_whole("scan_steps", is_sampled ? shot.scan->resolved().step_count() : 0);
@@ -137,7 +140,8 @@ void Labels::add(const Shot& shot, const Variation& variation, const Resolver& r
   append(next("beamstop_position_mm", {3}), stop.position_mm);
 }
 
-void Labels::add_lattices(const Shot& shot, std::size_t most) {
+void Labels::add_lattices(const Shot& shot, const Variation& variation) {
+  const std::size_t most = variation.most_lattices();
   const auto put = [&](std::string_view name, std::initializer_list<std::size_t> shape,
                        const auto& value_of) {
     std::vector<double>& values = next(name, shape);
@@ -166,6 +170,22 @@ void Labels::add_lattices(const Shot& shot, std::size_t most) {
   put("scale", {most}, [](Each each) { return each.bare().scale; });
   put("b_factor_A2", {most}, [](Each each) { return each.bare().b_factor_A2; });
   put("illuminated_fwhm_um", {most, 3}, [&](Each each) { return each.fwhm_um(shot.beam, method); });
+  put("dose_MGy", {most}, [&](Each each) {
+    const Crystal::History& history = each.history;
+    return history.sample
+               ? mean_dose_MGy(*history.sample, static_cast<double>(history.frames_before + 1))
+               : variation.given_dose_MGy() * static_cast<double>(shot.number.value_or(0) + 1);
+  });
+  if (variation.has_samples()) {
+    put("size_um", {most, 3}, [](Each each) { return each.parameters().size_um; });
+    put("body_axes", {most, 3, 3}, [](Each each) { return each.parameters().body_axes; });
+    put("offset_um", {most, 3},
+        [](Each each) { return each.parameters().offset_um.value_or(Vec3{}); });
+    put("illuminated_volume_um3", {most}, [](Each each) {
+      return each.history.sample ? each.history.sample->lit_volume_um3()
+                                 : each.parameters().illuminated_volume_um3;
+    });
+  }
 }
 
 const Label& Labels::operator[](std::string_view name) const {

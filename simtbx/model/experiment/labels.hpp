@@ -37,7 +37,7 @@ private:
   static View view_of(const Detector& detector, Vec3 direction, Vec3 shift_mm);
   std::vector<double>& next(std::string_view name, std::initializer_list<std::size_t> shape,
                             bool is_whole = false);
-  void add_lattices(const Shot& shot, std::size_t most);
+  void add_lattices(const Shot& shot, const Variation& variation);
 
   std::vector<Label> labels_;
   std::size_t place_ = 0;

@@ -14,6 +14,17 @@ std::array<double, 2> size_of(const Beam& beam) {
   return beam.parameters().spot_size_um.value_or(std::numeric_limits<double>::infinity());
 }
 
+/// Those of a uniform beam that has about this one's variances.
+std::array<double, 2> even_widths_of(const Beam& beam) {
+  const BeamParameters& p = beam.parameters();
+  std::array<double, 2> widths = size_of(beam);
+  for (std::size_t i = 0; i < 2 && p.profile.kind() == BeamProfile::Kind::gaussian; ++i) {
+    widths[i] =
+        std::min(widths[i] * std::sqrt(12.0) / fwhm_per_sigma, p.aperture_um.value_or(HUGE_VAL)[i]);
+  }
+  return widths;
+}
+
 } // namespace
 
 bool fits_the_beam(double volume_um3, const Beam& beam) {
@@ -30,8 +41,9 @@ LitVolume lit_volume_of(double volume_um3, const Beam& beam) {
     edge = std::max(
         {edge, std::sqrt(volume_um3 / std::min(width, height)), volume_um3 / width / height});
   }
+  const auto [level_um, up_um] = even_widths_of(beam);
   const Vec3 deviations =
-      std::sqrt(1.0 / 12) * Vec3{std::min(edge, width), std::min(edge, height), edge};
+      std::sqrt(1.0 / 12) * Vec3{std::min(edge, level_um), std::min(edge, up_um), edge};
   const Vec3 forward = beam.lines().direction(0);
   const auto [level, up] = divergence_axes(forward);
   const Mat3 parts = transpose(diagonal(deviations) * Mat3{level, up, unit(forward)});
@@ -42,6 +54,11 @@ LitVolume lit_volume_of(double volume_um3, const Beam& beam) {
                    "its crystal.illuminated_fwhm_um");
   }
   return {std::max(deviations.x, deviations.y), deviations.z, fwhm_um};
+}
+
+LitVolume lit_volume_of(double longest_um, Vec3 offset_um, const Beam& beam) {
+  const double along = std::hypot(longest_um / std::sqrt(12.0), norm(offset_um));
+  return {std::min(along, std::ranges::max(even_widths_of(beam)) / 2), along, {}};
 }
 
 } // namespace exabragg::experiment

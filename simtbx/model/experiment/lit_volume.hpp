@@ -19,4 +19,7 @@ bool fits_the_beam(double volume_um3, const Beam& beam);
 /// that cannot be that part is taken for the whole cube's. Throws InputError.
 LitVolume lit_volume_of(double volume_um3, const Beam& beam);
 
+/// A bound on the deviations from the origin, for a crystal that has a size. It has no widths.
+LitVolume lit_volume_of(double longest_um, Vec3 offset_um, const Beam& beam);
+
 } // namespace exabragg::experiment

@@ -127,20 +127,20 @@ Gram gram_of(std::string_view text, std::string_view given, bool has_names) {
 } // namespace
 
 Material::Material(std::string_view text, std::optional<double> density_g_per_cm3,
-                   std::string_view table) {
+                   std::string_view prefix) {
   constexpr std::size_t longest = 2000;
   if (text.size() > longest) {
-    refuse(table, ".material has ", text.size(), " characters: give at most ", longest);
+    refuse(prefix, "material has ", text.size(), " characters: give at most ", longest);
   }
-  const std::string given = worded(table, ".material = '", text, "'");
+  const std::string given = worded(prefix, "material = '", text, "'");
   const Gram gram = gram_of(text, given, true);
   const double grams = mass_of(gram.moles); // Rounded percentages may leave it a little off 1.
   if (density_g_per_cm3) {
-    require_within(worded(table, ".density_g_per_cm3"), *density_g_per_cm3, densities_g_per_cm3);
+    require_within(worded(prefix, "density_g_per_cm3"), *density_g_per_cm3, densities_g_per_cm3);
   } else if (gram.volume_cm3) {
     density_g_per_cm3 = grams / *gram.volume_cm3;
   } else {
-    refuse(given, " has no known density: give ", table, ".density_g_per_cm3");
+    refuse(given, " has no known density: give ", prefix, "density_g_per_cm3");
   }
   add_to(atoms_per_A3_, gram.moles, *density_g_per_cm3 / grams * daltons_per_A3);
   for (const auto& [name, share] : gram.named_parts) {

@@ -31,10 +31,10 @@ public:
 
   /// `text` is a name such as "Kapton", a formula such as "C3H8O3", or percentages by mass of
   /// those, such as "75% water + 25% glycerol". A formula needs the density, and in a mixture of
-  /// names the volumes add. Messages name `table`.material and `table`.density_g_per_cm3. Throws
+  /// names the volumes add. In messages, `prefix` comes before the keys' names. Throws
   /// InputError.
   explicit Material(std::string_view text, std::optional<double> density_g_per_cm3 = {},
-                    std::string_view table = "background");
+                    std::string_view prefix = "background.");
   explicit Material(Atoms atoms_per_A3) : atoms_per_A3_(std::move(atoms_per_A3)) {}
 
   /// How the list of names spells `name`, if it has it.

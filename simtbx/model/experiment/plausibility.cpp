@@ -16,9 +16,9 @@ constexpr double least_scale_of_a_size = 100;
 
 void require_size(const Crystal& crystal) {
   const CrystalParameters& p = crystal.parameters();
-  if (!p.illuminated_volume_um3 && p.scale < least_scale_of_a_size) {
+  if (!p.illuminated_volume_um3 && !p.size_um && p.scale < least_scale_of_a_size) {
     refuse("crystal.illuminated_volume_um3 is missing, and a beam of photons needs it: give the ",
-           "volume of crystal in the beam. One mosaic domain has ",
+           "volume of crystal in the beam, or crystal.size_um. One mosaic domain has ",
            shown(crystal.domain_volume_A3() / 1e12, 3), " µm³");
   }
 }
@@ -80,6 +80,16 @@ std::vector<Slip> slips_in(const Shot& shot, const Structure& structure) {
   }
   if (shot.beam.counts_photons) {
     std::ranges::for_each(shot.lattices, require_size);
+  }
+  if (shot.scan && !shot.lattices.empty() &&
+      std::ranges::none_of(shot.lattices, &Crystal::has_size)) {
+    refuse_unused("scan", "without crystal.size_um",
+                  {{"travel_um", shot.scan->parameters().travel_um}});
+  }
+  if (shot.beam.parameters().profile.kind() == BeamProfile::Kind::picture &&
+      !std::ranges::all_of(shot.lattices, &Crystal::has_size)) {
+    refuse("a picture as beam.profile has no use for a crystal without a size: give ",
+           "crystal.size_um, or another profile");
   }
   std::vector<Slip> slips;
   const auto add = [&](std::string_view kind, std::optional<std::string> message) {

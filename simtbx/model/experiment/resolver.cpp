@@ -3,6 +3,7 @@
 #include "simtbx/model/digest.hpp"
 #include "simtbx/model/experiment/counts.hpp"
 #include "simtbx/model/experiment/plausibility.hpp"
+#include "simtbx/model/experiment/sample.hpp"
 #include "simtbx/model/experiment/warnings.hpp"
 #include "simtbx/model/linearity.hpp"
 
@@ -28,8 +29,9 @@ std::uint64_t settings_of(const Shot& shot) {
              shot.beam.given_steps());
   for (const Crystal& crystal : shot.lattices) {
     const CrystalParameters& p = crystal.parameters();
-    digest.add(p.cells, p.domain_size_A, p.mosaic_spread_deg, crystal.domain_count(),
-               crystal.lit_volume(shot.beam).value_or(LitVolume{}).fwhm_um);
+    const LitVolume lit = crystal.lit_volume(shot.beam).value_or(LitVolume{});
+    digest.add(p.cells, p.domain_size_A, p.mosaic_spread_deg, crystal.domain_count(), lit.across_um,
+               lit.along_um);
   }
   return digest.value();
 }
@@ -82,12 +84,22 @@ void Resolver::check(const Shot& shot) const {
 }
 
 Settled Resolver::settle(Shot shot) const {
+  for (Crystal& crystal : shot.lattices) {
+    crystal.history.contents = crystal.has_size() ? contents_ : nullptr;
+  }
+  renew_samples(shot);
+  std::erase_if(shot.backgrounds, [](const Background& each) { return each.of_sample; });
+  for (const Crystal& crystal : shot.lattices) {
+    if (const auto& sample = crystal.history.sample) {
+      add_backgrounds(shot.backgrounds, crystal, *sample, shot.beam.mean_energy_eV());
+    }
+  }
   if (method_of(shot, detector_) == Method::discrete) {
     return sampled(std::move(shot), Picking::usual);
   }
   const bool is_named = shot.sampling.method.given.has_value();
   shot.sampling.method = Method::continuous;
-  exabragg::Shot integrated = resolved(shot, detector_);
+  exabragg::Shot integrated = resolved_with_samples(shot, detector_);
   const StructureFactors* amplitudes = structure_.amplitudes.get();
   if (const auto cause = beyond_the_bound(integrated, detector_.resolved(), amplitudes)) {
     // What is wrong in any case needs no word on the bound.
@@ -110,7 +122,7 @@ Settled Resolver::sampled(Shot shot, Picking picking) const {
   if (!lacks_no_count(shot) || settings_of(shot) != last_checked_) {
     shot = with_counts(shot, detector_, amplitudes, picking);
   }
-  exabragg::Shot made = resolved(shot, detector_);
+  exabragg::Shot made = resolved_with_samples(shot, detector_);
   if (picking == Picking::strict) {
     validate(made, detector_.resolved(), amplitudes);
   }

@@ -22,7 +22,8 @@ struct Settled {
 class Resolver {
 public:
   Resolver(Detector detector, Structure structure)
-      : detector_(std::move(detector)), structure_(std::move(structure)) {}
+      : detector_(std::move(detector)), structure_(std::move(structure)),
+        contents_(std::make_shared<const Contents>(structure_.contents)) {}
 
   /// What a Simulator renders. Random lattices that would coincide are turned apart.
   [[nodiscard]] exabragg::Shot resolve(Shot shot) const;
@@ -42,6 +43,7 @@ private:
 
   Detector detector_;
   Structure structure_;
+  std::shared_ptr<const Contents> contents_;
   mutable std::mutex mutex_;
   mutable std::set<std::string_view> warned_;
   mutable std::atomic<std::uint64_t> last_checked_ = 0;

@@ -11,6 +11,9 @@ struct ScanParameters {
   double start_deg = 0;
   double width_deg = 0;
   Count steps{}; ///< A number chooses the discrete method, which samples the middle of each.
+  /// How far a crystal that has a size moves in each frame, as in a helical scan. It is in the
+  /// laboratory frame at scan angle 0, and turns with the scan.
+  std::optional<Vec3> travel_um{};
 };
 
 template <> struct Declaration<ScanParameters> {
@@ -20,10 +23,12 @@ template <> struct Declaration<ScanParameters> {
     key("start_deg", p.start_deg);
     key("width_deg", p.width_deg);
     key("steps", p.steps);
+    key("travel_um", p.travel_um, Rule{{{-1e5, 1e5}}});
   }
 };
 
 inline exabragg::Scan resolve(const ScanParameters& p) {
+  require_ranges(p);
   const exabragg::Scan scan{p.axis, p.start_deg, p.width_deg, p.steps.given};
   validate(scan);
   return scan;

@@ -3,6 +3,7 @@
 #include "simtbx/model/experiment/energy_bands.hpp"
 #include "simtbx/model/experiment/exposure.hpp"
 #include "simtbx/model/experiment/inelastic.hpp"
+#include "simtbx/model/experiment/sample.hpp"
 
 namespace exabragg::experiment {
 namespace {
@@ -63,13 +64,32 @@ Method method_of(const Shot& shot, const Detector& detector) {
   return is_integrable && !has_counts(shot, detector) ? Method::continuous : Method::discrete;
 }
 
+void renew_samples(Shot& shot) {
+  for (Crystal& crystal : shot.lattices) {
+    crystal.history.sample =
+        crystal.has_size() ? sample_of(crystal, shot.beam, shot.scan) : nullptr;
+  }
+}
+
 exabragg::Shot resolved(const Shot& shot, const Detector& detector) {
+  if (std::ranges::none_of(shot.lattices, &Crystal::has_size)) {
+    return resolved_with_samples(shot, detector);
+  }
+  Shot renewed = shot;
+  renew_samples(renewed);
+  return resolved_with_samples(renewed, detector);
+}
+
+exabragg::Shot resolved_with_samples(const Shot& shot, const Detector& detector) {
   const Method method = method_of(shot, detector);
   exabragg::Shot made = frame_of(shot, detector, method);
   made.beam = sources_of(shot, method);
   made.beam.tables = shot.tables;
   for (const Crystal& crystal : shot.lattices) {
     made.lattices.push_back(crystal.resolved(method, shot.beam));
+    if (crystal.has_size()) {
+      place_in_beam(made.lattices.back(), crystal.history.sample, method);
+    }
   }
   made.bands = energy_bands(shot.beam, detector, !shot.lattices.empty(), !made.backgrounds.empty());
   add_inelastic(made, shot.beam, detector);

@@ -53,6 +53,10 @@ Method method_of(const Shot& shot, const Detector& detector);
 /// The shot as it stands, under that method. It picks no number of samples and gives no warning,
 /// as a Resolver does. Throws InputError.
 exabragg::Shot resolved(const Shot& shot, const Detector& detector);
+/// The same for a shot whose crystals have its own samples in their histories.
+exabragg::Shot resolved_with_samples(const Shot& shot, const Detector& detector);
+/// Gives them those.
+void renew_samples(Shot& shot);
 /// The same without what may be slow to make: the beam's fan, the mosaic and the bands of energy.
 exabragg::Shot bare(const Shot& shot, const Detector& detector);
 

@@ -185,6 +185,7 @@ Spectrum Spectrum::sase(const SaseParameters& parameters) {
   }
   Spectrum spectrum(std::move(pulse));
   spectrum.picked_channels = !parameters.channels && !parameters.channel_width_eV;
+  spectrum.is_pulse = true;
   return spectrum;
 }
 
@@ -225,7 +226,9 @@ Spectrum Spectrum::rebinned(const RebinningParameters& grid) const {
     refuse("beam.spectrum.energy_eV = ", shown(middle), ": these channels hold no photons; the ",
            "spectrum runs from ", shown(lowest), " to ", shown(highest), " eV");
   }
-  return Spectrum(std::move(made));
+  Spectrum spectrum(std::move(made));
+  spectrum.is_pulse = is_pulse;
+  return spectrum;
 }
 
 Spectrum Spectrum::divided(std::int64_t parts) const {
@@ -250,6 +253,7 @@ Spectrum Spectrum::centred_on(double energy_eV) const {
   }
   Spectrum spectrum(std::move(moved));
   spectrum.picked_channels = picked_channels;
+  spectrum.is_pulse = is_pulse;
   return spectrum;
 }
 

@@ -60,6 +60,7 @@ public:
 
   /// Whether nobody gave the number of channels, so that the discrete method may divide them.
   bool picked_channels = false;
+  bool is_pulse = false; ///< Whether it was drawn as a free-electron laser's.
 
 private:
   SpectrumParameters parameters_;

@@ -1,5 +1,6 @@
 #include "simtbx/model/experiment/variation.hpp"
 
+#include "simtbx/model/experiment/sample.hpp"
 #include "simtbx/model/experiment/warnings.hpp"
 
 #include <stdexcept>
@@ -195,7 +196,8 @@ Variation::Variation(Shot typical, Shots shots, const Detector& detector, std::s
   count_ = shots_.count.value_or(recorded);
   require_within("shots.count", static_cast<double>(count_), 1,
                  static_cast<double>(recorded > 0 ? recorded : most_shots));
-  fading_A2_ = shots_.dose_MGy.value_or(0) * shots_.fading_A2_per_MGy.value_or(1);
+  fading_A2_ =
+      shots_.dose_MGy.value_or(0) * shots_.fading_A2_per_MGy.value_or(usual_fading_A2_per_MGy);
   if (const double last = fading_A2_ * static_cast<double>(count_); last > most_fading_A2) {
     refuse("shots.dose_MGy = ", shots_.dose_MGy.value_or(0), ": the last shot's B factor would be ",
            shown(last), " Å²; give the dose of one shot");
@@ -215,11 +217,15 @@ Variation::Variation(Shot typical, Shots shots, const Detector& detector, std::s
   check_combinations();
 
   const auto is_steady = [](const Key* turn) { return turn == nullptr || turn->is_fixed(); };
-  if (!shots_.orientation && !is_sweep() && recorded == 0 && is_steady(find("orientation")) &&
-      is_steady(find("rotation_deg"))) {
+  const bool is_unturned = !shots_.orientation && recorded == 0 && is_steady(find("orientation")) &&
+                           is_steady(find("rotation_deg"));
+  if (is_unturned && !is_sweep()) {
     renewed_ = random_bodies(typical_.lattices);
   }
   separate(typical_.lattices);
+  if (has_samples()) {
+    prepare_samples(is_unturned && renewed_.empty());
+  }
   if (typical_.noise) {
     typical_.noise = typical_.noise->in_series(shots_.seed);
   }
@@ -259,8 +265,12 @@ void Variation::refuse_unused_keys() {
   if (typical_.backgrounds.empty()) {
     refuse_any({{.name = "background_scale"}}, "background");
   }
-  if (!shots_.dose_MGy) {
-    refuse_unused("shots", "without shots.dose_MGy", {fading});
+  if (std::ranges::any_of(typical_.lattices, &Crystal::has_size) ||
+      shots_.variables.contains("size_um")) {
+    refuse_unused("shots", "for a crystal with a size_um, whose dose follows from the photons",
+                  {{"dose_MGy", shots_.dose_MGy}});
+  } else if (!shots_.dose_MGy) {
+    refuse_unused("shots", "without shots.dose_MGy or crystal.size_um", {fading});
   }
   if (shots_.orientation && shots_.variables.contains("orientation")) {
     refuse("shots.orientation is both random and a variable: give one of the two");
@@ -279,6 +289,44 @@ void Variation::check_combinations() const {
     refuse("shots.file gives each shot one crystal and one beam direction: give one [crystal], ",
            "and beam.divergence_mrad in place of beam.directions");
   }
+}
+
+void Variation::prepare_samples(bool keeps_orientation) {
+  constexpr std::int64_t most_uneven_frames = 10'000'000;
+  exposes_again_ = is_sweep() || (typical_.scan && keeps_orientation);
+  if (typical_.scan && !exposes_again_) {
+    refuse_unused("scan", "where each shot has a crystal in a new orientation",
+                  {{"travel_um", typical_.scan->parameters().travel_um}});
+  }
+  if (exposes_again_ && find("intensity") != nullptr) {
+    if (count_ > most_uneven_frames) {
+      refuse("shots.count = ", count_,
+             ": the dose of frames that differ in shots.intensity can be ", "followed for up to ",
+             most_uneven_frames);
+    }
+    std::vector<double> sums{0};
+    const double typical_per_um2 = 1e-12 * typical_.beam.lines().fluence_per_m2;
+    for (std::int64_t number = 0; number < count_; ++number) {
+      sums.push_back(sums.back() +
+                     typical_per_um2 * Draws(*this, number).value("intensity").value_or(1));
+    }
+    fluences_so_far_ = std::make_shared<const std::vector<double>>(std::move(sums));
+  }
+  for (Crystal& crystal : typical_.lattices) {
+    crystal.history.may_miss = true;
+    if (crystal.parameters().fading_A2_per_MGy) {
+      refuse_unused("shots", "beside crystal.fading_A2_per_MGy",
+                    {{"fading_A2_per_MGy", shots_.fading_A2_per_MGy}});
+    }
+    if (crystal.has_size() && find("offset_um") == nullptr && find("size_um") == nullptr) {
+      require_in_beam(*sample_of(crystal, typical_.beam, typical_.scan),
+                      exposes_again_ ? count_ : 1);
+    }
+  }
+}
+
+bool Variation::has_samples() const {
+  return find("size_um") != nullptr || std::ranges::any_of(typical_.lattices, &Crystal::has_size);
 }
 
 const Key* Variation::find(std::string_view name) const {
@@ -426,7 +474,12 @@ Crystal Variation::crystal_of(const Crystal& typical, std::optional<Mat3> turn, 
     crystal.unit_cell = scaled;
   }
   crystal.b_factor_A2 += fading_A2_ * (static_cast<double>(draws.number) + 0.5);
-  return typical.with(std::move(crystal));
+  if (crystal.size_um && shots_.fading_A2_per_MGy) {
+    crystal.fading_A2_per_MGy = shots_.fading_A2_per_MGy;
+  }
+  Crystal drawn = typical.with(std::move(crystal));
+  drawn.history = {exposes_again_ ? draws.number : 0, fluences_so_far_, true};
+  return drawn;
 }
 
 Vec3 Variation::detector_shift_of(Draws& draws) const {

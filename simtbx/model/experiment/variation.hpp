@@ -35,7 +35,7 @@ struct Shots {
   std::map<std::string, Variable> variables{};
   Spectra spectrum{};
   std::optional<double> blank_fraction{};    ///< The chance that a shot has no crystal.
-  std::optional<double> dose_MGy{};          ///< Of one shot.
+  std::optional<double> dose_MGy{};          ///< Of one shot, for crystals without a size.
   std::optional<double> fading_A2_per_MGy{}; ///< 1 by default.
   std::vector<Record> records{};             ///< One for each shot, or none.
   bool is_numbered = true;                   ///< Whether a shot's number keys its noise.
@@ -66,6 +66,10 @@ public:
   [[nodiscard]] std::size_t most_lattices() const { return most_lattices_; }
   /// Whether each frame goes on from the last. In random orientations, none does.
   [[nodiscard]] bool is_sweep() const;
+  /// Whether any crystal has a size.
+  [[nodiscard]] bool has_samples() const;
+  /// Of each shot, for crystals without a size.
+  [[nodiscard]] double given_dose_MGy() const { return shots_.dose_MGy.value_or(0); }
   [[nodiscard]] bool moves_detector() const;
   [[nodiscard]] bool changes_energy() const;
   [[nodiscard]] bool changes_cell() const;
@@ -82,6 +86,7 @@ private:
 
   void refuse_unused_keys();
   void check_combinations() const;
+  void prepare_samples(bool keeps_orientation);
   [[nodiscard]] const Key* find(std::string_view name) const;
   [[nodiscard]] Beam beam_of(Draws& draws) const;
   [[nodiscard]] std::vector<Crystal> lattices_of(Draws& draws, const Structure& structure) const;
@@ -95,8 +100,10 @@ private:
   std::int64_t count_ = 0;
   std::size_t most_lattices_ = 0;
   std::vector<Key> keys_;
-  std::vector<Body> renewed_; ///< The random crystals that nothing else turns from shot to shot.
-  double fading_A2_ = 0;      ///< The B factor that each shot adds.
+  std::vector<Body> renewed_;  ///< The random crystals that nothing else turns from shot to shot.
+  double fading_A2_ = 0;       ///< The B factor that each shot adds.
+  bool exposes_again_ = false; ///< Whether each shot has the crystals of the one before.
+  std::shared_ptr<const std::vector<double>> fluences_so_far_;
   Vec3 detector_centre_mm_{};
 };
 

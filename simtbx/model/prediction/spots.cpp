@@ -5,6 +5,7 @@
 #include "simtbx/model/prediction.hpp"
 #include "simtbx/model/prediction/shell.hpp"
 #include "simtbx/model/prediction/targets.hpp"
+#include "simtbx/model/sample.hpp"
 
 #include <algorithm>
 #include <tuple>
@@ -124,14 +125,19 @@ void merge(std::vector<PredictedSpot>& spots) {
   spots.resize(kept);
 }
 
+/// The semi-axes of an ellipsoid about the origin, within which photons scatter.
+Vec3 source_reach_mm(const Crystal& crystal) {
+  const double sample_um = crystal.sample ? crystal.sample->source().reach_um : 0;
+  return 1e-3 * multiply_add(deviations / fwhm_per_sigma, crystal.illuminated_fwhm_um,
+                             Vec3{sample_um, sample_um, sample_um});
+}
+
 class LatticePredictor {
 public:
   LatticePredictor(const Shot& shot, const Detector& detector, const Illumination& illumination,
                    int lattice)
       : lattice_(lattice), crystal_(shot.lattices[static_cast<std::size_t>(lattice)]),
-        scan_(shot.scan),
-        targets_(detector, shot.detector_shift_mm,
-                 (1e-3 * deviations / fwhm_per_sigma) * crystal_.illuminated_fwhm_um),
+        scan_(shot.scan), targets_(detector, shot.detector_shift_mm, source_reach_mm(crystal_)),
         leeway_{illumination.k_low, illumination.k_high,
                 rho_of(crystal_.shape) *
                     stretch_of(inverse(crystal_.spot_metric() * crystal_.cell())),

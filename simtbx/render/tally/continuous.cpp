@@ -20,8 +20,10 @@ public:
         own_(worker.scratch<TalliedScratch>().own[Blocks::group_of(worker)].data()) {}
 
   EXABRAGG_INLINE void enter(int entry) {
-    const SpotName& spot = list_.spot_of(list_.entries[entry]).name;
-    if (const ReflectionName name{spot.lattice, spot.index}; !name.is(held_)) {
+    const Spot& spot = list_.spot_of(list_.entries[entry]);
+    const ReflectionName name{spot.name.lattice, spot.name.index,
+                              spot.division.parts > 0 ? spot.projection.factors : SampleFactors{}};
+    if (!name.is(held_)) {
       hand_in();
       held_ = name;
       auto& all = worker_.scratch<TalliedScratch>().own;

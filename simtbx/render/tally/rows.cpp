@@ -1,19 +1,9 @@
 // Turns a tally's sums into rows.
+#include "simtbx/device/items.hpp"
 #include "simtbx/render/tally/sink.hpp"
 
 namespace exabragg::render {
 namespace {
-
-struct WorkersThreads {
-  static constexpr int count = device::worker_threads;
-
-  const Worker& worker;
-
-  [[nodiscard]] EXABRAGG_INLINE int rank() const { return worker.thread(); }
-  template <class Real> [[nodiscard]] EXABRAGG_INLINE Real sum(Real value) const {
-    return worker.sum_over_threads(value);
-  }
-};
 
 /// A worker's threads take each row `together`, or else each lane takes one.
 template <bool together> struct FinishRows {
@@ -41,7 +31,8 @@ template <bool together> struct FinishRows {
   EXABRAGG_INLINE void finish(const Worker& worker, Numbers numbers, bool wanted) const {
     if constexpr (together) {
       for (std::int64_t number = numbers.first; number < numbers.end; ++number) {
-        const double partiality = wanted ? partiality_of(WorkersThreads{worker}, number) : 0;
+        const double partiality =
+            wanted ? partiality_of(device::WorkersThreads{worker}, number) : 0;
         worker.barrier();
         if (worker.thread() == 0) {
           move_row(number, wanted, partiality);
@@ -89,7 +80,10 @@ template <bool together> struct FinishRows {
              limits::panel_side - sums.slow_rest, sums.slow_end},
             {sum_of(sums, 1).value() / photons, sum_of(sums, 2).value() / photons},
             photons / sums.per_photon,
-            partiality};
+            partiality,
+            sum_of(sums, 3).value() / photons,
+            sum_of(sums, 4).value() / photons,
+            sum_of(sums, 5).value() / photons};
   }
 };
 

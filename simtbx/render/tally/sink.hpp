@@ -5,6 +5,7 @@
 #include "simtbx/device/fixed_add.hpp"
 #include "simtbx/render/packet.hpp"
 #include "simtbx/render/tally/tally.hpp"
+#include "simtbx/spots/projection.hpp"
 #include "simtbx/spots/square.hpp"
 
 namespace exabragg::render {
@@ -17,11 +18,13 @@ EXABRAGG_INLINE device::FixedPoint sum_of(Tally::Sums& sums, int number) {
 struct ReflectionName {
   int lattice = -1; ///< By default it is no reflection.
   Miller index{};
+  spots::SampleFactors factors{}; ///< All are 0 unless its spot has a projection.
 
   [[nodiscard]] EXABRAGG_INLINE bool exists() const { return lattice >= 0; }
   [[nodiscard]] EXABRAGG_INLINE bool is(const ReflectionName& other) const {
     return lattice == other.lattice && index.x == other.index.x && index.y == other.index.y &&
-           index.z == other.index.z;
+           index.z == other.index.z && factors.x == other.factors.x &&
+           factors.y == other.factors.y && factors.z == other.factors.z;
   }
 };
 
@@ -132,9 +135,12 @@ private:
     Kokkos::atomic_fetch_max(&sums->fast_rest, beyond - fast + fast_rest);
     Kokkos::atomic_fetch_max(&sums->slow_rest, beyond - slow + slow_rest);
     const Vec3 terms{own.x, std::fma(own.x, fast + 0.5, own.y), std::fma(own.x, slow + 0.5, own.z)};
-    for (int i = 0; i < Tally::Sums::count; ++i) {
+    for (int i = 0; i < 3; ++i) {
       // In this unit, no term is too large.
       device::try_to_add(sum_of(*sums, i), terms[i]);
+      if (name.factors.x > 0) {
+        device::try_to_add(sum_of(*sums, 3 + i), own.x * name.factors[i]);
+      }
     }
   }
 

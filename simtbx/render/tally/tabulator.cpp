@@ -1,6 +1,7 @@
 #include "simtbx/render/tally/tabulator.hpp"
 
 #include "simtbx/model/parts.hpp"
+#include "simtbx/model/sample.hpp"
 #include "simtbx/scene/plan_rocking.hpp"
 
 #include <algorithm>
@@ -61,8 +62,17 @@ const std::int64_t* stop_flag(const RenderQueue::Target& target) {
   return &watched->stopped;
 }
 
+/// For a spot that has no projection.
+void give_mean_factors(ReflectionRow& row, const Sample* sample) {
+  row.volume_factor = row.absorption_factor = row.damage_factor = 1;
+  if (sample != nullptr) {
+    row.volume_factor = sample->lit_volume_um3() / sample->setting().crystal.volume_um3();
+    row.absorption_factor = sample->transmission();
+  }
+}
+
 std::vector<ReflectionRow> sorted(std::span<const KeyedRow> found, const Detector& detector,
-                                  std::int32_t shot) {
+                                  const Shot& shot) {
   struct Place {
     RowKey key;
     const ReflectionRow* row;
@@ -85,7 +95,10 @@ std::vector<ReflectionRow> sorted(std::span<const KeyedRow> found, const Detecto
     }
     for (; first != end; ++first) {
       ReflectionRow& row = rows.emplace_back(*first->row);
-      row.shot = shot;
+      row.shot = static_cast<std::int32_t>(shot.number.value_or(0));
+      if (row.volume_factor == 0) {
+        give_mean_factors(row, shot.lattices[row.lattice].sample.get());
+      }
       row.box = with_margin(row.box, detector);
       row.partiality *= row.photons / photons;
     }
@@ -178,7 +191,7 @@ Tabulator::read(const QueuedTable& table, const Detector& detector, const Watche
   const std::byte* bytes = table.rows->rows(0, pages_for(count)).on_host<std::byte>().data();
   return sorted(
       {reinterpret_cast<const KeyedRow*>(bytes + count_bytes), static_cast<std::size_t>(count)},
-      detector, static_cast<std::int32_t>(table.shot.number.value_or(0)));
+      detector, table.shot);
 }
 
 } // namespace exabragg::render

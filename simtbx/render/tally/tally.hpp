@@ -49,7 +49,8 @@ private:
 /// All of its memory is 0 between shots.
 struct Tally {
   struct Sums {
-    static constexpr int count = 3; ///< The photons, and their moments along fast and slow.
+    /// The photons, their moments along fast and slow, and their products with a sample's factors.
+    static constexpr int count = 6;
 
     /// These only rise: a box's two ends, and how far it begins before limits::panel_side.
     int fast_end, slow_end, fast_rest, slow_rest;

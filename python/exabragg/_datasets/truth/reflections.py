@@ -23,6 +23,9 @@ ROW = np.dtype(
         ("centroid_px", "<f8", 2),
         ("photons", "<f8"),
         ("partiality", "<f8"),
+        ("volume_factor", "<f8"),
+        ("absorption_factor", "<f8"),
+        ("damage_factor", "<f8"),
     ]
 )
 """A row of the records, and a `ReflectionRow` of C++."""
