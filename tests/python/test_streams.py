@@ -63,6 +63,17 @@ def test_a_stream_has_the_cells_spots_and_pixels_of_the_truth(stills):
     np.testing.assert_allclose(np.abs(shots[5].beam.polarization_axis), [1, 0, 0])
 
 
+def test_settings_state_the_beam_and_the_sensor_that_a_stream_lacks(stills, tmp_path):
+    pixels = {"polarization_deg": 30, "polarization_fraction": 0.9, "sensor_thickness_mm": 0.45}
+    exabragg.save_pixels(stills.stream, None, tmp_path / "pixels.h5", settings={"pixels": pixels})
+    file = PixelFile(tmp_path / "pixels.h5")
+    beam, detector = file.experiments[0].beam(), file.detector
+    assert abs(beam["polarization_axis"] @ (-np.sqrt(0.75), 0.5, 0)) == pytest.approx(1)
+    assert beam["kahn_factor"] == pytest.approx(0.8)
+    assert (detector.material, detector.attenuation_length_mm) == ("Si", None)
+    assert detector.thickness_mm == pytest.approx(0.45)
+
+
 @pytest.mark.parametrize("packer", [None, gzip, bz2, lzma])
 def test_streams_may_be_joined_broken_off_and_compressed(stills, tmp_path, packer):
     unindexed = streams.chunk("stills.h5", "//7", [(1, 2, "p0")], [])
