@@ -46,36 +46,17 @@ EXABRAGG_INLINE void for_each_core_mode(const Worker& worker, Grid grid,
   });
 }
 
-/// The scratch has each pixel's weight. `whole` has the spot's fitted photons and its core's
-/// moments. The plane and the factor follow the shape, and the factor's prior has the curvature
-/// `held`. The wings' rows are set only `by_wings`.
-EXABRAGG_INLINE ShapeMatrix shape_information(const Worker& worker, Grid grid,
-                                              const physics::Patch<double>& whole, double in_core,
-                                              double held, bool by_wings) {
-  constexpr int planes = 3;
-  constexpr int count = planes + shape_count;
-  constexpr int most = count + wing_count;
+/// The weighted sums of the products of the core's modes and then the wings, over the pixels.
+using ModeProducts =
+    std::array<std::array<double, 3 + shape_count + wing_count>, 3 + shape_count + wing_count>;
+
+EXABRAGG_INLINE void set_wing_rows(const Worker& worker, Grid grid,
+                                   const physics::Patch<double>& whole, ModeProducts& all) {
+  constexpr int count = std::tuple_size_v<CoreModes>;
   const float* weights = worker.scratch<Scratch>().profile.data();
   const auto x0 = static_cast<float>(whole.x);
   const auto y0 = static_cast<float>(whole.y);
-  std::array<PerLane<float>, count*(count + 1) / 2> sums{};
-  for_each_core_mode(worker, grid, whole, [&](int pixel, int l, const CoreModes& modes) {
-    int place = 0;
-    for (int i = 0; i < count; ++i) {
-      const float weighted = weights[pixel] * modes[i];
-      for (int j = 0; j <= i; ++j, ++place) {
-        sums[place][l] = std::fma(weighted, modes[j], sums[place][l]);
-      }
-    }
-  });
-  std::array<std::array<double, most>, most> all{};
-  for (int i = 0, place = 0; i < count; ++i) {
-    for (int j = 0; j <= i; ++j, ++place) {
-      all[i][j] = all[j][i] = worker.sum_over_lanes(sums[place]);
-    }
-  }
-  const int end = by_wings ? most : count;
-  for (int row = count; row < end; ++row) {
+  for (int row = count; row < count + wing_count; ++row) {
     const Wing::Share wing = Wing::number(row - count).share_about(whole);
     std::array<PerLane<float>, count> with_core{};
     for_each_core_mode(worker, grid, whole, [&](int pixel, int l, const CoreModes& modes) {
@@ -95,6 +76,37 @@ EXABRAGG_INLINE ShapeMatrix shape_information(const Worker& worker, Grid grid,
       });
       all[row][j] = all[j][row] = worker.sum_over_lanes(sum);
     }
+  }
+}
+
+/// The scratch has each pixel's weight. `whole` has the spot's fitted photons and its core's
+/// moments. The plane and the factor follow the shape, and the factor's prior has the curvature
+/// `held`. The wings' rows are set only `by_wings`.
+EXABRAGG_INLINE ShapeMatrix shape_information(const Worker& worker, Grid grid,
+                                              const physics::Patch<double>& whole, double in_core,
+                                              double held, bool by_wings) {
+  constexpr int planes = 3;
+  constexpr int count = planes + shape_count;
+  const float* weights = worker.scratch<Scratch>().profile.data();
+  std::array<PerLane<float>, count*(count + 1) / 2> sums{};
+  for_each_core_mode(worker, grid, whole, [&](int pixel, int l, const CoreModes& modes) {
+    int place = 0;
+    for (int i = 0; i < count; ++i) {
+      const float weighted = weights[pixel] * modes[i];
+      for (int j = 0; j <= i; ++j, ++place) {
+        sums[place][l] = std::fma(weighted, modes[j], sums[place][l]);
+      }
+    }
+  });
+  ModeProducts all{};
+  for (int i = 0, place = 0; i < count; ++i) {
+    for (int j = 0; j <= i; ++j, ++place) {
+      all[i][j] = all[j][i] = worker.sum_over_lanes(sums[place]);
+    }
+  }
+  const int end = by_wings ? count + wing_count : count;
+  if (by_wings) {
+    set_wing_rows(worker, grid, whole, all);
   }
   // The wings move with the core, but tell less.
   const double of_core = whole.mass * physics::root(in_core);

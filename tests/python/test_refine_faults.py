@@ -26,6 +26,7 @@ def test_a_merge_has_small_errors_and_knows_them(tmp_path, request, spread):
     truth, mtz = TrueIntensities(stills.mtz), gemmi.read_mtz_file(str(tmp_path / "merged.mtz"))
     r, errors = truth.r_factor(truth.columns(mtz, "F") ** 2), truth.errors_over_sigma(mtz)
     print(f"\nR on F {r:.3f}, errors over σ {errors:.2f}")
+    assert not any(found.shots["flags"])
     assert not found._state.setup.file.lattices["spectra"].any()
     assert np.isfinite(truth.columns(mtz, "F")).sum() > 0.5 * np.isfinite(truth.values).sum()
     wings = found._state.setup.shared[WINGS].sum()

@@ -80,6 +80,15 @@ def test_discrete_stills_among_bad_ones(tmp_path, request):
     assert_recovered(errors_of(stills, found, folder), [icy, *range(4, count)], 0.98)
 
 
+def test_b_is_not_held_where_the_first_widths_put_it(tmp_path):
+    """These spots are far sharper than the beam that a refinement starts with."""
+    detector = 'name = "square", size = 400, pixel_size_mm = 0.11, distance_mm = 75'
+    shots = "domain_size_A = 1500\nmosaic_spread_deg = 0.03\nilluminated_volume_um3 = 40"
+    stills = Stills(tmp_path, 2, 0.03, 0.05, d_min_A=3.5, detector=detector, shots=shots)
+    found, _ = refined(stills, settings=NORMAL)
+    np.testing.assert_allclose(found.shots["b_factor_A2"], 0, atol=1)
+
+
 def test_the_spiral_is_recognised(tmp_path):
     parts = {
         "crystal": 'mosaic_method = "spiral"\nmosaic_domains = 600',

@@ -96,8 +96,9 @@ def under_ice(batch: Batch, looked: Flags) -> Flags:
     )
     rings = np.searchsorted((1 / _ICE_D_A[1:] + 1 / _ICE_D_A[:-1]) / 2, lengths)
     apart = np.abs(lengths - 1 / _ICE_D_A[rings]) / _ICE_HALF_WIDTH_PER_A
-    on, beside = looked & (apart < 0.5), looked & (apart > 1) & (apart < 4)
     measured = batch.measured
+    looked = looked & (measured["excess_deviation"] > 0)  # Others have no valid pixel.
+    on, beside = looked & (apart < 0.5), looked & (apart > 1) & (apart < 4)
     bad = measured["excess"] > 4 * measured["excess_deviation"]
 
     def mean(values: Floats, spots: Flags) -> Floats:
@@ -110,8 +111,9 @@ def under_ice(batch: Batch, looked: Flags) -> Flags:
         means = np.bincount(places, values[spots], size) / np.where(counts, counts, np.nan)
         return np.asarray(means.reshape(len(cells), -1))
 
-    levels = measured["background"]
-    raised = mean(levels, on) > 1.25 * mean(levels, beside) + 0.2
+    # In a plain mean, the planes under a few very bright spots would raise a ring.
+    levels = np.log(measured["background"].clip(0) + 0.8)
+    raised = mean(levels, on) > mean(levels, beside) + np.log(1.25)
     spoiled = mean(bad, on) > 0.5 + mean(bad, beside)
     seen = np.isfinite(mean(levels, on) + mean(levels, beside)).sum(axis=1)
     icy = (raised | spoiled).sum(axis=1) >= np.maximum(3, 0.4 * seen)
