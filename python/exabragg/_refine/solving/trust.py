@@ -101,19 +101,24 @@ def under_ice(batch: Batch, looked: Flags) -> Flags:
     on, beside = looked & (apart < 0.5), looked & (apart > 1) & (apart < 4)
     bad = measured["excess"] > 4 * measured["excess_deviation"]
 
-    def mean(values: Floats, spots: Flags) -> Floats:
-        """It is by lattice and ring, and is NaN where there is no spot."""
-        places, size = (
-            batch.owners[spots] * len(_ICE_D_A) + rings[spots],
-            len(cells) * len(_ICE_D_A),
-        )
-        counts = np.bincount(places, minlength=size)
-        means = np.bincount(places, values[spots], size) / np.where(counts, counts, np.nan)
-        return np.asarray(means.reshape(len(cells), -1))
+    def totals(values: Floats, spots: Flags) -> Floats:
+        """They are by lattice and ring."""
+        places = batch.owners[spots] * len(_ICE_D_A) + rings[spots]
+        sums = np.bincount(places, values[spots], len(cells) * len(_ICE_D_A))
+        return sums.reshape(len(cells), -1).astype(float)
 
-    # In a plain mean, the planes under a few very bright spots would raise a ring.
-    levels = np.log(measured["background"].clip(0) + 0.8)
-    raised = mean(levels, on) > mean(levels, beside) + np.log(1.25)
+    ones = np.ones(len(rings))
+
+    def mean(values: Floats, spots: Flags) -> Floats:
+        """It is NaN where there is no spot."""
+        counts = totals(ones, spots)
+        return totals(values, spots) / np.where(counts, counts, np.nan)
+
+    # The planes under a few very bright spots must not raise a ring.
+    levels = np.log(measured["background"].clip(0) + 0.8, dtype=float)
+    usual = mean(levels, beside)
+    errors = np.sqrt((mean(levels**2, beside) - usual**2).clip(0) / totals(ones, on).clip(1))
+    raised = mean(levels, on) > usual + np.maximum(np.log(1.25), 2.5 * errors)
     spoiled = mean(bad, on) > 0.5 + mean(bad, beside)
     seen = np.isfinite(mean(levels, on) + mean(levels, beside)).sum(axis=1)
     icy = (raised | spoiled).sum(axis=1) >= np.maximum(3, 0.4 * seen)
