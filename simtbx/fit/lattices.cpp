@@ -53,6 +53,10 @@ FittedLattices::FittedLattices(const Detector& detector, std::span<const Shot> s
     entries_.push_back({shot.lattices[0], shot.lattices[0], shot.scan,
                         detail::method_of(shot, detector.sensor()),
                         deflection / std::ranges::min(shot.beam.wavelengths_A)});
+    if (const int blur = plan.lattices[entries_.size() - 1].blur; blur >= 0) {
+      entries_.back().specimen = plan.blurs[blur].specimen;
+      entries_.back().sample_reach_mm = plan.blurs[blur].sample_reach_mm;
+    }
   }
   counted_ = device::Memory::upload<std::uint8_t>("lattices", counted);
 }
@@ -75,6 +79,10 @@ void FittedLattices::replace(scene::Scene& scene, std::size_t first,
     validate(entry.now);
     entry.now.mosaic_rotations.swap(one_domain);
     scene::plan_lattice(plan_, entry.now, entry.scan, entry.method, entry.q_max);
+    if (entry.specimen >= 0) {
+      plan_.blurs.back().specimen = entry.specimen;
+      plan_.blurs.back().sample_reach_mm = entry.sample_reach_mm;
+    }
   }
   scene::plan_coarse_orientations(plan_, orientations);
   scene.lattices = lattices_.send<scene::Lattice>(plan_.lattices, first);

@@ -35,6 +35,8 @@ private:
     Scan scan;
     Method method;
     double q_max;
+    int specimen = -1; ///< A fit holds the sample as it was planned.
+    float sample_reach_mm = 0;
   };
 
   std::vector<Entry> entries_;
