@@ -10,29 +10,22 @@ from sphinx.application import Sphinx
 
 # Each page must be here, by its path in docs/.
 NAVIGATION = {
-    "Installing": ["install", "gpu"],
-    "Tutorials": [
-        "tutorials/sweep",
-        "tutorials/sulfur",
-        "tutorials/training",
-        "tutorials/stills",
-        "../data/README",
-    ],
-    "Rendering": ["job-file", "python", "cpp", "continuous"],
+    "Starting": ["install", "job-file", "python", "../data/README"],
+    "Tutorials": ["tutorials/sweep", "tutorials/sulfur", "tutorials/training", "tutorials/stills"],
     "The experiment": [
-        "detectors",
         "beams",
+        "detectors",
         "crystals",
         "samples",
         "amplitudes",
-        "tables",
         "backgrounds",
         "noise",
         "whitelists",
     ],
-    "Data sets": ["series", "batch", "truth", "output", "rotation-files", "pictures"],
+    "Data sets": ["series", "batch", "output", "truth"],
     "Measured data": ["refinement", "refinement-method", "fitting"],
-    "Reference": ["api", "simtbx", "model", "performance", "architecture", "../CHANGELOG"],
+    "What is computed": ["model", "continuous", "performance"],
+    "Reference": ["api", "cpp", "simtbx", "architecture", "../CHANGELOG"],
 }
 API = """
 ```{eval-rst}
@@ -40,6 +33,19 @@ API = """
    :members:
    :undoc-members:
    :inherited-members: BaseException
+```
+
+## The simtbx layer
+
+```{eval-rst}
+.. autoclass:: exabragg.exascale.nanoBragg
+.. autoclass:: exabragg.exascale.diffBragg
+.. autoclass:: exabragg.exascale.sim_data.SimData
+   :members:
+.. autoclass:: exabragg.exascale.nanoBragg_beam.NBbeam
+.. autoclass:: exabragg.exascale.nanoBragg_crystal.NBcrystal
+   :members:
+.. autofunction:: exabragg.exascale.forward_models.diffBragg_forward
 ```
 """
 # The reference of the C++ interface, by paths in simtbx/.

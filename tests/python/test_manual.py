@@ -23,6 +23,7 @@ import sys
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
 import gemmi
 import pytest
@@ -31,6 +32,9 @@ from markdown_it import MarkdownIt
 from commands import run
 from conftest import DIALS
 from exabragg._formats.refl import ReflectionTable
+from exabragg._job.base import Table
+from exabragg._job.tables import Tables
+from exabragg._refine.settings import Settings
 
 ROOT = Path(__file__).resolve().parents[2]
 TUTORIALS = ROOT / "docs" / "tutorials"
@@ -161,3 +165,27 @@ def test_every_block_has_a_known_fence(page):
 def test_links_lead_to_files(page):
     for target in targets_of(page):
         assert "://" in target or (page.parent / target).exists(), target
+
+
+def test_the_readme_links_to_every_page():
+    linked = {ROOT / target for target in targets_of(ROOT / "README.md")}
+    assert [page.name for page in PAGES[1:] if page not in linked] == []
+
+
+def keys_of(kind):
+    """The keys of the tables within a type, at any depth."""
+    if isinstance(kind, type) and issubclass(kind, Table):
+        for name, field in kind.model_fields.items():
+            yield name
+            yield from keys_of(field.annotation)
+    for part in get_args(kind):
+        yield from keys_of(part)
+
+
+@pytest.mark.parametrize("file", [Tables, Settings], ids=["job", "settings"])
+def test_the_manual_names_every_key(file):
+    text = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
+    code = " ".join(re.findall(r"(?s)```.*?```|`.*?`", text))
+    keys = set(keys_of(file))
+    assert "d_min_A" in keys
+    assert keys - set(re.findall(r"\w+", code)) == set()

@@ -105,6 +105,23 @@ class Detector(Described):
     ) -> Self:
         """The detector of a DIALS .expt or a CrystFEL .geom file, with its masked regions.
 
+        A .expt gives the sensor that puts spots where DIALS expects them. So it is thin without a
+        parallax correction, and keeps the file's μ if that is over 5 % from its material's.
+
+        A .geom, of up to 64 MiB, is read as CrystFEL 0.12 reads it. Panels come in the order in
+        which it first names them, and `coffset` is added to `clen`. Bad regions, `no_index` and
+        `mask_edge_pixels` are masked. Keys about measured images, such as `adu_per_photon`, are not
+        used. These cases get a message:
+
+        - Unknown or misplaced keys, `rail_direction`, `clen_for_centering` and
+          `photon_energy_scale` are ignored, with a warning.
+        - A second `clen` holds for all panels, a panel's own `clen` for that panel, and a `coffset`
+          in mm is taken in mm. Each gets a warning.
+        - A region that overhangs its panel, or names none of several, is masked where it fits, with
+          a warning. One that misses its panel, or mixes x and y with fs and ss, is refused.
+        - What CrystFEL would silently drop is refused: a default below the last panel,
+          `detector_shift_y` without `detector_shift_x`, and `no_index = yes`.
+
         Args:
             path: A name that ends in .expt or .json is DIALS's; any other is CrystFEL's.
             experiment: Its position in a .expt, from 0; the first by default.
@@ -141,6 +158,10 @@ class Detector(Described):
         **sensor: Unpack[SensorArguments],
     ) -> Self:
         """One panel that faces the sample, for a beam along -z. Gaps between modules are masked.
+
+        Case, spaces, "-" and "_" in a name do not matter. A Jungfrau's double pixels are split, as
+        in its assembled images. A Rayonix absorbs every photon at its face: give its blur as a
+        point spread.
 
         Args:
             name: Such as "Pilatus 6M", "Eiger 16M", "Jungfrau 4M" or "Rayonix MX340-HS";

@@ -36,6 +36,9 @@ class ExperimentModel(Described):
         A beam takes its wavelength, direction and polarization. A crystal takes its cell vectors,
         on the goniometer at scan angle 0. A scan takes one image's rotation.
 
+        A still's crystal is taken as it stands, whatever the goniometer. DIALS's domain size and
+        mosaicity belong to another model of a spot, and are not used.
+
         Args:
             path: The file.
             experiment: Its position in the file, from 0; the first by default.

@@ -113,6 +113,17 @@ class StructureFactors:
     ) -> Self:
         """Reads MTZ, SF-mmCIF or lines `h k l F`, from one file or from one for each source.
 
+        A file with a symbol and operators of different groups takes the operators. Systematic
+        absences, missing values and measurements of 0 ± 0 are left out. A CrystFEL list is expanded
+        by its `Symmetry:` line, and has no cell or space group unless they are given. In text, a
+        negative F or an index with two values is an error. With several files, the first sets the
+        scale.
+
+        Without `column`, a file that has two columns of one form, or both measured and calculated
+        values, is refused, and map coefficients are never taken. A label of one of several MTZ data
+        sets, mmCIF blocks or wavelengths is written as "dataset/label", "block/label" or
+        "wavelength_2/F_meas_au".
+
         Args:
             column: A label such as "FP", or two such as "I(+),I(-)" or "F,DANO".
             unit_cell, space_group: In place of the file's.
@@ -160,6 +171,21 @@ class StructureFactors:
         b_factor_A2: float = 0,
     ) -> Self:
         """Computes amplitudes from a PDB, mmCIF or CIF model, with f' and f" at each energy.
+
+        Every reflection to `d_min_A` is listed, but for F(000) and systematic absences. The
+        solvent's mask is gemmi's, with cctbx's radii, on a grid of 0.6 Å or finer.
+
+        - Alternate conformers count by their occupancy. An occupancy below 1 is taken to allow for
+          a special position already. Atoms of occupancy 0 get a note or a warning.
+        - A setting that has no symbol is expanded to P 1. Without operators, a small molecule's
+          origin may follow from its coordinate system code, multiplicities, or formula and Z.
+        - In a small molecule's CIF, an atom within 0.1 Å of its own image counts once, unless its
+          `_atom_site_site_symmetry_order` is 1. Ions scatter as neutral atoms, dummy atoms are left
+          out, and the file's own f' and f" are not used.
+        - f' and f" are Cromer and Liberman's for lithium to uranium, without that calculation's
+          false poles. From 4 to 30 keV and over 3 % from an edge, they are within 0.15 + 0.01 Z and
+          0.05 + 0.005 Z electrons of xraylib's. f' keeps a false step 4.9 % above each edge, which
+          below 4 keV can exceed 10 electrons.
 
         Args:
             sites: Atoms whose f' and f" come from tables.

@@ -37,6 +37,9 @@ class Fit:
     Parameters are a dictionary of arrays like `start`; any that is left out has its starting
     value. There may also be `planes`, three numbers a box. If not, a loss solves for them.
 
+    With several ranks, a failure on one is raised on all. Ctrl-C is seen between evaluations. A
+    loss is refused where the model passes float32's range.
+
     Args:
         detector: The panels.
         amplitudes: Those of every shot.
@@ -162,6 +165,8 @@ class Fit:
         restraint: Restraint | None = None,
     ) -> Objective:
         """A function for `scipy.optimize.minimize(objective, objective.x0, jac=True)`.
+
+        A trial step beyond a parameter's limits gets a high loss, so that the optimiser backs away.
 
         Args:
             free: The names of the parameters that vary.

@@ -38,6 +38,12 @@ class Result:
     were rendered. Both wait for the rendering, and raise if it failed. Neither copies values that
     are already there. In a notebook, a result shows itself as a picture.
 
+    On a GPU, a change to the tensor shows in the next array, but a change to an array does not
+    reach the device. A tensor may be dropped while kernels that use it are queued, on any stream.
+    Later shots then take other memory, and wait only once 32 results or 1 GB are set aside, or the
+    card is nearly full. With HIP, SYCL or a driver older than CUDA 12.5, the device is waited for
+    instead.
+
     Attributes:
         shape: That of the detector, or the whitelist's length. A batch has its shots before that.
     """

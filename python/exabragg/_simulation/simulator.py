@@ -32,6 +32,13 @@ if TYPE_CHECKING:
 class Simulator:
     """Renders shots on one detector. It may be called from several threads.
 
+    On a GPU it has up to four shots under way. With the continuous method, `render` also waits
+    until the earlier shots are done and this one's spots are counted. Making a simulator, a
+    kernel's first use and freeing memory wait for other libraries' kernels.
+
+    Ctrl-C calls off all that the main thread has queued, and reading such a result raises. Other
+    signal handlers run as promptly, but may not render.
+
     Args:
         detector: The panels.
         amplitudes: Needed for a crystal, but not for background alone.

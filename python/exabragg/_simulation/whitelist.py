@@ -88,6 +88,8 @@ class Whitelist:
     ) -> Self:
         """The shoeboxes of a DIALS .refl file, one box for each row.
 
+        A rotation gives the pixels of all its images together. Pickled tables are not read.
+
         Args:
             path: A table with the columns `bbox` and `panel`.
             detector: The one that DIALS used.
@@ -116,6 +118,10 @@ class Whitelist:
         """Boxes round the predicted spots, which hold all but about 1e-4 of the Bragg photons.
 
         The arguments are those of `Simulator.render`; `margin_px` widens each box on every side.
+
+        Amplitudes are not consulted, so absent reflections and the direct beam have boxes too. A
+        reflection has a box for each panel and each passage through the Ewald sphere. Round and
+        square spots are cut at three times the square shape's first zero, with a warning.
         """
         instance("detector", detector, Detector)
         instance("beam", beam, Beam)

@@ -61,6 +61,21 @@ class nanoBragg(Composite):
     unit_cell_Adeg=(78, 78, 38, 90, 90, 90), misset_deg=(0, 0, 0), beam_center_mm=None,
     distance_mm=100, pixel_size_mm=0.1, wavelength_A=1, divergence_mrad=0, dispersion_pct=0,
     mosaic_spread_deg=0, oversample=0, verbose=0)`, with the beam along x.
+
+    The order of these settings matters, as it does in simtbx:
+
+    - Set `Amatrix` after `Fhkl` or a unit cell, since either undoes it.
+    - Set `Ncells_abc` after the cell. A new cell keeps `xtal_size_mm`, and the next change to
+      `oversample`, the distance or the beam centre counts how many cells fit in that.
+    - An automatic `oversample` is picked when the crystal's size or the panel's place is set.
+    - Set a width, such as `detector_thick_mm` or `dispersion_pct`, before its number of steps.
+    - Set `beamsize_mm` before the amorphous sample, whose molecules are counted when it is set.
+    - `wavelength_A` has no effect once the sources' wavelengths are listed.
+
+    Unlike in simtbx, the distance and the beam centre reset neither the orientation, the spindle
+    nor the flux, and `misset_deg` is in degrees. `printout` describes a pixel's centre for the mean
+    source, without the mosaic. `Fbg_vs_stol` may be out of order, but its first and last rows must
+    be its ends, and no value may come twice.
     """
 
     verbose = Setting(0, lambda name, value: int(signed(name, value)))

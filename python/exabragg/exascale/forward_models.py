@@ -61,6 +61,10 @@ def diffBragg_forward(
     crystal turns by so many degrees about the first panel's fast axis. `printout_pix` is a panel,
     a fast and a slow index. `cuda` makes no difference.
 
+    `spread_data` takes only None: for atoms with their own f' and f", use `exabragg.Sites`. The
+    means of `perpixel_wavelen` take four more renders, and are over whole Miller indices, where
+    simtbx's are over fractional ones.
+
     Returns:
         The image. With `perpixel_wavelen`, four more follow it: the mean wavelength in Å and the
         mean h, k and l of each pixel's photons, which are NaN where it has none.

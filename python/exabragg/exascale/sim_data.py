@@ -54,6 +54,18 @@ def determine_spot_scale(
 class SimData(Settings):
     """Set `detector`, `beam` and `crystal`, and then instantiate `D`, which holds the image.
 
+    It keeps these conventions of simtbx:
+
+    - `default_F` is 1000, where `diffBragg_forward` has 0. diffBragg's spots are always Gaussian.
+    - An `NBbeam` is 1 µm wide by default. nanoBragg's image has the sum of its fluxes, and
+      diffBragg's has their mean.
+    - For `n_mos_domains` = n, nanoBragg gets 2n domains and diffBragg gets n. With n = 1 there is
+      no spread, except that the default `Umats_method` still draws one turn and its inverse.
+    - The automatic `spot_scale` is the lit volume over a domain's. That volume is the thickness
+      times the square of the beam's width, or the thickness cubed if the beam is wider.
+    - In `generate_simulated_image`, air has water's molar mass, and `readout_noise` and `psf_fwhm`
+      have no effect.
+
     Attributes:
         Umats_method: How nanoBragg's domains are drawn: 0 at random from `mosaic_seeds`, or 2 on a
             spiral, for which 5 is an old name. Three spreads and diffBragg always use the spiral.

@@ -50,6 +50,10 @@ def element_group(z: int) -> SiteGroup:
 class Sites(Value):
     """Atoms of a model whose f' and f" come from a table, linear between its energies.
 
+    A selection must match an atom, and also takes its non-crystallographic copies. A small
+    molecule's atoms go by their labels, as in "//*/*/Na1". A model's tables and elements may number
+    256 together.
+
     Args:
         selection: The atoms, in gemmi's syntax: "[Fe]" for an element, "//*/*/FE1" for a name.
         energies_eV: Strictly rising. They must span the beam's.
@@ -82,7 +86,11 @@ class Sites(Value):
 
     @classmethod
     def from_file(cls, path: PathLike, *, selection: str) -> Self:
-        """Reads lines `eV f' f"`, or a Henke table, whose f1 includes the atomic number."""
+        """Reads lines `eV f' f"`, or a Henke table, whose f1 includes the atomic number.
+
+        That number comes from a title such as `Z=26`, or a name such as `fe.nff`. Any other file
+        whose f' is mostly over 10 is refused.
+        """
         table = read_table(f"{_KEY}.file", path, "eV f' f\"")
         energies, real, imaginary = map(table.column, ("eV", "f'", 'f"'))
         known = (real != _NO_VALUE) & (imaginary != _NO_VALUE)

@@ -14,6 +14,16 @@ from exabragg._fit.observation import Observation
 class Shoeboxes(Sequence[Observation]):
     """An `Observation` for each still that has indexed spots.
 
+    Boxes are cut to their panels, and a pixel in several belongs to the first in which it is valid.
+    A pixel does not count if it is masked, lies outside the trusted range, has no positive gain, or
+    is in the boxes of two lattices of one image. Each shot follows the shift of its own detector,
+    with a warning if its panels are still over 0.1 pixel off. Rotations are refused. By default a
+    beam has 10²⁴ photons/m², and a crystal has DIALS's rough domain size and half mosaicity.
+
+    Spot finding's shoeboxes have no background pixels. Fit them with `planes=False`, and free
+    `log_spot_scale`, first alone and then with `rotation_deg`. Turns about axes across the beam are
+    then known only to about 0.1°.
+
     Args:
         expt, refl: The experiments, and a table with `bbox`, `panel` and `id`. As for `refine`,
             there may be many pairs, or CrystFEL's streams, whose pixels come from the images.
