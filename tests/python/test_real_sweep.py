@@ -8,6 +8,7 @@ import json
 import gemmi
 import numpy as np
 import pytest
+from scipy.spatial import KDTree
 
 import exabragg
 from commands import run
@@ -15,13 +16,13 @@ from commands import run
 JOB = """
 [beam]
 energy_eV = 6500
-photons = 8e9
-spot_size_um = 60
+photons = 4e10
+spot_size_um = 100
 divergence_mrad = 0.5
 
 [structure_factors]
 model = "lysozyme.pdb"
-d_min_A = 2.6
+d_min_A = 2.8
 
 [crystal]
 rotation_deg = [20, 35, 50]
@@ -49,30 +50,27 @@ seed = 1
 [shots]
 count = 360
 """
-REAL = "size_um = 100\nfilm_um = 10"
-IDEAL = 'illuminated_volume_um3 = 2e5\n[background]\nmaterial = "water"\nthickness_mm = 0.06'
+REAL = "size_um = [160, 110, 55]\nfilm_um = 10"
+IDEAL = 'illuminated_volume_um3 = 6e5\n[background]\nmaterial = "water"\nthickness_mm = 0.1'
 TERMS = """
 import numpy as np
-from dials.algorithms.scaling.scaling_utilities import calc_crystal_frame_vectors
 from dials.array_family import flex
 from dials.command_line.scale import phil_scope
 from dxtbx.model.experiment_list import ExperimentListFactory
 
 (experiment,) = ExperimentListFactory.from_json_file("scaled.expt", check_format=False)
 table = flex.reflection_table.from_file("scaled.refl")
-table = calc_crystal_frame_vectors(table.select(table.get_flags(table.flags.scaled)), experiment)
+table = table.select(table.get_flags(table.flags.scaled))
 model = experiment.scaling_model
+del model.components["absorption"]
 model.configure_components(table, experiment, phil_scope.extract())
 terms = {}
 for name, component in model.components.items():
     component.update_reflection_data()
     terms[name] = component.calculate_scales().as_numpy_array()
-np.savez(
-    "terms.npz",
-    place=table["xyzcal.px"].as_numpy_array(),
-    whole=table["inverse_scale_factor"].as_numpy_array(),
-    **terms,
-)
+whole = table["inverse_scale_factor"].as_numpy_array()
+terms["absorption"] = whole / terms["scale"] / terms["decay"]
+np.savez("terms.npz", place=table["xyzcal.px"].as_numpy_array(), whole=whole, **terms)
 """
 
 
@@ -89,10 +87,10 @@ def isa_of(request, tmp_path, monkeypatch, inputs, dials):
         (tmp_path / "job.toml").write_text(JOB.format(crystal=crystal, noise=noise))
         assert run("simulate", "job.toml", "-o", "sweep.h5", "--reflections", "--overwrite") == 0
         dials("dials.import", "sweep.h5")
-        dials("dials.find_spots", "imported.expt", "nproc=1")
+        wedges = ("scan_range=1,20", "scan_range=181,200")
+        dials("dials.find_spots", "imported.expt", "nproc=1", *wedges)
         dials("dials.index", "imported.expt", "strong.refl", "space_group=P43212")
-        dials("dials.refine", "indexed.expt", "indexed.refl")
-        dials("dials.integrate", "refined.expt", "refined.refl", "nproc=1")
+        dials("dials.integrate", "indexed.expt", "indexed.refl", "nproc=1", "prediction.d_min=2.8")
         dials("dials.scale", "integrated.expt", "integrated.refl", "anomalous=True", "html=None")
         (model,) = json.loads((tmp_path / "scaled.expt").read_text())["scaling_model"]
         a, b = model["configuration_parameters"]["error_model_parameters"]
@@ -103,8 +101,6 @@ def isa_of(request, tmp_path, monkeypatch, inputs, dials):
 
 
 def test_dials_finds_a_usual_isa_and_the_true_terms(isa_of, dials):
-    from scipy.spatial import KDTree
-
     assert 10 < isa_of(REAL, 'errors = "beamline"\nexposure_s = 0.5') < 40
     dials("python", "-c", TERMS)
     terms = np.load("terms.npz")
@@ -114,11 +110,17 @@ def test_dials_finds_a_usual_isa_and_the_true_terms(isa_of, dials):
     distances, nearest = KDTree(places).query(terms["place"])
     near = distances < 1
     assert near.mean() > 0.95
-    pairs = {"scale": "volume", "absorption": "absorption", "decay": "damage"}
-    found = {
-        term: np.corrcoef(terms[term][near], rows[f"{factor}_factor"][nearest[near]])[0, 1]
-        for term, factor in pairs.items()
+    rows = {name: column[nearest[near]] for name, column in rows.items()}
+    pairs = {
+        term: np.log([terms[term][near], rows[f"{factor}_factor"]])
+        for term, factor in (("scale", "volume"), ("absorption", "absorption"), ("decay", "damage"))
     }
+    # No scaling can tell the B of the fresh crystal, so DIALS's decay has an arbitrary one.
+    squares = np.square(rows["miller_index"])
+    mates = np.unique(squares @ [1, 1, 1 << 16], return_inverse=True)[1]
+    for each in pairs["decay"]:
+        each -= (np.bincount(mates, each) / np.bincount(mates))[mates]
+    found = {term: np.corrcoef(pair)[0, 1] for term, pair in pairs.items()}
     print(found)
     assert min(found.values()) > 0.9
 
