@@ -8,6 +8,7 @@
 #include "simtbx/model/parts.hpp"
 #include "simtbx/render/accumulate.hpp"
 #include "simtbx/render/shot_groups.hpp"
+#include "simtbx/render/slot_images.hpp"
 #include "simtbx/render/tally/tabulator.hpp"
 #include "simtbx/render_queue.hpp"
 #include "simtbx/response/counter.hpp"
@@ -30,7 +31,7 @@ public:
                                                policy_.tile_count())) {
     const auto warm_up = [&](const Target& target) {
       target.values.clear();
-      add(stage_->warm_up(target.staging), policy_, target.values);
+      add(stage_->warm_up(target.staging), nullptr, target.values);
     };
     queue_.queue({policy_.slot_count(), value_type()}, {}, warm_up).wait();
   }
@@ -201,7 +202,7 @@ private:
       fill_counts(work, {*noise, group.shots.front().number.value_or(0), work.scene.numbers},
                   target.values);
     } else {
-      add(work, policy_, target.values);
+      add(work, nullptr, target.values);
     }
   }
 
@@ -229,8 +230,9 @@ private:
     }
   }
 
-  void add(const render::Work& work, const MemoryPolicy auto& policy,
+  void add(render::Work work, const MemoryPolicy auto& policy, render::SlotImages& images,
            const device::Memory& values) const {
+    work.images = images.of(work.plan.images, stage_->detector(), policy);
     if (mode_ == Mode::exact) {
       render::accumulate(work, policy.indexing(), values.as<double>());
     } else {
@@ -239,15 +241,15 @@ private:
   }
 
   /// Adds to the policy's own slots or, where there is a `margin`, to those of its policy.
-  void add(render::Work work, const response::Margin* margin, const device::Memory& values) const {
+  void add(render::Work work, const response::Margin* margin, const device::Memory& values) {
     if (margin == nullptr) {
-      add(work, policy_, values);
+      add(work, policy_, own_images_, values);
       return;
     }
     if (!work.warm_up) {
       work.tiles = margin->tile_room.tiles();
     }
-    add(work, *margin->policy, values);
+    add(work, *margin->policy, margin_images_, values);
   }
 
   void fill_counts(const render::Work& work, const response::Frame& frame,
@@ -271,6 +273,7 @@ private:
   Policy policy_;
   RenderQueue queue_;
   std::unique_ptr<render::Stage> stage_;
+  render::SlotImages own_images_, margin_images_;
   std::unique_ptr<response::Counter<Policy>> counter_;
   std::unique_ptr<render::Tabulator> tabulator_ = std::make_unique<render::Tabulator>();
 };

@@ -219,6 +219,26 @@ void bind_sample(py::module_& module) {
         return lattices;
       },
       "lattices"_a, "With a new orientation for each random one that lies as an earlier one does.");
+  bind_part<ex::Scan>(module, "Scan").def("resolved", &ex::Scan::resolved);
+}
+
+void bind_background(py::module_& module) {
+  using Image = std::shared_ptr<BackgroundImage>;
+  py::class_<BackgroundImage, Image>(module, "BackgroundImage")
+      .def(py::init([](const Array<float>& photons) {
+             return std::make_shared<BackgroundImage>(
+                 copy_records<float>(photons),
+                 std::vector<std::int64_t>(photons.shape(), photons.shape() + photons.ndim()));
+           }),
+           "photons"_a)
+      .def(
+          "photons",
+          [](const py::object& self) {
+            const auto& image = self.cast<const BackgroundImage&>();
+            return Array<float>(image.shape(), image.photons().data(), self);
+          },
+          "These are not copied, so they must not be written to.")
+      .def("require_fits", &BackgroundImage::require_fits, "detector"_a);
   declare<ex::SlabParameters>(module, "Slab");
   bind_struct<Background>(module, "Background", ex::check)
       .def_static(
@@ -226,8 +246,22 @@ void bind_sample(py::module_& module) {
           [](const py::dict& given, const ex::Beam& beam) {
             return ex::slab(parameters_from<ex::SlabParameters>(given), beam);
           },
-          "parameters"_a, "beam"_a);
-  bind_part<ex::Scan>(module, "Scan").def("resolved", &ex::Scan::resolved);
+          "parameters"_a, "beam"_a)
+      .def_static(
+          "of_image",
+          [](const Image& image, double scale) {
+            Background made{.image = image, .scale = scale};
+            ex::check(made);
+            return made;
+          },
+          "image"_a, "scale"_a)
+      .def_property_readonly("image",
+                             [](const Background& background) -> std::optional<Image> {
+                               const auto image =
+                                   std::const_pointer_cast<BackgroundImage>(background.image);
+                               return image ? std::optional(image) : std::nullopt;
+                             })
+      .def_readonly("scale", &Background::scale);
 }
 
 void bind_detector(py::module_& module) {
@@ -318,6 +352,7 @@ void bind_experiment(py::module_& module) {
   bind_functions(module);
   bind_beam(module);
   bind_sample(module);
+  bind_background(module);
   bind_materials(module);
   bind_detector(module);
   bind_shot(module);

@@ -1,12 +1,38 @@
 // Scattering by amorphous matter: molecules times the square of a tabulated form factor, and what
-// their atoms give off at lower energies.
+// their atoms give off at lower energies. Or else an image of the photons that each pixel takes.
 #pragma once
 
+#include <cstdint>
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 namespace exabragg {
+
+class Detector;
+
+/// The photons that each pixel absorbs in one exposure, in the order of the flat indices.
+class BackgroundImage {
+public:
+  /// `shape` is [panel, slow, fast], or [rows, fast] for panels that are stacked by rows. A flat
+  /// list needs none. Throws InputError.
+  explicit BackgroundImage(std::vector<float> photons, std::vector<std::int64_t> shape = {});
+
+  [[nodiscard]] std::span<const float> photons() const { return photons_; }
+  [[nodiscard]] const std::vector<std::int64_t>& shape() const { return shape_; }
+  [[nodiscard]] double largest() const { return largest_; }
+  [[nodiscard]] std::uint64_t digest() const { return digest_; }
+  /// Refuses a detector of another shape.
+  void require_fits(const Detector& detector) const;
+
+private:
+  std::vector<float> photons_;
+  std::vector<std::int64_t> shape_;
+  double largest_ = 0;
+  std::uint64_t digest_ = 0;
+};
 
 struct Background {
   std::vector<double> stol_per_A{}; ///< sin θ / λ of each knot, strictly rising.
@@ -22,7 +48,15 @@ struct Background {
   std::optional<std::string> way_out{};
   bool of_sample = false; ///< Whether it was made for a crystal with a size, or for its drop.
 
+  /// In place of all the above. It stays on its pixels whatever the beam and the detector's shift,
+  /// and only a beamstop dims it. Shots that share it upload it once.
+  std::shared_ptr<const BackgroundImage> image{};
+  double scale = 1; ///< A factor on the image.
+
   [[nodiscard]] double effective_molecules() const { return molecules * transmission; }
+  /// What its photons are in proportion to.
+  [[nodiscard]] double amount() const { return image ? scale : molecules; }
+  void multiply(double factor) { (image ? scale : molecules) *= factor; }
 };
 
 /// Photons of one energy that leave the sample alike in all directions, unpolarized.
@@ -40,6 +74,9 @@ struct Inelastic {
   double compton_slope = 0;
   std::vector<Fluorescence> lines{};
 };
+
+/// Has the images follow a factor on the beam's photons, as curves do by themselves.
+void scale_images(std::span<Background> backgrounds, double factor);
 
 /// Throws InputError.
 void validate(const Background& background);

@@ -48,6 +48,9 @@ std::int64_t fingerprint_of(const Shot& shot, const Detector& detector,
   }
   for (const Background& background : shot.backgrounds) {
     digest.add(background.stol_per_A, background.amplitudes, background.effective_molecules());
+    if (background.image) {
+      digest.add(background.image->digest(), background.scale);
+    }
   }
   if (const std::optional<Background>& compton = shot.inelastic.compton) {
     digest.add(compton->amplitudes, compton->molecules);

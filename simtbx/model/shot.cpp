@@ -102,8 +102,17 @@ void validate_brightness(const Shot& shot, const Detector& detector,
     electrons2 += crystal.scale * std::pow(crystal.cell_count() * amplitudes->largest(), 2) *
                   sharpening(crystal, *amplitudes, reach_of(shot, detector));
   }
+  double photons = 0;
   for (const Background& background : shot.backgrounds) {
-    electrons2 += background.molecules * std::pow(std::ranges::max(background.amplitudes), 2);
+    if (background.image) {
+      photons += background.scale * background.image->largest();
+    } else {
+      electrons2 += background.molecules * std::pow(std::ranges::max(background.amplitudes), 2);
+    }
+  }
+  if (photons > 1e37) {
+    refuse("a pixel could get ", photons,
+           " photons, which float32 cannot hold: lower background.scale");
   }
   if (const std::optional<Background>& compton = shot.inelastic.compton) {
     electrons2 += compton->molecules * std::pow(std::ranges::max(compton->amplitudes), 2);
@@ -111,8 +120,8 @@ void validate_brightness(const Shot& shot, const Detector& detector,
   for (const Fluorescence& line : shot.inelastic.lines) {
     electrons2 += line.electrons2;
   }
-  const double photons = electron_radius_squared_m2 * shot.beam.fluence_per_m2 * electrons2 *
-                         detector.largest_solid_angle();
+  photons += electron_radius_squared_m2 * shot.beam.fluence_per_m2 * electrons2 *
+             detector.largest_solid_angle();
   if (photons > 1e37) {
     refuse(
         "a pixel could get ", photons,
@@ -147,6 +156,7 @@ std::optional<Shot> part_in(const Shot& shot, const EnergyBand& band) {
   part.bands.clear();
   part.beam.weights = std::move(weights);
   part.beam.fluence_per_m2 *= own / all;
+  scale_images(part.backgrounds, own / all);
   part.attenuation_length_mm = band.attenuation_length_mm;
   part.air_attenuation_per_mm = band.air_attenuation_per_mm;
   part.inelastic.compton_slope = band.compton_slope;
@@ -208,6 +218,9 @@ void validate(const Shot& shot, const Detector& detector, const StructureFactors
   require_count("background", shot.backgrounds.size(), 0, limits::backgrounds);
   for (const Background& background : shot.backgrounds) {
     validate(background);
+    if (background.image) {
+      background.image->require_fits(detector);
+    }
   }
   require_within("sampling.oversample", static_cast<double>(shot.oversample.value_or(1)), 1,
                  limits::oversample);

@@ -5,6 +5,7 @@
 
 #include "simtbx/render/accumulate.hpp"
 #include "simtbx/render/background.hpp"
+#include "simtbx/render/background_image.hpp"
 #include "simtbx/render/continuous/integrated_spots.hpp"
 #include "simtbx/render/continuous/listed_tiles.hpp"
 #include "simtbx/render/discrete/every_term.hpp"
@@ -131,6 +132,7 @@ public:
     if (!work_.plan.curves.empty() || work_.warm_up) {
       launch_background(work_, indexing_, queue_++, accumulator_);
     }
+    launch_images(work_, indexing_, accumulator_);
     if constexpr (std::is_same_v<Real, double>) {
       if (work_.plan.lattices.size() > work_.plan.blurs.size() || work_.warm_up) {
         launch<EveryTerm>();

@@ -29,6 +29,19 @@ std::int64_t weight_of(const Shot& shot, std::int64_t tiles) {
   return weight;
 }
 
+bool share_images(const Shot& one, const Shot& other) {
+  const auto images_of = [](const Shot& shot) {
+    std::vector<const BackgroundImage*> images;
+    for (const Background& background : shot.backgrounds) {
+      if (background.image) {
+        images.push_back(background.image.get());
+      }
+    }
+    return images;
+  };
+  return images_of(one) == images_of(other);
+}
+
 const UploadedAmplitudes* amplitudes_of(std::size_t shot, AmplitudesByShot amplitudes,
                                         const Stage& stage) {
   return amplitudes.empty() ? &stage.amplitudes() : amplitudes[shot];
@@ -69,8 +82,9 @@ std::vector<ShotGroup> groups_of(std::span<const Shot> shots, AmplitudesByShot a
     const bool alone =
         (shot.noise && (exact || shot.noise->point_spread)) || detail::has_parts(shot);
     weight += weight_of(shot, tiles);
-    if (i > 0 && !alone && !detail::has_parts(shots[i - 1]) && weight <= heaviest_group &&
-        own == groups.back().amplitudes && shot.noise == shots[i - 1].noise) {
+    if (i > 0 && !alone && share_images(shot, shots[i - 1]) && !detail::has_parts(shots[i - 1]) &&
+        weight <= heaviest_group && own == groups.back().amplitudes &&
+        shot.noise == shots[i - 1].noise) {
       groups.back().shots = {groups.back().shots.data(), groups.back().shots.size() + 1};
     } else {
       groups.push_back({shots.subspan(i, 1), own});

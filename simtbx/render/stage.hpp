@@ -32,6 +32,7 @@ struct Work {
   device::Monitor* monitor = nullptr; ///< Told of each kernel.
   /// If there is one, the spots add to it too. It needs the full detector, in float32.
   const Tally* tally = nullptr;
+  std::span<const device::Memory> images{}; ///< Each of the plan's, with a float for each slot.
 };
 
 /// Call within device::run(), and queue all of one stage's work on one stream.

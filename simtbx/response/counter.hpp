@@ -3,6 +3,7 @@
 
 #include "simtbx/response/margin.hpp"
 #include "simtbx/response/shares.hpp"
+#include "simtbx/response/slot_pixels.hpp"
 
 #include <utility>
 
@@ -18,7 +19,8 @@ public:
 
   /// `detector` must outlive the counter, and so must what the policy's indexing points to.
   Counter(const Detector& detector, const Policy& policy)
-      : detector_(&detector), slot_count_(policy.slot_count()), panels_(upload_panels(detector)),
+      : detector_(&detector), slot_count_(policy.slot_count()),
+        panels_(upload_panel_pixels(detector)),
         own_{policy.indexing(), policy.tile_count(), policy.slot_count(),
              panels_.as<const PanelPixels>()} {
     if (const std::vector<PixelRun> masked = runs_of(detector, detector.masked());
@@ -98,31 +100,11 @@ private:
     bool operator==(const Setting&) const = default;
   };
 
-  static Memory upload_panels(const Detector& detector) {
-    std::vector<PanelPixels> panels(detector.panels().size());
-    for (int panel = 0; panel < std::ssize(panels); ++panel) {
-      panels[panel] = panel_pixels(detector, panel);
-    }
-    return Memory::upload<PanelPixels>("panels", panels);
-  }
-
   static void resize(Memory& memory, const std::string& label, std::size_t bytes) {
     if (memory.size() != bytes) {
       memory = {};
       memory = Memory(label, bytes);
     }
-  }
-
-  /// Each slot's flat pixel, or -1, on the host.
-  static Memory pixels_of(const auto& launches) {
-    const std::size_t bytes = launches.slot_count * sizeof(std::int64_t);
-    const Memory listed("pixels", bytes, Memory::Place::staging);
-    const Memory pixels("pixels", bytes);
-    std::ranges::fill(listed.as<std::int64_t>(), -1);
-    pixels.copy_from(listed, bytes);
-    launches.list(pixels.as<std::int64_t>());
-    pixels.copy_to(listed);
-    return listed;
   }
 
   [[nodiscard]] Launches<PixelList::Indexing> over_margin() const {

@@ -111,6 +111,7 @@ void plan_coarse_orientations(Plan& plan, std::size_t first) {
 void Plan::assign(std::span<const Shot> shots, const Detector& detector,
                   const StructureFactors* amplitudes) {
   for_each([](auto& list) { list.clear(); });
+  images.clear();
   angle_steps = lit_cells = 0;
   for (const Shot& shot : shots) {
     exposures.push_back(plan_shot(*this, shot, detector));

@@ -22,8 +22,9 @@ struct Plan : ShotLists<HostList> {
     std::vector<physics::CurvePiece> pieces;
   };
   std::vector<KnownCurve> known_curves;
+  std::vector<std::shared_ptr<const BackgroundImage>> images;
 
-  /// The shots must be valid. `amplitudes` is null if there are none.
+  /// The shots must be valid, and have the same background images. `amplitudes` may be null.
   void assign(std::span<const Shot> shots, const Detector& detector,
               const StructureFactors* amplitudes);
 };

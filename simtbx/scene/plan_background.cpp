@@ -116,6 +116,12 @@ void plan_background(Plan& plan, Exposure& exposure, const Shot& shot, const Det
   exposure.table.steps.first = plan.angle_steps;
   for (const Background& background : shot.backgrounds) {
     exposure.molecules += background.molecules;
+    if (background.image) {
+      plan.image_scales.push_back(background.scale);
+      if (plan.exposures.empty()) {
+        plan.images.push_back(background.image);
+      }
+    }
   }
   if (exposure.molecules == 0) {
     return;
@@ -123,7 +129,9 @@ void plan_background(Plan& plan, Exposure& exposure, const Shot& shot, const Det
   plan.known_curves.resize(shot.backgrounds.size() + 1);
   exposure.curves = appended(plan.curves, [&] {
     for (std::size_t i = 0; i < shot.backgrounds.size(); ++i) {
-      plan.curves.push_back(curve_of(plan, exposure, shot.backgrounds[i], plan.known_curves[i]));
+      if (!shot.backgrounds[i].image) {
+        plan.curves.push_back(curve_of(plan, exposure, shot.backgrounds[i], plan.known_curves[i]));
+      }
     }
   });
   const Inelastic& inelastic = shot.inelastic;

@@ -248,7 +248,8 @@ template <template <class> class List> struct ShotLists {
   List<physics::CurvePiece> pieces;
   List<Channel> joined_channels;
   List<FluorescenceLine> lines;
-  List<ChannelEdges> edges; ///< There is one for each channel, up to the last continuous shot's.
+  List<double> image_scales; ///< [shot, background image]
+  List<ChannelEdges> edges;  ///< There is one for each channel, up to the last continuous shot's.
   List<Blur> blurs;
   List<physics::LineNode> line_nodes; ///< From physics::line_nodes(), where they are needed.
   List<Specimen> specimens;
@@ -276,6 +277,7 @@ template <template <class> class List> struct ShotLists {
     visit(pieces, others.pieces...);
     visit(joined_channels, others.joined_channels...);
     visit(lines, others.lines...);
+    visit(image_scales, others.image_scales...);
     visit(edges, others.edges...);
     visit(blurs, others.blurs...);
     visit(line_nodes, others.line_nodes...);

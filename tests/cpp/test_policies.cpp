@@ -1,7 +1,9 @@
 #include "simtbx/model/error.hpp"
+#include "tests/cpp/allocation_log.hpp"
 #include "tests/cpp/catch.hpp"
 #include "tests/cpp/shots.hpp"
 
+#include <numeric>
 #include <random>
 
 using namespace exabragg;
@@ -45,6 +47,26 @@ TEMPLATE_TEST_CASE("a third policy renders its rectangle", "", FullCulled, FullE
   for (std::size_t i = 0; i < part.size(); ++i) {
     CHECK(part[i] == full[(20 + i / 41) * 50 + 7 + i % 41]);
   }
+}
+
+TEMPLATE_TEST_CASE("every policy takes its own pixels of a background image", "", FullCulled,
+                   FullExact) {
+  const Detector detector = plain_experiment().detector;
+  std::vector<float> photons(2500);
+  std::iota(photons.begin(), photons.end(), 0.0F);
+  const Shot shot{
+      .beam = plain_experiment().shot.beam,
+      .backgrounds = {{.image = std::make_shared<BackgroundImage>(photons), .scale = 2}}};
+  const auto render = [&](auto simulator) { return values_of(simulator.render(shot)); };
+  CHECK(render(Simulator<FullDetector>(detector, nullptr, TestType::mode))[1234] == 2468);
+  CHECK(
+      render(Simulator<Rectangle>(detector, nullptr, TestType::mode, PixelBox{0, 7, 9, 20, 22})) ==
+      std::vector<double>{2014, 2016, 2114, 2116});
+  AllocationLog log;
+  const std::vector<std::int64_t> pixels{2499, 3, 3, 0};
+  CHECK(render(Simulator<Whitelist>(detector, nullptr, TestType::mode, pixels)) ==
+        std::vector<double>{4998, 6, 6, 0});
+  CHECK(log.views["exabragg::background image"] == pixels.size() * sizeof(float));
 }
 
 TEMPLATE_TEST_CASE("a whitelist may be empty, but not out of range", "", ListCulled, ListExact) {

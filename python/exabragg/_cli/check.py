@@ -117,6 +117,8 @@ def _sample(crystal: Crystal, beam: Beam) -> str:
 
 
 def _background(background: Background) -> str:
+    if background.image is not None:
+        return f"an image of {background.scale * background.image.mean():.4g} photons a pixel"
     molecules = f"{background.molecules:.4g} molecules"
     if background.formula is None:
         return molecules

@@ -1,9 +1,11 @@
 """The shots that a job describes. A shot depends only on the job and its number."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from exabragg._experiment.crystal import Crystal
 from exabragg._experiment.detector import Detector
 from exabragg._experiment.structure_factors import StructureFactors
 from exabragg._job.tables import Tables
@@ -28,7 +30,7 @@ class Shots:
     ) -> None:
         self._tables, self._amplitudes = tables, amplitudes
         self._further = (tables.shots and tables.shots.structures) or []
-        self.template = _first_shot(tables, _ANY_CELL)
+        self.template = _first_shot(tables, detector)
         if self._further and not self.template.lattices:
             raise InputError("shots.structures has no use without a crystal")
         self.is_series = tables.shots is not None
@@ -46,7 +48,7 @@ class Shots:
         structures: list[Source] = [first, *(table.build for table in self._further)]
         has_cells = all(table.has_cell for table in self._tables.crystal or ())
         if not (has_cells or self.variation.changes_cell):
-            template = _first_shot(self._tables, first.unit_cell)
+            template = replace(template, lattices=_lattices(self._tables, first.unit_cell))
         return Plan(template, self.variation, structures)
 
     def shot(self, number: int) -> Shot:
@@ -76,16 +78,20 @@ _ANY_CELL = (50, 50, 50, 90, 90, 90)
 """Stands for the cell of the amplitudes, so that the rest is checked before they are made."""
 
 
-def _first_shot(tables: Tables, unit_cell: Sequence[float] | None) -> Shot:
-    beam = tables.beam.build()
+def _lattices(tables: Tables, unit_cell: Sequence[float] | None) -> tuple[Crystal, ...]:
     diffuse = None if tables.diffuse is None else tables.diffuse.build()
+    return tuple(
+        table.build(diffuse, unit_cell=unit_cell, seed=position)
+        for position, table in enumerate(tables.crystal or ())
+    )
+
+
+def _first_shot(tables: Tables, detector: Detector) -> Shot:
+    beam = tables.beam.build()
     return Shot(
         beam=beam,
-        lattices=tuple(
-            table.build(diffuse, unit_cell=unit_cell, seed=position)
-            for position, table in enumerate(tables.crystal or ())
-        ),
-        backgrounds=tuple(table.build(beam) for table in tables.background or ()),
+        lattices=_lattices(tables, _ANY_CELL),
+        backgrounds=tuple(table.build(beam, detector) for table in tables.background or ()),
         scan=None if tables.scan is None else tables.scan.build(),
         beamstop=None if tables.beamstop is None else tables.beamstop.build(),
         noise=None if tables.noise is None else tables.noise.build(),

@@ -11,6 +11,7 @@ void TrueExposure::apply_to(exabragg::Shot& shot) const {
   const double mean = std::accumulate(flicker.begin(), flicker.end(), 0.0) / flicker_slices;
   const double stretch = duration_s() / nominal_s;
   shot.beam.fluence_per_m2 *= stretch * mean;
+  scale_images(shot.backgrounds, stretch * mean);
   shot.scan.start_deg += shot.scan.width_deg * delays_s[0] / nominal_s;
   shot.scan.width_deg *= stretch;
   if (std::ranges::max(flicker) > std::ranges::min(flicker) && shot.scan.width_deg != 0) {

@@ -110,7 +110,7 @@ void Labels::add(const Shot& shot, const Variation& variation, const Resolver& r
                         std::ranges::find_if(shot.backgrounds, &Background::of_sample));
   std::vector<double>& molecules = next("background_molecules", {given.size()});
   for (const Background& background : given) {
-    molecules.push_back(background.molecules);
+    molecules.push_back(background.amount());
   }
   append(next("distance_mm", {}), variation.distance_mm(shift_mm));
   append(next("detector_shift_mm", {3}), shift_mm);

@@ -67,6 +67,14 @@ std::vector<Vec3> outermost_of(const StructureFactors& amplitudes,
   return indices;
 }
 
+/// Whether the detector moves so far that the rings of a background image are plainly misplaced.
+bool displaces_image(const Shot& shot, const Detector& detector) {
+  constexpr double share_of_distance = 0.02;
+  const Panel& panel = detector.resolved().panels().front();
+  return norm(shot.detector_shift_mm) > share_of_distance * dot(panel.origin_mm, panel.normal()) &&
+         std::ranges::any_of(shot.backgrounds, [](const Background& each) { return !!each.image; });
+}
+
 } // namespace
 
 exabragg::Shot Resolver::resolve(Shot shot) const {
@@ -80,6 +88,11 @@ void Resolver::check(const Shot& shot) const {
     if (is_new(slip.kind)) {
       warn(slip.message);
     }
+  }
+  if (displaces_image(shot, detector_) && is_new("image")) {
+    warn("the detector moves by " + shown(norm(shot.detector_shift_mm), 3) +
+         " mm, and a background image stays on its pixels: for rings that follow the geometry, "
+         "give the background as a material or a curve");
   }
 }
 

@@ -378,9 +378,11 @@ Shot Variation::draw(std::int64_t number, const Structure& structure) const {
   shot.tables = typical_.tables;
   if (const std::optional<Numbers> factors = draws.all("background_scale")) {
     for (std::size_t i = 0; i < shot.backgrounds.size(); ++i) {
-      shot.backgrounds[i].molecules *= (*factors)[i % factors->size()];
+      shot.backgrounds[i].multiply((*factors)[i % factors->size()]);
     }
   }
+  // The beam has taken its draw from the stream, and a fresh one gives the same again.
+  scale_images(shot.backgrounds, Draws(*this, number).value("intensity").value_or(1));
   if (shot.scan && is_sweep()) {
     ScanParameters scan = shot.scan->parameters();
     scan.start_deg += static_cast<double>(number) * scan.width_deg;
