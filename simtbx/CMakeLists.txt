@@ -73,6 +73,7 @@ add_library(
   device/stream.cpp
   finish/compressor.cpp
   finish/images.cpp
+  finish/owners.cpp
   fit/adjoint.cpp
   fit/adjoint_continuous.cpp
   fit/boxes.cpp

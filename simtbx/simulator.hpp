@@ -4,6 +4,7 @@
 #include "policies/full_detector.hpp"
 #include "policies/whitelist.hpp"
 #include "simtbx/device/runtime.hpp"
+#include "simtbx/finish/owners.hpp"
 #include "simtbx/model/error.hpp"
 #include "simtbx/model/parts.hpp"
 #include "simtbx/render/accumulate.hpp"
@@ -15,6 +16,7 @@
 #include "simtbx/result.hpp"
 
 #include <algorithm>
+#include <deque>
 
 namespace exabragg {
 
@@ -91,12 +93,65 @@ public:
   /// bit.
   std::vector<ReflectionRow> rows_of(const render::QueuedTable& table,
                                      const Watcher& watcher = {}) {
-    if (auto rows = tabulator_->read(table, stage_->detector(), watcher)) {
-      return std::move(*rows);
+    return read(table, watcher).rows;
+  }
+
+  /// The same rows for each of several shots, without their images.
+  std::vector<render::Table> tables_of(std::span<const Shot> shots,
+                                       render::AmplitudesByShot amplitudes = {},
+                                       const Watcher& watcher = {}) {
+    constexpr std::size_t ahead = 3; // A GPU sums these while the host sorts the one before.
+    std::vector<Shot> copies;
+    const std::span<const Shot> own = render::settled(shots, amplitudes, *stage_, copies);
+    std::deque<render::QueuedTable> queued;
+    std::vector<render::Table> tables;
+    while (tables.size() < own.size()) {
+      for (std::size_t i = tables.size() + queued.size(); i < own.size() && queued.size() <= ahead;
+           ++i) {
+        queued.push_back({own[i], amplitudes.empty() ? stage_->amplitudes() : *amplitudes[i]});
+        validate(own[i], stage_->detector(), queued.back().amplitudes.on_host());
+        if (!own[i].lattices.empty()) {
+          queue_alone(queued.back(), watcher);
+        }
+      }
+      tables.push_back(read(queued.front(), watcher));
+      queued.pop_front();
     }
-    render::QueuedTable larger{table.shot, table.amplitudes, table.slot_bits + 2};
-    queue_alone(larger, watcher);
-    return rows_of(larger, watcher);
+    return tables;
+  }
+
+  /// For each of this simulator's own `tables`, and each slot, the row that gives the pixel most
+  /// photons after the shot's point spread. Only pixels at which `masks` are not 0 count, and the
+  /// others get finish::no_owner. Noise::threshold makes such masks. With a `window` on the full
+  /// detector, each of its squares gets the row that gives most to all its pixels that count.
+  Result owners(std::span<const render::Table> tables, const Result& masks,
+                const std::optional<finish::Pooling>& window = {}, const Watcher& watcher = {}) {
+    const auto slots = static_cast<std::size_t>(policy_.slot_count());
+    if (masks.type() != ValueType::int32 || masks.size() != tables.size() * slots) {
+      detail::refuse("masks: give an int32 result with a row for each of the ", tables.size(),
+                     " tables");
+    }
+    if (window && !std::is_same_v<Policy, FullDetector>) {
+      detail::refuse("a window needs whole images: remove it, or render the full detector");
+    }
+    masks.wait(watcher);
+    const std::span<const std::int32_t> counted = masks.settled<std::int32_t>();
+    const std::int64_t size =
+        window ? window->squares_in(policy_.slot_count()) : policy_.slot_count();
+    const auto assign_all = [&](const Target& target) {
+      if (!owners_) {
+        owners_ = std::make_unique<finish::Owners>(stage_->detector(), policy_);
+      }
+      for (std::size_t i = 0; i < tables.size(); ++i) {
+        owners_->assign(tables[i], tabulator_->shoeboxes_of(tables[i], *stage_, target),
+                        {counted.subspan(i * slots, slots), window,
+                         target.values.as<std::int32_t>().subspan(i * size, size)},
+                        target.staging);
+      }
+    };
+    // The caller may lend the masks to another library once this returns.
+    return awaited(queue_.queue({size, ValueType::int32, tables.size()}, watcher, assign_all),
+                   watcher);
   }
 
   /// The counts of shot `number` for photons of the caller's own, one value for each slot. Point
@@ -180,6 +235,15 @@ private:
     });
   }
 
+  render::Table read(const render::QueuedTable& table, const Watcher& watcher) {
+    if (auto made = tabulator_->read(table, stage_->detector(), watcher)) {
+      return std::move(*made);
+    }
+    render::QueuedTable larger{table.shot, table.amplitudes, table.slot_bits + 2};
+    queue_alone(larger, watcher);
+    return read(larger, watcher);
+  }
+
   void fill_group(const render::ShotGroup& group, const Target& target,
                   const render::Tally* tally) {
     const std::optional<Noise>& noise = group.shots.front().noise;
@@ -260,7 +324,7 @@ private:
     });
   }
 
-  /// Does what later shots with such noise need not repeat. Gives false if that was done.
+  /// Does what later shots with such noise need not repeat. Gives false if it takes no new kernels.
   bool prepare(const Noise& noise, Mode mode) {
     validate(noise);
     if (!counter_) {
@@ -276,6 +340,7 @@ private:
   render::SlotImages own_images_, margin_images_;
   std::unique_ptr<response::Counter<Policy>> counter_;
   std::unique_ptr<render::Tabulator> tabulator_ = std::make_unique<render::Tabulator>();
+  std::unique_ptr<finish::Owners> owners_;
 };
 
 } // namespace exabragg

@@ -98,7 +98,6 @@ void bind_structure_factors(py::module_& module) {
 
 void bind_shot(py::module_& module) {
   py::class_<Noise>(module, "Noise", "The steps from photons to counts.")
-      .def_readwrite("threshold", &Noise::threshold, "It makes a mask in place of counts.")
       .def(
           "flaws_of",
           [](const Noise& noise, const Detector& detector) {

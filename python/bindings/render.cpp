@@ -70,6 +70,17 @@ py::array chunk_on_host(const py::object& owner) {
   return {py::dtype::of<std::uint8_t>(), {chunk.size()}, {sizeof(std::byte)}, chunk.data(), owner};
 }
 
+/// It keeps Python from making a list of them.
+struct Tables {
+  std::vector<render::Table> all;
+};
+
+py::array_t<std::uint8_t> rows_in(const py::object& owner, std::size_t shot) {
+  const auto bytes = std::as_bytes(std::span(owner.cast<const Tables&>().all.at(shot).rows));
+  return py::array_t<std::uint8_t>(std::ssize(bytes),
+                                   reinterpret_cast<const std::uint8_t*>(bytes.data()), owner);
+}
+
 py::array_t<std::uint8_t> rows_of(AnySimulator& any, const render::QueuedTable& table,
                                   const Watcher& watcher) {
   static_assert(sizeof(ReflectionRow) == 96, "The truth's records hold rows as they are here.");
@@ -105,6 +116,15 @@ void bind_rendering(py::module_& module) {
            "amplitudes"_a);
   const py::class_<render::QueuedTable> table(module, "Table",
                                               "A table of reflections that has been queued.");
+  py::class_<Tables>(module, "Tables", "The tables of reflections of several shots.")
+      .def("rows", rows_in, "shot"_a, "The bytes of one shot's rows, which keep them all alive.");
+  py::class_<finish::Pooling>(module, "Pooling", "A window's squares. Pairs are fast, then slow.")
+      .def(py::init([](std::array<int, 2> panel, std::array<int, 2> begin,
+                       std::array<int, 2> squares, int side, bool greatest) {
+             return finish::Pooling{panel[0],   panel[1],   begin[0], begin[1],
+                                    squares[0], squares[1], side,     greatest};
+           }),
+           "panel"_a, "begin"_a, "squares"_a, "side"_a, "greatest"_a);
   py::class_<AnySimulator>(module, "Simulator", "Renders the whole detector or a list of pixels.")
       .def(py::init(&make_simulator), "detector"_a, "amplitudes"_a, "pixels"_a, "exact"_a)
       .def(
@@ -138,15 +158,31 @@ void bind_rendering(py::module_& module) {
           "The values of one shot, and its table of reflections.")
       .def("rows_of", rows_of, "table"_a, "watcher"_a, "The bytes of its own table's rows.")
       .def(
-          "pool",
-          [](AnySimulator& any, const Result& values, std::array<int, 2> panel,
-             std::array<int, 2> begin, std::array<int, 2> squares, int side, bool greatest) {
-            return finish::pooled(
-                any.render_queue(), values,
-                {panel[0], panel[1], begin[0], begin[1], squares[0], squares[1], side, greatest});
+          "tables_of",
+          [](AnySimulator& any, const std::vector<Shot>& shots,
+             const std::vector<const scene::UploadedAmplitudes*>& amplitudes,
+             const Watcher& watcher) {
+            return Tables{
+                std::visit([&](auto& one) { return one.tables_of(shots, amplitudes, watcher); },
+                           any.simulator)};
           },
-          "values"_a, "panel"_a, "begin"_a, "squares"_a, "side"_a, "greatest"_a, WithoutGil(),
-          "A window of its own images, pooled. Pairs are fast, then slow.")
+          "shots"_a, "amplitudes"_a, "watcher"_a, WithoutGil(), "Each shot's table of reflections.")
+      .def(
+          "owners",
+          [](AnySimulator& any, const Tables& tables, const Result& masks,
+             const std::optional<finish::Pooling>& window, const Watcher& watcher) {
+            return std::visit(
+                [&](auto& one) { return one.owners(tables.all, masks, window, watcher); },
+                any.simulator);
+          },
+          "tables"_a, "masks"_a, "window"_a, "watcher"_a, WithoutGil(),
+          "The row that gives each of the masks' pixels, or each square, the most photons.")
+      .def(
+          "pool",
+          [](AnySimulator& any, const Result& values, const finish::Pooling& window) {
+            return finish::pooled(any.render_queue(), values, window);
+          },
+          "values"_a, "window"_a, WithoutGil(), "A window of its own images, pooled.")
       .def(
           "compress",
           [](AnySimulator& any, const Result& frame) {

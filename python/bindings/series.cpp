@@ -157,21 +157,26 @@ void bind_series(py::module_& module) {
       .def("moves_detector", &Variation::moves_detector)
       .def("changes_energy", &Variation::changes_energy)
       .def("changes_cell", &Variation::changes_cell)
+      .def("varies", &Variation::varies, "name"_a)
+      .def("noise_of", &Variation::noise_of, "number"_a)
       .def("structure_of", &Variation::structure_of, "number"_a)
       .def("draw", &ex::Series::draw_settled, "number"_a, "resolver"_a)
       .def("labels", columns_of, "shots"_a, "resolvers"_a, "Each has a row for each shot.");
   module.def(
       "part_of",
       [](ex::Shot shot, const ex::Detector& detector, bool is_background,
-         const std::optional<Noise>& noise) {
+         std::optional<double> threshold) {
         shot.number = ex::exposure_number(shot);
         is_background ? shot.lattices.clear() : shot.backgrounds.clear();
         Shot part = ex::resolved(shot, detector);
-        part.noise = noise;
+        const Noise outline{.point_spread = part.noise.value_or(Noise{}).point_spread,
+                            .threshold = threshold};
+        part.noise = threshold ? std::optional(outline) : std::nullopt;
         return part;
       },
-      "shot"_a, "detector"_a, "is_background"_a, "noise"_a,
-      "A settled shot's backgrounds alone, or else its lattices, with this noise.");
+      "shot"_a, "detector"_a, "is_background"_a, "threshold"_a,
+      "A settled shot's backgrounds alone, or else its lattices. They give photons or, with a "
+      "threshold, a mask of the pixels that reach it after the shot's point spread.");
 }
 
 } // namespace exabragg::python

@@ -3,6 +3,7 @@
 
 #include "simtbx/device/memory.hpp"
 
+#include <algorithm>
 #include <vector>
 
 namespace exabragg::device {
@@ -23,6 +24,17 @@ public:
   /// Takes back every part. The work that used them must have ended.
   void clear();
   Part take(std::size_t bytes);
+  /// Queues a copy of `values` to a part of their own, and gives their place on the device.
+  template <class T> std::span<const T> upload(const std::vector<T>& values) {
+    if (values.empty()) {
+      return {};
+    }
+    const std::size_t bytes = values.size() * sizeof(T);
+    const Part part = take(bytes);
+    std::ranges::copy(values, part.staged.as<T>().begin());
+    part.on_device.copy_from(part.staged, bytes);
+    return part.on_device.as<const T>().first(values.size());
+  }
 
 private:
   std::vector<Part> holds_; ///< Parts come from the last, which is the largest.

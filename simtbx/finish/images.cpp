@@ -25,11 +25,9 @@ template <class T> struct Pool {
   Pooling pooling;
 
   EXABRAGG_INLINE void operator()(std::int64_t i) const {
-    const std::int64_t line = i / pooling.across;
-    const std::int64_t slow = line / pooling.down * pooling.height + pooling.slow_begin +
-                              line % pooling.down * pooling.side;
-    const T* corner =
-        values + slow * pooling.width + pooling.fast_begin + i % pooling.across * pooling.side;
+    const PixelBox box = pooling.square(i);
+    const std::int64_t slow = std::int64_t{box.panel} * pooling.height + box.slow_begin;
+    const T* corner = values + slow * pooling.width + box.fast_begin;
     double sum = 0;
     double greatest = masked_count;
     for (std::int64_t row = 0; row < pooling.side; ++row) {
@@ -48,8 +46,7 @@ template <class T> struct Pool {
 } // namespace
 
 Result pooled(RenderQueue& queue, const Result& images, const Pooling& pooling) {
-  const auto panels = static_cast<std::int64_t>(images.size()) / pooling.width / pooling.height;
-  const std::int64_t size = panels * pooling.across * pooling.down;
+  const std::int64_t size = pooling.squares_in(static_cast<std::int64_t>(images.size()));
   const auto rows = static_cast<std::int64_t>(images.row_count());
   return queue.derive(images, {size / rows, images.type(), images.row_count()},
                       [&](const Memory& from, const Memory& to) {

@@ -28,11 +28,10 @@ extern template void accumulate(const Work&, const PixelList::Indexing&, std::sp
 extern template void accumulate(const Work&, const PixelList::Indexing&, std::span<double>);
 
 /// These queue the kernels of accumulate() for the work's Bragg spots, which also add to its tally.
-/// The image gets the same bits as from those. It may be empty. The work must have one shot.
-void tally_integrated_spots(const Work& work, const FullDetector::Indexing& indexing,
-                            std::int64_t slots, std::span<float> image, Queue*& queue);
-void tally_sampled_spots(const Work& work, const FullDetector::Indexing& indexing,
-                         std::span<float> image, Queue*& queue);
+/// The image gets the same bits as from those. It has the tally's pixels, or is empty. The work
+/// must have one shot.
+void tally_integrated_spots(const Work& work, std::span<float> image, Queue*& queue);
+void tally_sampled_spots(const Work& work, std::span<float> image, Queue*& queue);
 } // namespace render
 
 } // namespace exabragg

@@ -144,13 +144,10 @@ public:
   }
 
 private:
-  static constexpr bool can_tally =
-      std::is_same_v<Indexing, FullDetector::Indexing> && std::is_same_v<Real, float>;
-
   void launch_integrated_spots() {
-    if constexpr (can_tally) {
+    if constexpr (std::is_same_v<Real, float>) {
       if (work_.tally != nullptr) {
-        tally_integrated_spots(work_, indexing_, std::ssize(accumulator_), accumulator_, queue_);
+        tally_integrated_spots(work_, accumulator_, queue_);
         return;
       }
     }
@@ -161,11 +158,9 @@ private:
   }
 
   void launch_sampled_spots() {
-    if constexpr (can_tally) {
-      if (work_.tally != nullptr) {
-        tally_sampled_spots(work_, indexing_, accumulator_, queue_);
-        return;
-      }
+    if (work_.tally != nullptr) {
+      tally_sampled_spots(work_, accumulator_, queue_);
+      return;
     }
     launch_culled<Spots<Shape::gauss>>();
     launch_culled<Spots<Shape::square>>();

@@ -33,12 +33,14 @@ public:
     }
   }
 
-  /// Makes ready for `noise`, with photons in float64 if `exact`. Gives false if it already was.
+  /// Makes ready for `noise`, with photons in float64 if `exact`. Gives false if that takes only
+  /// the kernels that the last noise did.
   bool prepare(const Noise& noise, bool exact) {
     const Setting wanted{noise.point_spread, noise.flaws, exact};
     if (setting_ == wanted) {
       return false;
     }
+    const bool is_new_kind = !setting_ || setting_->kind() != wanted.kind();
     setting_.reset();
     const std::size_t real_bytes = exact ? sizeof(double) : sizeof(float);
     if (const auto& spread = noise.point_spread) {
@@ -53,7 +55,7 @@ public:
       map_flaws(noise.flaws, noise.point_spread && !needs_no_margin ? radius_ : 0);
     }
     setting_ = wanted;
-    return true;
+    return is_new_kind;
   }
 
   /// Queues the kernels that fill `counts`, after prepare(). The photons come from
@@ -97,6 +99,9 @@ private:
     FlawPattern flaws;
     bool exact;
 
+    [[nodiscard]] std::array<bool, 3> kind() const {
+      return {spread.has_value(), flaws.is_empty(), exact};
+    }
     bool operator==(const Setting&) const = default;
   };
 

@@ -23,17 +23,29 @@ double share(const PointSpread& spread, int x, int y) {
 
 } // namespace
 
-std::vector<Shares> shares_of(const PointSpread& spread) {
+std::vector<float> quadrant_of(const PointSpread& spread) {
   const int radius = spread.radius();
   const double total = 4 * integral(spread, radius + 0.5, radius + 0.5);
+  std::vector<float> quadrant;
+  for (int rise = 0; rise <= radius; ++rise) {
+    for (int distance = 0; distance <= radius; ++distance) {
+      quadrant.push_back(static_cast<float>(share(spread, distance, rise) / total));
+    }
+  }
+  return quadrant;
+}
+
+std::vector<Shares> shares_of(const PointSpread& spread) {
+  const int radius = spread.radius();
+  const std::vector<float> quadrant = quadrant_of(spread);
   std::vector<Shares> table;
   for (int source = -radius; source < patch_height + radius; ++source) {
     for (int distance = 0; distance <= radius; ++distance) {
       Shares& shares = table.emplace_back();
       for (int row = 0; row < patch_height; ++row) {
         const int rise = std::abs(row - source);
-        const double whole = rise <= radius ? share(spread, distance, rise) / total : 0;
-        shares.to_row[row] = static_cast<float>(distance == 0 ? whole / 2 : whole);
+        const float whole = rise <= radius ? quadrant[rise * (radius + 1) + distance] : 0;
+        shares.to_row[row] = distance == 0 ? whole / 2 : whole;
       }
     }
   }

@@ -6,6 +6,8 @@
 
 namespace exabragg::response {
 
+/// The shares at distances from 0 to the radius, as [along slow, along fast].
+std::vector<float> quadrant_of(const PointSpread& spread);
 /// The table for Spread::shares.
 std::vector<Shares> shares_of(const PointSpread& spread);
 

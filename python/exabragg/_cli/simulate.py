@@ -146,6 +146,11 @@ def _simulator(request: Request) -> Simulator:
             "[shots] moves the detector, but a file has one detector, at the place that [detector] "
             "gives: open stills in DIALS through truth.expt, which has each one's own"
         )
+    if job.shots.variation.varying("gain"):
+        warn(
+            "shots.gain varies, but a file states one gain, the first shot's: open stills in DIALS "
+            "through truth.expt, which has each one's own"
+        )
     simulator = PlanSimulator(job.shots.plan, policy=job.whitelist, exact=request.exact)
     job.require_memory(exact=request.exact)  # The amplitudes and Kokkos have now taken theirs.
     return simulator

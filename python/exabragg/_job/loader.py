@@ -83,7 +83,10 @@ class Job:
         if noise is None:
             return 0
         buffers = int(exact) if noise.get("point_spread") is None else 2
-        mapped = any(map(noise.get, ("errors", "correlated_calibration", "hot_pixel_fraction")))
+        flaws, shots = ("correlated_calibration", "hot_pixel_fraction"), self.tables.shots
+        mapped = any(map(noise.get, ("errors", *flaws))) or bool(
+            shots and any(map(shots.get, flaws))
+        )
         return (buffers * (8 if exact else 4) + 2 * mapped) * self._pixel_count
 
     @property

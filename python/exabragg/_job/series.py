@@ -39,7 +39,11 @@ class Series(PlanImages):
             `Simulator.render`. With a `scan`, each shot starts where the one before it ended,
             unless orientations are random. `d_min_A` may vary, as a key of `shots` does.
         noise: The detector's response, which turns the images into counts.
-        parts: Further images, put among the labels: "bragg", "background" and "spot_mask".
+        parts: Further labels that take a rendering. "bragg", "background" and "spot_mask" are
+            images. "reflections" is the table of the shot's spots, with the columns of
+            `Truth.reflections`; a batch pads them to its longest table, and "reflection_count" has
+            their lengths. "spot_owner" brings that table too, and is an int32 image of the row that
+            gives each pixel the most photons after any point spread, or -1 outside "spot_mask".
         spot_threshold: The expected Bragg photons, after any point spread, from which a pixel that
             is not masked is in "spot_mask".
         crop: Keeps [fast begin, fast end, slow begin, slow end] of each panel.

@@ -43,7 +43,7 @@ template <> struct Declaration<BeamParameters> {
     key("wavelengths_A", p.wavelengths_A, Rule{.displaces = {"spectrum"}});
     key("weights", p.weights);
     key("photons", p.photons, Rule{.range = {{0, 1e30}}, .displaces = {"fluence_per_m2"}});
-    key("spot_size_um", p.spot_size_um, Rule{.range = {{1e-4, 1e6}}});
+    key("spot_size_um", p.spot_size_um, Rule{.range = {{1e-4, 1e6}}, .varies = Varies::freely});
     key("fluence_per_m2", p.fluence_per_m2);
     key("direction", p.direction);
     key("directions", p.directions);

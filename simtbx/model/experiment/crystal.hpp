@@ -83,7 +83,7 @@ template <> struct Declaration<CrystalParameters> {
     key("shape", p.shape);
     key("illuminated_volume_um3", p.illuminated_volume_um3,
         Rule{{{0, 1e15}}, freely, {"size_um", "body", "body_axes"}});
-    key("illuminated_fwhm_um", p.illuminated_fwhm_um, Rule{limits::illuminated_fwhm_um});
+    key("illuminated_fwhm_um", p.illuminated_fwhm_um, Rule{limits::illuminated_fwhm_um, freely});
     key("scale", p.scale, Rule{limits::scale, freely});
     key("b_factor_A2", p.b_factor_A2, Rule{limits::b_factor_A2, freely});
     key("mosaic_spread_deg", p.mosaic_spread_deg, Rule{{{0, 180}}, freely, {"mosaic_rotations"}});

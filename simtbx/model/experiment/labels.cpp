@@ -138,6 +138,26 @@ void Labels::add(const Shot& shot, const Variation& variation, const Resolver& r
       shot.beamstop ? shot.beamstop->parameters() : BeamstopParameters{.radius_mm = absent};
   append(next("beamstop_radius_mm", {}), stop.radius_mm);
   append(next("beamstop_position_mm", {3}), stop.position_mm);
+  if (variation.sets("spot_size_um")) {
+    append(next("spot_size_um", {2}), shot.beam.parameters().spot_size_um);
+  }
+  if (shot.noise) {
+    add_noise(*shot.noise, variation);
+  }
+}
+
+void Labels::add_noise(const Noise& noise, const Variation& variation) {
+  Declaration<NoiseParameters>::each(
+      noise.in_full(), [&]<class T>(std::string_view name, const T& member, const Rule& rule = {}) {
+        if constexpr (std::convertible_to<T, std::optional<double>>) {
+          if (rule.varies != Varies::never && variation.sets(name)) {
+            constexpr bool is_whole =
+                std::same_as<T, std::int64_t> || std::same_as<T, std::optional<std::int64_t>>;
+            next(name, {}, is_whole)
+                .push_back(std::optional<double>(member).value_or(is_whole ? 0 : absent));
+          }
+        }
+      });
 }
 
 void Labels::add_lattices(const Shot& shot, const Variation& variation) {
@@ -181,6 +201,8 @@ void Labels::add_lattices(const Shot& shot, const Variation& variation) {
     put("body_axes", {most, 3, 3}, [](Each each) { return each.parameters().body_axes; });
     put("offset_um", {most, 3},
         [](Each each) { return each.parameters().offset_um.value_or(Vec3{}); });
+  }
+  if (variation.has_samples() || variation.sets("illuminated_volume_um3")) {
     put("illuminated_volume_um3", {most}, [](Each each) {
       return each.history.sample ? each.history.sample->lit_volume_um3()
                                  : each.parameters().illuminated_volume_um3;

@@ -38,6 +38,8 @@ private:
   std::vector<double>& next(std::string_view name, std::initializer_list<std::size_t> shape,
                             bool is_whole = false);
   void add_lattices(const Shot& shot, const Variation& variation);
+  /// Those of its parameters that the series sets.
+  void add_noise(const Noise& noise, const Variation& variation);
 
   std::vector<Label> labels_;
   std::size_t place_ = 0;

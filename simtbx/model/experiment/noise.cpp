@@ -97,7 +97,7 @@ NoiseParameters completed(NoiseParameters p) {
 
 } // namespace
 
-Noise::Noise(const NoiseParameters& parameters)
+Noise::Noise(const NoiseParameters& parameters, Quietly /*tag*/)
     : picked_offset(!parameters.offset), parameters_(parameters) {
   require_ranges(parameters_);
   in_full_ = completed(parameters_);
@@ -121,11 +121,25 @@ Noise::Noise(const NoiseParameters& parameters)
                .saturation = p.saturation};
   validate(resolved_);
   parameters_.offset = in_full_.offset = resolved_.pedestal();
-  if (resolved_.pedestal() < 3 * p.read_noise) {
+}
+
+Noise::Noise(const NoiseParameters& parameters) : Noise(parameters, Quietly{}) {
+  if (const NoiseParameters& p = in_full_; clips_dark_pixels()) {
     warn(detail::worded("noise.read_noise = ", p.read_noise, " takes dark pixels below 0, where ",
                         "they read 0: to keep their mean, leave the offset out, or give ",
                         shown(3 * p.read_noise), " or more"));
   }
+}
+
+bool Noise::clips_dark_pixels() const { return resolved_.pedestal() < 3 * resolved_.read_noise; }
+
+Noise Noise::with(const NoiseParameters& changed) const {
+  const Noise noise(changed, Quietly{});
+  if (noise.clips_dark_pixels() && !clips_dark_pixels()) {
+    warn("in some shots the read noise takes dark pixels below 0, where they read 0: to keep their "
+         "mean, leave the offset out, or give three times the greatest read_noise or more");
+  }
+  return noise;
 }
 
 Noise Noise::in_series(std::int64_t seed) const {

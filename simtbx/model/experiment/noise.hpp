@@ -43,28 +43,30 @@ struct NoiseParameters {
 template <> struct Declaration<NoiseParameters> {
   static constexpr std::string_view table = "noise";
   static void each(auto& p, const auto& key) {
+    using enum Varies;
+    constexpr double most_counts = std::numeric_limits<std::int32_t>::max();
     key("seed", p.seed, Rule{seeds});
-    key("flicker", p.flicker);
-    key("calibration", p.calibration);
-    key("calibration_seed", p.calibration_seed, Rule{seeds});
+    key("flicker", p.flicker, Rule{{{0, 1}}, freely});
+    key("calibration", p.calibration, Rule{{{0, 1}}, freely});
+    key("calibration_seed", p.calibration_seed, Rule{seeds, freely});
     key("point_spread", p.point_spread);
-    key("point_spread_fwhm_px", p.point_spread_fwhm_px);
+    key("point_spread_fwhm_px", p.point_spread_fwhm_px, Rule{{{1e-3, 100}}, freely});
     key("point_spread_radius_px", p.point_spread_radius_px);
-    key("gain", p.gain);
-    key("offset", p.offset);
-    key("read_noise", p.read_noise);
-    key("saturation", p.saturation);
+    key("gain", p.gain, Rule{{{1e-6, 1e9}}, freely});
+    key("offset", p.offset, Rule{{{0, most_counts}}, freely});
+    key("read_noise", p.read_noise, Rule{{{0, 1e9}}, freely});
+    key("saturation", p.saturation, Rule{{{1, most_counts}}, freely});
     key("errors", p.errors);
     key("exposure_s", p.exposure_s, Rule{{{1e-15, 1e7}}});
     key("beam_flicker", p.beam_flicker, Rule{{{0, 1}}});
     key("shutter_jitter_s", p.shutter_jitter_s, Rule{{{0, 1e7}}});
-    key("dead_time_s", p.dead_time_s, Rule{{{0, 1}}});
+    key("dead_time_s", p.dead_time_s, Rule{{{0, 1}}, freely});
     key("paralysable", p.paralysable);
     key("rate_correction", p.rate_correction);
-    key("correlated_calibration", p.correlated_calibration, Rule{{{0, 1}}});
+    key("correlated_calibration", p.correlated_calibration, Rule{{{0, 1}}, freely});
     key("correlated_calibration_px", p.correlated_calibration_px, Rule{{{1, limits::panel_side}}});
-    key("hot_pixel_fraction", p.hot_pixel_fraction, Rule{{{0, 1}}});
-    key("hot_pixel_photons_per_s", p.hot_pixel_photons_per_s, Rule{{{0, 1e15}}});
+    key("hot_pixel_fraction", p.hot_pixel_fraction, Rule{{{0, 1}}, freely});
+    key("hot_pixel_photons_per_s", p.hot_pixel_photons_per_s, Rule{{{0, 1e15}}, freely});
   }
 };
 
@@ -79,12 +81,19 @@ public:
   [[nodiscard]] const NoiseParameters& in_full() const { return in_full_; }
   /// The detector's part. experiment/exposure.hpp has that of the beam and the shutter.
   [[nodiscard]] const exabragg::Noise& resolved() const { return resolved_; }
+  /// The noise of a changed copy of in_full(), as a shot of a series draws it. Its warning is the
+  /// same for all shots, and is left out if this noise gave one.
+  [[nodiscard]] Noise with(const NoiseParameters& changed) const;
   /// Series with different seeds get independent noise. A seed of 0 changes nothing.
   [[nodiscard]] Noise in_series(std::int64_t seed) const;
 
   bool picked_offset = false; ///< Whether the offset follows the read noise.
 
 private:
+  struct Quietly {};
+  Noise(const NoiseParameters& parameters, Quietly /*tag*/);
+  [[nodiscard]] bool clips_dark_pixels() const;
+
   NoiseParameters parameters_, in_full_;
   exabragg::Noise resolved_;
 };

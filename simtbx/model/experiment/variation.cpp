@@ -38,6 +38,16 @@ const std::vector<Form>& beamstop_forms() {
   return *forms;
 }
 
+const std::vector<Form>& noise_forms() {
+  static const auto* const forms = [] {
+    auto* all = new std::vector(varying<NoiseParameters>());
+    // Draws and labels are float64, which holds no longer seed whole.
+    std::ranges::find(*all, "calibration_seed", &Form::name)->rule.range = {0, 0x1p53};
+    return all;
+  }();
+  return *forms;
+}
+
 Form real(std::string name, limits::Range range, std::vector<int> shape = {}, bool one = false) {
   return {.name = std::move(name),
           .shape = std::move(shape),
@@ -123,6 +133,7 @@ std::vector<Form> variable_forms(std::size_t backgrounds, std::size_t structures
   std::vector<Form> forms = lattice_forms(structures);
   std::ranges::copy(beam_forms(), std::back_inserter(forms));
   std::ranges::copy(beamstop_forms(), std::back_inserter(forms));
+  std::ranges::copy(noise_forms(), std::back_inserter(forms));
   forms.insert(forms.end(),
                {real("energy_eV", energies_eV), real("intensity", {0, 1e30}),
                 real("distance_mm", {1e-3, 1e7}),
@@ -262,6 +273,13 @@ void Variation::refuse_unused_keys() {
   if (!typical_.beamstop) {
     refuse_any(beamstop_forms(), "beamstop");
   }
+  if (!typical_.noise) {
+    refuse_any(noise_forms(), "[noise] table, or Noise");
+  }
+  if (shots_.variables.contains("spot_size_um") && !typical_.beam.parameters().spot_size_um) {
+    refuse("shots.spot_size_um needs the size for which the beam and the backgrounds are given: ",
+           "add beam.spot_size_um");
+  }
   if (typical_.backgrounds.empty()) {
     refuse_any({{.name = "background_scale"}}, "background");
   }
@@ -297,6 +315,11 @@ void Variation::prepare_samples(bool keeps_orientation) {
   if (typical_.scan && !exposes_again_) {
     refuse_unused("scan", "where each shot has a crystal in a new orientation",
                   {{"travel_um", typical_.scan->parameters().travel_um}});
+  }
+  if (exposes_again_ && find("spot_size_um") != nullptr) {
+    refuse(
+        "shots.spot_size_um: the dose of a crystal that is exposed again can be followed in one ",
+        "beam only; give the size as beam.spot_size_um");
   }
   if (exposes_again_ && find("intensity") != nullptr) {
     if (count_ > most_uneven_frames) {
@@ -338,6 +361,17 @@ const Key* Variation::find(std::string_view name) const {
   return nullptr;
 }
 
+const Key* Variation::setter_of(std::string_view name) const {
+  const Key* own = find(name);
+  const bool follows = name == "offset" && typical_.noise && typical_.noise->picked_offset;
+  return own == nullptr && follows ? find("read_noise") : own;
+}
+
+bool Variation::varies(std::string_view name) const {
+  const Key* key = setter_of(name);
+  return key != nullptr && !key->is_fixed() && count_ > 1;
+}
+
 bool Variation::is_sweep() const {
   return typical_.scan && typical_.scan->resolved().width_deg != 0 && !shots_.orientation;
 }
@@ -370,7 +404,7 @@ Shot Variation::draw(std::int64_t number, const Structure& structure) const {
   shot.backgrounds = typical_.backgrounds;
   shot.scan = typical_.scan;
   shot.beamstop = typical_.beamstop;
-  shot.noise = typical_.noise;
+  shot.noise = noise_of(number);
   shot.sampling = typical_.sampling;
   shot.detector_shift_mm = detector_shift_of(draws);
   shot.number = shots_.is_numbered ? std::optional(number) : std::nullopt;
@@ -383,6 +417,14 @@ Shot Variation::draw(std::int64_t number, const Structure& structure) const {
   }
   // The beam has taken its draw from the stream, and a fresh one gives the same again.
   scale_images(shot.backgrounds, Draws(*this, number).value("intensity").value_or(1));
+  if (sets("spot_size_um")) {
+    // Every background fills the beam, and so follows its photons.
+    for (Background& background : shot.backgrounds) {
+      if (!background.image || !typical_.beam.counts_photons) {
+        background.multiply(widening_of(shot.beam.parameters()));
+      }
+    }
+  }
   if (shot.scan && is_sweep()) {
     ScanParameters scan = shot.scan->parameters();
     scan.start_deg += static_cast<double>(number) * scan.width_deg;
@@ -416,7 +458,47 @@ Beam Variation::beam_of(Draws& draws) const {
   }
   draws.vary(beam, beam_forms());
   beam.fluence_per_m2 = beam.fluence_per_m2.value_or(0) * draws.value("intensity").value_or(1);
+  if (sets("spot_size_um") && typical_.beam.counts_photons) {
+    *beam.fluence_per_m2 /= widening_of(beam);
+  }
   return typical_.beam.with(std::move(beam));
+}
+
+double Variation::widening_of(const BeamParameters& beam) const {
+  const Pair<double> size = beam.spot_size_um.value_or(1);
+  const Pair<double> typical = typical_.beam.parameters().spot_size_um.value_or(1);
+  return size[0] * size[1] / (typical[0] * typical[1]);
+}
+
+std::optional<Noise> Variation::noise_of(std::int64_t number) const {
+  if (!typical_.noise) {
+    return std::nullopt;
+  }
+  NoiseParameters noise = typical_.noise->in_full();
+  if (typical_.noise->picked_offset) {
+    noise.offset.reset();
+  }
+  if (!Draws(*this, number).vary(noise, noise_forms())) {
+    return typical_.noise;
+  }
+  // A shot that draws 0 for an error has no use for the keys that qualify it.
+  const auto is_off = [&](std::string_view name, std::optional<double> value) {
+    return sets(name) && value == 0.0;
+  };
+  if (is_off("dead_time_s", noise.dead_time_s)) {
+    noise.paralysable = noise.rate_correction = std::nullopt;
+  }
+  if (is_off("correlated_calibration", noise.correlated_calibration)) {
+    noise.correlated_calibration_px.reset();
+  }
+  if (is_off("hot_pixel_fraction", noise.hot_pixel_fraction)) {
+    noise.hot_pixel_photons_per_s.reset();
+  }
+  if (is_off("calibration", noise.calibration) && !noise.correlated_calibration &&
+      !noise.hot_pixel_fraction) {
+    noise.calibration_seed.reset();
+  }
+  return typical_.noise->with(noise);
 }
 
 std::vector<Crystal> Variation::lattices_of(Draws& draws, const Structure& structure) const {

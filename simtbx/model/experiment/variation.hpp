@@ -73,11 +73,17 @@ public:
   [[nodiscard]] bool moves_detector() const;
   [[nodiscard]] bool changes_energy() const;
   [[nodiscard]] bool changes_cell() const;
+  /// Whether a key sets this parameter. An offset that is left out goes with the read noise.
+  [[nodiscard]] bool sets(std::string_view name) const { return setter_of(name) != nullptr; }
+  /// Whether it may also differ from shot to shot.
+  [[nodiscard]] bool varies(std::string_view name) const;
   /// How far along the typical beam the panels' centres lie on average, once they are shifted.
   [[nodiscard]] double distance_mm(Vec3 shift_mm) const;
 
   /// Which set of amplitudes a shot uses. Throws std::out_of_range, as draw() does.
   [[nodiscard]] std::size_t structure_of(std::int64_t number) const;
+  /// A shot's noise, for which no amplitudes are needed.
+  [[nodiscard]] std::optional<Noise> noise_of(std::int64_t number) const;
   /// `structure` is that set. Where there are several, each that has a cell brings it along.
   [[nodiscard]] Shot draw(std::int64_t number, const Structure& structure) const;
 
@@ -88,7 +94,10 @@ private:
   void check_combinations() const;
   void prepare_samples(bool keeps_orientation);
   [[nodiscard]] const Key* find(std::string_view name) const;
+  [[nodiscard]] const Key* setter_of(std::string_view name) const;
   [[nodiscard]] Beam beam_of(Draws& draws) const;
+  /// The area of a shot's beam over the typical one's.
+  [[nodiscard]] double widening_of(const BeamParameters& beam) const;
   [[nodiscard]] std::vector<Crystal> lattices_of(Draws& draws, const Structure& structure) const;
   [[nodiscard]] Crystal crystal_of(const Crystal& typical, std::optional<Mat3> turn, Draws& draws,
                                    const Structure& structure) const;

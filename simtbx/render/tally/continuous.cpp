@@ -116,10 +116,11 @@ private:
 
 } // namespace
 
-void tally_integrated_spots(const Work& work, const FullDetector::Indexing& indexing,
-                            std::int64_t slots, std::span<float> image, Queue*& queue) {
+void tally_integrated_spots(const Work& work, std::span<float> image, Queue*& queue) {
   if (!work.plan.blurs.empty()) {
-    launch_listed<TalliedSpots>(work, indexing, slots, queue++, Tallied{image, *work.tally});
+    const Tally& tally = *work.tally;
+    launch_listed<TalliedSpots>(work, tally.pixels, tally.pixel_count, queue++,
+                                Tallied{image, tally});
   }
 }
 

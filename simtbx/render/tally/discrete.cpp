@@ -43,23 +43,20 @@ private:
   Worker& worker_;
 };
 
-template <Shape shape>
-void launch(const Work& work, const FullDetector::Indexing& indexing, const Tallied& target,
-            Queue*& queue) {
+template <Shape shape> void launch(const Work& work, const Tallied& target, Queue*& queue) {
   if (std::ranges::any_of(work.plan.lattices, Spots<shape>::apply_to)) {
-    launch_terms<TalliedSpots<shape>>(work, indexing, queue++, target);
+    launch_terms<TalliedSpots<shape>>(work, target.tally.pixels, queue++, target);
   }
 }
 
 } // namespace
 
-void tally_sampled_spots(const Work& work, const FullDetector::Indexing& indexing,
-                         std::span<float> image, Queue*& queue) {
+void tally_sampled_spots(const Work& work, std::span<float> image, Queue*& queue) {
   const Tallied target{image, *work.tally};
-  launch<Shape::gauss>(work, indexing, target, queue);
-  launch<Shape::square>(work, indexing, target, queue);
-  launch<Shape::round>(work, indexing, target, queue);
-  launch<Shape::tophat>(work, indexing, target, queue);
+  launch<Shape::gauss>(work, target, queue);
+  launch<Shape::square>(work, target, queue);
+  launch<Shape::round>(work, target, queue);
+  launch<Shape::tophat>(work, target, queue);
 }
 
 } // namespace exabragg::render

@@ -1,7 +1,6 @@
 // How a worker adds one reflection's photons in a square of pixels to a Tally.
 #pragma once
 
-#include "policies/full_detector.hpp"
 #include "simtbx/device/fixed_add.hpp"
 #include "simtbx/render/packet.hpp"
 #include "simtbx/render/tally/tally.hpp"
@@ -44,14 +43,22 @@ public:
     for (int side = 0; side < (apart ? 2 : 1); ++side) {
       const Passage passage =
           apart ? (side == 0 ? Passage::entering : Passage::leaving) : Passage::either;
+      const bool sums = tally_.shoeboxes.all.empty();
+      const Shoebox* shoebox = sums ? nullptr : tally_.shoeboxes.find(key_of(name, passage));
       Moments moments;
       for_each_packet([&](const Packet& packet, PerLane<float> photons) {
         if (apart) {
           keep_only(passage, packet, photons);
         }
-        moments.add(packet, photons);
+        if (sums) {
+          moments.add(packet, photons);
+        } else if (shoebox != nullptr) {
+          add_to_shoebox(*shoebox, packet, photons);
+        }
       });
-      hand_in(name, passage, moments);
+      if (sums) {
+        hand_in(name, passage, moments);
+      }
     }
   }
 
@@ -78,6 +85,23 @@ private:
       });
     }
   };
+
+  [[nodiscard]] EXABRAGG_INLINE RowKey key_of(const ReflectionName& name, Passage passage) const {
+    const Scene& scene = exposed_.scene;
+    return RowKey::of(name.lattice, scene.amplitudes.box.position(name.index), passage,
+                      static_cast<int>(&exposed_.panel - scene.panels.data()));
+  }
+
+  /// Within a kernel only one lane comes to a pixel, so the sums need no atomics and have one
+  /// order.
+  EXABRAGG_INLINE void add_to_shoebox(const Shoebox& shoebox, const Packet& packet,
+                                      const PerLane<float>& photons) const {
+    for (int l = 0; l < device::lanes_per_thread && worker_.lane(l) < packet.count; ++l) {
+      if (photons[l] != 0 && shoebox.holds(packet.fast[l], packet.slow[l])) {
+        tally_.shoeboxes.photons[shoebox.place(packet.fast[l], packet.slow[l])] += photons[l];
+      }
+    }
+  }
 
   /// Whether its two spots lie well apart, one on each side of the plane of axis and beam.
   [[nodiscard]] EXABRAGG_INLINE bool passes_twice(const ReflectionName& name) const {
@@ -116,14 +140,10 @@ private:
     if (worker_.thread() != 0) {
       return;
     }
-    const Scene& scene = exposed_.scene;
     const double per_photon =
-        tally_.per_photon / scene.lattices[name.lattice].debye_waller(name.index);
+        tally_.per_photon / exposed_.scene.lattices[name.lattice].debye_waller(name.index);
     const Vec3 own = per_photon * photons;
-    Tally::Sums* sums =
-        sums_of(RowKey::of(name.lattice, scene.amplitudes.box.position(name.index), passage,
-                           static_cast<int>(&exposed_.panel - scene.panels.data())),
-                per_photon);
+    Tally::Sums* sums = sums_of(key_of(name, passage), per_photon);
     if (sums == nullptr) {
       return;
     }

@@ -71,8 +71,8 @@ void give_mean_factors(ReflectionRow& row, const Sample* sample) {
   }
 }
 
-std::vector<ReflectionRow> sorted(std::span<const KeyedRow> found, const Detector& detector,
-                                  const Shot& shot) {
+void add_sorted(std::span<const KeyedRow> found, const Detector& detector, Table& table) {
+  const Shot& shot = table.shot;
   struct Place {
     RowKey key;
     const ReflectionRow* row;
@@ -85,8 +85,8 @@ std::vector<ReflectionRow> sorted(std::span<const KeyedRow> found, const Detecto
     }
   }
   std::ranges::sort(places, {}, [](const Place& place) { return place.key.bits; });
-  std::vector<ReflectionRow> rows;
-  rows.reserve(places.size());
+  table.rows.reserve(places.size());
+  table.keys.reserve(places.size());
   for (auto first = places.begin(); first != places.end();) {
     double photons = 0;
     auto end = first;
@@ -94,7 +94,8 @@ std::vector<ReflectionRow> sorted(std::span<const KeyedRow> found, const Detecto
       photons += end->row->photons;
     }
     for (; first != end; ++first) {
-      ReflectionRow& row = rows.emplace_back(*first->row);
+      table.keys.push_back(first->key);
+      ReflectionRow& row = table.rows.emplace_back(*first->row);
       row.shot = static_cast<std::int32_t>(shot.number.value_or(0));
       if (row.volume_factor == 0) {
         give_mean_factors(row, shot.lattices[row.lattice].sample.get());
@@ -103,10 +104,16 @@ std::vector<ReflectionRow> sorted(std::span<const KeyedRow> found, const Detecto
       row.partiality *= row.photons / photons;
     }
   }
-  return rows;
 }
 
 } // namespace
+
+Tally Tabulator::tally_for(const Shot& shot, const Detector& detector) {
+  if (!all_pixels_) {
+    all_pixels_.emplace(detector);
+  }
+  return {all_pixels_->indexing(), all_pixels_->slot_count(), passages_of(shot)};
+}
 
 Tally Tabulator::prepare(const QueuedTable& table, const Detector& detector) {
   // Few detectors have a spot for each hundred pixels.
@@ -125,13 +132,14 @@ Tally Tabulator::prepare(const QueuedTable& table, const Detector& detector) {
   (is_clear_ ? memory_.first(sizeof(Tally::Counts)) : memory_).clear();
   const device::Memory keys = memory_.after(sizeof(Tally::Counts));
   const device::Memory sums = keys.after(sizeof(std::uint64_t) << slot_bits_);
-  return {keys.as<std::uint64_t>().data(),
-          sums.as<Tally::Sums>().data(),
-          sums.after(sizeof(Tally::Sums) << slot_bits_).as<std::uint32_t>().data(),
-          memory_.as<Tally::Counts>().data(),
-          slot_bits_,
-          per_photon_of(table.shot, *table.amplitudes.on_host()),
-          passages_of(table.shot)};
+  Tally tally = tally_for(table.shot, detector);
+  tally.keys = keys.as<std::uint64_t>().data();
+  tally.sums = sums.as<Tally::Sums>().data();
+  tally.used = sums.after(sizeof(Tally::Sums) << slot_bits_).as<std::uint32_t>().data();
+  tally.counts = memory_.as<Tally::Counts>().data();
+  tally.slot_bits = slot_bits_;
+  tally.per_photon = per_photon_of(table.shot, *table.amplitudes.on_host());
+  return tally;
 }
 
 void Tabulator::record(QueuedTable& table, const Detector& detector, const Target& target,
@@ -151,36 +159,55 @@ void Tabulator::record(QueuedTable& table, const Detector& detector, const Targe
   table.slot_bits = slot_bits_;
 }
 
-void Tabulator::record_alone(QueuedTable& table, Stage& stage, const Target& target) {
-  if (!all_pixels_) {
-    FullDetector made(stage.detector());
-    tile_room_ = device::TileRoom(made.tile_count());
-    all_pixels_ = std::move(made);
+void Tabulator::render_spots(const Shot& shot, const UploadedAmplitudes& amplitudes,
+                             const Tally& tally, Stage& stage, const Target& target) {
+  if (all_pixels_ && tile_room_.tiles().count == 0) {
+    tile_room_ = device::TileRoom(all_pixels_->tile_count());
   }
-  const FullDetector& pixels = *all_pixels_;
-  const auto add = [&](const Shot& part, const Tally& tally) {
-    Work work = stage.load({&part, 1}, table.amplitudes, target.staging);
-    work.tiles = tile_room_.tiles();
-    work.monitor = &target.monitor;
-    work.tally = &tally;
-    Queue* queue = work.queues.data();
-    tally_integrated_spots(work, pixels.indexing(), pixels.slot_count(), {}, queue);
-    tally_sampled_spots(work, pixels.indexing(), {}, queue);
-  };
-  record(table, stage.detector(), target, [&](const Tally& tally) {
-    for (const Shot& part :
-         detail::parts_of(table.shot, stage.detector(), table.amplitudes.on_host())) {
-      if (!part.lattices.empty() && !part.halos_alone) {
-        add(part, tally);
-      }
+  for (const Shot& part : detail::parts_of(shot, stage.detector(), amplitudes.on_host())) {
+    if (!part.lattices.empty() && !part.halos_alone) {
+      Work work = stage.load({&part, 1}, amplitudes, target.staging);
+      work.tiles = tile_room_.tiles();
+      work.monitor = &target.monitor;
+      work.tally = &tally;
+      Queue* queue = work.queues.data();
+      tally_integrated_spots(work, {}, queue);
+      tally_sampled_spots(work, {}, queue);
     }
+  }
+}
+
+void Tabulator::record_alone(QueuedTable& table, Stage& stage, const Target& target) {
+  record(table, stage.detector(), target, [&](const Tally& tally) {
+    render_spots(table.shot, table.amplitudes, tally, stage, target);
   });
 }
 
-std::optional<std::vector<ReflectionRow>>
-Tabulator::read(const QueuedTable& table, const Detector& detector, const Watcher& watcher) {
+Shoeboxes Tabulator::shoeboxes_of(const Table& table, Stage& stage, const Target& target) {
+  if (table.rows.empty()) {
+    return {};
+  }
+  std::vector<Shoebox> boxes;
+  boxes.reserve(table.rows.size());
+  std::int64_t pixels = 0;
+  for (std::size_t row = 0; row < table.rows.size(); ++row) {
+    const PixelBox& box = table.rows[row].box;
+    boxes.push_back({table.keys[row], box, pixels});
+    pixels += std::int64_t{box.fast_end - box.fast_begin} * (box.slow_end - box.slow_begin);
+  }
+  shoebox_photons_.reserve("boxes of the spots", pixels * sizeof(float));
+  shoebox_photons_.first(pixels * sizeof(float)).clear();
+  Tally tally = tally_for(table.shot, stage.detector());
+  tally.shoeboxes = {target.staging.upload(boxes), shoebox_photons_.as<float>().data()};
+  render_spots(table.shot, table.amplitudes, tally, stage, target);
+  return tally.shoeboxes;
+}
+
+std::optional<Table> Tabulator::read(const QueuedTable& table, const Detector& detector,
+                                     const Watcher& watcher) {
+  Table made{table.shot, table.amplitudes};
   if (!table.rows || !table.rendering) {
-    return std::vector<ReflectionRow>();
+    return made;
   }
   table.rendering->wait(watcher);
   const std::int64_t count = table.rows->rows(0, 1).on_host<std::int64_t>().front();
@@ -189,9 +216,10 @@ Tabulator::read(const QueuedTable& table, const Detector& detector, const Watche
   }
   most_seen_ = std::max(most_seen_.load(), count);
   const std::byte* bytes = table.rows->rows(0, pages_for(count)).on_host<std::byte>().data();
-  return sorted(
+  add_sorted(
       {reinterpret_cast<const KeyedRow*>(bytes + count_bytes), static_cast<std::size_t>(count)},
-      detector, table.shot);
+      detector, made);
+  return made;
 }
 
 } // namespace exabragg::render

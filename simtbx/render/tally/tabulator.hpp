@@ -19,6 +19,14 @@ struct QueuedTable {
   std::optional<Result> rendering{}; ///< The rows are there when this is.
 };
 
+/// A table on the host, and what it takes to render its spots again.
+struct Table {
+  Shot shot;
+  UploadedAmplitudes amplitudes;
+  std::vector<ReflectionRow> rows{}; ///< In the order of lattice, index and panel.
+  std::vector<RowKey> keys{};        ///< One for each row.
+};
+
 /// But for read(), call its members within device::run(), on one stream.
 class Tabulator {
 public:
@@ -31,18 +39,26 @@ public:
   /// The same with a rendering of the spots that has no image.
   void record_alone(QueuedTable& table, Stage& stage, const Target& target);
 
+  /// Queues rendering the spots again, each row's into its own box. They hold until the next call.
+  Shoeboxes shoeboxes_of(const Table& table, Stage& stage, const Target& target);
+
   /// Waits for the rows, and sorts them. Gives nothing if the tally was too small for them.
-  std::optional<std::vector<ReflectionRow>> read(const QueuedTable& table, const Detector& detector,
-                                                 const Watcher& watcher);
+  std::optional<Table> read(const QueuedTable& table, const Detector& detector,
+                            const Watcher& watcher);
 
 private:
+  /// One that has no memory yet.
+  Tally tally_for(const Shot& shot, const Detector& detector);
   Tally prepare(const QueuedTable& table, const Detector& detector);
+  void render_spots(const Shot& shot, const UploadedAmplitudes& amplitudes, const Tally& tally,
+                    Stage& stage, const Target& target);
 
   int slot_bits_ = 0;
   device::Memory memory_;
   bool is_clear_ = false;
   std::atomic<std::int64_t> most_seen_ = 0; ///< The rows of the longest table so far.
   ResultPool tables_;
+  device::Memory shoebox_photons_;
 
   std::optional<FullDetector> all_pixels_;
   device::TileRoom tile_room_;

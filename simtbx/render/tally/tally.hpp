@@ -2,6 +2,7 @@
 // device, whose sums do not depend on the order in which workers come to them.
 #pragma once
 
+#include "policies/full_detector.hpp"
 #include "simtbx/device/fixed_point.hpp"
 #include "simtbx/model/limits.hpp"
 #include "simtbx/model/prediction.hpp"
@@ -46,6 +47,35 @@ private:
   }
 };
 
+/// Where one row's own photons are kept: a value for each pixel of its box.
+struct Shoebox {
+  RowKey key;
+  PixelBox box;
+  std::int64_t first;
+
+  [[nodiscard]] EXABRAGG_INLINE bool holds(int fast, int slow) const {
+    return box.fast_begin <= fast && fast < box.fast_end && box.slow_begin <= slow &&
+           slow < box.slow_end;
+  }
+  [[nodiscard]] EXABRAGG_INLINE std::int64_t place(int fast, int slow) const {
+    return first + std::int64_t{slow - box.slow_begin} * (box.fast_end - box.fast_begin) + fast -
+           box.fast_begin;
+  }
+};
+
+/// Those of a whole table, in the order of its rows and so of their keys.
+struct Shoeboxes {
+  std::span<const Shoebox> all;
+  float* photons;
+
+  /// Null if no row has the key. There must be some rows.
+  [[nodiscard]] EXABRAGG_INLINE const Shoebox* find(RowKey key) const {
+    const Shoebox& found = all[last_where(static_cast<int>(all.size()),
+                                          [&](int row) { return all[row].key.bits <= key.bits; })];
+    return found.key.bits == key.bits ? &found : nullptr;
+  }
+};
+
 /// All of its memory is 0 between shots.
 struct Tally {
   struct Sums {
@@ -72,13 +102,19 @@ struct Tally {
     double shortest_A, longest_A;
   };
 
-  std::uint64_t* keys;
-  Sums* sums;
-  std::uint32_t* used; ///< The slots that have a key, in no particular order.
-  Counts* counts;
-  int slot_bits;
-  double per_photon; ///< The sums are in a unit that suits the shot's brightness.
+  /// A table is of the whole detector, whatever the image's policy.
+  FullDetector::Indexing pixels;
+  std::int64_t pixel_count;
   Passages passages;
+  /// If there are any, the photons go to these, and the members below have no use.
+  Shoeboxes shoeboxes{};
+
+  std::uint64_t* keys = nullptr;
+  Sums* sums = nullptr;
+  std::uint32_t* used = nullptr; ///< The slots that have a key, in no particular order.
+  Counts* counts = nullptr;
+  int slot_bits = 0;
+  double per_photon = 0; ///< The sums are in a unit that suits the shot's brightness.
 
   [[nodiscard]] EXABRAGG_INLINE std::int64_t slots() const { return std::int64_t{1} << slot_bits; }
   /// With more rows than this, some are lost.

@@ -10,8 +10,9 @@ from typing import Generic, TypeAlias
 from exabragg._base.claim import Claim
 from exabragg._datasets.output.writer import Encoded, SeriesWriter
 from exabragg._datasets.truth.records import Record, Records
-from exabragg._datasets.truth.reflections import Rows, render
+from exabragg._datasets.truth.reflections import render
 from exabragg._simulation.plausibility import DarkImages
+from exabragg._simulation.reflections import Rows
 from exabragg._simulation.result import Result
 from exabragg._simulation.shot import Shot
 from exabragg._simulation.simulator import Simulator

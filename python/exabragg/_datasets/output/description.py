@@ -13,6 +13,7 @@ from exabragg._experiment.noise import Noise
 from exabragg._experiment.scan import Scan
 from exabragg._job.loader import Job
 from exabragg._native import _io
+from exabragg._native._model import InputError
 
 
 def describe(request: Request) -> _io.Description:
@@ -42,6 +43,18 @@ def provenance(request: Request) -> dict[str, str]:
 def sweep_of(job: Job) -> Scan | None:
     """Gives the first frame's rotation, or None for stills and for unrelated oscillations."""
     return job.shot(0).scan if job.shots.variation.is_sweep else None
+
+
+def require_one_readout(request: Request, holder: str, *names: str) -> None:
+    """Refuses a series whose shots differ in these keys of the noise, of which `holder` has one."""
+    shots = request.job.tables.shots
+    for name in request.job.shots.variation.varying(*names):
+        follows = shots is not None and shots.get(name) is None
+        cause = "shots.read_noise varies the offset" if follows else f"shots.{name} varies"
+        raise InputError(
+            f"-o {request.path.name}: {request.job.path}: {cause}, but {holder} has one {name} "
+            f"for all its frames: give a fixed noise.{name}, or take the shots from a Series"
+        )
 
 
 def trusted_range(noise: Noise | None) -> tuple[int, int]:

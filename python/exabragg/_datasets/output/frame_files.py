@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from exabragg._base import files
 from exabragg._base.values import note, warn
 from exabragg._datasets.output import cbf, smv
-from exabragg._datasets.output.description import trusted_range
+from exabragg._datasets.output.description import require_one_readout, trusted_range
 from exabragg._datasets.output.numbered import NumberedFiles
 from exabragg._datasets.output.plain_header import FORMAT_VERSION, PlainHeader
 from exabragg._datasets.output.writer import (
@@ -46,6 +46,7 @@ class _FrameFilesWriter(SeriesWriter[None]):
         job, shot = request.job, request.job.shots.template
         if request.compression is not None:
             raise InputError(f"--compression: {self._KIND} has no choice of it; give -o a .h5 file")
+        require_one_readout(request, f"a series of {self._KIND}", "gain", "offset", "saturation")
         try:
             if job.whitelist is not None:
                 raise InputError(f"{self._KIND} holds every pixel, not a whitelist: write HDF5")
@@ -93,9 +94,10 @@ class _FrameFilesWriter(SeriesWriter[None]):
     @property
     def images(self) -> ImageFiles:
         request, shots = self.request, self.request.job.shots
-        noise, least = shots.template.noise, self._TRUSTED[0]
+        noise, least = shots.variation.noise, self._TRUSTED[0]
         # The files' pedestal is raised where a good pixel could lie below what readers trust.
-        lift = least if noise is None or noise._least_count < least else 0
+        unknown = shots.variation.varying("read_noise")
+        lift = least if noise is None or unknown or noise._least_count < least else 0
         trusted = least, min(trusted_range(noise)[1] + lift, self._TRUSTED[1])
         if not shots.is_series:
             return ImageFiles(request.path, trusted, lift=lift)

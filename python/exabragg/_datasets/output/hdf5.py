@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from exabragg._base import files
 from exabragg._datasets.output.codecs import CODECS, Bytes
-from exabragg._datasets.output.description import describe, trusted_range
+from exabragg._datasets.output.description import describe, require_one_readout, trusted_range
 from exabragg._datasets.output.merging import Parts, groups_to_merge, without_repeats
 from exabragg._datasets.output.numbered import PartFiles
 from exabragg._datasets.output.writer import (
@@ -48,6 +48,9 @@ class Hdf5Writer(SeriesWriter[Chunk]):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         job = request.job
+        if job.shots.variation.is_sweep:
+            require_one_readout(request, "a sweep", "gain", "offset", "saturation")
+        require_one_readout(request, "an HDF5 file", "saturation")
         listed = job.whitelist
         self._shape = _io.frame_shape(job.detector._native) if listed is None else [len(listed)]
         size = math.prod(self._shape) * (8 if request.exact else 4)
@@ -68,7 +71,7 @@ class Hdf5Writer(SeriesWriter[Chunk]):
         job = self.request.job
         if job.whitelist is not None:
             return None
-        return ImageFiles(self.request.path, trusted_range(job.shots.template.noise), is_nxmx=True)
+        return ImageFiles(self.request.path, trusted_range(job.shots.variation.noise), is_nxmx=True)
 
     def encode(self, shot: Shot, values: NDArray[Any]) -> Chunk:
         if values.size != math.prod(self._shape):

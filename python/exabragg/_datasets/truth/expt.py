@@ -53,8 +53,13 @@ class Experiments:
     ) -> None:
         self._job, self._blocks, self._images, self._folder = job, blocks, images, folder
         self._first = job.shot(0)
-        self._places: dict[tuple[float, ...], int] = {}
-        """This numbers the detector's shifts, as the experiments come to them."""
+        noise = self._first.noise
+        self._readout = {"gain": 1.0, "offset": 0.0}
+        if noise is not None:
+            self._readout = {"gain": noise.gain, "offset": noise.offset}
+        self._varying = job.shots.variation.varying(*self._readout)
+        self._states: dict[tuple[float, ...], int] = {}
+        """This numbers each gain, offset and shift of the detector, as experiments come to it."""
         self._groups = [_SpaceGroup(each) for each in job.shots.plan.structures if each is not None]
 
     def write(self, stream: TextIO, image_name: str | None = None) -> None:
@@ -120,11 +125,12 @@ class Experiments:
         }
 
     def _experiment(self, identifier: str, image: int, crystal: int | None, shot: np.void) -> Model:
-        shift_mm = tuple(shot["detector_shift_mm"].tolist())
+        readout = self._readout | {name: float(shot[name]) for name in self._varying}
+        state = (*readout.values(), *shot["detector_shift_mm"].tolist())
         return {
             "__id__": "Experiment",
             "identifier": identifier,
-            "detector": self._places.setdefault(shift_mm, len(self._places)),
+            "detector": self._states.setdefault(state, len(self._states)),
             "beam": image,
             "crystal": crystal if self._groups else None,
             "imageset": None if self._images is None else image,
@@ -187,13 +193,16 @@ class Experiments:
     def _detectors(self) -> Iterator[Model]:
         """It must be read after the experiments."""
         panels = self._panels()
-        for shift_mm in self._places or [(0, 0, 0)]:
-            yield {"panels": [each | {"origin": each["origin"] + shift_mm} for each in panels]}
+        lift = 0 if self._images is None else self._images.lift
+        for gain, offset, *shift_mm in self._states or [(*self._readout.values(), 0, 0, 0)]:
+            own = {"gain": gain, "pedestal": offset + lift}
+            yield {
+                "panels": [each | own | {"origin": each["origin"] + shift_mm} for each in panels]
+            }
 
     def _panels(self) -> list[Model]:
-        detector, noise = self._job.detector, self._first.noise
+        detector = self._job.detector
         length_mm = detector._attenuation_length_for(self._first.beam)
-        lift = 0 if self._images is None else self._images.lift
         lowest, highest = trusted_range(None) if self._images is None else self._images.trusted
         strategy = "SimplePxMmStrategy" if length_mm is None else "ParallaxCorrectedPxMmStrategy"
         shared = {
@@ -202,8 +211,6 @@ class Experiments:
             "thickness": detector.thickness_mm,
             "material": detector.material or "",
             "mu": 0.0 if length_mm is None else 1 / length_mm,
-            "gain": 1.0 if noise is None else noise.gain,
-            "pedestal": (0.0 if noise is None else noise.offset) + lift,
             "px_mm_strategy": {"type": strategy},
         }
         # The images bring their own mask, which may have a box for every bad pixel.

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from exabragg._datasets.output.numbered import PartFiles
 from exabragg._datasets.output.writer import Request, SeriesPart
-from exabragg._datasets.truth.reflections import ROW, Rows
 from exabragg._native._model import InputError
+from exabragg._simulation.reflections import ROW, Rows
 from exabragg._simulation.shot import Shot
 
 _BLOCK_BYTES = 8 << 20

@@ -4,33 +4,13 @@ The kernels that render the image sum them as they go, so spots that overlap kee
 """
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
+from exabragg._simulation.reflections import ROW, Rows
 from exabragg._simulation.result import Result, Watcher
 from exabragg._simulation.shot import Shot
 from exabragg._simulation.simulator import Simulator
-
-ROW = np.dtype(
-    [
-        ("shot", "<i4"),
-        ("lattice", "<i4"),
-        ("miller_index", "<i4", 3),
-        ("panel", "<i4"),
-        ("box_px", "<i4", 4),
-        ("centroid_px", "<f8", 2),
-        ("photons", "<f8"),
-        ("partiality", "<f8"),
-        ("volume_factor", "<f8"),
-        ("absorption_factor", "<f8"),
-        ("damage_factor", "<f8"),
-    ]
-)
-"""A row of the records, and a `ReflectionRow` of C++."""
-
-Rows: TypeAlias = NDArray[np.void]
 
 
 def render(

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from exabragg._base.files import start_writeback
 from exabragg._base.values import PathLike
 from exabragg._datasets.saved import Reader
-from exabragg._datasets.truth.reflections import ROW
 from exabragg._formats.hdf5 import open_hdf5, read_whole
 from exabragg._native._model import InputError
+from exabragg._simulation.reflections import ROW
 
 if TYPE_CHECKING:
     import h5py

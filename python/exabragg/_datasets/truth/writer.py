@@ -23,9 +23,9 @@ from exabragg._datasets.truth.expt import Experiments, image_named_in
 from exabragg._datasets.truth.geom import geom_text
 from exabragg._datasets.truth.mtz import mtz_content
 from exabragg._datasets.truth.records import Block, Records
-from exabragg._datasets.truth.reflections import Rows
 from exabragg._datasets.truth.tables import FORMAT_VERSION, write_tables
 from exabragg._native._model import InputError
+from exabragg._simulation.reflections import Rows
 from exabragg._simulation.shot import Shot
 
 _KINDS = (Kind.TRUTH, Kind.UNEDITED)

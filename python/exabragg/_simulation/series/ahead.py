@@ -94,8 +94,7 @@ def _labelled(renderer: BatchRenderer, drawn: list[Drawn]) -> list[_Labelled]:
 
 def _items(renderer: BatchRenderer, group: list[_Labelled]) -> tuple[Result, list[Item]]:
     drawn, labels = zip(*group, strict=True)
-    images, parts = renderer.render(drawn)
-    for name, part in parts.items():
-        for own, image in zip(labels, part._rows(), strict=True):
-            own[name] = image
-    return images, list(zip(images._rows(), labels, strict=True))
+    batch = renderer.render(drawn)
+    for own, rendered in zip(labels, batch.labels_by_shot(), strict=True):
+        own.update(rendered)
+    return batch.images, list(zip(batch.images._rows(), labels, strict=True))

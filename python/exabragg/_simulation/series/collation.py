@@ -1,9 +1,10 @@
-"""Lets PyTorch's default `DataLoader` stack results."""
+"""Lets PyTorch's default `DataLoader` stack results and tables of reflections."""
 
 import sys
 from collections.abc import Sequence
 from typing import Any
 
+from exabragg._simulation.reflections import Reflections
 from exabragg._simulation.result import Result
 
 
@@ -11,6 +12,13 @@ def teach_pytorch() -> None:
     """It adds to the table that PyTorch documents for this, if the program has imported that."""
     if (collation := sys.modules.get("torch.utils.data._utils.collate")) is not None:
         collation.default_collate_fn_map.setdefault(Result, _stacked)
+        collation.default_collate_fn_map.setdefault(Reflections, _padded)
+
+
+def _padded(tables: Sequence[Reflections], *, collate_fn_map: object = None) -> dict[str, Any]:
+    import torch
+
+    return {name: torch.from_numpy(each) for name, each in Reflections.stacked(tables).items()}
 
 
 def _stacked(results: Sequence[Result], *, collate_fn_map: object = None) -> Any:

@@ -57,8 +57,8 @@ class PlanImages:
     def batch(self, numbers: Iterable[int]) -> tuple[Result, dict[str, Any]]:
         """Renders these shots at once. The images and each label have a row for each shot."""
         drawn = self._plan.draw(self._places(numbers))
-        images, parts = self._renderer.render(drawn)
-        return images, self._renderer.labels(drawn) | parts
+        batch = self._renderer.render(drawn)
+        return batch.images, self._renderer.labels(drawn) | batch.labels()
 
     def batches(self, size: int) -> Iterator[tuple[Result, dict[str, Any]]]:
         """Goes through the series in batches of `size`, of which the last may be smaller.

@@ -8,6 +8,7 @@ from exabragg._base.checks import number_within, refuse_unused
 from exabragg._base.values import instance, note
 from exabragg._experiment.described import checked, forms_of
 from exabragg._experiment.detector import Detector
+from exabragg._experiment.noise import Noise
 from exabragg._experiment.spectrum import Spectrum
 from exabragg._native import _model
 from exabragg._native._model import InputError
@@ -26,7 +27,7 @@ class Variation:
         keys: Those of the [shots] table. Also `spectrum`: a list, or a function of a generator.
 
     Attributes:
-        scan: The first frame's.
+        scan, noise: The first frame's.
         structures_bytes: The memory for the amplitudes that are kept loaded.
         is_sweep: Whether each frame goes on from the last. In random orientations, none does.
     """
@@ -64,6 +65,12 @@ class Variation:
         self.moves_detector = self._native.moves_detector()
         self.changes_energy = self._native.changes_energy()
         self.changes_cell = self._native.changes_cell()
+        noise = self._native.noise_of(0)
+        self.noise = None if noise is None else Noise._of(noise)
+
+    def varying(self, *names: str) -> list[str]:
+        """Those of these parameters that may differ from shot to shot."""
+        return [name for name in names if self._native.varies(name)]
 
     def native_for(self, template: Shot) -> _model.Variation:
         """It draws only while this object lives. `template` may have other cells than the first."""

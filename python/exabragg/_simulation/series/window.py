@@ -1,16 +1,19 @@
 """Cropping and pooling a series' images."""
 
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from exabragg._base.checks import choice, integer_within, refuse_unused
 from exabragg._base.values import Floats, integers
 from exabragg._experiment.detector import Detector
 from exabragg._native._model import InputError
 from exabragg._simulation.whitelist import Whitelist
+
+if TYPE_CHECKING:
+    from exabragg._native import _render
 
 Pooling: TypeAlias = Literal["sum", "max"]
 
@@ -71,6 +74,19 @@ class Window:
     def place_of(self, pixels: Floats) -> Floats:
         """Takes places on a panel to places in the window."""
         return (pixels - self.begin) / self.side
+
+    def boxes_of(self, boxes: NDArray[np.int32]) -> NDArray[np.int64]:
+        """Takes boxes on a panel to the window's squares that they touch, which may be none."""
+        places = (boxes - np.repeat(self.begin, 2) + [0, self.side - 1] * 2) // self.side
+        return np.asarray(places.clip(0, np.repeat(self.squares, 2)))
+
+    def native(self, *, greatest: bool = False) -> "_render.Pooling":
+        """With `greatest`, a square takes the greatest of its pixels, whatever the pooling."""
+        from exabragg._native import _render
+
+        return _render.Pooling(
+            self.panel, self.begin, self.squares, self.side, greatest or self.greatest
+        )
 
     @cached_property
     def detector(self) -> Detector:
