@@ -60,7 +60,13 @@ class Screen:
     def _shade(self, probes: Probes, images: list[Image], shift_mm: Floats) -> None:
         rings = Rings(probes, shift_mm, images[0].beam)
         seen = probes.nearest(np.concatenate([image.seen() for image in images]))
-        found = shadows_in(rings, [image.probed for image in images], seen)
+        found, dimmed = shadows_in(rings, [image.probed for image in images], seen)
+        if dimmed.any():
+            self._note(
+                "%.2g %% of the detector is dimmed, but has spots, and is kept: merge fits its "
+                "scale, and any other program needs a mask there",
+                100 * dimmed.mean(),
+            )
         for image, shaded in zip(images, found, strict=True):
             if shaded.any():
                 share = 100 * np.mean(shaded & np.isfinite(image.probed))

@@ -4,10 +4,12 @@ A background is about the same all round the beam, and changes smoothly with the
 pixels, the probes, is compared with the level of its rings: in each image for shadows that move,
 and in the sum of several for those that are faint. The thresholds were chosen on simulated shadows,
 and so that the measured stills of the tests keep their lit pixels.
+
+What only dims a region, as a foil does, leaves its spots to be seen. Such a region is kept, since a
+merge fits the scale over the detector.
 """
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,8 @@ _MOST_RINGS, _SECTORS, _PROBES_IN_A_SECTOR = 100, 12, 5
 _WINDOWS = 3, 5, 9, 17
 _SHADED, _LIT = 0.7, 0.85
 """Shares of the expected background."""
+_DIMMED, _SEEN_SHARE, _FEWEST_SEEN = 0.35, 0.25, 5
+"""A region is only dimmed if it has this share of the background, and of its rings' spots."""
 _DEVIATIONS = 6
 _EDGE, _PLATEAU = 0.4, 8
 """A whole ring is shaded if it has this share of the least of so many rings before it."""
@@ -85,20 +89,24 @@ class Rings:
         least = values.min(where=values > 0, initial=np.inf)  # Sparse photons are no spots.
         return np.asarray(np.minimum(values, np.maximum(limits, least)[self.numbers]))
 
-    def shaded(self, sums: Floats, counts: NDArray[Any], lit: range, floor: float) -> Flags:
-        """Which probes lie in a shadow, or next to one.
+    def expected(self, sums: Floats, counts: NDArray[Any], lit: range) -> Floats:
+        """What the sums would be without shadows.
 
         Args:
             sums, counts: Of each probe's valid values, in some images.
             lit: Spots were seen in these rings, so none of them is shaded as a whole.
-            floor: A value may be too low by this much through its pedestal alone.
         """
-        expected = np.minimum(
-            *(s * self._levels(sums, s * counts, lit)[self.numbers] for s in self._shapes)
-        )
-        grids = (self._probes.grid(each) for each in (sums, expected * counts, floor * counts))
+        levels = (s * self._levels(sums, s * counts, lit)[self.numbers] for s in self._shapes)
+        return np.asarray(counts * np.minimum(*levels))
+
+    def shaded(self, sums: Floats, expected: Floats, floors: Floats) -> tuple[Flags, Flags]:
+        """Which probes lie in a shadow or next to one, and which lie well inside.
+
+        A sum may be too low by its floor through the pedestal alone.
+        """
+        grids = (self._probes.grid(each) for each in (sums, expected, floors))
         integrals = [_integral(grid) for grid in grids]
-        shaded, clear = np.zeros((2, *self._probes.present.shape), bool)
+        shaded, inside, clear = np.zeros((3, *self._probes.present.shape), bool)
         most = np.inf
         for side in _WINDOWS:
             found, wanted, slack = (_window_sums(each, side) for each in integrals)
@@ -111,8 +119,29 @@ class Rings:
             low[low] = 2 * (some * np.log(some / all_) - some + all_) > needed
             if low.any():
                 shaded |= _widened(low, side) & ~clear
+                inside |= low & ~clear
             clear |= (found > _LIT * wanted) & (wanted > needed / 2)
-        return np.asarray((_widened(shaded, 3) if shaded.any() else shaded)[self._probes.present])
+        present = self._probes.present
+        return (_widened(shaded, 3) if shaded.any() else shaded)[present], inside[present]
+
+    def transmissions(
+        self, sums: Floats, expected: Floats, shaded: Flags, inside: Flags, seen: Integers
+    ) -> Floats:
+        """The share of the light at each probe of the regions that are only dimmed, or else 1."""
+        from scipy import ndimage
+
+        within_panels = np.pad(np.ones((1, 3, 3)), ((1, 1), (0, 0), (0, 0)))
+        regions = ndimage.label(self._probes.grid(shaded), within_panels)[0][self._probes.present]
+        valid, spots = expected > 0, np.bincount(seen, minlength=len(sums))
+        densities = np.bincount(self.numbers, spots) / np.bincount(self.numbers, valid).clip(1)
+        found, wanted, own, usual = (
+            np.bincount(regions, inside * each)
+            for each in (sums, expected, spots, valid * densities[self.numbers])
+        )
+        # A region that is too small to have spots of its own goes with the others.
+        dimmed = (found > _DIMMED * wanted) & (own + 1 > _SEEN_SHARE * usual)
+        dimmed &= own @ dimmed >= max(_SEEN_SHARE * usual @ dimmed, _FEWEST_SEEN)
+        return np.asarray(np.divide(found, wanted, out=np.ones(len(own)), where=dimmed)[regions])
 
     def _levels(self, sums: Floats, weights: Floats, lit: range) -> Floats:
         """Each ring's level where it is lit, and no higher than its neighbours', for ice's sake."""
@@ -186,8 +215,8 @@ def _dispersion(found: Floats, wanted: Floats, side: int) -> float:
     return float(squares[squares <= np.quantile(squares, 0.95)].mean() / 0.76) or np.inf
 
 
-def shadows_in(rings: Rings, images: list[Floats], seen: Integers) -> Iterator[Flags]:
-    """Gives the shaded probes of each image.
+def shadows_in(rings: Rings, images: list[Floats], seen: Integers) -> tuple[list[Flags], Flags]:
+    """Gives the shaded probes of each image, and those that are dimmed in all.
 
     Args:
         images: The values of the probes, with NaN for those that are not valid.
@@ -200,6 +229,13 @@ def shadows_in(rings: Rings, images: list[Floats], seen: Integers) -> Iterator[F
     floor = 2 * float(np.sqrt(np.mean(below**2))) if len(below) > 1e-3 * capped.size else 0
     valid = np.isfinite(capped)
     capped[~valid] = 0
-    always = rings.shaded(capped.sum(axis=0), valid.sum(axis=0), lit, floor)
-    for values, counted in zip(capped, valid & ~always, strict=True):
-        yield always | rings.shaded(values * counted, counted, lit, floor)
+    sums, counts, passed = capped.sum(axis=0), valid.sum(axis=0), np.ones(capped.shape[1])
+    expected = rings.expected(sums, counts, lit)
+    always, inside = rings.shaded(sums, expected, floor * counts)
+    if always.any() and (passed := rings.transmissions(sums, expected, always, inside, seen)).min() < 1:
+        always = rings.shaded(sums, passed * expected, floor * counts)[0]
+    found = []
+    for values, counted in zip(capped * ~always, valid & ~always, strict=True):
+        expected = passed * rings.expected(values, counted, lit)
+        found.append(always | rings.shaded(values, expected, floor * counted)[0])
+    return found, (passed < 1) & ~always
