@@ -46,7 +46,7 @@ def found_in(means, random, read_noise=0, shadow=SHADOWS["none"]):
         counts = random.poisson(mean * (1 + ndimage.gaussian_filter(spots, 0.7) / np.mean(mean)))
         images.append((counts + read_noise * random.normal(size=R.shape)).ravel())
     rings = Rings(Probes(DETECTOR), np.zeros(3), beam_of(1))
-    return np.reshape([*shadows_in(rings, images, np.array(seen))], (-1, *R.shape))
+    return np.reshape(shadows_in(rings, images, np.array(seen))[0], (-1, *R.shape))
 
 
 @pytest.mark.parametrize("name", SHADOWS)
@@ -56,6 +56,18 @@ def test_shadows_are_found_and_little_else(waters, name, level, passed, count):
     found = found_in([level * waters[1] * np.where(shadow, passed, 1)] * count, random, 0, shadow)
     assert found[:, shadow].sum() >= 0.97 * count * shadow.sum()
     assert not found[:, ~ndimage.binary_dilation(shadow, np.ones((3, 3)), 12)].any()
+
+
+@pytest.mark.parametrize("name", ["none", "beamstop"])
+@pytest.mark.parametrize(("level", "count"), [(0.5, 16), (10, 4), (300, 1)])
+def test_a_dimmed_region_that_has_spots_is_kept_but_for_its_shadows(waters, name, level, count):
+    shadow, dimmed = SHADOWS[name], X < -SIDE / 6
+    means = [level * waters[1] * np.where(dimmed, 0.5, 1) * ~shadow] * count
+    found = found_in(means, np.random.default_rng(0), 0, shadow)
+    assert found[:, shadow].sum() >= 0.97 * count * shadow.sum()
+    assert not found[:, ~ndimage.binary_dilation(shadow, np.ones((3, 3)), 12)].any()
+    without_spots = found_in(means, np.random.default_rng(0), 0, shadow | dimmed)
+    assert without_spots[:, dimmed].mean() > 0.3
 
 
 def test_a_shadow_that_moves_is_found_in_its_own_image(waters):
@@ -120,16 +132,9 @@ def test_shaded_and_saturated_pixels_are_not_saved(tmp_path):
     assert (kept[shadow.ravel()[pixels]] == 0).all()
 
 
-@pytest.mark.parametrize(
-    ("spread", "fwhm_px"),
-    [
-        (None, None),
-        *(("gauss", w) for w in (0.6, 1, 1.5, 3)),
-        *(("fiber", w) for w in (0.3, 0.8, 2)),
-    ],
-)
-def test_the_gain_is_judged_whatever_the_point_spread(spread, fwhm_px):
-    noise = exabragg.Noise(seed=1, gain=10, point_spread=spread, point_spread_fwhm_px=fwhm_px)
+def spread_water(spread, fwhm_px, seed):
+    """Boxes of background, at a gain of 10."""
+    noise = exabragg.Noise(seed=seed, gain=10, point_spread=spread, point_spread_fwhm_px=fwhm_px)
     water = exabragg.Background.from_material(
         "water", thickness_mm=0.0003, beam=beam_of(1), compton=False
     )
@@ -137,14 +142,34 @@ def test_the_gain_is_judged_whatever_the_point_spread(spread, fwhm_px):
     boxes = np.zeros(22 * 22, BOX)
     boxes["box"][:, 2::2] = 10
     counts = np.reshape(image, (24, 10, 24, 10))[1:-1, :, 1:-1].swapaxes(1, 2).astype(np.float32)
-    pixels = Pixels(None, boxes, counts.ravel(), None)
     assert counts.mean() > 20
+    return Pixels(None, boxes, counts.ravel(), None)
+
+
+@pytest.mark.parametrize(
+    ("spread", "fwhm_px"),
+    [(None, None), *(("gauss", w) for w in (0.6, 1, 1.5, 3)), *(("fiber", w) for w in (0.3, 0.8))],
+)
+def test_the_gain_is_judged_whatever_the_point_spread(spread, fwhm_px):
+    pixels = spread_water(spread, fwhm_px, 1)
     assert read_noise_of(pixels, np.array([10.0]), None) is None
     for wrong in (0.5, 200.0):
         with pytest.raises(exabragg.InputError, match="gain of about") as refusal:
             read_noise_of(pixels, np.array([wrong]), None)
         advised = float(str(refusal.value).partition("about ")[2].split()[0])
         assert 6 < advised < 15
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_under_a_wide_fibre_a_low_gain_is_refused_once_the_read_noise_is_known(seed):
+    """The little noise that the fibre leaves could also be read noise, under a far lower gain."""
+    pixels = spread_water("fiber", 2, seed)
+    assert read_noise_of(pixels, np.array([10.0]), None) is None
+    for wrong, read_noise in ((0.5, 0), (200.0, None)):
+        with pytest.raises(exabragg.InputError, match="gain of about") as refusal:
+            read_noise_of(pixels, np.array([wrong]), read_noise)
+        advised = float(str(refusal.value).partition("about ")[2].split()[0])
+        assert read_noise_of(pixels, np.array([advised]), None) is None
 
 
 @pytest.mark.parametrize("background", [0.003, 0.1, 2, 50])

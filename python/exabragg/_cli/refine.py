@@ -27,6 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name in ("gain", "pedestal"):
         add(f"--{name}-map", type=Path, metavar="FILE", help="DIALS's, in place of the .expt's")
     add("--distortion", type=Path, nargs=2, metavar=("DX", "DY"), help="likewise, its two maps")
+    add(
+        "--spectra", metavar="TABLE", help="the shots' spectra; fills in {folder}, {image}, {frame}"
+    )
     add("--pixels-only", action="store_true", help="only save DIR/pixels.h5, which needs no GPU")
     add("--overwrite", action="store_true", help="replace the results of other inputs")
     add_no_mpi(parser)
@@ -34,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(call: argparse.Namespace) -> None:
     with joined(call) as ranks:
-        common = {name: getattr(call, name) for name in ("space_group", *_COMMON)}
+        common = {name: getattr(call, name) for name in ("space_group", "spectra", *_COMMON)}
         common |= {"progress": True, "communicator": ranks.communicator}
         if call.pixels_only:
             if call.amplitudes is not None or call.gain is not None:

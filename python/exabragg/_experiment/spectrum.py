@@ -101,9 +101,11 @@ class Spectrum(Described):
         return self._of(self._described.rebinned(checked("Rebinning", locals())))
 
 
-def read_spectra(path: PathLike, column: int | None) -> tuple[Floats, Floats]:
+def read_spectra(
+    path: PathLike, column: int | None, *, key: str = f"{_KEY}.file", allows_dark: bool = False
+) -> tuple[Floats, Floats]:
     """The energies of a file, and its weights as [spectrum, channel]: all, or one column."""
-    table = read_table(f"{_KEY}.file", path, "eV weight", more=True)
+    table = read_table(key, path, "eV weight", more=True)
     energies = table.column("eV")
     table.require(
         energies >= 100,
@@ -121,7 +123,7 @@ def read_spectra(path: PathLike, column: int | None) -> tuple[Floats, Floats]:
         )
     spectra = table.values[:, chosen].T
     lit = (spectra > 0).any(axis=1)
-    if not lit.all():
+    if not (lit.all() or allows_dark):
         empty = column or lit.argmin() + 1
         raise InputError(f"{table.source}: spectrum {empty} has no weight above 0")
     if negative := np.count_nonzero(spectra < 0):

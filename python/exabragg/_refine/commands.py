@@ -56,7 +56,7 @@ def _source_of(inputs: Inputs, settings: Settings) -> Reader | PixelFile:
     if (path := inputs.files.other) is None:
         return Reader(inputs, settings.pixels)
     unused = {"images": inputs.images, "space_group": inputs.space_group, **vars(inputs.maps)}
-    refuse_unused("refine", "with a file of pixels", **unused)
+    refuse_unused("refine", "with a file of pixels", spectra=inputs.spectra, **unused)
     if settings.pixels.model_fields_set:
         note("%s keeps the pixels that it was saved with, whatever [pixels] says", path)
     return PixelFile(path)

@@ -35,6 +35,7 @@ def save_pixels(
     gain_map: PathLike | None = None,
     pedestal_map: PathLike | None = None,
     distortion: Sequence[PathLike] | None = None,
+    spectra: PathLike | None = None,
     settings: PathLike | Mapping[str, Any] | None = None,
     overwrite: bool = False,
     progress: bool = False,
@@ -53,7 +54,7 @@ def save_pixels(
 
     ranks = Ranks(communicator, progress)
     maps = MapFiles(mask, gain_map, pedestal_map, distortion)
-    given = Sources(indexed_files(expt, refl), _text(space_group), images, maps)
+    given = Sources(indexed_files(expt, refl), _text(space_group), images, maps, spectra)
     with rewording(OWN_WORDS):
         save_alone(given, settings, Path(output), ranks, overwrite=overwrite)
 
@@ -72,6 +73,7 @@ def refine(
     gain_map: PathLike | None = None,
     pedestal_map: PathLike | None = None,
     distortion: Sequence[PathLike] | None = None,
+    spectra: PathLike | None = None,
     overwrite: bool = False,
     progress: bool = False,
     communicator: "Intracomm | None" = None,
@@ -90,6 +92,8 @@ def refine(
         mask: A mask of DIALS's, which counts beside any that `expt` names.
         gain_map, pedestal_map: Maps of DIALS's, in place of any that `expt` names.
         distortion: Likewise, the two maps dx and dy.
+        spectra: Text tables of the shots' spectra, in place of any that the images have. In the
+            path, `{folder}`, `{image}` and `{frame}` stand for each shot's.
         overwrite: Replaces the results of other inputs, and reads the images again.
         progress: Shows a bar on a terminal.
         communicator: From mpi4py. Every rank makes the same call.
@@ -103,7 +107,9 @@ def refine(
     checked_gain = None if gain is None else number_within("gain", gain, 1e-6, 1e9)
     maps = MapFiles(mask, gain_map, pedestal_map, distortion)
     files = indexed_files(expt, refl)
-    inputs = Inputs(files, _text(space_group), images, maps, amplitudes, checked_gain, settings)
+    inputs = Inputs(
+        files, _text(space_group), images, maps, spectra, amplitudes, checked_gain, settings
+    )
     with rewording(OWN_WORDS):
         refine_into(Path(output), inputs, Ranks(communicator, progress), overwrite=overwrite)
     return Refinement(output, progress=progress, communicator=communicator)

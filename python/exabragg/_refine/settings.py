@@ -36,6 +36,7 @@ Positive: TypeAlias = Annotated[float, Field(ge=1e-6, le=1e6)]
 
 _USUALLY_HELD: frozenset[Name] = frozenset({"domain_shape", "mosaic_shape", "energy"})
 
+_MAPS = "mask", "gain_map", "pedestal_map", "distortion"
 OWN_WORDS = {
     "structure_factors.column": "amplitudes_column",
     "unit_cell and space_group": "unit_cell and amplitudes_space_group",
@@ -58,7 +59,7 @@ OWN_WORDS = {
     "settings.amplitudes_": "settings: amplitudes_",
     **{
         f"refine.{option} has no use": f"{option} has no use"
-        for option in ("images", "mask", "gain_map", "pedestal_map", "distortion", "space_group")
+        for option in (*_MAPS, "images", "spectra", "space_group")
     },
     "refine.pixels.": "pixels.",
     "relative to the job file": "relative to the settings file",

@@ -41,6 +41,7 @@ class Options:
     maps: MapFiles
     channel_width_eV: float | None
     shift_spectra: bool
+    spectra: PathLike | None
     experiments: slice | Sequence[int]
     beam: Mapping[str, Any]
     crystal: Mapping[str, Any]
@@ -65,7 +66,7 @@ class Observer:
         margin = integer_within("margin_px", options.margin_px, 0, 1000)
         if options.images is None:
             unused = {"margin_px": margin or None, "channel_width_eV": options.channel_width_eV}
-            refuse_unused("Shoeboxes", "without images", **unused)
+            refuse_unused("Shoeboxes", "without images", spectra=options.spectra, **unused)
         self._options, self._margin = options, margin
         self._experiments, table = read_indexed(files, StreamOptions())
         self._expt = self._experiments.name
@@ -89,7 +90,9 @@ class Observer:
         self._source = (
             ShoeboxSource(table)
             if options.images is None
-            else self._stills.images(self._positions, shift_spectra=options.shift_spectra)
+            else self._stills.images(
+                self._positions, shift_spectra=options.shift_spectra, spectra=options.spectra
+            )
         )
         # A detector that is none of the experiments' was moved on purpose, and stays where it is.
         self._follows_shifts = any(

@@ -35,6 +35,7 @@ class Shoeboxes(Sequence[Observation]):
             they are DIALS's by default; DIALS has already applied those to its shoeboxes.
         mask: A mask of DIALS's, which counts beside any that `expt` names.
         distortion: DIALS's two maps dx and dy, in place of any that `expt` names.
+        spectra: With `images`, tables of spectra in place of the images' own, as for `refine`.
         channel_width_eV: Rebins the spectra of `images`.
         shift_spectra: Moves those spectra to the wavelengths of `expt`.
         experiments: The positions in `expt` to load, such as `slice(rank, None, size)`.
@@ -60,6 +61,7 @@ class Shoeboxes(Sequence[Observation]):
         distortion: Sequence[PathLike] | None = None,
         channel_width_eV: float | None = None,
         shift_spectra: bool = True,
+        spectra: PathLike | None = None,
         experiments: slice | Sequence[int] = slice(None),
         beam: Mapping[str, Any] | None = None,
         crystal: Mapping[str, Any] | None = None,
@@ -76,6 +78,7 @@ class Shoeboxes(Sequence[Observation]):
             MapFiles(mask, distortion=distortion),
             channel_width_eV,
             shift_spectra,
+            spectra,
             experiments,
             beam or {},
             crystal or {},

@@ -2,8 +2,10 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -16,6 +18,7 @@ from exabragg._experiment.spectrum import Spectrum
 from exabragg._fit.measured.experiments import Experiments
 from exabragg._fit.measured.maps import MissingFileError
 from exabragg._fit.measured.spectra import SpectrumShifts
+from exabragg._fit.measured.spectrum_files import SpectrumFiles
 from exabragg._formats.expt import Experiment
 from exabragg._formats.geom_images import EventFrames, ImageLayout
 from exabragg._formats.images import Frames, Storage, files_of, open_images
@@ -86,7 +89,8 @@ class ImageSource(ExitStack):
     """The raw counts of image files. One file is open at a time.
 
     Only the files of `experiments` are needed, which are some of `every`. With
-    `shift_spectra`, spectra are moved to the wavelengths that they were indexed with.
+    `shift_spectra`, spectra are moved to the wavelengths that they were indexed with. Any
+    tables of `spectra` take the place of the images' own.
     """
 
     def __init__(
@@ -97,6 +101,7 @@ class ImageSource(ExitStack):
         layout: Layout,
         *,
         shift_spectra: bool,
+        spectra: PathLike | None,
     ) -> None:
         super().__init__()
         self._layout, self._events, expt = layout, every.events, every.name
@@ -135,6 +140,10 @@ class ImageSource(ExitStack):
                 )
         layouts = {each.layout for name in names for each in self._events.get(name, {}).values()}
         self._masks = sorted({self._mask(each, name) for each in layouts for name in each.files})
+        # A file's spectra are moved together, so those of all its experiments are read.
+        images = filter(None, (each.image() for each in every))
+        shots = ((self.files[name], frame) for name, frame in images if name in names)
+        self._tables = None if spectra is None else SpectrumFiles(spectra, shots)
 
     def _mask(self, layout: ImageLayout, name: str) -> Path:
         """Finds a file that a stream's geometry names."""
@@ -151,7 +160,8 @@ class ImageSource(ExitStack):
         """That of the files of its image."""
         file = self.files[self._image(experiment)[0]]
         if file not in self._stamps:
-            self._stamps[file] = stamp_of([*files_of(file), *self._masks])
+            tables = [] if self._tables is None else self._tables.files_of(file)
+            self._stamps[file] = stamp_of([*files_of(file), *self._masks, *tables])
         return self._stamps[file]
 
     def air_absorption(self) -> bool:
@@ -185,9 +195,9 @@ class ImageSource(ExitStack):
             self.close()
             self._open = file, self._opened(experiment, name, existing_file("images", file))
         frames = self._open[1]
-        values, spectrum = frames.counts(frame, pixels), self._spectrum(frame)
+        values, spectrum = frames.counts(frame, pixels), self._spectrum(name, frame)
         if spectrum is not None and self._shifts is not None:
-            spectrum = self._shifts.moved(experiment, spectrum, self._spectrum)
+            spectrum = self._shifts.moved(experiment, spectrum, partial(self._spectrum, name))
         return ShotPixels(values, spectrum)
 
     def _opened(self, experiment: Experiment, name: str, file: Path) -> Frames:
@@ -200,20 +210,27 @@ class ImageSource(ExitStack):
             open_images(file, self._layout, storage, self._unpacked.pop(file, None))
         )
 
-    def _spectrum(self, frame: int) -> Spectrum | None:
+    def _spectrum(self, name: str, frame: int) -> Spectrum | None:
         """That of a frame of the open file."""
         assert self._open is not None
         file, frames = self._open
-        if (channels := frames.spectrum(frame)) is None:
-            return None
-        source, (wavelengths_A, weights) = f"{file}, frame {frame}", channels
-        if (weights < 0).any() and not self._noted:
-            note("%s: negative spectral weights are set to 0", source)
-            self._noted = True
-        try:
+        if self._tables is not None:
+            event = self._events.get(name, {}).get(frame)
+            is_numbered = event is None or bool(re.fullmatch(r"//\d*", event.name))
+            source, energies_eV, weights = self._tables.channels(
+                file, frame, is_numbered=is_numbered
+            )
+        elif (channels := frames.spectrum(frame)) is not None:
+            source, (wavelengths_A, weights) = f"{file}, frame {frame}", channels
+            if (weights < 0).any() and not self._noted:
+                note("%s: negative spectral weights are set to 0", source)
+                self._noted = True
             known = wavelengths_A > 0
-            energies_eV = _model.EV_TIMES_A / wavelengths_A[known]
-            return Spectrum(energies_eV=energies_eV, weights=weights[known].clip(min=0))
+            energies_eV, weights = _model.EV_TIMES_A / wavelengths_A[known], weights[known]
+        else:
+            return None
+        try:
+            return Spectrum(energies_eV=energies_eV, weights=weights.clip(min=0))
         except InputError as error:
             raise InputError(f"{source}: {error}") from None
 

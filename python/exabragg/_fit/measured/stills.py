@@ -64,11 +64,15 @@ class Stills:
         self._masked = layout.pixels_once(layout.clip("masked", detector.masked))
         self._last: tuple[object, Placement] | None = None
 
-    def images(self, positions: Iterable[int], *, shift_spectra: bool) -> ImageSource:
+    def images(
+        self, positions: Iterable[int], *, shift_spectra: bool, spectra: PathLike | None = None
+    ) -> ImageSource:
         """Requires the files of these experiments to be there."""
         every = self.experiments
         chosen = [every[position] for position in positions]
-        return ImageSource(self._images, chosen, every, self.layout, shift_spectra=shift_spectra)
+        return ImageSource(
+            self._images, chosen, every, self.layout, shift_spectra=shift_spectra, spectra=spectra
+        )
 
     def warn_of_lost_distortion(self) -> None:
         """Panels may have had maps that neither the experiments nor the user name."""

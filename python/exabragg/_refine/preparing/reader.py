@@ -63,6 +63,7 @@ class Sources:
     space_group: str | None
     images: PathLike | None
     maps: MapFiles
+    spectra: PathLike | None
 
 
 def _stream_options(given: Sources, options: settings.Pixels) -> StreamOptions:
@@ -140,7 +141,9 @@ class Reader:
     def images(self) -> ImageSource:
         """Requires all the images and maps to be there."""
         every = self._experiments
-        source = self._stills.images(range(len(every)), shift_spectra=self._options.shift_spectra)
+        source = self._stills.images(
+            range(len(every)), shift_spectra=self._options.shift_spectra, spectra=self.given.spectra
+        )
         self._lookups = {
             entry["imageset"]: {kind: self._maps.files(each, kind) for kind in self._kinds}
             for entry, each in zip(self._experiments.document["experiment"], every, strict=True)

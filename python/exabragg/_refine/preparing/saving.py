@@ -42,7 +42,8 @@ def _source(reader: Reader, path: Path, *, is_saved: bool) -> ImageSource | None
     try:
         source = reader.images()
     except MissingFileError:
-        if is_saved and reader.given.images is None and not reader.given.maps:
+        given = reader.given
+        if is_saved and given.images is None and given.spectra is None and not given.maps:
             return None
         raise
     if path.exists() and any(map(path.samefile, source.files.values())):

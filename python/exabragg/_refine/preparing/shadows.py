@@ -140,7 +140,7 @@ class Rings:
         )
         # A region that is too small to have spots of its own goes with the others.
         dimmed = (found > _DIMMED * wanted) & (own + 1 > _SEEN_SHARE * usual)
-        dimmed &= own @ dimmed >= max(_SEEN_SHARE * usual @ dimmed, _FEWEST_SEEN)
+        dimmed &= own[dimmed].sum() >= max(_SEEN_SHARE * usual[dimmed].sum(), _FEWEST_SEEN)
         return np.asarray(np.divide(found, wanted, out=np.ones(len(own)), where=dimmed)[regions])
 
     def _levels(self, sums: Floats, weights: Floats, lit: range) -> Floats:
@@ -232,7 +232,10 @@ def shadows_in(rings: Rings, images: list[Floats], seen: Integers) -> tuple[list
     sums, counts, passed = capped.sum(axis=0), valid.sum(axis=0), np.ones(capped.shape[1])
     expected = rings.expected(sums, counts, lit)
     always, inside = rings.shaded(sums, expected, floor * counts)
-    if always.any() and (passed := rings.transmissions(sums, expected, always, inside, seen)).min() < 1:
+    if (
+        always.any()
+        and (passed := rings.transmissions(sums, expected, always, inside, seen)).min() < 1
+    ):
         always = rings.shaded(sums, passed * expected, floor * counts)[0]
     found = []
     for values, counted in zip(capped * ~always, valid & ~always, strict=True):
