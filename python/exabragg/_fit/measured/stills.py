@@ -61,7 +61,8 @@ class Stills:
         self.layout = layout = detector._layout
         self.maps = Maps(maps, layout, experiments.path.parent, images, named)
         self._calibration = Calibration(layout, self.maps, gain, pedestal)
-        self._masked = layout.pixels_once(layout.clip("masked", detector.masked))
+        self._masked = np.zeros(detector.pixel_count, bool)
+        self._masked[layout.pixels_once(layout.clip("masked", detector.masked))] = True
         self._last: tuple[object, Placement] | None = None
 
     def images(
@@ -100,5 +101,5 @@ class Stills:
         """NaN where a pixel does not count. DIALS has corrected values that are not `raw`."""
         readout = self.placement(experiment).readout
         photons = self._calibration.photons(experiment, pixels, values, readout, raw=raw)
-        photons[among(pixels, self._masked) | ~np.isfinite(photons)] = np.nan
+        photons[self._masked[pixels] | ~np.isfinite(photons)] = np.nan
         return photons

@@ -19,12 +19,11 @@ def ceiling_of(pixels: Integers, values: Floats) -> float:
         pixels, values: Recorded values of many spots. A pixel counts once for each value, so
             neither a hot one nor boxes that overlap make a pile.
     """
-    known = np.flatnonzero(np.isfinite(values))
-    seen = values[known]
+    seen = values[np.isfinite(values)]
     # However many are piled up, there must be others to compare them with.
     count = _BRIGHTEST + _BESIDE_A_PILE * np.count_nonzero(seen > _BAND * seen.max(initial=0))
-    if len(known) > count:
-        known = known[np.argpartition(seen, -count)[-count:]]
+    least = np.partition(seen, -count)[-count] if len(seen) > count else -np.inf
+    known = np.flatnonzero((values > least) & (values < np.inf))
     bright = np.unique(np.column_stack([values[known], pixels[known]]), axis=0)
     levels, ties = (each[::-1] for each in np.unique(bright[:, 0], return_counts=True))
     if len(levels) < _TRIED + _COMPARED:

@@ -232,10 +232,8 @@ def shadows_in(rings: Rings, images: list[Floats], seen: Integers) -> tuple[list
     sums, counts, passed = capped.sum(axis=0), valid.sum(axis=0), np.ones(capped.shape[1])
     expected = rings.expected(sums, counts, lit)
     always, inside = rings.shaded(sums, expected, floor * counts)
-    if (
-        always.any()
-        and (passed := rings.transmissions(sums, expected, always, inside, seen)).min() < 1
-    ):
+    if inside[seen].sum() >= _FEWEST_SEEN:
+        passed = rings.transmissions(sums, expected, always, inside, seen)
         always = rings.shaded(sums, passed * expected, floor * counts)[0]
     found = []
     for values, counted in zip(capped * ~always, valid & ~always, strict=True):

@@ -189,8 +189,11 @@ class Batch:
     def modelled(self, spots: Flags) -> Floats:
         """The fitted photons in the pixels of these boxes, on their planes' mean levels."""
         sizes = np.prod(self.boxes["box"][:, 2::2] - self.boxes["box"][:, 1::2], axis=1)
-        pixels = self._set.modelled(0, len(spots)) + self.measured["background"].repeat(sizes)
-        return np.asarray(pixels[spots.repeat(sizes)], float)
+        first, last = np.flatnonzero(spots)[[0, -1]].tolist()
+        span = slice(first, last + 1)
+        pixels = self._set.modelled(first, last + 1 - first)
+        pixels += self.measured["background"][span].repeat(sizes[span])
+        return np.asarray(pixels[spots[span].repeat(sizes[span])], float)
 
     def _evaluate(
         self,

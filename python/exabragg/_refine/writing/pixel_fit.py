@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from exabragg._base.values import Floats, Integers
-from exabragg._refine.solving.batch import Batch, Flags
+from exabragg._refine.solving.batch import Flags
 from exabragg._refine.state import State
 
 _IMAGES = 6
@@ -23,6 +23,8 @@ class PixelFit:
     """For one pixel, and so 1 for a model that is right to within the noise."""
     fits: Flags
     """Whether the χ² is within three of its deviations of that."""
+    modelled: dict[int, Floats]
+    """For each lattice that is shown, the fitted photons in the pixels of those boxes."""
 
     def by_photons(self) -> list[tuple[str, int, float, str]]:
         """For some ranges of photons and for all: the boxes, their median χ², and how many fit."""
@@ -36,22 +38,21 @@ class PixelFit:
         ]
 
 
-def modelled_images(state: State, lattices: Integers) -> tuple[Batch, Flags]:
-    """Models the images of these lattices, and says which boxes steered one that converged."""
-    file = state.setup.file
-    ranges = [file.lattices_of(image) for image in np.unique(file.lattices["image"][lattices])]
+def pixel_fit(state: State, shown: Integers) -> PixelFit:
+    """One batch models the images of the sample and those of the lattices that are `shown`."""
+    file, sample = state.setup.file, np.flatnonzero(state.converged)
+    sample = file.lattices["image"][sample[:: -(-len(sample) // _IMAGES)]]
+    ranges = [file.lattices_of(n) for n in np.union1d(sample, file.lattices["image"][shown])]
     (descent, converged), part = state.descent(ranges), state.part(ranges)
     used, batch = part.spots["used"] & state.converged[part.owners], descent.batch
     overlapped = descent.candidates & batch.overlapped  # They come to know each other.
     for spots in (overlapped, overlapped, overlapped, overlapped | used):
         batch.look(converged, descent.values[converged], spots)
-    return batch, used
+    modelled = {lattice: batch.modelled(used & (part.owners == lattice)) for lattice in shown}
 
-
-def pixel_fit(state: State) -> PixelFit:
-    converged = np.flatnonzero(state.converged)
-    batch, used = modelled_images(state, converged[:: -(-len(converged) // _IMAGES)])
+    used &= np.isin(file.lattices["image"][part.owners], sample)
     measured, box = batch.measured[used], batch.boxes["box"][used]
     pixels, excess = (box[:, 2::2] - box[:, 1::2]).prod(axis=1), measured["excess"].astype(float)
     fits = excess < _WITHIN * measured["excess_deviation"]
-    return PixelFit(np.nan_to_num(measured["photons"]).astype(float), 1 + excess / pixels, fits)
+    photons = np.nan_to_num(measured["photons"]).astype(float)
+    return PixelFit(photons, 1 + excess / pixels, fits, modelled)

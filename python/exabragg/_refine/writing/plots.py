@@ -11,7 +11,7 @@ from exabragg._refine.observations import observations_of
 from exabragg._refine.stages.start import sample_of
 from exabragg._refine.state import State
 from exabragg._refine.writing.faces import Faces
-from exabragg._refine.writing.pixel_fit import PixelFit, modelled_images
+from exabragg._refine.writing.pixel_fit import PixelFit
 from exabragg._refine.writing.shots import Columns
 
 if TYPE_CHECKING:
@@ -133,12 +133,8 @@ def agreement(state: State, fit: PixelFit) -> bytes:
     return _png(figure)
 
 
-def spots(state: State, lattice: int) -> bytes:
+def spots(state: State, lattice: int, modelled: Floats) -> bytes:
     """Draws a lattice's brightest spots beside their models, each with its own factor."""
-    file = state.setup.file
-    image = file.lattices_of(file.lattices["image"][lattice])
-    batch, used = modelled_images(state, np.array([lattice]))
-    modelled = batch.modelled(used & (batch.owners == lattice - image.start))
     (observation,) = observations_of(state, np.array([lattice]))
     content = io.BytesIO()
     picture = draw_pairs(state.setup.detector._layout, observation, modelled, _SPOTS_OF_A_SHOT)

@@ -142,21 +142,22 @@ def _pictures(state: State, shots: Columns) -> Iterator[str]:
         "that is right to within the noise has a χ² of 1 for a pixel, and 99 % of its boxes fit: "
         "their χ² is less than three deviations above that.</p>"
     )
-    fit = pixel_fit(state)
+    converged = np.flatnonzero(shots["status"] == "converged")
+    ranked = converged[np.argsort(shots["rmsd_px"][converged])]
+    lattices = state.setup.file.by_experiment
+    chosen = {ranked[-1]: "greatest", ranked[0]: "least", ranked[len(ranked) // 2]: "median"}
+    fit = pixel_fit(state, lattices[[*chosen]])
     yield _table(("Photons of the spot", "Boxes", "Median χ² for a pixel", "Fit"), fit.by_photons())
     yield _image(
         plots.agreement(state, fit), "The boxes' χ², and observed against modelled photons"
     )
     yield "<h2>Observed and modelled spots</h2>"
     yield "<p>Each modelled spot has its own fitted factor, so these compare shapes and places.</p>"
-    converged = np.flatnonzero(shots["status"] == "converged")
-    ranked = converged[np.argsort(shots["rmsd_px"][converged])]
-    lattices = state.setup.file.by_experiment
-    chosen = {ranked[-1]: "greatest", ranked[0]: "least", ranked[len(ranked) // 2]: "median"}
     for position, rank in reversed(chosen.items()):
         name, residual = escape(shots["image"][position]), shots["rmsd_px"][position]
         yield f"<p>Experiment {position} has the {rank} residual, {residual:.2f} pixels: {name}</p>"
-        yield _image(plots.spots(state, lattices[position]), "Observed spots beside their models")
+        picture = plots.spots(state, lattices[position], fit.modelled[lattices[position]])
+        yield _image(picture, "Observed spots beside their models")
 
 
 def report_text(state: State, shots: Columns) -> str:
