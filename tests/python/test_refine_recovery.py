@@ -11,7 +11,7 @@ import exabragg
 from exabragg._formats.refl import ReflectionTable
 from lattices import cell_of, misfit
 from merged import TrueIntensities
-from stills import NORMAL, OWN_SYMMETRY, Stills, refined_cells, set_cell
+from stills import FEW, NORMAL, OWN_SYMMETRY, QUICK, Stills, refined_cells, set_cell
 
 DISCRETE = {
     "sampling": "oversample = 6",
@@ -87,6 +87,15 @@ def test_b_is_not_held_where_the_first_widths_put_it(tmp_path):
     stills = Stills(tmp_path, 2, 0.03, 0.05, d_min_A=3.5, detector=detector, shots=shots)
     found, _ = refined(stills, settings=NORMAL)
     np.testing.assert_allclose(found.shots["b_factor_A2"], 0, atol=1)
+
+
+def test_a_pattern_may_end_before_its_boxes_and_the_amplitudes_do(tmp_path):
+    stills = Stills(tmp_path, 2, **FEW | {"d_min_A": 5})
+    symmetry = {"unit_cell": [48, 57, 66, 90, 90, 90], "space_group": "P 21 21 21"}
+    longer = exabragg.StructureFactors.from_model(tmp_path / "1hpv.pdb", d_min_A=3, **symmetry)
+    found, _ = refined(stills, amplitudes=longer, settings=QUICK | {"pixels": {"d_min_A": 3.2}})
+    np.testing.assert_allclose(found.shots["b_factor_A2"], 0, atol=1.5)
+    assert (found.shots["model_error"] < 0.05).all()
 
 
 def test_the_spiral_is_recognised(tmp_path):

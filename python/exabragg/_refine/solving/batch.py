@@ -169,6 +169,12 @@ class Batch:
         return rockings
 
     @cached_property
+    def lengths(self) -> Floats:
+        """Each spot's 1/d, in its lattice's first cell."""
+        cells = np.linalg.inv(self.lattices.records["cell_A"])[self.owners]
+        return np.asarray(np.linalg.norm(np.vecdot(cells, self.boxes["index"][:, None]), axis=1))
+
+    @cached_property
     def overlapped(self) -> Flags:
         """Which boxes share pixels with another."""
         flags = np.zeros(len(self.boxes), bool)

@@ -16,6 +16,9 @@ _LEAST_DEVIATION, _GREATEST_DEVIATION = 0.005, 1.5
 """A model that knows nothing of the intensities has Wilson's deviation of 1, which must fit in."""
 _OUTLIER = 3
 """Residuals are clipped at so many σ, which takes 0.5 % from a normal variance."""
+_STRAY_SPOTS, _DARK_SHARE = 2, 0.15
+"""So many indexed spots may lie beyond a pattern's end, and this share of the photons."""
+_TELLING_BOXES = 5
 _ICE_D_A = np.array([3.897, 3.669, 3.441, 2.671, 2.249, 2.072, 1.948, 1.918, 1.883, 1.721])
 """The strong rings of hexagonal ice (Garman and Schneider, J. Appl. Cryst. 30, 211)."""
 _ICE_HALF_WIDTH_PER_A = 0.005
@@ -85,15 +88,35 @@ def _deviations(batch: Batch, spots: Flags) -> Floats:
     return np.sqrt(variances)
 
 
+def beyond_the_pattern(batch: Batch, looked: Flags) -> Flags:
+    """Which boxes lie beyond a lattice's last spots, if the amplitudes foretell far more there.
+
+    A simulated pattern ends at its `d_min`, and a real one may end at an aperture. No B factor
+    describes that, and one that tried to would spoil the model of the spots that are there.
+    """
+    measured, indexed = batch.measured, np.flatnonzero(batch.indexed)
+    ranked = indexed[np.lexsort((batch.lengths[indexed], batch.owners[indexed]))]
+    lasts = batch.count_by_lattice(batch.indexed).cumsum() - 1 - _STRAY_SPOTS
+    ends = np.append(batch.lengths[ranked], np.inf)[lasts.clip(-1)]
+    beyond = ~batch.indexed & (batch.lengths > ends[batch.owners])
+    spots = beyond & looked & is_measured(batch) & (batch.intensities > 0)
+    expected = measured["unit_photons"][spots] * batch.intensities[spots]
+    # Each box counts by what it could show, and a bright one is not left to decide alone.
+    variances = measured["variance"][spots] + expected**2
+    photons = np.minimum(measured["photons"][spots], _OUTLIER * np.sqrt(variances))
+    wanted, found = (
+        batch.sum_by_lattice(expected * each / variances, spots) for each in (expected, photons)
+    )
+    is_dark = (wanted > _TELLING_BOXES) & (found < _DARK_SHARE * wanted)
+    return np.asarray(beyond & is_dark[batch.owners])
+
+
 def under_ice(batch: Batch, looked: Flags) -> Flags:
     """Which spots lie on the rings of an image that has ice.
 
     A sharp ring fits no plane, and a broad one raises the background above that beside it.
     """
-    cells = np.linalg.inv(batch.lattices.records["cell_A"])
-    lengths = np.linalg.norm(
-        np.vecdot(cells[batch.owners], batch.boxes["index"][:, np.newaxis]), axis=1
-    )
+    lengths, count = batch.lengths, len(batch.beams)
     rings = np.searchsorted((1 / _ICE_D_A[1:] + 1 / _ICE_D_A[:-1]) / 2, lengths)
     apart = np.abs(lengths - 1 / _ICE_D_A[rings]) / _ICE_HALF_WIDTH_PER_A
     measured = batch.measured
@@ -104,8 +127,8 @@ def under_ice(batch: Batch, looked: Flags) -> Flags:
     def totals(values: Floats, spots: Flags) -> Floats:
         """They are by lattice and ring."""
         places = batch.owners[spots] * len(_ICE_D_A) + rings[spots]
-        sums = np.bincount(places, values[spots], len(cells) * len(_ICE_D_A))
-        return sums.reshape(len(cells), -1).astype(float)
+        sums = np.bincount(places, values[spots], count * len(_ICE_D_A))
+        return sums.reshape(count, -1).astype(float)
 
     ones = np.ones(len(rings))
 

@@ -77,6 +77,8 @@ def refine_lattices(setup: Setup, ranges: list[range], effort: Effort = _FULL) -
         batch.intensities = choices[ways[batch.owners], np.arange(len(allowed))]
     iced = trust.under_ice(batch, looked & batch.spots_of(lattices))
     descent.candidates = allowed & ~iced
+    if setup.guide is not None:
+        descent.candidates &= ~trust.beyond_the_pattern(batch, looked & batch.spots_of(lattices))
     moving = descent.converge(lattices, effort.rounds)
     batch.look(lattices, descent.values[lattices], looked)
     with_amplitudes = setup.guide is not None
