@@ -11,7 +11,13 @@ from sphinx.application import Sphinx
 # Each page must be here, by its path in docs/.
 NAVIGATION = {
     "Starting": ["install", "job-file", "python", "../data/README"],
-    "Tutorials": ["tutorials/sweep", "tutorials/sulfur", "tutorials/training", "tutorials/stills"],
+    "Tutorials": [
+        "tutorials/sweep",
+        "tutorials/sulfur",
+        "tutorials/training",
+        "tutorials/stills",
+        "tutorials/twin",
+    ],
     "The experiment": [
         "beams",
         "detectors",
@@ -23,7 +29,7 @@ NAVIGATION = {
         "whitelists",
     ],
     "Data sets": ["series", "batch", "output", "truth"],
-    "Measured data": ["refinement", "refinement-method", "fitting"],
+    "Measured data": ["refinement", "refinement-method", "twin", "fitting"],
     "What is computed": ["model", "continuous", "performance"],
     "Reference": ["api", "cpp", "simtbx", "architecture", "../CHANGELOG"],
 }

@@ -25,6 +25,7 @@ from exabragg._simulation.result import Result
 from exabragg._simulation.simulator import Simulator
 from exabragg._simulation.view import view
 from exabragg._simulation.whitelist import Whitelist
+from exabragg._twin.twin import Twin, twin
 
 __all__ = [
     "Background",
@@ -50,9 +51,11 @@ __all__ = [
     "Spectrum",
     "StructureFactors",
     "Truth",
+    "Twin",
     "Whitelist",
     "refine",
     "save_pixels",
+    "twin",
     "view",
 ]
 

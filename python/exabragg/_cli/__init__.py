@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from exabragg._cli import check, example, info, integrate, merge, refine, simulate, view
+from exabragg._cli import check, example, info, integrate, merge, refine, simulate, twin, view
 from exabragg._cli.benchmark import command as benchmark_command
 from exabragg._cli.messages import exit_status, showing_messages
 from exabragg._datasets.batch.signals import Stopped, ending_at_once, leave_if_busy
@@ -17,6 +17,7 @@ _COMMANDS = {
     "refine": refine,
     "integrate": integrate,
     "merge": merge,
+    "twin": twin,
     "benchmark": benchmark_command,
     "info": info,
 }

@@ -60,7 +60,7 @@ class Estimator:
             finest = max(finest, np.sqrt(solid.max()))
         self._shape /= self._shape.max()
         width = max(finest / _RINGS_IN_A_PIXEL, np.ptp(angles) / _MOST_RINGS)
-        self.rings = ((angles - angles.min()) / width).astype(np.int32)
+        self.rings = ((angles - angles.min()) / width).astype(np.int64)
 
     def outside_spots(self, photons: Image) -> Flags:
         """The pixels that are valid and hold only background. The others have NaN in `photons`."""
@@ -90,7 +90,8 @@ class Estimator:
             lit = estimate >= _LIT * rings
             rings = self._by_ring(sums * lit, counts * lit, noise)
             estimate = self._corrected(rings, sums, counts, _Noise.of(sums, counts, estimate))
-        return estimate
+        # A pedestal may take patches below 0. No photons can follow that, but their rings' can.
+        return self._by_ring(sums, counts, noise, estimate)
 
     def _corrected(self, rings: Image, sums: Image, counts: Image, noise: "_Noise") -> Image:
         estimate = rings.copy()

@@ -65,7 +65,7 @@ class ImageLayout:
     """
 
     def __init__(self, panels: list[Section], folder: Path) -> None:
-        self._panels, self.folder = panels, folder
+        self.panels, self.folder = panels, folder
         self.data = self._arrays("data", None, "/data/data")
         self.ceilings = self._arrays("saturation_map", "saturation_map_file")
         self.masks: list[tuple[_Array, Integers, Integers]] = []
@@ -89,9 +89,9 @@ class ImageLayout:
 
     def _limits(self, key: str) -> Floats:
         """A key may be given several times, so these are [repeat, panel], with NaN for none."""
-        words = [panel.values.get(key, "").split() for panel in self._panels]
+        words = [panel.values.get(key, "").split() for panel in self.panels]
         limits = np.full((max(map(len, words)), len(words)), np.nan)
-        for number, (panel, own) in enumerate(zip(self._panels, words, strict=True)):
+        for number, (panel, own) in enumerate(zip(self.panels, words, strict=True)):
             try:
                 values = [int(w, 16) if w.lower().startswith("0x") else float(w) for w in own]
             except ValueError:
@@ -101,7 +101,7 @@ class ImageLayout:
 
     def _arrays(self, key: str, file_key: str | None, usual: str | None = None) -> list[_Array]:
         found = defaultdict(list)
-        for number, panel in enumerate(self._panels):
+        for number, panel in enumerate(self.panels):
             if (place := panel.values.get(key, usual)) is not None:
                 dims, (fs, ss) = _dims(panel), panel.extents().T.tolist()
                 named = {"fs": fs, "ss": ss, "%": [0, 1]}

@@ -21,7 +21,7 @@ _LEAST_BANDWIDTH = 1e-5
 """A bandwidth under this is taken as a line."""
 
 
-def _refined_beam(beam: Beam, factor: float, widths: Floats) -> Beam:
+def refined_beam(beam: Beam, factor: float, widths: Floats) -> Beam:
     """Moves the spectrum by `factor`, and blurs it by the bandwidth."""
     energy_eV = factor * beam.mean_energy_eV
     width_eV = widths[0] * energy_eV
@@ -72,7 +72,7 @@ def observations_of(state: State, lattices: Integers) -> Iterator[Observation]:
         taken = layout.pixels_once(image.boxes["box"][others].astype(np.int64))
         offsets_px = pixels.boxes["offset_px"][used]
         yield Observation(
-            beam=_refined_beam(
+            beam=refined_beam(
                 beams_of(file, pixels)[0], np.exp(values[lattice, own.ENERGY]), widths
             ),
             crystal=crystals[lattice],

@@ -21,6 +21,7 @@ from exabragg._formats.hdf5 import read_whole
 from exabragg._native import _model
 from exabragg._native._model import InputError
 from exabragg._refine.own_files import append, created, label, opened, store, text_of
+from exabragg._refine.reading import Reading
 
 if TYPE_CHECKING:
     import h5py
@@ -97,14 +98,15 @@ def write_pixels(
     parts: Iterable[Pixels],
     *,
     in_air: bool,
+    reading: Reading,
 ) -> None:
     """`origin` has the digests of the "inputs" and of the files of the "images"."""
     import hdf5plugin
 
     digest = hashlib.sha256(origin["inputs"].encode() + gains.tobytes() + b"air" * in_air)
     with created(path, "pixels", **origin, d_min_A=d_min_A, air_absorption=int(in_air)) as file:
-        text = zlib.compress(json.dumps(document).encode())
-        store(file, "experiments", np.frombuffer(text, np.uint8))
+        for name, content in (("experiments", document), ("reading", reading.as_json())):
+            store(file, name, np.frombuffer(zlib.compress(json.dumps(content).encode()), np.uint8))
         store(file, "gains", gains)
         for rows in table:
             for name, column in rows.items():
@@ -128,6 +130,11 @@ def write_pixels(
                 file[name].resize(len(file[name]) + len(values), axis=0)
                 file[name][len(file[name]) - len(values) :] = values
         label(file, fingerprint=digest.hexdigest()[:24])
+
+
+def _json_in(dataset: "h5py.Dataset") -> Json:
+    content: Json = json.loads(zlib.decompress(read_whole(dataset).data))
+    return content
 
 
 def _with_offsets(boxes: Records) -> Records:
@@ -154,7 +161,7 @@ class PixelFile:
             self.d_min_A = float(file.attrs["d_min_A"])
             self._in_air = bool(file.attrs.get("air_absorption", 0))
             self.lattices: Records = read_whole(file["lattices"])
-            self.document: Json = json.loads(zlib.decompress(read_whole(file["experiments"]).data))
+            self.document: Json = _json_in(file["experiments"])
             self._gains = read_whole(file["gains"]) if file.attrs["format_version"] > 1 else None
         self.experiments: list[Experiment] = experiments_of(str(path), self.document)
         self.firsts = {name: np.append(0, self.lattices[name].cumsum()) for name in _LISTS}
@@ -170,6 +177,11 @@ class PixelFile:
         """Each panel's counts for a photon. Version 1 has them only in its experiments."""
         gains = self.experiments[0].readout()[:, 2] if self._gains is None else self._gains
         return np.where(gains > 0, gains, 1)
+
+    def reading(self) -> Reading:
+        """A file of an earlier release does not say."""
+        with self._opened() as file:
+            return Reading.from_json(_json_in(file["reading"]) if "reading" in file else {})
 
     @property
     def cells_A(self) -> Floats:

@@ -68,6 +68,16 @@ def _may_merge_in(
     return is_above and bool(strain.max() < 0.01)
 
 
+def likeliest_symmetry(state: State, metric: Floats) -> Symmetry:
+    """Programs give a protein's Laue group, such as P6/mmm, where they know no more of it."""
+    own = state.setup.symmetry
+    assert own.operations is not None
+    is_laue = own.operations == _laue(own.operations)
+    if state.has_amplitudes or not is_laue or np.linalg.det(metric) < _LARGEST_SMALL_CELL_A3**2:
+        return own
+    return Symmetry(operations=gemmi.GroupOps([op for op in own.operations if op.det_rot() > 0]))
+
+
 def symmetry_of(state: State, metric: Floats, name: str | None) -> Symmetry:
     """The group that `name` gives, or else the refinement's."""
     own = state.setup.symmetry
@@ -86,11 +96,8 @@ def symmetry_of(state: State, metric: Floats, name: str | None) -> Symmetry:
         operations = given.operations()
         operations.change_basis_forward(change)
         return Symmetry(operations=operations)
-    # Programs give a protein's Laue group, such as P6/mmm, where they know no more of its symmetry.
-    is_laue = own.operations == _laue(own.operations)
-    if state.has_amplitudes or not is_laue or np.linalg.det(metric) < _LARGEST_SMALL_CELL_A3**2:
+    if (chiral := likeliest_symmetry(state, metric)) is own:
         return own
-    chiral = Symmetry(operations=gemmi.GroupOps([op for op in own.operations if op.det_rot() > 0]))
     warn(
         f"{own.description} is taken as the Laue group of a chiral crystal, which is merged in "
         f"{chiral.description}: give --space-group if it has screw axes or a centre of symmetry"

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exabragg._base.checks import refuse_unused
-from exabragg._base.layout import unit
+from exabragg._base.layout import boxes_of_mask, unit
 from exabragg._base.symmetry import Symmetry
 from exabragg._base.values import Floats, PathLike, warn
 from exabragg._fit.measured.experiments import read_indexed
@@ -32,6 +32,7 @@ from exabragg._refine.preparing import boxes as boxing
 from exabragg._refine.preparing.centroids import Geometry, Settled, settle
 from exabragg._refine.preparing.screening import Image, Screen
 from exabragg._refine.preparing.shadows import Probes
+from exabragg._refine.reading import Reading
 from exabragg._refine.strain import symmetrised
 
 FEWEST_SPOTS = 8
@@ -159,6 +160,15 @@ class Reader:
             for number, own in self._lookups.items()
         }
         return with_lookups(document, firsts)
+
+    def reading(self) -> Reading:
+        every, masked = self._experiments, [self._detector.masked]
+        if self.given.maps.mask is not None:
+            bad = self._maps.bad(every[0], np.arange(self._detector.pixel_count))
+            masked += [boxes_of_mask(*each) for each in enumerate(self._layout.split("mask", bad))]
+        images = filter(None, (each.image() for each in every)) if every.events else ()
+        events = [every.events[name][frame] for name, frame in images]
+        return Reading(np.concatenate(masked), self._options.pedestal, events)
 
     def observed_columns(self) -> Iterator[dict[str, NDArray[Any]]]:
         """Gives some rows at a time."""

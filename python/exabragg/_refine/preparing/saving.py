@@ -110,7 +110,15 @@ def save(
         claim.require_held()
         with making_way([path] if exists and not fingerprint_in(path, "pixels") else []):
             write_pixels(
-                path, origin, reader.d_min_A, reader.gains, document, table, saved, in_air=in_air
+                path,
+                origin,
+                reader.d_min_A,
+                reader.gains,
+                document,
+                table,
+                saved,
+                in_air=in_air,
+                reading=reader.reading(),
             )
         parts.clear()
 

@@ -1,0 +1,1 @@
+"""A job whose images are like those of a refined experiment."""
