@@ -124,10 +124,12 @@ class Rings:
         present = self._probes.present
         return (_widened(shaded, 3) if shaded.any() else shaded)[present], inside[present]
 
-    def transmissions(
+    def transmission(
         self, sums: Floats, expected: Floats, shaded: Flags, inside: Flags, seen: Integers
-    ) -> Floats:
-        """The share of the light at each probe of the regions that are only dimmed, or else 1."""
+    ) -> float:
+        """The share of the light in the regions that are only dimmed, or 1 if there are none."""
+        if inside[seen].sum() < _FEWEST_SEEN:
+            return 1
         from scipy import ndimage
 
         within_panels = np.pad(np.ones((1, 3, 3)), ((1, 1), (0, 0), (0, 0)))
@@ -138,10 +140,11 @@ class Rings:
             np.bincount(regions, inside * each)
             for each in (sums, expected, spots, valid * densities[self.numbers])
         )
-        # A region that is too small to have spots of its own goes with the others.
+        # A region may be too small to have spots of its own.
         dimmed = (found > _DIMMED * wanted) & (own + 1 > _SEEN_SHARE * usual)
-        dimmed &= own[dimmed].sum() >= max(_SEEN_SHARE * usual[dimmed].sum(), _FEWEST_SEEN)
-        return np.asarray(np.divide(found, wanted, out=np.ones(len(own)), where=dimmed)[regions])
+        if own[dimmed].sum() < max(_SEEN_SHARE * usual[dimmed].sum(), _FEWEST_SEEN):
+            return 1
+        return float(found[dimmed].sum() / wanted[dimmed].sum())
 
     def _levels(self, sums: Floats, weights: Floats, lit: range) -> Floats:
         """Each ring's level where it is lit, and no higher than its neighbours', for ice's sake."""
@@ -229,14 +232,14 @@ def shadows_in(rings: Rings, images: list[Floats], seen: Integers) -> tuple[list
     floor = 2 * float(np.sqrt(np.mean(below**2))) if len(below) > 1e-3 * capped.size else 0
     valid = np.isfinite(capped)
     capped[~valid] = 0
-    sums, counts, passed = capped.sum(axis=0), valid.sum(axis=0), np.ones(capped.shape[1])
+    sums, counts = capped.sum(axis=0), valid.sum(axis=0)
     expected = rings.expected(sums, counts, lit)
-    always, inside = rings.shaded(sums, expected, floor * counts)
-    if inside[seen].sum() >= _FEWEST_SEEN:
-        passed = rings.transmissions(sums, expected, always, inside, seen)
-        always = rings.shaded(sums, passed * expected, floor * counts)[0]
+    low, inside = rings.shaded(sums, expected, floor * counts)
+    # Beside a dimmed region the rings' levels are in doubt, so no shadow may be as light as it.
+    passed = rings.transmission(sums, expected, low, inside, seen)
+    always = low if passed == 1 else rings.shaded(sums, passed * expected, floor * counts)[0]
     found = []
     for values, counted in zip(capped * ~always, valid & ~always, strict=True):
         expected = passed * rings.expected(values, counted, lit)
         found.append(always | rings.shaded(values, expected, floor * counted)[0])
-    return found, (passed < 1) & ~always
+    return found, low & ~always
