@@ -201,6 +201,7 @@ def test_the_cut_is_where_the_signal_ends_even_if_sigma_is_too_large(stated):
         '\ufeffimage,frame,group\r\n"my run.h5",3,light\r\nmy run.h5,,dark\r\n,,\r\n',
         "group;status;frame;image\nlight;;3.0;my run.h5\n;failed;4;my run.h5\ndark;;;my run.h5",
         "my run.h5\t003\tlight\nmy run.h5\tdark",
+        "my\xa0run.h5;\uff13;light\nmy\xa0run.h5;dark",
     ],
 )
 def test_lists_of_groups_may_come_from_a_spreadsheet(tmp_path, text):
@@ -244,7 +245,7 @@ def test_what_cannot_be_merged_is_refused(stills, tmp_path, capsys):
 
 def test_the_report_finds_that_the_true_model_fits(stills):
     state = stills.even._state
-    faces, fit = faces_of(state, 400), pixel_fit(state)
+    faces, fit = faces_of(state, 400), pixel_fit(state, np.arange(0))
     assert faces.corners_mm.shape == (16, 4, 3)
     np.testing.assert_allclose(np.ptp(faces.corners_mm, axis=(0, 1)), (50, 50, 0), atol=1e-9)
     assert np.nanmedian(abs(faces.ratios - 1)) < 0.03

@@ -1,14 +1,18 @@
 """Shadows, saturation and the gain, as the images themselves show them."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import ndimage
 
 import exabragg
+from exabragg._native import _render
 from exabragg._refine.pixel_file import BOX, PixelFile, Pixels
 from exabragg._refine.preparing.saturation import ceiling_of
 from exabragg._refine.preparing.shadows import Probes, Rings, shadows_in
 from exabragg._refine.readout import read_noise_of
+from exabragg._refine.solving.trust import under_ice
 from stills import FEW, Stills
 
 SIDE = 240
@@ -130,6 +134,22 @@ def test_shaded_and_saturated_pixels_are_not_saved(tmp_path):
     np.testing.assert_array_equal(counts[far], true[far])
     kept, _ = counts_of("kept.h5", settings={"pixels": {"find_shadows": False}})
     assert (kept[shadow.ravel()[pixels]] == 0).all()
+
+
+@pytest.mark.parametrize(("boxes", "scatter"), [(150, 0.1), (400, 0.5), (2000, 1)])
+def test_ice_is_told_from_backgrounds_that_only_scatter(boxes, scatter):
+    """Every tenth of the images has rings, and a few boxes have the wings of very bright spots."""
+    random, owners = np.random.default_rng(0), np.arange(200).repeat(boxes)
+    lengths = np.cbrt(random.uniform(0.2**3, 0.3**3, len(owners)))
+    measured = np.ones(len(owners), _render.MEASURED_SPOT)
+    measured["background"] = 10 * random.lognormal(0, scatter, len(owners))
+    measured["background"] *= np.where(random.random(len(owners)) < 0.01, 30, 1)
+    on_ring = np.abs(lengths[:, np.newaxis] - 1 / np.array([3.897, 3.669, 3.441])).min(1) < 0.003
+    measured["background"] *= np.where(on_ring & (owners % 10 == 0), 4, 1)
+    batch = SimpleNamespace(lengths=lengths, owners=owners, measured=measured, beams=range(200))
+    icy = np.bincount(owners, under_ice(batch, np.ones(len(owners), bool))) > 0
+    assert icy[::10].mean() > 0.8
+    assert not np.delete(icy, np.s_[::10]).any()
 
 
 def spread_water(spread, fwhm_px, seed):

@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -46,6 +47,11 @@ def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
             yield number, [*filter(None, fields)]
 
 
+def _parts(path: PathLike) -> tuple[str, ...]:
+    """Spaces and accents compare equal, however a program has encoded them."""
+    return tuple(normalize("NFKC", part) for part in Path(path).parts)
+
+
 class Groups:
     """Each line has an image's file or a folder of refine, perhaps a frame, and a group."""
 
@@ -61,13 +67,14 @@ class Groups:
 
     def _add(self, where: str, fields: list[str]) -> None:
         image, *frames, name = fields if len(fields) > 1 else ["", "", ""]
+        frames, name = [normalize("NFKC", each) for each in frames], normalize("NFC", name)
         if len(frames) > 1 or not all(map(_FRAME.fullmatch, frames)) or not _NAME.fullmatch(name):
             raise InputError(
                 f"{where} has {' '.join(fields)[:80]!r}: give IMAGE FRAME GROUP, or IMAGE GROUP, "
                 "with only letters, digits and _.+- in the group's name"
             )
         frame = None if frames in ([], ["//"]) else re.sub(_NUMBERED, r"\1", frames[0])
-        parts = tuple(part for part in Path(image).parts if part != "..")
+        parts = tuple(part for part in _parts(image) if part != "..")
         if (other := self._groups.setdefault((parts, frame), name)) != name:
             raise InputError(
                 f"{where} puts {image} in {name}, but it is in {other}: give one group"
@@ -75,7 +82,8 @@ class Groups:
 
     def _of(self, path: Path, frames: list[str | None]) -> str:
         """The line that names most of the path counts, and then one that names the frame."""
-        keys = ((path.parts[n:], frame) for n in range(len(path.parts)) for frame in frames)
+        parts = _parts(path)
+        keys = ((parts[n:], frame) for n in range(len(parts)) for frame in frames)
         return next((self._groups[key] for key in keys if key in self._groups), "")
 
     def members(self, data: DataSet) -> Mapping[str, Flags]:

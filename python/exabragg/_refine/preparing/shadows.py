@@ -99,10 +99,13 @@ class Rings:
         levels = (s * self._levels(sums, s * counts, lit)[self.numbers] for s in self._shapes)
         return np.asarray(counts * np.minimum(*levels))
 
-    def shaded(self, sums: Floats, expected: Floats, floors: Floats) -> tuple[Flags, Flags]:
+    def shaded(
+        self, sums: Floats, expected: Floats, floors: Floats, passed: float = 1
+    ) -> tuple[Flags, Flags]:
         """Which probes lie in a shadow or next to one, and which lie well inside.
 
-        A sum may be too low by its floor through the pedestal alone.
+        A sum may be too low by its floor through the pedestal alone. A probe that has the share
+        `passed` of what is expected counts as lit.
         """
         grids = (self._probes.grid(each) for each in (sums, expected, floors))
         integrals = [_integral(grid) for grid in grids]
@@ -112,6 +115,7 @@ class Rings:
             found, wanted, slack = (_window_sums(each, side) for each in integrals)
             # A point spread raises that of wider windows a little, and slopes raise it much.
             dispersion = min(_dispersion(found, wanted, side), most)
+            wanted *= passed
             needed, most = _DEVIATIONS**2 * dispersion, min(most, 2.5 * dispersion)
             low = (found < _SHADED * wanted) & (wanted - found > slack) & (wanted > needed / 2)
             # Poisson's deviance, for values of any gain and with any point spread.
@@ -237,9 +241,9 @@ def shadows_in(rings: Rings, images: list[Floats], seen: Integers) -> tuple[list
     low, inside = rings.shaded(sums, expected, floor * counts)
     # Beside a dimmed region the rings' levels are in doubt, so no shadow may be as light as it.
     passed = rings.transmission(sums, expected, low, inside, seen)
-    always = low if passed == 1 else rings.shaded(sums, passed * expected, floor * counts)[0]
+    always = low if passed == 1 else rings.shaded(sums, expected, floor * counts, passed)[0]
     found = []
     for values, counted in zip(capped * ~always, valid & ~always, strict=True):
-        expected = passed * rings.expected(values, counted, lit)
-        found.append(always | rings.shaded(values, expected, floor * counted)[0])
+        expected = rings.expected(values, counted, lit)
+        found.append(always | rings.shaded(values, expected, floor * counted, passed)[0])
     return found, low & ~always
