@@ -203,8 +203,12 @@ def test_interrupted_runs_resume(stills, done, tmp_path, monkeypatch, capsys):
     assert not list(tmp_path.glob(".*"))
 
 
-def test_batches_in_threads_give_the_same_files(stills, done, tmp_path, monkeypatch):
-    monkeypatch.setattr(state.Setup, "batches", lambda _, parts: ([part] for part in parts))
+@pytest.mark.parametrize("size", [1, 2])
+def test_any_batches_in_threads_give_the_same_files(stills, done, tmp_path, monkeypatch, size):
+    def batches(_, parts):
+        return (parts[first:][:size] for first in range(0, len(parts), size))
+
+    monkeypatch.setattr(state.Setup, "batches", batches)
     for module in (state, commands, sightings):
         monkeypatch.setattr(module, "batch_threads", lambda _: 3)
     assert run("refine", done / "pixels.h5", *stills.options, "-o", tmp_path) == 0

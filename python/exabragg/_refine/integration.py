@@ -44,7 +44,8 @@ def profile_mismatch(batch: Batch, spots: Flags) -> Floats:
     sureness = signals / measured["excess_deviation"].clip(1)
     bright = sureness > 1
     owners, squares = batch.owners[spots][bright], (measured["excess"] / (signals + 1e-9))[bright]
-    weights, count = sureness[bright].clip(max=_SURE) ** 2, len(batch.beams)
+    # Whole numbers add up exactly, so no median depends on the other lattices of the batch.
+    weights, count = np.rint(sureness[bright].clip(max=_SURE) ** 2), len(batch.beams)
     order = np.lexsort((squares, owners))
     totals = np.bincount(owners, weights, count)
     middles = np.searchsorted(weights[order].cumsum(), totals.cumsum() - totals / 2)
@@ -101,7 +102,9 @@ def integrate(
     # Amplitudes only help to share out the photons of spots that overlap.
     batch.deviations[:] = _OPEN_DEVIATION
     known = batch.intensities > 0
-    batch.intensities[~known] = np.quantile(batch.intensities[known], 0.25) if known.any() else 1
+    logs = batch.sum_by_lattice(np.log(batch.intensities[known]), known)
+    usual = np.exp(logs / batch.count_by_lattice(known).clip(1))
+    batch.intensities[~known] = usual[batch.owners[~known]]
     spots = descent.candidates & batch.spots_of(lattices)
     rockings = batch.look_with_rockings(lattices, values, spots)
     spots &= batch.indexed | (batch.measured["partiality"] > least_partiality)
@@ -112,8 +115,8 @@ def integrate(
     variances = batch.measured["variance"][spots]
     _match_sums(batch, spots, mismatches)
     # A box is doubtful only if it fits worse than the lattice's spots of its brightness do.
-    usual = (mismatches[batch.owners[spots]] * batch.measured["photons"][spots].clip(0)) ** 2
-    batch.weights[spots] = trust.weights_of(batch, spots, 3 * usual / variances)
+    misfits = (mismatches[batch.owners[spots]] * batch.measured["photons"][spots].clip(0)) ** 2
+    batch.weights[spots] = trust.weights_of(batch, spots, 3 * misfits / variances)
     return Integrated(spots, rockings, mismatches)
 
 

@@ -155,8 +155,10 @@ class Lattices:
     def variables(self, values: Floats, log_widths: Floats) -> Records:
         variables = np.zeros(len(values), _render.VARIABLES)
         variables["cell"] = self.cells_A(values)
-        variables["log_domain_size"] = sizes = values[:, DOMAINS] @ SHAPES.T - np.log(UNIT_SIZE_A)
-        variables["log_mosaic_spread"] = values[:, MOSAICS] @ SHAPES.T - np.log(UNIT_SPREAD_DEG)
+        # BLAS would round a row by the number of rows, and so a lattice by its batch.
+        sizes, spreads = (np.vecdot(SHAPES, values[:, np.newaxis, c]) for c in (DOMAINS, MOSAICS))
+        variables["log_domain_size"] = sizes = sizes - np.log(UNIT_SIZE_A)
+        variables["log_mosaic_spread"] = spreads - np.log(UNIT_SPREAD_DEG)
         unit_um3 = 1e-12 * UNIT_SIZE_A**3
         variables["log_scale"] = self.log_volumes_um3(values) - np.log(unit_um3) - sizes.sum(axis=1)
         variables["b_factor_A2"] = values[:, B_FACTOR]

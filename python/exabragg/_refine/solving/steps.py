@@ -30,15 +30,15 @@ class ParameterSpace:
 
     def loss(self, values: Floats) -> Floats:
         misses = (values - self.centres) / self.deviations
-        return np.asarray(0.5 * (np.vecdot(misses, misses) + (values @ self.tie) ** 2))
+        return np.asarray(0.5 * (np.vecdot(misses, misses) + np.vecdot(values, self.tie) ** 2))
 
     def restrained(
         self, values: Floats, gradient: Floats, curvature: Floats
     ) -> tuple[Floats, Floats]:
         weights = np.broadcast_to(self.deviations**-2, values.shape)
-        tied = np.outer(self.tie, self.tie)
+        tied, pull = np.outer(self.tie, self.tie), np.vecdot(values, self.tie)[..., np.newaxis]
         return (
-            gradient + weights * (values - self.centres) + values @ tied,
+            gradient + weights * (values - self.centres) + pull * self.tie,
             curvature + tied + weights[..., np.newaxis] * np.eye(values.shape[-1]),
         )
 
