@@ -252,3 +252,14 @@ def test_the_report_finds_that_the_true_model_fits(stills):
     assert np.nanmax(np.linalg.norm(faces.residuals_px, axis=1)) < 0.2
     assert np.median(fit.chi_squares) == pytest.approx(1, abs=0.1)
     assert fit.fits.mean() > 0.9
+
+
+@pytest.mark.parametrize("end_A", np.linspace(3, 3.6, 25))
+def test_the_last_reflections_of_a_pattern_that_ends_abruptly_keep_their_mean(end_A):
+    reflections = reflections_of("P 43 21 2", (40, 40, 50, 90, 90, 90), 2.7)
+    random, lit = np.random.default_rng(0), reflections.lengths < 1 / end_A
+    true = lit * random.exponential(size=len(lit))
+    variances = 1e-8 + 1e-4 * true
+    expected = reflections.expected(random.normal(true, np.sqrt(variances)), variances)
+    assert expected[lit].min() > 0.2
+    assert expected[reflections.lengths > 1 / 2.75].max() < 1e-3

@@ -19,7 +19,7 @@ def test_a_merge_has_small_errors_and_knows_them(tmp_path, request, spread):
         stills, settings = faulty_stills(tmp_path, 48, 640, 80, **parts, **lysozyme), None
     else:
         small = 'unit_cell = [40, 40, 50, 90, 90, 90]\nspace_group = "P 43 21 2"'
-        stills = faulty_stills(tmp_path, 20, 640, 8, **parts, symmetry=small)
+        stills = faulty_stills(tmp_path, 36, 640, 8, **parts, symmetry=small)
         settings = NORMAL | {"shared_shots": 2}
     found = exabragg.refine(*stills.files, output=tmp_path / "out", settings=settings)
     found.merge(tmp_path / "merged.mtz")

@@ -41,6 +41,9 @@ _KINDS = terms_of(
     np.array([1, 0.4, 0.05, 1, 1]), np.array([0, 0, 0, 0.7, 0]), np.array([0, 0, 0, 0, 0.3])
 )
 """A spot at the peak, on the flank and in the tail, half of one, and one at a shadow's edge."""
+_GREATEST = np.array([np.inf, np.inf, np.inf, np.inf, 1])
+"""A spot's scale errs by no more than the step to the next cell. Without this bound, the ripples of
+a fitted scale would stand in for the error that all spots have."""
 
 
 @dataclass(frozen=True)
@@ -139,7 +142,7 @@ class ErrorModel:
 
     def _solve(self, own: Floats, least: Floats) -> None:
         """Takes this rank's curvature by the coefficients, with the slope as its last column."""
-        from scipy.optimize import nnls
+        from scipy.optimize import lsq_linear
 
         both = self._ranks.sum(own.size, lambda sums: np.copyto(sums, own.ravel()))
         both = both.reshape(own.shape)
@@ -148,5 +151,6 @@ class ErrorModel:
         right = both[:, -1] + both[:, :-1] @ self.coefficients + held @ self._usual
         scales = np.diag(normal) ** -0.5
         root = np.linalg.cholesky(normal * np.outer(scales, scales) + 1e-10 * np.eye(len(scales)))
-        rises = nnls(root.T, np.linalg.solve(root, scales * (right - normal @ least)))[0]
+        wanted = np.linalg.solve(root, scales * (right - normal @ least))
+        rises = lsq_linear(root.T, wanted, (0, (_GREATEST - least) / scales), "bvls").x
         self.coefficients = least + scales * rises

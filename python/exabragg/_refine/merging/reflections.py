@@ -103,15 +103,19 @@ class Reflections:
         return np.array_split(chosen[np.argsort(self.lengths[chosen], kind="stable")], count)
 
     def expected(self, intensities: Floats, variances: Floats) -> Floats:
-        """The mean intensity at each reflection's resolution, for its symmetry."""
+        """The mean intensity at each reflection's resolution, for its symmetry.
+
+        A pattern may end abruptly within a shell. Neither a median nor an interpolation of
+        logarithms would leave the last lit reflections their mean.
+        """
         seen = np.flatnonzero(np.isfinite(variances))
-        lengths, logs = [], []
+        lengths, means = [], []
         for shell in self.shells(seen, int(np.clip(len(seen) // _IN_A_SHELL, 1, _MOST_SHELLS))):
             values, spreads = (
                 intensities[shell] / self._epsilons[shell],
                 variances[shell] / self._epsilons[shell] ** 2,
             )
-            mean = np.median(np.abs(values))
+            mean = np.quantile(np.abs(values), 0.9) / np.log(10)
             for _ in range(3):
                 weights = 1 / (spreads + mean**2)
                 # A shell without signal gets the least mean that its noise could hide.
@@ -120,8 +124,8 @@ class Reflections:
                     weights.sum() ** -0.5,
                 )
             lengths.append(self.lengths[shell].mean())
-            logs.append(np.log(mean))
-        return np.asarray(self._epsilons * np.exp(np.interp(self.lengths, lengths, logs)))
+            means.append(mean)
+        return np.asarray(self._epsilons * np.interp(self.lengths, lengths, means))
 
     def amplitudes(
         self, intensities: Floats, variances: Floats, noise: Floats, expected: Floats, known: Flags
