@@ -36,7 +36,7 @@ public:
   /// The first `count` values, once all queued work is done.
   template <class T> [[nodiscard]] std::span<const T> fetch(std::size_t count) const {
     if (count > 0) {
-      device_.copy_to(staged_);
+      device_.first(count * sizeof(T)).copy_to(staged_);
     }
     return staged_.as<const T>().first(count);
   }

@@ -78,9 +78,9 @@ SpotSet::SpotSet(const Detector& detector, std::vector<Shot> stills, std::span<c
       *each = Memory("models", photons.size_bytes());
       each->clear();
     }
-    find_neighbours();
     device::fence();
   });
+  find_neighbours();
 }
 
 void SpotSet::find_neighbours() {
@@ -173,18 +173,22 @@ void SpotSet::evaluate(const Request& request, std::span<Sums> sums,
   if (!rockings.empty()) {
     require_count("the rocking curves", rockings.size(), measured.size(), measured.size());
   }
+  // Threads take turns at the device, so what the host can do alone is done before and after.
+  now_.resize(request.lattices.size());
+  for (std::size_t i = 0; i < now_.size(); ++i) {
+    now_[i] = stills_[request.lattices[i]];
+    fit::vary(now_[i], stills_[request.lattices[i]], request.variables[i]);
+    // The kernel keeps a spot's photons in float64, so no scale is too bright for it.
+    const double fluence = std::exchange(now_[i].beam.fluence_per_m2, 0);
+    const double scale = std::exchange(now_[i].lattices[0].scale, 1);
+    exabragg::validate(now_[i], stage_.detector(), stage_.amplitudes().on_host());
+    now_[i].beam.fluence_per_m2 = fluence;
+    now_[i].lattices[0].scale = scale;
+  }
+  std::span<const Sums> found_sums;
+  std::span<const MeasuredSpot> found_spots;
+  std::span<const Rocking> found_rockings;
   device::run([&] {
-    now_.resize(request.lattices.size());
-    for (std::size_t i = 0; i < now_.size(); ++i) {
-      now_[i] = stills_[request.lattices[i]];
-      fit::vary(now_[i], stills_[request.lattices[i]], request.variables[i]);
-      // The kernel keeps a spot's photons in float64, so no scale is too bright for it.
-      const double fluence = std::exchange(now_[i].beam.fluence_per_m2, 0);
-      const double scale = std::exchange(now_[i].lattices[0].scale, 1);
-      exabragg::validate(now_[i], stage_.detector(), stage_.amplitudes().on_host());
-      now_[i].beam.fluence_per_m2 = fluence;
-      now_[i].lattices[0].scale = scale;
-    }
     staging_.clear();
     scene::Scene scene = stage_.load(now_, stage_.amplitudes(), staging_).scene;
     scene.panels = panels_.as<const scene::PanelFrame>();
@@ -197,11 +201,14 @@ void SpotSet::evaluate(const Request& request, std::span<Sums> sums,
     if (request.blend > 0) {
       share_models(boxes());
     }
-    std::ranges::copy(sums_.fetch<Sums>(sums.size()), sums.begin());
-    std::ranges::copy(measured_.fetch<MeasuredSpot>(measured.size()), measured.begin());
-    std::ranges::copy(rockings_.fetch<Rocking>(rockings.size()), rockings.begin());
+    found_sums = sums_.fetch<Sums>(sums.size());
+    found_spots = measured_.fetch<MeasuredSpot>(measured.size());
+    found_rockings = rockings_.fetch<Rocking>(rockings.size());
     device::fence();
   });
+  std::ranges::copy(found_sums, sums.begin());
+  std::ranges::copy(found_spots, measured.begin());
+  std::ranges::copy(found_rockings, rockings.begin());
 }
 
 std::vector<float> SpotSet::modelled(int spot, int count) {

@@ -39,7 +39,7 @@ from exabragg._refine.stages.start import first_setup
 from exabragg._refine.state import STATE_FILE, Setup, State, batch_threads, load_state
 from exabragg._refine.writing import dials
 from exabragg._refine.writing.report import report_text
-from exabragg._refine.writing.shots import csv_text, shot_columns
+from exabragg._refine.writing.shots import Columns, csv_text, shot_columns
 
 _REFINED = "refined.expt", "refined.refl", "shots.csv", "report.html"
 _INTEGRATED = "integrated.expt", "integrated.refl"
@@ -87,7 +87,8 @@ def _is_refined(folder: Path, fingerprint: str | None) -> bool:
     return False
 
 
-def refine_into(folder: Path, inputs: Inputs, ranks: Ranks, *, overwrite: bool) -> None:
+def refine_into(folder: Path, inputs: Inputs, ranks: Ranks, *, overwrite: bool) -> Columns:
+    """Gives the table of shots."""
     settings = read_settings(inputs.settings)
     source, amplitudes = _source_of(inputs, settings), None
     if inputs.amplitudes is None:
@@ -120,7 +121,7 @@ def refine_into(folder: Path, inputs: Inputs, ranks: Ranks, *, overwrite: bool) 
             setup.in_parts("lattices", ranks, saved, lambda ranges: refine_batch(setup, ranges))
             ranks.on_first(lambda: _save_refined(folder, fingerprint, setup, errors, saved, files))
         state = _saved_as_agreed(folder, ranks)
-        ranks.on_first(lambda: _write_refined(folder, state, files, batch_threads(ranks)))
+        return ranks.on_first(lambda: _write_refined(folder, state, files, batch_threads(ranks)))
 
 
 def _save_refined(
@@ -160,7 +161,7 @@ def _warn_of_other_forms(state: State) -> None:
             warn(f"{count} of {len(state.outcomes)} lattices are left out: {reason}")
 
 
-def _write_refined(folder: Path, state: State, files: Results, threads: int) -> None:
+def _write_refined(folder: Path, state: State, files: Results, threads: int) -> Columns:
     shots = shot_columns(state)
     files.write(folder / "shots.csv", csv_text(shots))
     files.write(folder / "report.html", report_text(state, shots))
@@ -168,6 +169,7 @@ def _write_refined(folder: Path, state: State, files: Results, threads: int) -> 
         dials.write_experiments(path, state, only_converged=False)
     with files.writing(folder / "refined.refl") as path:
         dials.write_refined(path, state, threads)
+    return shots
 
 
 @contextmanager

@@ -111,8 +111,12 @@ def refine(
         files, _text(space_group), images, maps, spectra, amplitudes, checked_gain, settings
     )
     with rewording(OWN_WORDS):
-        refine_into(Path(output), inputs, Ranks(communicator, progress), overwrite=overwrite)
-    return Refinement(output, progress=progress, communicator=communicator)
+        shots = refine_into(
+            Path(output), inputs, Ranks(communicator, progress), overwrite=overwrite
+        )
+    found = Refinement(output, progress=progress, communicator=communicator)
+    found.shots = shots
+    return found
 
 
 class Refinement:

@@ -23,6 +23,8 @@ class Faces:
     rms_px: Floats
     ratios: Floats
     """The observed photons over the modelled ones."""
+    by_panel: Floats
+    """Each panel's number of spots, their mean residual along fast and slow, and its r.m.s."""
 
 
 def _cuts(layout: Layout, spots: int) -> Integers:
@@ -66,9 +68,12 @@ def faces_of(state: State, indexed_spots: int) -> Faces:
     steps_mm = layout.steps_mm[panels]
     corners_px = corners * (layout.sizes / cuts)[panels, np.newaxis]
     axes = steps_mm / np.linalg.norm(steps_mm, axis=-1, keepdims=True)
+    whole = np.add.reduceat(centroids, firsts[:-1], axis=1)
+    along_fast, along_slow, squares = whole[1:] / np.where(whole[0], whole[0], np.nan)
     return Faces(
         layout.origins_mm[panels, np.newaxis] + corners_px @ steps_mm,
         np.einsum("ca,cax->cx", means[:, :2], axes),
         np.sqrt(means[:, 2]),
         ratios,
+        np.column_stack([whole[0], along_fast, along_slow, np.sqrt(squares)]),
     )

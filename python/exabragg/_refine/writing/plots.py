@@ -69,19 +69,6 @@ def histograms(shots: Columns) -> bytes:
     return _png(figure)
 
 
-def residuals_by_panel(state: State) -> Floats:
-    """Each panel's number of spots, their mean residual along fast and slow, and its r.m.s."""
-    count = len(state.setup.detector.panels)
-    sums = np.zeros((4, count))
-    for part in state.parts():
-        kept = state.converged[part.owners] & np.isfinite(part.residuals_px[:, 0])
-        panels, residuals = part.boxes["box"][kept, 0], part.residuals_px[kept]
-        terms = None, *residuals.T, (residuals**2).sum(axis=1)
-        sums += [np.bincount(panels, term, count) for term in terms]
-    fast, slow, squares = sums[1:] / np.where(sums[0], sums[0], np.nan)
-    return np.column_stack([sums[0], fast, slow, np.sqrt(squares)])
-
-
 def _face(axes: "Axes", corners: Floats, values: Floats, label: str, **colours: Any) -> None:
     from matplotlib.collections import PolyCollection
 

@@ -133,9 +133,8 @@ def _pictures(state: State, shots: Columns) -> Iterator[str]:
     )
     faces = faces_of(state, shots["indexed_spots"][shots["status"] == "converged"].sum())
     yield _image(plots.faces(state, faces), "Residuals over the face of each panel")
-    table = plots.residuals_by_panel(state)
     yield "<details><summary>Residuals by panel, in pixels</summary>"
-    rows = ((panel, int(row[0]), *row[1:]) for panel, row in enumerate(table.tolist()))
+    rows = ((panel, int(row[0]), *row[1:]) for panel, row in enumerate(faces.by_panel.tolist()))
     yield _table(("Panel", "Spots", "Mean along fast", "Mean along slow", "R.m.s."), rows)
     yield (
         "</details><h2>Fit to the pixels</h2><p>These are the boxes of up to six images. A model "
