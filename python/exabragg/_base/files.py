@@ -35,6 +35,14 @@ def destination(option: str, given: Path, taken: Iterable[Path]) -> Path:
     raise InputError(f"{option} {given}: {fault}")
 
 
+def make_folder(option: str, folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        fault = f"cannot make this folder ({error.strerror}); give another"
+        raise InputError(f"{option} {folder}: {fault}") from None
+
+
 def staging_path(path: Path) -> Path:
     """A hidden name beside `path`, which no other process has."""
     return path.with_name(f".{path.name}.{secrets.token_hex(6)}.partial")

@@ -5,7 +5,7 @@ import os
 import shlex
 from pathlib import Path
 
-from exabragg._base.files import destination, naming
+from exabragg._base.files import destination, make_folder, naming
 from exabragg._base.values import note
 from exabragg._cli.messages import print_facts
 from exabragg._job.loader import Job
@@ -33,7 +33,7 @@ def run(call: argparse.Namespace) -> None:
         raise InputError(f"there is no example {call.name!r}: name one of {names}")
 
     job, folder = jobs[call.name], call.output or Path()
-    _make_folder(folder)
+    make_folder("-o", folder)
     sources = [*Job(job).input_files.values(), job]
     contents = {folder / source.name: source.read_bytes() for source in sources}
     # Every file is checked before the first is written, so a refusal leaves nothing behind.
@@ -49,15 +49,6 @@ def run(call: argparse.Namespace) -> None:
 def _summary(job: Path) -> str:
     """The comment that a job opens with."""
     return job.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")
-
-
-def _make_folder(folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(
-            f"-o {folder}: cannot make this folder ({error.strerror}); give another"
-        ) from None
 
 
 def _is_there(path: Path, content: bytes) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exabragg._base.checks import refuse_unused
-from exabragg._base.files import making_way
+from exabragg._base.files import make_folder, making_way
 from exabragg._base.ranks import Ranks
 from exabragg._base.values import Floats, PathLike, note, warn
 from exabragg._experiment.structure_factors import StructureFactors
@@ -63,15 +63,13 @@ def _source_of(inputs: Inputs, settings: Settings) -> Reader | PixelFile:
 
 
 def _make_folder(folder: Path, inputs: Inputs) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"output = {folder}: this is a file; give a folder")
     given = {each.resolve() for each in inputs.files.every}
     for name in (STATE_FILE, *_REFINED, *_INTEGRATED):
         if (folder / name).resolve() in given:
             raise InputError(
                 f"{folder / name} is an input, and would be replaced: give another output"
             )
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder("output =", folder)
 
 
 def _is_refined(folder: Path, fingerprint: str | None) -> bool:

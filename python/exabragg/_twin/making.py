@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from exabragg._base.files import naming
+from exabragg._base.files import make_folder, naming
 from exabragg._base.ranks import Ranks
 from exabragg._base.values import Floats, PathLike
 from exabragg._native._model import InputError
@@ -28,12 +28,7 @@ JOB, PICTURE = "job.toml", "comparison.png"
 def _make_folder(folder: Path, *, overwrite: bool) -> None:
     if os.path.lexists(folder / JOB) and not overwrite:
         raise InputError(f"{folder / JOB} exists: give another output, or overwrite")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(
-            f"output = {folder}: cannot make this folder ({error.strerror}); give another"
-        ) from None
+    make_folder("output =", folder)
 
 
 def make_twin(

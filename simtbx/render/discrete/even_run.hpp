@@ -11,6 +11,20 @@
 
 namespace exabragg::render {
 
+struct LinePerLane {
+  PerLane<float> peak, slope, centre, remainder;
+
+  EXABRAGG_INLINE void set(int l, const physics::GaussianLine& line) {
+    peak[l] = line.peak;
+    slope[l] = line.slope;
+    centre[l] = line.centre;
+    remainder[l] = line.remainder;
+  }
+  [[nodiscard]] EXABRAGG_INLINE physics::GaussianLine operator[](int l) const {
+    return {peak[l], slope[l], centre[l], remainder[l]};
+  }
+};
+
 class EvenRun {
 public:
   using Rows = std::array<PerLane<float>, group_channels>;
@@ -59,10 +73,7 @@ public:
       const auto closest = physics::Closest::on(steps[l], setting.target);
       const auto line =
           physics::GaussianLine::at(closest, setting.first_k, setting.per_spacing, setting.spacing);
-      peak_[l] = line.peak;
-      slope_[l] = line.slope;
-      centre_[l] = line.centre;
-      remainder_[l] = line.remainder;
+      lines_.set(l, line);
       const float room = line.peak + gauss_cutoff;
       const float reach =
           physics::root(physics::greater(room, 0.0F)) * physics::reciprocal(line.slope);
@@ -115,7 +126,7 @@ public:
     Bends result;
     for (int j = 0; j < group_channels / 2; ++j) {
       each_lane([&](int l) {
-        const float slope = physics::lesser(slope_[l], 1.0F); // An unlit lane's may be anything.
+        const float slope = physics::lesser(lines_.slope[l], 1.0F); // Unlit, it may be anything.
         result[j][l] = physics::power_of_two(-physics::square(offset(j)) * physics::square(slope));
       });
     }
@@ -131,7 +142,7 @@ public:
     PerLane<float> ratio;
     each_lane([&](int l) {
       const bool has = !masked || ((g >= first_[l]) & (g <= last_[l])) != 0;
-      const physics::GaussianLine line{peak_[l], slope_[l], centre_[l], remainder_[l]};
+      const physics::GaussianLine line = lines_[l];
       const float distance = line.distance(middle);
       const float fall = -2 * line.slope * distance;
       const float start = physics::power_of_two(
@@ -152,7 +163,7 @@ private:
     return static_cast<int>(static_cast<unsigned>(channel) / group_channels);
   }
 
-  PerLane<float> peak_, slope_, centre_, remainder_; ///< A GaussianLine, with k in channels.
+  LinePerLane lines_; ///< Their k is in channels.
   PerLane<int> first_, last_;
 };
 

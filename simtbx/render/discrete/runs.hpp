@@ -76,10 +76,7 @@ public:
     PerLane<int> high;
     each_lane([&](int l) {
       const auto line = physics::GaussianLine::at(physics::Closest::on(steps[l], target));
-      peak_[l] = line.peak;
-      slope_[l] = line.slope;
-      centre_[l] = line.centre;
-      remainder_[l] = line.remainder;
+      lines_.set(l, line);
       // The k at which the line is above the cutoff, widened for rounding.
       const float room = line.peak + gauss_cutoff;
       const float reach =
@@ -99,12 +96,12 @@ public:
 
   [[nodiscard]] EXABRAGG_INLINE float profile(int l, int /*channel*/,
                                               const device::Staged& staged) const {
-    const physics::GaussianLine line{peak_[l], slope_[l], centre_[l], remainder_[l]};
+    const physics::GaussianLine line = lines_[l];
     return physics::gauss_profile(line.exponent(staged.at.x, staged.at.y), gauss_cutoff);
   }
 
 private:
-  PerLane<float> peak_, slope_, centre_, remainder_;
+  LinePerLane lines_;
 };
 
 /// A square or round spot, which fills its reflection's cell. Each lane finds in float64 the span

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from exabragg._base.claim import Claim
-from exabragg._base.files import destination, making_way
+from exabragg._base.files import destination, make_folder, making_way
 from exabragg._base.progress import Progress
 from exabragg._base.ranks import Ranks
 from exabragg._base.values import PathLike, note
@@ -31,7 +31,7 @@ def save_alone(
     overwrite: bool,
 ) -> None:
     reader = Reader(given, read_settings(settings).pixels)
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder("output =", path.parent)
     path = destination("output", path, given.files.every)
     with claimed(path, ranks) as claim:
         save(reader, path, ranks, claim, overwrite=overwrite)
