@@ -65,12 +65,11 @@ struct Shadow {
     const double depth = dot(direction, towards);
     const double along = dot(direction, along_arm);
     const double across = dot(direction, across_arm);
-    const double none = edge * depth;
-    const double from_disc = root(square(along) + square(across)) - radius * depth;
-    const double from_arm = greater(-along, std::fabs(across) - arm_half_width * depth);
-    const double outside =
-        lesser(radius > 0 ? from_disc : none, arm_half_width > 0 ? from_arm : none);
-    const double x = lesser(greater(outside / none + 0.5, 0.0), 1.0);
+    // A missing part is given a negative size, since a branch would keep this off vectors.
+    const auto reach = [&](double size) { return (size - edge * (size == 0)) * depth; };
+    const double from_disc = root(square(along) + square(across)) - reach(radius);
+    const double from_arm = greater(-along, std::fabs(across) - reach(arm_half_width));
+    const double x = lesser(greater(lesser(from_disc, from_arm) / (edge * depth) + 0.5, 0.0), 1.0);
     return depth > 0 ? x * x * (3 - 2 * x) : 1;
   }
   /// A sharp one that covers in float32 whatever this dims in float64.
