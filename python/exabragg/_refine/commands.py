@@ -86,7 +86,7 @@ def _is_refined(folder: Path, fingerprint: str | None) -> bool:
 
 
 def refine_into(folder: Path, inputs: Inputs, ranks: Ranks, *, overwrite: bool) -> Columns:
-    """Gives the table of shots."""
+    """Gives the table of shots on the first rank, and no columns on the others."""
     settings = read_settings(inputs.settings)
     source, amplitudes = _source_of(inputs, settings), None
     if inputs.amplitudes is None:
@@ -119,7 +119,10 @@ def refine_into(folder: Path, inputs: Inputs, ranks: Ranks, *, overwrite: bool) 
             setup.in_parts("lattices", ranks, saved, lambda ranges: refine_batch(setup, ranges))
             ranks.on_first(lambda: _save_refined(folder, fingerprint, setup, errors, saved, files))
         state = _saved_as_agreed(folder, ranks)
-        return ranks.on_first(lambda: _write_refined(folder, state, files, batch_threads(ranks)))
+        shots: Columns = {}
+        threads = batch_threads(ranks)
+        ranks.on_first(lambda: shots.update(_write_refined(folder, state, files, threads)))
+        return shots
 
 
 def _save_refined(

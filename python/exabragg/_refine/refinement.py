@@ -115,7 +115,8 @@ def refine(
             Path(output), inputs, Ranks(communicator, progress), overwrite=overwrite
         )
     found = Refinement(output, progress=progress, communicator=communicator)
-    found.shots = shots
+    if shots:
+        found.shots = shots
     return found
 
 
