@@ -115,7 +115,9 @@ public:
   /// Moments are about the place of `near`, which keeps their digits.
   EXABRAGG_INLINE void add(PointSums& sums, const LitCell& cell, Point near) const {
     using enum PointSums::Kind;
-#pragma GCC unroll 1
+#ifndef EXABRAGG_HAS_VENDOR
+#pragma GCC unroll 1 // g++ makes vector code only of a loop that it has not unrolled.
+#endif
     for (int i = 0; i < Cells::points; ++i) {
       const Point at{cell.x[i], cell.y[i], cell.z[i]};
       const InEach out = out_.out_from(at);
