@@ -51,9 +51,12 @@ double fluence_at(const SampleSetting& s, Vec3 r) {
   if (s.profile.kind() == BeamProfile::Kind::picture) {
     const auto [rows, columns] = s.profile.shape();
     const std::span<const double> values = s.profile.values();
-    const auto row = static_cast<std::int64_t>((0.5 - r.y / s.beam_size_um[1]) * rows);
-    const auto column = static_cast<std::int64_t>((0.5 + r.x / s.beam_size_um[0]) * columns);
-    return values[row * columns + column] * rows * columns /
+    const auto place = [](double share, std::int64_t count) {
+      return static_cast<std::int64_t>(share * static_cast<double>(count));
+    };
+    const std::int64_t row = place(0.5 - r.y / s.beam_size_um[1], rows);
+    const std::int64_t column = place(0.5 + r.x / s.beam_size_um[0], columns);
+    return values[row * columns + column] * static_cast<double>(values.size()) /
            std::accumulate(values.begin(), values.end(), 0.0);
   }
   double fluence = 1;

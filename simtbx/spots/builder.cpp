@@ -120,6 +120,13 @@ Counts ListBuilder::counts_of(const Order& order, bool lights_cells) {
   return counts_on_host_.as<Counts>().front();
 }
 
+void ListBuilder::make_first_room(double tiles, double budget) {
+  if (spots_.memory.size() == 0 || entries_.memory.size() == 0) {
+    spots_.grow(std::min((tiles / 8 + 64) * spot_bytes, spots_.share * budget), budget);
+    entries_.grow(std::min((tiles + 256) * entry_bytes, entries_.share * budget), budget);
+  }
+}
+
 void ListBuilder::build(const Order& order, const std::function<void(const Piece&)>& find,
                         const std::function<void(const ListedPiece&)>& use) {
   if (counts_.size() == 0) {
@@ -138,11 +145,7 @@ void ListBuilder::build(const Order& order, const std::function<void(const Piece
   }
   const int band_bits = band_bits_of(order);
   const double budget = budget_of(order.slot_count);
-  const auto tiles = static_cast<double>(order.tile_count);
-  if (spots_.memory.size() == 0 || entries_.memory.size() == 0) {
-    spots_.grow(std::min((tiles / 8 + 64) * spot_bytes, spots_.share * budget), budget);
-    entries_.grow(std::min((tiles + 256) * entry_bytes, entries_.share * budget), budget);
-  }
+  make_first_room(static_cast<double>(order.tile_count), budget);
   const double patch_bytes = order.exact ? sizeof(ListedPatch<double>) : sizeof(ListedPatch<float>);
 
   const auto stopped = [&] { return !device::is_gpu() && order.scene.stopped_on_cpu(); };

@@ -54,6 +54,7 @@ private:
     bool grow(double bytes, double budget);
   };
 
+  void make_first_room(double tiles, double budget);
   /// The parts of projections follow so many bytes of patches.
   [[nodiscard]] List list(std::size_t patch_bytes = 0) const;
   /// Returns once the work that has been queued has set them. The device can light the samples'

@@ -8,7 +8,6 @@
 namespace exabragg::spots {
 namespace {
 
-using device::Worker;
 using physics::Cells, physics::InEach, physics::LitCell, physics::Point;
 
 struct LightPoints {

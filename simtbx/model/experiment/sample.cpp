@@ -138,7 +138,7 @@ void require_nearly_ideal(const Sample& sample) {
   const double opacity =
       setting.mean_per_um.crystal * setting.crystal.longest_um() +
       setting.mean_per_um.drop * (setting.drop.longest_um() - setting.crystal.longest_um());
-  const bool fades = !(setting.outruns_damage && setting.course.frames_before == 0) &&
+  const bool fades = (!setting.outruns_damage || setting.course.frames_before != 0) &&
                      setting.fading_A2_per_MGy * sample.dose_bound_MGy() > most_sampled_fading_A2;
   if (opacity > most_sampled_opacity || fades) {
     refuse(
