@@ -1,6 +1,7 @@
 """The three commands, from their inputs to their files."""
 
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -163,13 +164,19 @@ def _warn_of_other_forms(state: State) -> None:
 
 
 def _write_refined(folder: Path, state: State, files: Results, threads: int) -> Columns:
-    shots = shot_columns(state)
+    def described() -> tuple[Columns, str]:
+        shots = shot_columns(state)
+        return shots, report_text(state, shots)
+
+    with ThreadPoolExecutor(1, "exabragg-report") as pool:
+        drawing = pool.submit(described)
+        with files.writing(folder / "refined.expt") as path:
+            dials.write_experiments(path, state, only_converged=False)
+        with files.writing(folder / "refined.refl") as path:
+            dials.write_refined(path, state, threads)
+        shots, report = drawing.result()
     files.write(folder / "shots.csv", csv_text(shots))
-    files.write(folder / "report.html", report_text(state, shots))
-    with files.writing(folder / "refined.expt") as path:
-        dials.write_experiments(path, state, only_converged=False)
-    with files.writing(folder / "refined.refl") as path:
-        dials.write_refined(path, state, threads)
+    files.write(folder / "report.html", report)
     return shots
 
 

@@ -103,6 +103,8 @@ def store(file: "h5py.File", name: str, value: object) -> None:
 
 def append(file: "h5py.File", name: str, rows: NDArray[Any]) -> None:
     """Saves a list part by part."""
+    import hdf5plugin
+
     if name not in file:
         shape = rows.shape[1:]
         file.create_dataset(
@@ -112,7 +114,7 @@ def append(file: "h5py.File", name: str, rows: NDArray[Any]) -> None:
             maxshape=(None, *shape),
             chunks=(_CHUNK_BYTES // (rows.itemsize * int(np.prod(shape))), *shape),
             fletcher32=True,
-            compression=1,
+            compression=hdf5plugin.Bitshuffle(),
         )
     file[name].resize(len(file[name]) + len(rows), axis=0)
     file[name][len(file[name]) - len(rows) :] = rows

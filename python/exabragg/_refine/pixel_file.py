@@ -101,8 +101,6 @@ def write_pixels(
     reading: Reading,
 ) -> None:
     """`origin` has the digests of the "inputs" and of the files of the "images"."""
-    import hdf5plugin
-
     digest = hashlib.sha256(origin["inputs"].encode() + gains.tobytes() + b"air" * in_air)
     with created(path, "pixels", **origin, d_min_A=d_min_A, air_absorption=int(in_air)) as file:
         for name, content in (("experiments", document), ("reading", reading.as_json())):
@@ -114,21 +112,7 @@ def write_pixels(
         for part in parts:
             digest.update(part.digest)
             for name in ("lattices", *_LISTS):
-                values = getattr(part, name)
-                if name not in file:
-                    shape = values.shape[1:]
-                    rows = (1 << 20) // (values.itemsize * int(np.prod(shape)))
-                    file.create_dataset(
-                        name,
-                        (0, *shape),
-                        values.dtype,
-                        maxshape=(None, *shape),
-                        chunks=(rows, *shape),
-                        compression=hdf5plugin.Bitshuffle(),
-                        fletcher32=True,
-                    )
-                file[name].resize(len(file[name]) + len(values), axis=0)
-                file[name][len(file[name]) - len(values) :] = values
+                append(file, name, getattr(part, name))
         label(file, fingerprint=digest.hexdigest()[:24])
 
 

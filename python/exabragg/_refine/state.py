@@ -247,13 +247,19 @@ class State:
         return np.asarray(matrices.mT @ self.lattices.cells_A(self.outcomes["values"]))
 
     def part(self, ranges: list[range]) -> Part:
-        file, lattices = self.setup.file, lattices_in(ranges)
-        boxes, owners = file.boxes_of(ranges), np.repeat(lattices, file.lattices["boxes"][lattices])
-        indices, ways = boxes["index"].copy(), self.outcomes["reindexing"][owners]
-        for way in np.unique(ways):
-            rows = ways == way
-            indices[rows] = bases.reindexed(indices[rows], self.setup.reindexings[way])
-        return Part(ranges, boxes, self._spots(ranges), owners, indices)
+        boxes = self.setup.file.boxes_of(ranges)
+        return Part(ranges, boxes, self._spots(ranges), *self.indexed(ranges, boxes))
+
+    def indexed(self, ranges: list[range], boxes: Records) -> tuple[Integers, Indices]:
+        """The lattice of each of these lattices' boxes, and its Miller index once reindexed."""
+        lattices, ways = lattices_in(ranges), self.outcomes["reindexing"]
+        owners = np.repeat(lattices, self.setup.file.lattices["boxes"][lattices])
+        indices = boxes["index"].copy()
+        for way in np.unique(ways[lattices]):
+            if (matrix := self.setup.reindexings[way]).tolist() != np.eye(3).tolist():
+                rows = ways[owners] == way
+                indices[rows] = bases.reindexed(indices[rows], matrix)
+        return owners, indices
 
     def parts(self, chosen: list[range] | None = None) -> Iterator[Part]:
         """Reads one at a time, by default of all the file's."""

@@ -25,11 +25,11 @@ _BYTES_PER_REFLECTION = 400
 
 def highest_length(state: State, lattices: Flags, metric: Floats, ranks: Ranks) -> float:
     """The greatest 1/d among the boxes of the chosen lattices."""
-    reciprocal = np.linalg.inv(metric)
+    reciprocal, file = np.linalg.inv(metric), state.setup.file
 
     def highest() -> float:
-        parts = state.parts(ranks.share_of(state.setup.file.parts))
-        chosen = (part.indices[lattices[part.owners]] for part in parts)
+        parts = (state.indexed([p], file.boxes_of([p])) for p in ranks.share_of(file.parts))
+        chosen = (indices[lattices[owners]].astype(float) for owners, indices in parts)
         return max((np.vecdot(h @ reciprocal, h).max(initial=0) for h in chosen), default=0.0)
 
     return float(np.sqrt(max(ranks.gather(highest))))

@@ -90,7 +90,8 @@ def _parts(lines: Floats, mosaic_method: str) -> Records:
 
 def _of_portion(portion: Portion, first_box: int, reflections: Reflections) -> Sightings:
     run, state = portion.run, portion.run.state
-    descent, indices = state.descent(portion.ranges)[0], state.part(portion.ranges).indices
+    descent = state.descent(portion.ranges)[0]
+    indices = state.indexed(portion.ranges, descent.batch.boxes)[1]
     batch, numbers = descent.batch, reflections.numbers_of(indices)
     descent.candidates &= numbers >= 0
     batch.intensities *= run.factors(reflections.lengths[numbers])
