@@ -28,7 +28,8 @@ TEST_CASE("a shot that names no method is integrated") {
   CHECK(unasked == FullCulled::render(experiment));
 }
 
-TEST_CASE("a count or a shape chooses the discrete method, which picks the other counts") {
+TEST_CASE("a count or a shape chooses the discrete method, which picks the other counts",
+          "[heavy]") {
   Experiment experiment = open_experiment();
   experiment.detector = Detector(experiment.detector.panels(), {2, 1});
   const std::vector<double> integrated = FullCulled::render(experiment);
