@@ -54,8 +54,7 @@ TEST_CASE("the default mode is within its error bound of the exact mode") {
     CHECK(distance(FullCulled::render(experiment), exact) <= of_spots + of_tails);
     lit += of_spots > of_tails / 10 ? 1 : 0;
   }
-  // A handful, as under compute-sanitizer, is too few to tell the share that is lit.
-  CHECK(lit > (experiment_count() < 30 ? 0 : experiment_count()));
+  CHECK(lit > experiment_count());
 }
 
 TEST_CASE("culling depends on neither the tiles nor the lanes") {
