@@ -40,6 +40,13 @@
 #define EXABRAGG_CALLED EXABRAGG_FLAT __attribute__((noinline))
 #endif
 
+// Keeps a GPU's compiler from unrolling the loop that follows.
+#ifdef EXABRAGG_GPU_CODE
+#define EXABRAGG_ROLLED _Pragma("unroll 1")
+#else
+#define EXABRAGG_ROLLED
+#endif
+
 #ifndef EXABRAGG_HAS_VENDOR
 namespace exabragg::device {
 namespace cpu {

@@ -64,9 +64,12 @@ public:
   }
   /// Calls use(l, rank) for this thread's lanes that have a bit, with the number of bits before it.
   template <class Use> EXABRAGG_INLINE void rank_among(LaneBits bits, Use use) const {
-    for (int l = 0; l < lanes_per_thread; ++l) {
-      if (const LaneBits own = LaneBits{1} << lane(l); (bits & own) != 0) {
-        use(l, bit_count(bits & (own - 1)));
+    constexpr LaneBits all = ~LaneBits{0} >> (8 * sizeof(LaneBits) - lanes_per_thread);
+    int rank = bit_count(bits & ((LaneBits{1} << lane(0)) - 1));
+    for (LaneBits own = bits >> lane(0) & all; own != 0; own &= own - 1) {
+      use(lanes_per_thread == 1 ? 0 : lowest_bit(own), rank++);
+      if constexpr (lanes_per_thread == 1) {
+        break;
       }
     }
   }
@@ -231,7 +234,7 @@ private:
 /// calls at a time, and fills the last batch with calls of body(end - 1, false).
 template <int batch, class Body> EXABRAGG_INLINE void repeat(int first, int end, Body body) {
 #ifdef EXABRAGG_GPU_CODE
-#pragma unroll 1
+  EXABRAGG_ROLLED
   for (; first + batch <= end; first += batch) {
 #pragma unroll
     for (int i = 0; i < batch; ++i) {

@@ -198,9 +198,7 @@ private:
     const auto advance = [&] {
       for (by = {}; by.mass == 0 && by.x == 0 && by.y == 0 && ++part < division.patches();) {
         if (listed[part].touches(held_)) {
-          PlacedPatch<float> patch;
-          listed[part].place_in(held_, patch);
-          by = derivatives_of(patch, division.sharpness);
+          by = derivatives_of(listed[part].placed_in(held_), division.sharpness);
         }
       }
     };

@@ -46,7 +46,8 @@ public:
       const Real step = Real(third_offset) * v_per_y_;
       const Real lean = power_of_two(Real(-2 * third_offset) * step * v_per_x_);
       const Real side = Real(third_weight) * small_power_of_two(-step * step);
-      sides_ = {side * reciprocal(lean), side, side * lean};
+      const Real outer = Real(third_weight) * side;
+      sides_ = {outer * reciprocal(lean), Real(1 - 2 * third_weight) * side, outer * lean};
     }
   }
 
@@ -64,10 +65,10 @@ public:
       along_edge([&](Real x, Real weight) {
         const Real own_u = shifted(u, u_per_x_, x);
         const Real own_v = shifted(v, v_per_x_, x);
-        const Real points = std::fma(
-            sides_[column], rise, std::fma(sides_[2 - column], fall, Real(1 - 2 * third_weight)));
-        sum = std::fma(weight * points, small_power_of_two(std::fma(-own_v, own_v, -own_u * own_u)),
-                       sum);
+        const Real points =
+            std::fma(sides_[column], rise,
+                     std::fma(sides_[2 - column], fall, weight * Real(1 - 2 * third_weight)));
+        sum = std::fma(points, small_power_of_two(std::fma(-own_v, own_v, -own_u * own_u)), sum);
         ++column;
       });
     } else {
@@ -140,7 +141,7 @@ private:
 
   Real u_per_x_, v_per_y_, v_per_x_, peak_;
   std::array<Real, 3>
-      sides_{}; ///< For each column, a factor on its last point, in the third order.
+      sides_{}; ///< For each column, the weight of its last point, in the third order.
 };
 
 /// exp(-x / 2), for x >= 0.

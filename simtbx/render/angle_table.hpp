@@ -34,45 +34,73 @@ struct CurvePieces {
   }
 };
 
+/// Calls visit(i, piece, channel) for each channel and each of the `halves` of a deflection. Each
+/// of those follows the pieces by itself, so a GPU's threads stay in step.
+template <std::size_t count, class Visit>
+EXABRAGG_INLINE void follow_apart(const CurvePieces& curve, std::span<const Channel> channels,
+                                  const std::array<double, count>& halves, const Visit& visit) {
+  std::array<int, count> numbers{};
+  std::array<physics::CurvePiece, count> pieces{};
+  std::array<double, count> ends{};
+  for (const Channel channel : channels) {
+    for (int i = 0; i < int{count}; ++i) {
+      if (const double stol = halves[i] * channel.k; stol >= ends[i]) {
+        numbers[i] = curve.find_from(numbers[i], stol);
+        pieces[i] = curve.pieces[numbers[i]];
+        ends[i] = numbers[i] + 1 < curve.count ? curve.pieces[numbers[i] + 1].start : HUGE_VAL;
+      }
+      visit(i, pieces[i], channel);
+    }
+  }
+}
+
+/// The same for a CPU's many lanes, of which the first is the least and the last the greatest. A
+/// run of channels that keeps them all within one piece needs no branches.
+template <std::size_t count, class Visit>
+EXABRAGG_INLINE void follow_in_runs(const CurvePieces& curve, std::span<const Channel> channels,
+                                    const std::array<double, count>& halves, const Visit& visit) {
+  const auto all = static_cast<int>(channels.size());
+  for (int next = 0, piece = 0; next < all;) {
+    piece = curve.find_from(piece, halves.front() * channels[next].k);
+    const auto stays = [&](int later) {
+      return !curve.reaches(piece + 1, halves.back() * channels[next + later].k);
+    };
+    if (!stays(0)) {
+      const Channel channel = channels[next++];
+      for (int i = 0; i < int{count}; ++i) {
+        visit(i, curve.pieces[curve.find_from(piece, halves[i] * channel.k)], channel);
+      }
+      continue;
+    }
+    const physics::CurvePiece shared = curve.pieces[piece];
+    for (const int end = next + last_where(all - next, stays) + 1; next < end; ++next) {
+      const Channel channel = channels[next];
+      device::each_lane<count>([&](int i) { visit(i, shared, channel); });
+    }
+  }
+}
+
 /// Calls visit(i, weight, piece, stol, k) for each curve, each channel and each of the `lengths` of
 /// a deflection, of which the first is the least and the last the greatest.
 template <std::size_t count, class Visit>
 EXABRAGG_INLINE void
 for_each_curve_point(const Scene& scene, Slice curves, std::span<const Channel> all, Slice spectrum,
                      const std::array<double, count>& lengths, const Visit& visit) {
-  constexpr int last = count - 1;
-  const Channel* channels = all.data() + spectrum.first;
-  const auto stol = [&](int i, double k) { return 0.5 * lengths[i] * k; };
+  const std::span<const Channel> channels = all.subspan(spectrum.first, spectrum.count);
+  std::array<double, count> halves;
+  for (std::size_t i = 0; i < count; ++i) {
+    halves[i] = 0.5 * lengths[i];
+  }
   for (int c = curves.first; c < curves.end(); ++c) {
     const Curve curve = scene.curves[c];
     const CurvePieces own{&scene.pieces[curve.pieces.first], curve.pieces.count};
-    const auto visit_in = [&](const physics::CurvePiece& piece, int i, const Channel& channel) {
-      visit(i, curve.share * channel.weight, piece, stol(i, channel.k), channel.k);
+    const auto visit_in = [&](int i, const physics::CurvePiece& piece, const Channel& channel) {
+      visit(i, curve.share * channel.weight, piece, halves[i] * channel.k, channel.k);
     };
-    for (int next = 0, piece = 0; next < spectrum.count;) {
-      piece = own.find_from(piece, stol(0, channels[next].k));
-      const auto stays = [&](int later) {
-        return !own.reaches(piece + 1, stol(last, channels[next + later].k));
-      };
-      // Even one channel makes a run for a CPU's many lanes.
-      if (count > 2 ? !stays(0) : next + 1 == spectrum.count || !stays(1)) {
-        for (int i = 0; i <= last; ++i) {
-          visit_in(own.pieces[own.find_from(piece, stol(i, channels[next].k))], i, channels[next]);
-        }
-        ++next;
-        continue;
-      }
-      // A run of channels within one piece needs no branches.
-      const physics::CurvePiece shared = own.pieces[piece];
-      for (const int end = next + last_where(spectrum.count - next, stays) + 1; next < end;
-           ++next) {
-        const Channel channel = channels[next];
-        if constexpr (count == 1) {
-          visit_in(shared, 0, channel);
-        } else {
-          device::each_lane<count>([&](int i) { visit_in(shared, i, channel); });
-        }
-      }
+    if constexpr (count > 2) {
+      follow_in_runs(own, channels, halves, visit_in);
+    } else {
+      follow_apart(own, channels, halves, visit_in);
     }
   }
 }

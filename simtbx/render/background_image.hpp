@@ -23,17 +23,14 @@ template <class Real, PixelIndexing Indexing> struct AddImage {
     const Tile tile = indexing.tile(thread / threads);
     const double scale = scene.image_scales[std::int64_t{tile.shot} * image_count + image];
     const ExposedPanel exposed{scene, scene.exposures[tile.shot], scene.panels[tile.box.panel]};
-    const physics::Shadow& stop = exposed.exposure.shadow;
     const std::int64_t first_slot = tile.shot * indexing.strides.slots;
     for (auto i = static_cast<int>(thread % threads); i < tile.items && scale > 0; i += threads) {
       const Item item = indexing.item(tile, i);
-      double value = scale * photons[item.slot - first_slot];
-      if (stop.exists()) {
-        const Vec3 centre = exposed.point(item.fast + 0.5, item.slow + 0.5, 0);
-        const Vec3 ray = physics::ray_to(centre, exposed.panel.normal).direction;
-        value *= stop.edge > 0 ? stop.passes(ray) : static_cast<double>(!stop.covers(ray));
-      }
-      device::add_to(accumulator[item.slot], static_cast<Real>(value));
+      std::array<double, 1> value{scale * photons[item.slot - first_slot]};
+      VectorPerLane<double, 1> centre;
+      centre.set(0, exposed.point(item.fast + 0.5, item.slow + 0.5, 0));
+      shade<1>(exposed.exposure.shadow, centre, value);
+      device::add_to(accumulator[item.slot], static_cast<Real>(value[0]));
     }
   }
 };

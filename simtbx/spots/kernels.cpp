@@ -1,7 +1,6 @@
 // The steps in making a list that do not depend on the policy. A thread looks up one entry, then a
 // thread divides one spot, and then a thread makes one landing, with its patches.
 #include "simtbx/device/items.hpp"
-#include "simtbx/model/search.hpp"
 #include "simtbx/spots/builder.hpp"
 #include "simtbx/spots/divider.hpp"
 #include "simtbx/spots/patches.hpp"
@@ -126,7 +125,7 @@ struct Divide {
 };
 
 template <class Real> struct Land {
-  static constexpr int registers = 168;
+  static constexpr int registers = 255; ///< With fewer, a GPU spills more than it writes.
 
   Scene scene;
   List list;
@@ -143,10 +142,7 @@ template <class Real> struct Land {
     if (scene.stopped_on_cpu()) {
       return;
     }
-    const FirstLanding first =
-        list.first_landings[last_where(static_cast<int>(landings.runs()), [&](int i) {
-          return list.first_landings[i].landing <= place;
-        })];
+    const FirstLanding first = first_landing_of(static_cast<int>(place));
     const Spot& spot = list.spots[first.spot];
     const Division& division = spot.division;
     const int number = static_cast<int>(place) - first.landing;
@@ -162,31 +158,47 @@ template <class Real> struct Land {
       const Patches<double> made(scene, pairing, division, scatterer_of(pairing, division),
                                  spectrum, spectrum.k, number % division.turns);
       if (made.count() > 0) {
+        const Slice parts{division.parts > 0 ? spot.projection.first_part : 0, division.parts};
+        const Sharpness sharpness = spot.sharpness;
         for (int i = 0; i < made.count(); ++i) {
-          write(patches, spot, made[i], made.miss2());
+          write(patches, parts, sharpness, made[i], made.miss2());
         }
         return;
       }
     }
     for (int i = 0; i < count; ++i) {
-      patches[i].leave_out();
+      patches[i] = ListedPatch<Real>::none();
     }
   }
 
 private:
-  /// Writes the patches that the spot has for one of a point's, and moves `next` past them.
-  EXABRAGG_INLINE void write(ListedPatch<Real>*& next, const Spot& spot,
-                             const physics::Patch<double>& patch, double miss2) const {
-    const int parts = spot.division.parts;
-    if (parts == 0) {
-      *next++ = outlined<Real>(patch, miss2, spot.sharpness);
-    }
-    for (int i = 0; i < parts; ++i, ++next) {
-      if (const ProjectedPart part = list.parts[spot.projection.first_part + i]; part.mass > 0) {
-        *next = outlined<Real>(convolved(patch, part), miss2, spot.sharpness);
-      } else {
-        next->leave_out();
+  /// The last that is not beyond `place`. A GPU waits no longer for several reads than for one, so
+  /// it cuts the range in more than two.
+  [[nodiscard]] EXABRAGG_INLINE FirstLanding first_landing_of(int place) const {
+    constexpr int ways = device::on_gpu ? 8 : 2;
+    const int last = static_cast<int>(landings.runs()) - 1;
+    int found = 0;
+    for (int count = last + 1; count > 1;) {
+      const int from = found;
+      count = (count + ways - 1) / ways;
+      for (int way = 1; way < ways; ++way) {
+        const int tried = physics::lesser(from + way * count, last);
+        found = list.first_landings[tried].landing <= place ? tried : found;
       }
+    }
+    return list.first_landings[found];
+  }
+
+  /// Writes the patches that the spot has for one of a point's, and moves `next` past them.
+  EXABRAGG_INLINE void write(ListedPatch<Real>*& next, Slice parts, Sharpness sharpness,
+                             const physics::Patch<double>& patch, double miss2) const {
+    if (parts.count == 0) {
+      *next++ = outlined<Real>(patch, miss2, sharpness);
+    }
+    for (int i = parts.first; i < parts.end(); ++i) {
+      const ProjectedPart part = list.parts[i];
+      *next++ = part.mass > 0 ? outlined<Real>(convolved(patch, part), miss2, sharpness)
+                              : ListedPatch<Real>::none();
     }
   }
 };

@@ -38,49 +38,57 @@ template <class Real> struct alignas(16) PlacedPatch {
   }
 };
 
-/// A place on a panel. float32 alone would round it by up to a thousandth of a pixel.
-template <class Real> struct alignas(16) Centre {
-  float whole_x, whole_y;
-  Real rest_x, rest_y;
+/// A place on a panel, in pixels from the corner of the nearest square. float32 alone would round
+/// it by up to a thousandth of a pixel.
+template <class Real> struct Centre {
+  Real x, y;
+  std::uint32_t from; ///< A Square, as one word, which a GPU moves together with its neighbours.
+
+  static EXABRAGG_INLINE Centre at(double x, double y) {
+    const auto pixel_near = [](double place) {
+      constexpr auto last = static_cast<float>(limits::panel_side);
+      return static_cast<int>(
+          physics::lesser(physics::greater(static_cast<float>(place), 0.0F), +last));
+    };
+    const Square square = Square::holding(pixel_near(x), pixel_near(y));
+    return {static_cast<Real>(x - square.fast()), static_cast<Real>(y - square.slow()),
+            std::uint32_t{square.row} << 16 | square.column};
+  }
 
   [[nodiscard]] EXABRAGG_INLINE Real x_in(Square square) const {
-    return (whole_x - static_cast<float>(square.fast())) + rest_x;
+    return beyond(static_cast<int>(from & 0xFFFF) - square.column, x);
   }
   [[nodiscard]] EXABRAGG_INLINE Real y_in(Square square) const {
-    return (whole_y - static_cast<float>(square.slow())) + rest_y;
+    return beyond(static_cast<int>(from >> 16) - square.row, y);
+  }
+
+private:
+  static EXABRAGG_INLINE Real beyond(int squares, Real pixels) {
+    return std::fma(static_cast<Real>(squares), Real{Square::side}, pixels);
   }
 };
 
-/// A patch in the list of spots.
-template <class Real> struct alignas(32) ListedPatch {
+/// A patch in the list of spots. A GPU's time follows its size.
+template <class Real> struct alignas(16) ListedPatch {
   Outline outline;
   Centre<Real> centre;
-  alignas(16) physics::ShareShape<Real> shape;
   Real photons;
-  std::array<Real, 3> unused; ///< A GPU reads back any part of a sector that is not written.
+  physics::ShareShape<Real> shape;
+
+  /// One that touches nothing.
+  static EXABRAGG_INLINE ListedPatch none() { return {{{-1e30F, -1e30F, -1e30F}, 0}, {}, 0, {}}; }
 
   [[nodiscard]] EXABRAGG_INLINE bool touches(Square square) const {
     constexpr float middle = 0.5F * Square::side;
-    const Outline bounds = outline;
-    const Centre<Real> at = centre;
-    return bounds.touches(middle - static_cast<float>(at.x_in(square)),
-                          middle - static_cast<float>(at.y_in(square)), middle - 0.5F);
+    const ListedPatch own = *this; // A GPU then reads 16 bytes at a time.
+    return own.outline.touches(middle - static_cast<float>(own.centre.x_in(square)),
+                               middle - static_cast<float>(own.centre.y_in(square)), middle - 0.5F);
   }
-  /// A CPU would stall on a copy of members that it has only just written.
-  EXABRAGG_INLINE void place_in(Square square, PlacedPatch<Real>& placed) const {
-    placed.outline = outline;
-    placed.shape = shape;
-    placed.x = centre.x_in(square);
-    placed.y = centre.y_in(square);
-    placed.photons = photons;
-  }
-
-  /// Makes it touch nothing.
-  EXABRAGG_INLINE void leave_out() {
-    outline = {{-1e30F, -1e30F, -1e30F}, 0};
-    centre = {};
+  [[nodiscard]] EXABRAGG_INLINE PlacedPatch<Real> placed_in(Square square) const {
+    return {outline, shape, centre.x_in(square), centre.y_in(square), photons};
   }
 };
+static_assert(sizeof(ListedPatch<float>) == 48);
 
 /// Calls use(share), with the type that finds a patch's share of a pixel as its argument's `type`.
 template <class Real, class Use> EXABRAGG_INLINE void with_share(Sharpness sharpness, Use use) {
@@ -128,10 +136,7 @@ EXABRAGG_INLINE ListedPatch<Real> outlined(physics::Patch<double> patch, double 
       {reach_of(patch.xx), reach_of(patch.yy),
        reach_of(patch.yy - slope * patch.xy) + 0.5F * std::fabs(static_cast<float>(slope))},
       static_cast<float>(slope)};
-  const float whole_x = std::rint(static_cast<float>(patch.x));
-  const float whole_y = std::rint(static_cast<float>(patch.y));
-  made.centre = {whole_x, whole_y, static_cast<Real>(patch.x - whole_x),
-                 static_cast<Real>(patch.y - whole_y)};
+  made.centre = Centre<Real>::at(patch.x, patch.y);
   made.photons = static_cast<Real>(patch.mass);
   with_share<Real>(sharpness,
                    [&](auto share) { made.shape = decltype(share)::type::shape_of(patch); });
@@ -143,7 +148,6 @@ EXABRAGG_INLINE ListedPatch<Real> outlined(physics::Patch<double> patch, double 
 /// counts in integers, since a GPU rounds no faster than it exponentiates.
 class alignas(16) Window {
 public:
-  Window() = default;
   template <class Real> EXABRAGG_INLINE explicit Window(const PlacedPatch<Real>& patch) {
     using physics::greater, physics::lesser;
     const auto within = [](float value, float low, float high) {

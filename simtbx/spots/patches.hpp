@@ -120,12 +120,13 @@ landing_of(const Division& division, const Scatterer<T>& spot, const physics::No
 }
 
 /// Gaussian `number` of the sensor's depth. All is 0 without a sensor.
-EXABRAGG_INLINE physics::Layer layer_of(const Scene& scene, const Division& division, int number) {
-  const physics::LineRule& rule = division.depth_rule;
-  const physics::LineNode node =
-      rule.node(scene.line_nodes, number / rule.order, number % rule.order);
-  return {division.depth_mm * node.weight, division.depth_mm * (node.mean + 0.5),
-          physics::square(division.depth_mm * node.deviation)};
+EXABRAGG_INLINE physics::Layer layer_of(const Scene& scene, physics::LineRule rule, double depth_mm,
+                                        int number) {
+  const bool whole = rule.segments == 1; // That is usual, and needs no division.
+  const physics::LineNode node = rule.node(scene.line_nodes, whole ? 0 : number / rule.order,
+                                           whole ? number : number % rule.order);
+  return {depth_mm * node.weight, depth_mm * (node.mean + 0.5),
+          physics::square(depth_mm * node.deviation)};
 }
 
 /// The patch that one layer has of part `number` of a landing's fan of rays.
@@ -153,22 +154,6 @@ EXABRAGG_CALLED physics::Patch<T> fan_patch(const Pairing& pairing, const Divisi
                                 : physics::absorbed(landing, layer, pairing.plane_mm, attenuation);
 }
 
-/// One of a landing's Division::point_patches().
-template <class T>
-EXABRAGG_INLINE physics::Patch<T> patch_of(const Scene& scene, const Pairing& pairing,
-                                           const Division& division,
-                                           const physics::Landing<T>& landing, int number) {
-  if (const int fans = division.fans; fans > 0) [[unlikely]] {
-    return fan_patch(pairing, division, landing, layer_of(scene, division, number / fans),
-                     number % fans);
-  }
-  if (division.depth_mm == 0) {
-    return landing.patch;
-  }
-  return physics::absorbed(landing, layer_of(scene, division, number), pairing.plane_mm,
-                           pairing.attenuation_per_mm);
-}
-
 /// The patches of one Gaussian of the spectrum, whose wavenumbers are now `k`, and one turn, for a
 /// crystal that is a point or a Gaussian.
 template <class T> class Patches { // NOLINT(*.Padding): only a CPU's duals leave gaps.
@@ -181,12 +166,19 @@ public:
       : scene_(scene), pairing_(pairing), division_(division),
         landing_(landing_of(division, spot, k, spectrum, turn_part(scene, pairing, division, turn),
                             reach2)),
-        count_(landing_.miss2 < reach2 ? division.point_patches() : 0) {}
+        count_(landing_.miss2 < reach2 ? division.point_patches() : 0), fans_(division.fans),
+        depth_rule_(division.depth_rule), depth_mm_(division.depth_mm) {}
 
   [[nodiscard]] EXABRAGG_INLINE int count() const { return count_; }
   [[nodiscard]] EXABRAGG_INLINE double miss2() const { return landing_.miss2; }
   EXABRAGG_INLINE physics::Patch<T> operator[](int number) const {
-    return patch_of(scene_, pairing_, division_, landing_, number);
+    const auto layer = [&](int own) { return layer_of(scene_, depth_rule_, depth_mm_, own); };
+    if (fans_ > 0) [[unlikely]] {
+      return fan_patch(pairing_, division_, landing_, layer(number / fans_), number % fans_);
+    }
+    return depth_mm_ == 0 ? landing_.patch
+                          : physics::absorbed(landing_, layer(number), pairing_.plane_mm,
+                                              pairing_.attenuation_per_mm);
   }
 
 private:
@@ -195,6 +187,10 @@ private:
   const Division& division_;
   physics::Landing<T> landing_;
   int count_;
+  /// A GPU would read the division's own again after each patch that it writes.
+  int fans_;
+  physics::LineRule depth_rule_;
+  double depth_mm_;
 };
 
 } // namespace exabragg::spots

@@ -73,6 +73,7 @@ def assert_same(item, other):
 @pytest.fixture
 def large_groups(monkeypatch):
     monkeypatch.setattr(ahead, "_GROUP_SECONDS", 1e6)
+    monkeypatch.setattr(ahead, "_LISTED_GROUP_SECONDS", 1e6)
 
 
 @pytest.mark.usefixtures("large_groups")

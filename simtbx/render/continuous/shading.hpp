@@ -14,8 +14,8 @@ struct NoSink {
 };
 
 template <class Share, class Real, class Sink>
-EXABRAGG_INLINE void add_by_blocks(const Worker& worker, const PlacedPatch<Real> patch, Real* sums,
-                                   const Sink& sink) {
+EXABRAGG_INLINE void add_patch(const Worker& worker, const BlockedPatch<Share, Real> patch,
+                               Real* sums, const Sink& sink) {
   constexpr float half = 0.5F * (Blocks::width - 1);
   const device::LaneBits touched = device::bits_in_thread([&](int block) {
     return static_cast<int>(block < Blocks::count) &
@@ -42,23 +42,23 @@ EXABRAGG_INLINE void add_by_blocks(const Worker& worker, const PlacedPatch<Real>
   }
 }
 
-/// The group takes the first `count` pixels of the patch's window.
 template <class Share, class Real, class Sink>
-EXABRAGG_INLINE void add_by_window(const Worker& worker, const PlacedPatch<Real>& patch,
-                                   const Window window, int count, Real* sums, const Sink& sink) {
-  const Real x = Real(0.5) - patch.x;
-  const Real y = Real(0.5) - patch.y;
-  const Real mass = patch.photons;
-  with_formula(Share(patch.shape), [&](const auto& share_at) {
+EXABRAGG_INLINE void add_patch(const Worker& worker, const WindowedPatch<Share, Real> patch,
+                               Real* sums, const Sink& sink) {
+  const int count = patch.window.count();
+  with_formula(patch.share, [&](const auto& share_at) {
+    // Unrolled, it would have the groups take their odd and their even rounds apart.
+    EXABRAGG_ROLLED
     for (int first = Blocks::member_of(worker, 0); first < count; first += Blocks::lanes) {
       PerLane<Real> photons;
       PerLane<int> places;
       each_lane([=, &photons, &places](int l) {
-        const auto [fast, slow] = window.pixel(first + l);
-        photons[l] = mass * share_at(static_cast<Real>(fast) + x, static_cast<Real>(slow) + y);
-        places[l] = Blocks::place_of(fast, slow);
+        const auto [fast, slow] = patch.window.pixel(first + l);
+        photons[l] = patch.photons * share_at(static_cast<Real>(fast) + patch.first_x,
+                                              static_cast<Real>(slow) + patch.first_y);
+        places[l] = Blocks::place_within(fast, slow);
       });
-      for (int l = 0; l < device::lanes_per_thread && first + l < count; ++l) {
+      for (int l = 0; l < device::lanes_per_thread && (l == 0 || first + l < count); ++l) {
         sums[places[l]] += photons[l];
         sink.add(places[l], photons[l]);
       }
@@ -66,56 +66,38 @@ EXABRAGG_INLINE void add_by_window(const Worker& worker, const PlacedPatch<Real>
   });
 }
 
-/// Adds the first `count` of the scratch's patches, which the groups take in turn.
-template <class Real, class Sink>
-EXABRAGG_INLINE void add_patches(const Worker& worker, int count, Sharpness sharpness,
-                                 const Sink& sink) {
-  auto& scratch = worker.scratch<SquareScratch<Real>>();
-  const int group = Blocks::group_of(worker);
-  Real* sums = scratch.sums[group].data();
-  with_share<Real>(sharpness, [&](auto kind) {
-    using Share = decltype(kind)::type;
-    for (int first = 0; first < count; first += Blocks::groups) {
-      const int own = physics::lesser(first + group, count - 1);
-      const bool held = first + group < count;
-      if constexpr (goes_by_blocks<Share>) {
-        if (held) {
-          add_by_blocks<Share>(worker, scratch.patches[own], sums, sink);
-        }
-      } else {
-        const Window& window = scratch.windows[own];
-        add_by_window<Share>(worker, scratch.patches[own], window, held ? window.count() : 0, sums,
-                             sink);
-        worker.barrier(); // In the next window, other lanes may have these pixels.
-      }
-    }
-  });
-}
-
-/// Puts those of a row of patches that touch the square in the scratch, and gives their number.
+/// Gives a bit for each of a row of patches that touches the square, among this thread's lanes.
 template <class Real>
-EXABRAGG_INLINE int place_patches(const Worker& worker, const ListedPatch<Real>* row, int count,
-                                  Sharpness sharpness, Square square) {
+EXABRAGG_INLINE device::LaneBits own_touching(const Worker& worker, const ListedPatch<Real>* row,
+                                              int count, Square square) {
   device::LaneBits own = 0;
   for (int l = 0; l < device::lanes_per_thread && worker.lane(l) < count; ++l) {
     own |= static_cast<device::LaneBits>(row[worker.lane(l)].touches(square)) << l;
   }
-  const device::LaneBits touching = worker.join_bits(own);
-  if (touching != 0) {
-    auto& scratch = worker.scratch<SquareScratch<Real>>();
-    worker.barrier();
-    for (; own != 0; own &= own - 1) {
-      const int lane = worker.lane(device::lanes_per_thread == 1 ? 0 : device::lowest_bit(own));
-      const int place = device::bit_count(touching & ((device::LaneBits{1} << lane) - 1));
-      PlacedPatch<Real>& patch = scratch.patches[place];
-      row[lane].place_in(square, patch);
-      if (!Blocks::in_vectors || sharpness == Sharpness::sharp) {
-        scratch.windows[place] = Window(patch);
-      }
+  return own;
+}
+
+/// Adds those of a row of patches that have a bit in `touching`. The lanes make them ready side by
+/// side, and the groups then take them in turn.
+template <class Share, class Real, class Sink>
+EXABRAGG_INLINE void add_patches(const Worker& worker, const ListedPatch<Real>* row,
+                                 device::LaneBits touching, Square square, const Sink& sink) {
+  using Ready = ReadyPatch<Share, Real>;
+  auto& scratch = worker.scratch<SquareScratch<Real>>();
+  static_assert(device::lanes * sizeof(Ready) <= sizeof(scratch.patches));
+  auto* ready = reinterpret_cast<Ready*>(scratch.patches.data());
+  worker.rank_among(touching, [&](int l, int rank) {
+    new (ready + rank) Ready(ListedPatch<Real>(row[worker.lane(l)]), square);
+  });
+  worker.barrier();
+  const int count = device::bit_count(touching);
+  const int group = Blocks::group_of(worker);
+  for (int first = 0; first < count; first += Blocks::groups) {
+    if (first + group < count) {
+      add_patch(worker, ready[first + group], scratch.sums[group].data(), sink);
     }
-    worker.barrier();
+    worker.barrier(); // For the next patch, other lanes may have these pixels.
   }
-  return device::bit_count(touching);
 }
 
 template <class Real, class Sink>
@@ -125,9 +107,10 @@ EXABRAGG_INLINE bool shade_square_into(const Worker& worker, const List& list, S
   bool lit = false;
   const auto add_spot = [&](Slice patches, Sharpness sharpness, int entry) {
     for (int first = patches.first; first < patches.end(); first += device::lanes) {
-      const int count = place_patches(worker, list.patches<Real>() + first, patches.end() - first,
-                                      sharpness, square);
-      if (count == 0) {
+      const ListedPatch<Real>* row = list.patches<Real>() + first;
+      const device::LaneBits touching =
+          worker.join_bits(own_touching(worker, row, patches.end() - first, square));
+      if (touching == 0) {
         continue;
       }
       if (!lit) {
@@ -139,7 +122,9 @@ EXABRAGG_INLINE bool shade_square_into(const Worker& worker, const List& list, S
         });
       }
       sink.enter(entry);
-      add_patches<Real>(worker, count, sharpness, sink);
+      with_share<Real>(sharpness, [&](auto kind) {
+        add_patches<typename decltype(kind)::type>(worker, row, touching, square, sink);
+      });
     }
   };
   for_each_entry(worker, list, entries, square, scratch.entries, add_spot);

@@ -28,12 +28,18 @@ struct Blocks {
     return (worker.lane(0) & (lanes - 1)) + l;
   }
 
-  /// Pixels are kept block by block. Any pixel of a panel has this place in its square.
-  static EXABRAGG_INLINE int place_of(int fast, int slow) {
-    const unsigned x = static_cast<unsigned>(fast) % Square::side;
-    const unsigned y = static_cast<unsigned>(slow) % Square::side;
+  /// Pixels are kept block by block. The square's own pixel (x, y) has this place.
+  static EXABRAGG_INLINE int place_within(unsigned x, unsigned y) {
+    if constexpr (height == Square::side && width == 1) {
+      return static_cast<int>(x * lanes + y);
+    }
     const unsigned block = y / height * across + x / width;
     return static_cast<int>(block * lanes + y % height * width + x % width);
+  }
+  /// Any pixel of a panel has this place in its square.
+  static EXABRAGG_INLINE int place_of(int fast, int slow) {
+    return place_within(static_cast<unsigned>(fast) % Square::side,
+                        static_cast<unsigned>(slow) % Square::side);
   }
 
   /// The middle of a block, in pixels from the square's corner.
@@ -52,10 +58,35 @@ struct Blocks {
   }
 };
 
+/// A patch with all that the pixels of its Window need. One lane makes it for a whole group.
+template <class Share, class Real> struct alignas(16) WindowedPatch {
+  EXABRAGG_INLINE WindowedPatch(const ListedPatch<Real>& listed, Square square)
+      : WindowedPatch(listed.placed_in(square)) {}
+
+  Window window;
+  Share share;
+  Real first_x, first_y; ///< The square's first pixel, from the patch's centre.
+  Real photons;
+
+private:
+  EXABRAGG_INLINE explicit WindowedPatch(const PlacedPatch<Real>& patch)
+      : window(patch), share(patch.shape), first_x(Real(0.5) - patch.x),
+        first_y(Real(0.5) - patch.y), photons(patch.photons) {}
+};
+
+template <class Share, class Real> struct BlockedPatch : PlacedPatch<Real> {
+  EXABRAGG_INLINE BlockedPatch(const ListedPatch<Real>& listed, Square square)
+      : PlacedPatch<Real>(listed.placed_in(square)) {}
+};
+
 /// Whether a patch counts in just its outline, and is shaded by blocks. Otherwise it counts in its
 /// whole Window. A wide patch's shares are so cheap that a CPU does best with blocks.
 template <class Share> inline constexpr bool goes_by_blocks = Blocks::in_vectors;
 template <class Real> inline constexpr bool goes_by_blocks<physics::SharpShare<Real>> = false;
+
+template <class Share, class Real>
+using ReadyPatch = std::conditional_t<goes_by_blocks<Share>, BlockedPatch<Share, Real>,
+                                      WindowedPatch<Share, Real>>;
 
 /// What shading needs to know of an entry's spot.
 struct SpotPatches {
@@ -67,10 +98,12 @@ using EntryRow = std::array<SpotPatches, device::lanes>;
 /// What a worker's threads share while they shade a square.
 template <class Real> struct SquareScratch : device::Scratch {
   EntryRow entries;
-  std::array<PlacedPatch<Real>, device::lanes> patches;
-  std::array<Window, device::lanes> windows;
-  /// Each group has its own, in the order of Blocks::place_of().
-  alignas(64) std::array<std::array<Real, Square::pixels>, Blocks::groups> sums;
+  /// Room for a row of any one kind of ReadyPatch.
+  alignas(16) std::array<
+      std::byte, device::lanes * sizeof(WindowedPatch<physics::WideShare<3, Real>, Real>)> patches;
+  /// Each group has its own, in the order of Blocks::place_of(). The groups are mostly at the same
+  /// pixels, so a gap puts those in different banks of a GPU's memory.
+  alignas(64) std::array<std::array<Real, Square::pixels + 8>, Blocks::groups> sums;
 };
 
 /// The square that holds a whole box, or no square.

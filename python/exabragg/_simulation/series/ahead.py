@@ -20,6 +20,9 @@ _Labelled: TypeAlias = tuple[Drawn, dict[str, Any]]
 _LARGEST_GROUP = 64
 _LABELLED_TOGETHER = 128
 _GROUP_SECONDS = 0.02
+_LISTED_GROUP_SECONDS = 0.0025
+"""A longer group's list of spots may come in pieces. The host waits for all of them but the last,
+and the GPU would then wait while the host draws the next group."""
 _QUICK_SECONDS = 0.1
 """No work is done ahead for shots that take longer."""
 _GPU_GROUP_BYTES, _CPU_GROUP_BYTES = 320e6, 4e6
@@ -39,12 +42,15 @@ def items_from(renderer: BatchRenderer, first: int) -> Iterator[Item]:
     alone = len(renderer.plan.structures) == 1  # A drawn shot keeps its structure loaded.
     supply, size, quick = _Supply(renderer, first), 1, False
     queued: deque[tuple[Result, list[Item]]] = deque()
+    longest = _GROUP_SECONDS
     while True:
         # A GPU renders one group while the caller uses the one before.
         while len(queued) <= (quick and is_gpu()) and (
             group := supply.take(size, stock_up=quick and alone)
         ):
             queued.append(_items(renderer, group))
+            if is_gpu() and size == 1 and group[0][0].is_continuous:
+                longest = _LISTED_GROUP_SECONDS
         if not queued:
             return
         images, items = queued.popleft()
@@ -53,9 +59,9 @@ def items_from(renderer: BatchRenderer, first: int) -> Iterator[Item]:
         del images, items  # The next group may reuse their memory.
         quick = seconds < _QUICK_SECONDS
         # Sizes are powers of two, so that the memory of one group serves another.
-        if size * seconds > 2 * _GROUP_SECONDS:
+        if size * seconds > 2 * longest:
             size = max(size // 2, 1)
-        elif 2 * size <= most and size * seconds < _GROUP_SECONDS / 2:
+        elif 2 * size <= most and size * seconds < longest / 2:
             size *= 2
 
 

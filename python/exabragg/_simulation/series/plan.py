@@ -22,6 +22,10 @@ class Drawn(NamedTuple):
     settled: _model.Settled
     structure: Structure
 
+    @property
+    def is_continuous(self) -> bool:
+        return bool(self.settled.described.sampling.get("method") == "continuous")
+
 
 class Plan:
     """A template shot, and how the shots of a series differ from it.
