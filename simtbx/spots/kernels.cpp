@@ -172,10 +172,10 @@ template <class Real> struct Land {
   }
 
 private:
-  /// The last that is not beyond `place`. A GPU waits no longer for several reads than for one, so
-  /// it cuts the range in more than two.
+  /// The last that is not beyond `place`. Several reads at once take no longer than one, so the
+  /// range is cut in more than two.
   [[nodiscard]] EXABRAGG_INLINE FirstLanding first_landing_of(int place) const {
-    constexpr int ways = device::on_gpu ? 8 : 2;
+    constexpr int ways = 8;
     const int last = static_cast<int>(landings.runs()) - 1;
     int found = 0;
     for (int count = last + 1; count > 1;) {

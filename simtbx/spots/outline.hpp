@@ -80,9 +80,8 @@ template <class Real> struct alignas(16) ListedPatch {
 
   [[nodiscard]] EXABRAGG_INLINE bool touches(Square square) const {
     constexpr float middle = 0.5F * Square::side;
-    const ListedPatch own = *this; // A GPU then reads 16 bytes at a time.
-    return own.outline.touches(middle - static_cast<float>(own.centre.x_in(square)),
-                               middle - static_cast<float>(own.centre.y_in(square)), middle - 0.5F);
+    return outline.touches(middle - static_cast<float>(centre.x_in(square)),
+                           middle - static_cast<float>(centre.y_in(square)), middle - 0.5F);
   }
   [[nodiscard]] EXABRAGG_INLINE PlacedPatch<Real> placed_in(Square square) const {
     return {outline, shape, centre.x_in(square), centre.y_in(square), photons};

@@ -1,3 +1,4 @@
+#include "simtbx/model/limits.hpp"
 #include "tests/cpp/allocation_log.hpp"
 #include "tests/cpp/catch.hpp"
 #include "tests/cpp/shots.hpp"
@@ -85,6 +86,37 @@ TEST_CASE("a list that is made in pieces gives each shot of a batch its own bits
     CHECK((std::ranges::max(alone) > 0) == !shots[i].lattices.empty());
     CHECK((values_of(batch.rows(i, 1)) == alone));
   }
+}
+
+TEMPLATE_TEST_CASE("a pixel's photons do not depend on where its panel begins", "", FullCulled,
+                   FullExact) {
+  constexpr std::int64_t side = 192;
+  // The panel gains so many columns and rows before its first. Spots may lie in those it loses.
+  const auto [columns, rows] = GENERATE(table<std::int64_t, std::int64_t>(
+      {{-37, -53}, {limits::panel_side - side, 3}, {5, limits::panel_side - side}}));
+  CAPTURE(columns, rows);
+  const Experiment experiment = arcs(side, 300, 1, MosaicLaw::normal);
+  const std::vector<double> image = TestType::render(experiment);
+
+  Panel panel = experiment.detector.panels()[0];
+  panel.origin_mm = panel.origin_mm - 0.1 * (static_cast<double>(columns) * panel.fast_axis +
+                                             static_cast<double>(rows) * panel.slow_axis);
+  panel.size = {side + columns, side + rows};
+  std::vector<std::int64_t> pixels;
+  std::vector<double> expected;
+  for (std::int64_t slow = std::max(-rows, std::int64_t{0}); slow < side; ++slow) {
+    for (std::int64_t fast = std::max(-columns, std::int64_t{0}); fast < side; ++fast) {
+      pixels.push_back((slow + rows) * panel.size[0] + fast + columns);
+      expected.push_back(image[static_cast<std::size_t>(slow * side + fast)]);
+    }
+  }
+  Simulator<Whitelist> simulator(Detector({panel}), experiment.amplitudes, TestType::mode, pixels);
+  const std::vector<double> found = values_of(simulator.render(experiment.shot));
+  double worst = 0;
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    worst = std::max(worst, std::abs(found[i] - expected[i]));
+  }
+  CHECK(worst < 1e-5 * std::ranges::max(expected));
 }
 
 TEMPLATE_LIST_TEST_CASE("a warm shot of the continuous method allocates no view", "", Variants) {

@@ -50,6 +50,8 @@ SWEEP = STILLS | {
 JOBS = {
     "sweep": SWEEP,
     "sase": STILLS,
+    "whitelist": SWEEP
+    | {"rest": SWEEP["rest"] + "\nwhitelist = {boxes = [[0, 600, 900, 600, 900]]}"},
     "discrete": STILLS
     | {
         "amplitudes": "d_min_A = 1.7",

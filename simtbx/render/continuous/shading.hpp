@@ -16,13 +16,7 @@ struct NoSink {
 template <class Share, class Real, class Sink>
 EXABRAGG_INLINE void add_patch(const Worker& worker, const BlockedPatch<Share, Real> patch,
                                Real* sums, const Sink& sink) {
-  constexpr float half = 0.5F * (Blocks::width - 1);
-  const device::LaneBits touched = device::bits_in_thread([&](int block) {
-    return static_cast<int>(block < Blocks::count) &
-           static_cast<int>(patch.touches(Blocks::block_x(block), Blocks::block_y(block), half));
-  });
-  const Share share(patch.shape);
-  for (device::LaneBits blocks = touched; blocks != 0; blocks &= blocks - 1) {
+  for (device::LaneBits blocks = patch.blocks; blocks != 0; blocks &= blocks - 1) {
     const int block = device::lowest_bit(blocks);
     const float block_x = Blocks::block_x(block);
     const float block_y = Blocks::block_y(block);
@@ -32,7 +26,7 @@ EXABRAGG_INLINE void add_patch(const Worker& worker, const BlockedPatch<Share, R
       const float x = block_x + Blocks::member_x(member);
       const float y = block_y + Blocks::member_y(member);
       const Real sum = own[member];
-      const Real part = share.at(x - patch.x, y - patch.y);
+      const Real part = patch.share.at(x - patch.x, y - patch.y);
       const Real added = std::fma(patch.photons, part, sum);
       const bool counts = patch.touches(x, y);
       own[member] = counts ? added : sum;

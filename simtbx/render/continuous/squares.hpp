@@ -74,9 +74,23 @@ private:
         first_y(Real(0.5) - patch.y), photons(patch.photons) {}
 };
 
+/// A patch with the blocks that it touches. A CPU finds those of a whole row before it shades any,
+/// and so learns sooner where its loops end.
 template <class Share, class Real> struct BlockedPatch : PlacedPatch<Real> {
   EXABRAGG_INLINE BlockedPatch(const ListedPatch<Real>& listed, Square square)
-      : PlacedPatch<Real>(listed.placed_in(square)) {}
+      : PlacedPatch<Real>(listed.placed_in(square)), share(listed.shape), blocks(touched(*this)) {}
+
+  Share share;
+  device::LaneBits blocks;
+
+private:
+  static EXABRAGG_INLINE device::LaneBits touched(const PlacedPatch<Real> patch) {
+    constexpr float half = 0.5F * (Blocks::width - 1);
+    return device::bits_in_thread([&](int block) {
+      return static_cast<int>(block < Blocks::count) &
+             static_cast<int>(patch.touches(Blocks::block_x(block), Blocks::block_y(block), half));
+    });
+  }
 };
 
 /// Whether a patch counts in just its outline, and is shaded by blocks. Otherwise it counts in its
@@ -100,7 +114,7 @@ template <class Real> struct SquareScratch : device::Scratch {
   EntryRow entries;
   /// Room for a row of any one kind of ReadyPatch.
   alignas(16) std::array<
-      std::byte, device::lanes * sizeof(WindowedPatch<physics::WideShare<3, Real>, Real>)> patches;
+      std::byte, device::lanes * sizeof(ReadyPatch<physics::WideShare<3, Real>, Real>)> patches;
   /// Each group has its own, in the order of Blocks::place_of(). The groups are mostly at the same
   /// pixels, so a gap puts those in different banks of a GPU's memory.
   alignas(64) std::array<std::array<Real, Square::pixels + 8>, Blocks::groups> sums;
