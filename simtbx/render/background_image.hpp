@@ -27,9 +27,12 @@ template <class Real, PixelIndexing Indexing> struct AddImage {
     for (auto i = static_cast<int>(thread % threads); i < tile.items && scale > 0; i += threads) {
       const Item item = indexing.item(tile, i);
       std::array<double, 1> value{scale * photons[item.slot - first_slot]};
-      VectorPerLane<double, 1> centre;
-      centre.set(0, exposed.point(item.fast + 0.5, item.slow + 0.5, 0));
-      shade<1>(exposed.exposure.shadow, centre, value);
+      if (const physics::Shadow& stop = exposed.exposure.shadow; stop.exists()) {
+        const Vec3 centre = exposed.point(item.fast + 0.5, item.slow + 0.5, 0);
+        VectorPerLane<double, 1> ray;
+        ray.set(0, physics::ray_to(centre, exposed.panel.normal).direction);
+        shade<1>(stop, ray, value);
+      }
       device::add_to(accumulator[item.slot], static_cast<Real>(value[0]));
     }
   }
