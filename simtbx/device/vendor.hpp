@@ -4,6 +4,7 @@
 // A vendor's header gives the namespace `vendor`, with the members that `cpu` has below. It may
 // also define these macros:
 //   EXABRAGG_INLINE      marks a function for both the host and the device.
+//   EXABRAGG_SELDOM      does so for one that few shots need, and keeps it out of a kernel's loops.
 //   EXABRAGG_GPU_CODE    is defined while code for the device is being compiled.
 //   EXABRAGG_INTRINSICS  says that `vendor` has faster forms of some elementary functions and sums.
 //   EXABRAGG_WARP        says that `vendor::Warp` can take the place of a Kokkos team.
@@ -30,6 +31,10 @@
 
 #ifndef EXABRAGG_INLINE
 #define EXABRAGG_INLINE inline EXABRAGG_FORCED
+#endif
+
+#ifndef EXABRAGG_SELDOM
+#define EXABRAGG_SELDOM EXABRAGG_INLINE
 #endif
 
 // Marks a long function that a CPU's kernels call, so that it is compiled once. A GPU's

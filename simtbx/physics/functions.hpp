@@ -108,9 +108,13 @@ template <class Real> struct Fraction {
 template <class Real> EXABRAGG_INLINE Fraction<Real> sinc_fraction(Real x) {
 #ifdef EXABRAGG_INTRINSICS
   if constexpr (sizeof(Real) == sizeof(float)) {
-    // Near 0 a GPU's sine has few good digits.
-    const bool near = x * x < Real(0.25);
-    return {near ? polynomial(x * x, 1, -0.16666135, 0.00826454) : wave(x).sine, near ? 1 : x};
+    // Near 0 a GPU's sine has few good digits. The series is over its last coefficient, since an
+    // instruction can hold only one constant.
+    constexpr Real below = 1 / 0.00826454;
+    constexpr Real second = -0.16666135 / 0.00826454;
+    const Real x2 = x * x;
+    const bool near = x2 < Real(0.25);
+    return {near ? std::fma(x2, x2 + second, below) : wave(x).sine, near ? below : x};
   }
 #endif
   const Real size = greater(std::fabs(x), Real(1e-9));

@@ -60,8 +60,13 @@ struct Shadow {
     const bool on_arm = along >= 0 && std::fabs(across) < static_cast<Real>(arm_half_width) * depth;
     return on_disc || on_arm;
   }
-  /// The share that passes a soft edge: a cubic step in the distance from the outline.
+  /// The share that passes, for any edge.
   [[nodiscard]] EXABRAGG_INLINE double passes(Vec3 direction) const {
+    return edge > 0 ? passes_softly(direction) : (covers(direction) ? 0 : 1);
+  }
+  /// The share that passes a soft edge: a cubic step in the distance from the outline. Inlined, it
+  /// would slow a GPU's discrete spots even where there is no beamstop.
+  [[nodiscard]] EXABRAGG_SELDOM double passes_softly(Vec3 direction) const {
     const double depth = dot(direction, towards);
     const double along = dot(direction, along_arm);
     const double across = dot(direction, across_arm);

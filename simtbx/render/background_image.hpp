@@ -26,14 +26,12 @@ template <class Real, PixelIndexing Indexing> struct AddImage {
     const std::int64_t first_slot = tile.shot * indexing.strides.slots;
     for (auto i = static_cast<int>(thread % threads); i < tile.items && scale > 0; i += threads) {
       const Item item = indexing.item(tile, i);
-      std::array<double, 1> value{scale * photons[item.slot - first_slot]};
+      double value = scale * photons[item.slot - first_slot];
       if (const physics::Shadow& stop = exposed.exposure.shadow; stop.exists()) {
         const Vec3 centre = exposed.point(item.fast + 0.5, item.slow + 0.5, 0);
-        VectorPerLane<double, 1> ray;
-        ray.set(0, physics::ray_to(centre, exposed.panel.normal).direction);
-        shade<1>(stop, ray, value);
+        value *= stop.passes(physics::ray_to(centre, exposed.panel.normal).direction);
       }
-      device::add_to(accumulator[item.slot], static_cast<Real>(value[0]));
+      device::add_to(accumulator[item.slot], static_cast<Real>(value));
     }
   }
 };

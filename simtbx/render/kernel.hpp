@@ -71,8 +71,9 @@ private:
       packet.slow[l] = item.slow;
       slot[l] = item.slot;
     };
-    // The compiler can then leave out a policy's code for tiles of other sizes.
-    if (tile.items == 256) {
+    // g++ can then leave out a policy's code for tiles of other sizes, and vectorise the rest. On a
+    // GPU the second copy only costs registers.
+    if (device::lanes_per_thread > 1 && tile.items == 256) {
       each_lane([&](int l) { find(l, first + worker.lane(l)); });
     } else {
       for (int l = 0; l < device::lanes_per_thread; ++l) {

@@ -47,14 +47,14 @@ EXABRAGG_INLINE void shade(const physics::Shadow& stop,
   if (!stop.exists()) {
     return;
   }
-  const physics::Shadow shadow = rough ? stop.widened() : stop;
   if constexpr (!rough) {
-    if (shadow.edge > 0) {
+    if (stop.edge > 0) {
       each_lane<width>(
-          [&](int l) { values[l] *= static_cast<Real>(shadow.passes(directions[l])); });
+          [&](int l) { values[l] *= static_cast<Real>(stop.passes_softly(directions[l])); });
       return;
     }
   }
+  const physics::Shadow shadow = rough ? stop.widened() : stop;
   each_lane<width>([&](int l) { values[l] = shadow.covers(directions[l]) ? 0 : values[l]; });
 }
 

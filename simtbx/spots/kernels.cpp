@@ -1,6 +1,7 @@
 // The steps in making a list that do not depend on the policy. A thread looks up one entry, then a
 // thread divides one spot, and then a thread makes one landing, with its patches.
 #include "simtbx/device/items.hpp"
+#include "simtbx/model/search.hpp"
 #include "simtbx/spots/builder.hpp"
 #include "simtbx/spots/divider.hpp"
 #include "simtbx/spots/patches.hpp"
@@ -142,7 +143,10 @@ template <class Real> struct Land {
     if (scene.stopped_on_cpu()) {
       return;
     }
-    const FirstLanding first = first_landing_of(static_cast<int>(place));
+    const FirstLanding first =
+        list.first_landings[last_where<8>(static_cast<int>(landings.runs()), [&](int run) {
+          return list.first_landings[run].landing <= static_cast<int>(place);
+        })];
     const Spot& spot = list.spots[first.spot];
     const Division& division = spot.division;
     const int number = static_cast<int>(place) - first.landing;
@@ -172,23 +176,6 @@ template <class Real> struct Land {
   }
 
 private:
-  /// The last that is not beyond `place`. Several reads at once take no longer than one, so the
-  /// range is cut in more than two.
-  [[nodiscard]] EXABRAGG_INLINE FirstLanding first_landing_of(int place) const {
-    constexpr int ways = 8;
-    const int last = static_cast<int>(landings.runs()) - 1;
-    int found = 0;
-    for (int count = last + 1; count > 1;) {
-      const int from = found;
-      count = (count + ways - 1) / ways;
-      for (int way = 1; way < ways; ++way) {
-        const int tried = physics::lesser(from + way * count, last);
-        found = list.first_landings[tried].landing <= place ? tried : found;
-      }
-    }
-    return list.first_landings[found];
-  }
-
   /// Writes the patches that the spot has for one of a point's, and moves `next` past them.
   EXABRAGG_INLINE void write(ListedPatch<Real>*& next, Slice parts, Sharpness sharpness,
                              const physics::Patch<double>& patch, double miss2) const {
