@@ -9,13 +9,16 @@ namespace exabragg::render {
 struct NoSink {
   /// All threads call this before the patches of an entry are added.
   EXABRAGG_INLINE void enter(int /*entry*/) const {}
+  /// A thread names the blocks that it adds to, with a bit for each.
+  EXABRAGG_INLINE void touch(device::LaneBits /*blocks*/) const {}
   /// `place` is that of the pixel, among the sums of the calling thread's group.
   template <class Real> EXABRAGG_INLINE void add(int /*place*/, Real /*photons*/) const {}
 };
 
 template <class Share, class Real, class Sink>
 EXABRAGG_INLINE void add_patch(const Worker& worker, const BlockedPatch<Share, Real> patch,
-                               Real* sums, const Sink& sink) {
+                               Real* sums, Sink& sink) {
+  sink.touch(patch.blocks);
   for (device::LaneBits blocks = patch.blocks; blocks != 0; blocks &= blocks - 1) {
     const int block = device::lowest_bit(blocks);
     const float block_x = Blocks::block_x(block);
@@ -38,7 +41,7 @@ EXABRAGG_INLINE void add_patch(const Worker& worker, const BlockedPatch<Share, R
 
 template <class Share, class Real, class Sink>
 EXABRAGG_INLINE void add_patch(const Worker& worker, const WindowedPatch<Share, Real> patch,
-                               Real* sums, const Sink& sink) {
+                               Real* sums, Sink& sink) {
   const int count = patch.window.count();
   with_formula(patch.share, [&](const auto& share_at) {
     // Unrolled, it would have the groups take their odd and their even rounds apart.
@@ -54,6 +57,7 @@ EXABRAGG_INLINE void add_patch(const Worker& worker, const WindowedPatch<Share, 
       });
       for (int l = 0; l < device::lanes_per_thread && (l == 0 || first + l < count); ++l) {
         sums[places[l]] += photons[l];
+        sink.touch(device::LaneBits{1} << Blocks::block_of(places[l]));
         sink.add(places[l], photons[l]);
       }
     }
@@ -75,7 +79,7 @@ EXABRAGG_INLINE device::LaneBits own_touching(const Worker& worker, const Listed
 /// side, and the groups then take them in turn.
 template <class Share, class Real, class Sink>
 EXABRAGG_INLINE void add_patches(const Worker& worker, const ListedPatch<Real>* row,
-                                 device::LaneBits touching, Square square, const Sink& sink) {
+                                 device::LaneBits touching, Square square, Sink& sink) {
   using Ready = ReadyPatch<Share, Real>;
   auto& scratch = worker.scratch<SquareScratch<Real>>();
   static_assert(device::lanes * sizeof(Ready) <= sizeof(scratch.patches));

@@ -36,6 +36,7 @@ struct Blocks {
     const unsigned block = y / height * across + x / width;
     return static_cast<int>(block * lanes + y % height * width + x % width);
   }
+  static EXABRAGG_INLINE unsigned block_of(unsigned place) { return place / lanes; }
   /// Any pixel of a panel has this place in its square.
   static EXABRAGG_INLINE int place_of(int fast, int slow) {
     return place_within(static_cast<unsigned>(fast) % Square::side,

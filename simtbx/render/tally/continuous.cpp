@@ -26,6 +26,7 @@ public:
     if (!name.is(held_)) {
       hand_in();
       held_ = name;
+      touched_ = 0;
       auto& all = worker_.scratch<TalliedScratch>().own;
       worker_.share(Square::pixels, [&](int i) {
         for (int group = 0; group < Blocks::groups; ++group) {
@@ -35,6 +36,7 @@ public:
     }
   }
 
+  EXABRAGG_INLINE void touch(device::LaneBits blocks) { touched_ |= blocks; }
   EXABRAGG_INLINE void add(int place, float photons) const { own_[place] += photons; }
 
   EXABRAGG_CALLED void hand_in() const {
@@ -45,10 +47,13 @@ public:
     const auto& all = worker_.scratch<TalliedScratch>().own;
     TallySink(worker_, tally_, exposed_, square_).add(held_, [&](const auto& visit) {
       for (int first = 0; first < Square::pixels; first += device::lanes) {
+        if (!is_touched(first)) {
+          continue;
+        }
         Packet packet;
         packet.count = device::lanes;
         PerLane<float> photons;
-        const unsigned block = first / Blocks::lanes + Blocks::group_of(worker_);
+        const unsigned block = Blocks::block_of(first) + Blocks::group_of(worker_);
         const int fast = square_.fast() + static_cast<int>(block % Blocks::across * Blocks::width);
         const int slow = square_.slow() + static_cast<int>(block / Blocks::across * Blocks::height);
         each_lane([&](int l) {
@@ -70,6 +75,12 @@ public:
   }
 
 private:
+  /// Whether any thread has added to the row of lanes that starts at this place.
+  [[nodiscard]] EXABRAGG_INLINE bool is_touched(int first) const {
+    constexpr device::LaneBits row = (1U << Blocks::groups) - 1;
+    return worker_.join_bits((touched_ >> Blocks::block_of(first) & row) != 0 ? 1 : 0) != 0;
+  }
+
   const Worker& worker_;
   const List& list_;
   const Tally& tally_;
@@ -78,6 +89,7 @@ private:
   Square square_{};
   float* own_;
   ReflectionName held_;
+  device::LaneBits touched_ = 0; ///< The blocks in which this thread has added to it.
 };
 
 EXABRAGG_CALLED bool shade_and_tally(const Worker& worker, const List& list, Slice entries,
@@ -101,17 +113,24 @@ public:
     box_ = tile.box;
   }
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): likewise.
+  [[nodiscard]] EXABRAGG_INLINE bool is_dark() const {
+    return !has_image_ || IntegratedSpots::is_dark();
+  }
+
   EXABRAGG_INLINE void add(const ExposedPanel& exposed, const Packet& packet,
-                           PerLane<double>& photons, const Tally& tally) {
+                           PerLane<double>& photons, const Tallied& target) {
+    has_image_ = !target.image.empty();
     add_shaded(exposed, packet, photons,
                [&](const Worker& worker, const List& list, Slice entries, Square square) {
                  return shade_and_tally(worker, list, entries, square,
-                                        {worker, list, tally, exposed, box_});
+                                        {worker, list, target.tally, exposed, box_});
                });
   }
 
 private:
   PixelBox box_{};
+  bool has_image_ = true; ///< Without one, a tile's first packet does all of its work.
 };
 
 } // namespace

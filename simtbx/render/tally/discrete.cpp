@@ -10,14 +10,14 @@ public:
 
   /// Most packets meet one reflection, so its photons are kept until another has any.
   EXABRAGG_INLINE void add(const ExposedPanel& exposed, const Packet& packet,
-                           PerLane<double>& photons, const Tally& tally) {
+                           PerLane<double>& photons, const Tallied& target) {
     ReflectionName held;
     PerLane<double> own{};
     const auto hand_in = [&] {
       if (held.exists()) {
         PerLane<float> rounded;
         each_lane([&](int l) { rounded[l] = static_cast<float>(own[l]); });
-        TallySink(worker_, tally, exposed, spots::Square::holding(packet.fast[0], packet.slow[0]))
+        TallySink(worker_, target.tally, exposed, spots::Square::holding(packet.fast[0], packet.slow[0]))
             .add(held, [&](const auto& visit) { visit(packet, rounded); });
       }
       own = {};

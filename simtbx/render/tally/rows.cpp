@@ -15,12 +15,13 @@ template <bool together> struct FinishRows {
   RowsOut out;
 
   EXABRAGG_INLINE void operator()(const Worker& worker) const {
-    const std::int64_t all = tally.counts->rows;
+    const std::int64_t begun = tally.counts->rows;
+    const std::int64_t all = physics::lesser(begun, tally.most_rows());
     for (std::int64_t first = 0; (first = worker.take(&tally.counts->finished, taken)) <= all;) {
       if (first == 0 && worker.thread() == 0) {
-        *out.count = all;
+        *out.count = begun;
       }
-      const bool wanted = all <= tally.most_rows() && !worker.sees(out.stopped);
+      const bool wanted = begun == all && !worker.sees(out.stopped);
       finish(worker, {first, physics::lesser(first + taken, all)}, wanted);
     }
   }
@@ -55,23 +56,22 @@ template <bool together> struct FinishRows {
 
   template <class Threads>
   [[nodiscard]] EXABRAGG_INLINE double partiality_of(Threads threads, std::int64_t number) const {
-    const RowKey key{tally.keys[tally.used[number]]};
+    const RowKey key = tally.sums[number].key;
     return physics::ReflectionCurve<Threads>(threads, rocking, key.lattice(), index_of(key))
         .partiality(key.passage() != Passage::leaving, key.passage() != Passage::entering);
   }
 
-  /// Leaves its slot free.
+  /// Leaves its sums at 0.
   EXABRAGG_INLINE void move_row(std::int64_t number, bool wanted, double partiality) const {
-    const std::uint32_t slot = tally.used[number];
-    if (const RowKey key{tally.keys[slot]}; wanted) {
-      out.rows[number] = {key, row_of(key, tally.sums[slot], partiality)};
+    Tally::Sums& sums = tally.sums[number];
+    if (wanted) {
+      out.rows[number] = {sums.key, row_of(sums, partiality)};
     }
-    tally.keys[slot] = 0;
-    tally.sums[slot] = {};
+    sums = {};
   }
 
-  [[nodiscard]] EXABRAGG_INLINE ReflectionRow row_of(RowKey key, Tally::Sums& sums,
-                                                     double partiality) const {
+  [[nodiscard]] EXABRAGG_INLINE ReflectionRow row_of(Tally::Sums& sums, double partiality) const {
+    const RowKey key = sums.key;
     const double photons = sum_of(sums, 0).value();
     return {0,
             key.lattice(),

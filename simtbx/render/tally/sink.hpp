@@ -2,6 +2,7 @@
 #pragma once
 
 #include "simtbx/device/fixed_add.hpp"
+#include "simtbx/device/items.hpp"
 #include "simtbx/render/packet.hpp"
 #include "simtbx/render/tally/tally.hpp"
 #include "simtbx/spots/projection.hpp"
@@ -169,25 +170,35 @@ private:
     constexpr std::uint64_t golden = 0x9E3779B97F4A7C15;
     auto slot =
         static_cast<std::int64_t>((key.bits ^ key.bits >> 29) * golden >> (64 - tally_.slot_bits));
-    for (std::int64_t tries = 0; tries < tally_.slots(); ++tries) {
-      std::uint64_t seen = *static_cast<volatile std::uint64_t*>(&tally_.keys[slot]);
+    // The rows fill at most three quarters of the slots, so the search ends.
+    for (std::uint32_t begun = 0;; slot = (slot + 1) & (tally_.slot_count() - 1)) {
+      std::uint32_t seen = device::shared_value(tally_.slots[slot]);
       if (seen == 0) {
-        if (*static_cast<volatile std::int64_t*>(&tally_.counts->rows) > tally_.most_rows()) {
+        begun = begun == 0 ? begin_row(key, per_photon) : begun;
+        if (begun == 0) {
           return nullptr;
         }
-        seen = Kokkos::atomic_compare_exchange(&tally_.keys[slot], std::uint64_t{0}, key.bits);
+        seen = Kokkos::atomic_compare_exchange(&tally_.slots[slot], seen, begun);
+        if (seen == 0) {
+          return &tally_.sums[begun - 1];
+        }
       }
-      if (seen == 0) {
-        tally_.sums[slot].per_photon = per_photon;
-        tally_.used[Kokkos::atomic_fetch_add(&tally_.counts->rows, std::int64_t{1})] =
-            static_cast<std::uint32_t>(slot);
+      if (device::shared_value(tally_.sums[seen - 1].key.bits) == key.bits) {
+        return &tally_.sums[seen - 1];
       }
-      if (seen == 0 || seen == key.bits) {
-        return &tally_.sums[slot];
-      }
-      slot = (slot + 1) & (tally_.slots() - 1);
     }
-    return nullptr;
+  }
+
+  /// Gives what a slot holds for a new row, or 0 if the tally is full.
+  [[nodiscard]] EXABRAGG_INLINE std::uint32_t begin_row(RowKey key, double per_photon) const {
+    const std::int64_t row = Kokkos::atomic_fetch_add(&tally_.counts->rows, std::int64_t{1});
+    if (row >= tally_.most_rows()) {
+      return 0;
+    }
+    tally_.sums[row].key = key;
+    tally_.sums[row].per_photon = per_photon;
+    Kokkos::memory_fence(); // Whoever finds the slot must see the key.
+    return static_cast<std::uint32_t>(row + 1);
   }
 
   const Worker& worker_;

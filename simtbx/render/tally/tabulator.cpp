@@ -120,22 +120,22 @@ Tally Tabulator::prepare(const QueuedTable& table, const Detector& detector) {
   const std::int64_t usual =
       std::clamp<std::int64_t>(detector.pixel_count() / 64, 1 << 14, 1 << 17);
   const int bits = std::max(bits_for(std::max(usual, 2 * most_seen_.load())), table.slot_bits);
+  const auto index_bytes = [](int slot_bits) {
+    return sizeof(Tally::Counts) + (sizeof(std::uint32_t) << slot_bits);
+  };
   if (bits > slot_bits_) {
-    constexpr std::size_t slot_bytes =
-        sizeof(std::uint64_t) + sizeof(Tally::Sums) + sizeof(std::uint32_t);
     slot_bits_ = 0;
     is_clear_ = false;
     memory_ = {};
-    memory_ = device::Memory("tally of reflections", sizeof(Tally::Counts) + (slot_bytes << bits));
+    memory_ = device::Memory("tally of reflections",
+                             index_bytes(bits) + Tally::most_rows_of(bits) * sizeof(Tally::Sums));
     slot_bits_ = bits;
   }
-  (is_clear_ ? memory_.first(sizeof(Tally::Counts)) : memory_).clear();
-  const device::Memory keys = memory_.after(sizeof(Tally::Counts));
-  const device::Memory sums = keys.after(sizeof(std::uint64_t) << slot_bits_);
+  // finish_rows() leaves the sums at 0.
+  (is_clear_ ? memory_.first(index_bytes(slot_bits_)) : memory_).clear();
   Tally tally = tally_for(table.shot, detector);
-  tally.keys = keys.as<std::uint64_t>().data();
-  tally.sums = sums.as<Tally::Sums>().data();
-  tally.used = sums.after(sizeof(Tally::Sums) << slot_bits_).as<std::uint32_t>().data();
+  tally.slots = memory_.after(sizeof(Tally::Counts)).as<std::uint32_t>().data();
+  tally.sums = memory_.after(index_bytes(slot_bits_)).as<Tally::Sums>().data();
   tally.counts = memory_.as<Tally::Counts>().data();
   tally.slot_bits = slot_bits_;
   tally.per_photon = per_photon_of(table.shot, *table.amplitudes.on_host());

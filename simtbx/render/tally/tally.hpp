@@ -76,12 +76,13 @@ struct Shoeboxes {
   }
 };
 
-/// All of its memory is 0 between shots.
+/// All of its memory is 0 when a shot begins.
 struct Tally {
   struct Sums {
     /// The photons, their moments along fast and slow, and their products with a sample's factors.
     static constexpr int count = 6;
 
+    RowKey key;
     /// These only rise: a box's two ends, and how far it begins before limits::panel_side.
     int fast_end, slow_end, fast_rest, slow_rest;
     double per_photon; ///< The tally's, over the reflection's Debye-Waller factor.
@@ -109,14 +110,15 @@ struct Tally {
   /// If there are any, the photons go to these, and the members below have no use.
   Shoeboxes shoeboxes{};
 
-  std::uint64_t* keys = nullptr;
+  std::uint32_t* slots = nullptr; ///< The hash table. Each is 0, or 1 more than a place in `sums`.
+  /// In the order in which workers came to them, so a CPU finds them in its caches. Where two
+  /// workers began the same row at once, one of theirs stays without photons.
   Sums* sums = nullptr;
-  std::uint32_t* used = nullptr; ///< The slots that have a key, in no particular order.
   Counts* counts = nullptr;
   int slot_bits = 0;
   double per_photon = 0; ///< The sums are in a unit that suits the shot's brightness.
 
-  [[nodiscard]] EXABRAGG_INLINE std::int64_t slots() const { return std::int64_t{1} << slot_bits; }
+  [[nodiscard]] EXABRAGG_INLINE std::int64_t slot_count() const { return std::int64_t{1} << slot_bits; }
   /// With more rows than this, some are lost.
   static EXABRAGG_INLINE std::int64_t most_rows_of(int bits) {
     return std::int64_t{3} << (bits - 2);

@@ -15,7 +15,7 @@ struct Tallied {
                                     const ExposedPanel& exposed, const Packet& packet,
                                     const PerLane<std::int64_t>& slot) {
     PerLane<double> photons{};
-    terms.add(exposed, packet, photons, target.tally);
+    terms.add(exposed, packet, photons, target);
     if (!target.image.empty()) {
       add_packet(target.image, worker, packet, slot, photons);
     }
