@@ -1,4 +1,5 @@
 // The small functions on the host, and rendered pixels against closed forms.
+#include "simtbx/model/search.hpp"
 #include "simtbx/physics/ray.hpp"
 #include "simtbx/physics/spot.hpp"
 #include "tests/cpp/catch.hpp"
@@ -29,6 +30,23 @@ Experiment right_angle(double edge_A = 10) {
 constexpr double per_electron2 = photons_per_electron2 * 1e-6 * 0.5;
 
 } // namespace
+
+TEST_CASE("a search finds the last that holds, and looks at nothing beyond its range") {
+  for (const int count : {1, 2, 3, 7, 8, 9, 63, 64, 65, 1000, std::numeric_limits<int>::max()}) {
+    for (int step = 0; step < std::min(count, 70); ++step) {
+      for (const int last : {step, count / 2, count - 1 - step}) {
+        CAPTURE(count, last);
+        bool within = true;
+        const auto holds = [&](int i) {
+          within = within && i >= 0 && i < count;
+          return i <= last;
+        };
+        CHECK((last_where(count, holds) == last && last_where<8>(count, holds) == last && within));
+      }
+    }
+  }
+  CHECK(last_where<8>(100, [](int /*i*/) { return false; }) == 0);
+}
 
 TEST_CASE("the float32 functions agree with the library's") {
   for (int i = 0; i <= 1000; ++i) {

@@ -27,6 +27,12 @@ def keys(indices: NDArray[Any]) -> Integers:
     return packed
 
 
+def distinct(packed: Integers) -> Integers:
+    """Each key once, in rising order."""
+    # Asked for counts, NumPy sorts. Its hash table is thirty times as slow for a million keys.
+    return np.unique(packed, return_counts=True)[0]
+
+
 def from_keys(packed: Integers) -> Indices:
     half = 1 << _BITS - 1
     positive = packed + half * _PLACES.sum()

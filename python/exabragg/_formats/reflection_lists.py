@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from exabragg._base.checks import number_within
-from exabragg._base.symmetry import INDEX_BITS, Indices, Symmetry, from_keys, keys
+from exabragg._base.symmetry import INDEX_BITS, Indices, Symmetry, distinct, from_keys, keys
 from exabragg._base.values import Floats, integers, note, number, numbers
 from exabragg._formats.asymmetric_units import is_asymmetric_unit
 from exabragg._native import _model
@@ -93,7 +93,7 @@ class AmplitudeList:
         if not same.all():
             row = same.all(axis=1).argmin()
             one, other = (tuple(self.indices[i].tolist()) for i in (first[inverse[row]], row))
-            if len(np.unique(keys(self.indices))) < len(self.indices):
+            if len(distinct(keys(self.indices))) < len(self.indices):
                 remedy = "give one merged data set, in which no index is listed twice"
             else:
                 remedy = "merge them or, if they are meant to differ, give space_group = 'P 1'"
@@ -137,7 +137,7 @@ def side_by_side(lists: Sequence[AmplitudeList]) -> AmplitudeList:
     first = lists[0]
     if all(np.array_equal(each.indices, first.indices) for each in lists):
         return replace(first, amplitudes=np.hstack([each.amplitudes for each in lists]))
-    packed = np.unique(np.concatenate([keys(each.indices) for each in lists]))
+    packed = distinct(np.concatenate([keys(each.indices) for each in lists]))
     _model.require_memory("structure_factors.files", 16 * len(packed) * len(lists))
     amplitudes = np.zeros((len(packed), len(lists)))
     for table, each in enumerate(lists):

@@ -17,7 +17,8 @@ public:
       if (held.exists()) {
         PerLane<float> rounded;
         each_lane([&](int l) { rounded[l] = static_cast<float>(own[l]); });
-        TallySink(worker_, target.tally, exposed, spots::Square::holding(packet.fast[0], packet.slow[0]))
+        TallySink(worker_, target.tally, exposed,
+                  spots::Square::holding(packet.fast[0], packet.slow[0]))
             .add(held, [&](const auto& visit) { visit(packet, rounded); });
       }
       own = {};

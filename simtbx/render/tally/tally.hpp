@@ -118,7 +118,9 @@ struct Tally {
   int slot_bits = 0;
   double per_photon = 0; ///< The sums are in a unit that suits the shot's brightness.
 
-  [[nodiscard]] EXABRAGG_INLINE std::int64_t slot_count() const { return std::int64_t{1} << slot_bits; }
+  [[nodiscard]] EXABRAGG_INLINE std::int64_t slot_count() const {
+    return std::int64_t{1} << slot_bits;
+  }
   /// With more rows than this, some are lost.
   static EXABRAGG_INLINE std::int64_t most_rows_of(int bits) {
     return std::int64_t{3} << (bits - 2);

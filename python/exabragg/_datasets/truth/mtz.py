@@ -4,7 +4,7 @@ import gemmi
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exabragg._base.symmetry import Symmetry, from_keys
+from exabragg._base.symmetry import Symmetry, distinct, from_keys
 from exabragg._experiment.beam import Beam
 from exabragg._experiment.structure_factors import StructureFactors
 
@@ -20,7 +20,7 @@ def mtz_content(amplitudes: StructureFactors, beam: Beam, unit_cell: ArrayLike) 
     group = space_group_of(amplitudes)
     symmetry = Symmetry(operations=group.operations())
     listed = amplitudes.indices
-    orbits = np.unique(np.maximum(symmetry.orbits(listed), symmetry.orbits(-listed)))
+    orbits = distinct(np.maximum(symmetry.orbits(listed), symmetry.orbits(-listed)))
     indices = from_keys(orbits[orbits != 0])
     wavelength_A = beam._mean_wavelength_A
     nearest = int(np.abs(beam.wavelengths_A - wavelength_A).argmin())

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import exprel
 
 from exabragg._base.ranks import Ranks
-from exabragg._base.symmetry import Indices, Symmetry, from_keys
+from exabragg._base.symmetry import Indices, Symmetry, distinct, from_keys
 from exabragg._base.values import Floats, Integers
 from exabragg._native import _model
 from exabragg._refine import bases
@@ -56,7 +56,7 @@ class Reflections:
         count = 4 / 3 * np.pi * highest**3 * self.unit_cell.volume / len(self.operations)
         _model.require_memory(f"reflections to {1 / highest:.2f} Å", _BYTES_PER_REFLECTION * count)
         unique = gemmi.make_miller_array(self.unit_cell, self.group, 0.999 / highest)
-        self._orbits = np.unique(self._orbits_of(np.concatenate([unique, -unique])))
+        self._orbits = distinct(self._orbits_of(np.concatenate([unique, -unique])))
         self.indices = from_keys(self._orbits)
         self.lengths = np.sqrt(self.unit_cell.calculate_1_d2_array(self.indices), dtype=np.float64)
         self.centric = self.operations.centric_flag_array(self.indices)
