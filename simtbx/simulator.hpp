@@ -29,8 +29,9 @@ public:
   Simulator(const Detector& detector, std::shared_ptr<const StructureFactors> amplitudes, Mode mode,
             const Arguments&... policy_arguments)
       : mode_(mode), policy_(detector, policy_arguments...),
-        stage_(std::make_unique<render::Stage>(detector, std::move(amplitudes),
-                                               policy_.tile_count())) {
+        stage_(std::make_unique<render::Stage>(
+            detector, std::move(amplitudes),
+            device::TileRoom(policy_.tile_count(), policy_.slot_count()))) {
     const auto warm_up = [&](const Target& target) {
       target.values.clear();
       add(stage_->warm_up(target.staging), nullptr, target.values);

@@ -14,21 +14,25 @@ struct Queue {
 struct Tiles {
   std::int64_t count = 0;
   std::uint32_t* lit = nullptr; ///< On a GPU, room to list them all.
+  std::int64_t mean_items = 0;  ///< Rounded up.
 };
 
 /// Owns the memory of Tiles.
 class TileRoom {
 public:
   TileRoom() = default;
-  explicit TileRoom(std::int64_t count);
+  /// For a policy of so many tiles and slots.
+  TileRoom(std::int64_t count, std::int64_t slots);
 
   /// Those of one shot.
-  [[nodiscard]] Tiles tiles() const { return {count_, lit_.as<std::uint32_t>().data()}; }
+  [[nodiscard]] Tiles tiles() const {
+    return {count_, lit_.as<std::uint32_t>().data(), mean_items_};
+  }
   /// Those of several, for which it makes room.
   Tiles tiles_of(std::size_t shots);
 
 private:
-  std::int64_t count_ = 0;
+  std::int64_t count_ = 0, mean_items_ = 0;
   Memory lit_;
 };
 

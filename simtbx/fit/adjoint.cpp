@@ -196,7 +196,7 @@ private:
       const ChannelScratch::Group group = staged_.group(g);
       EvenRun::Rows parts;
       Moments in_group{}; // These count channels from the group's middle.
-      run.for_each_in_series<true>(g, [&](int j, int l, float in_series) {
+      run.for_each_in_series(g, [&](int j, int l, float in_series) {
         parts[j][l] = factors[j][l] * in_series;
         const float term = group.weights[j] * parts[j][l];
         in_group.zeroth[l] += term;

@@ -125,7 +125,7 @@ Fit::Fit(const Detector& detector, const std::shared_ptr<const StructureFactors>
     : settings_(settings), likelihood_(Likelihood::with(settings.read_noise_photons)),
       rows_(rows_of(*amplitudes)), policy_(detector, pixels_of(observations)),
       observed_(detector, observations, settings.planes),
-      stage_(detector, amplitudes, policy_.tile_count()),
+      stage_(detector, amplitudes, {policy_.tile_count(), policy_.slot_count()}),
       work_(device::compute([&] { return stage_.load_alone(shots, staging_); })),
       lattices_(detector, shots, work_.plan),
       dispersion_(settings.sites, amplitudes->groups().size(), work_.plan.channels),

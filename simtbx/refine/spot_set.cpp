@@ -50,7 +50,7 @@ SpotSet::SpotSet(const Detector& detector, std::vector<Shot> stills, std::span<c
                  std::span<const float> photons, std::optional<double> read_noise_photons)
     : stills_(std::move(stills)), spots_(spots.begin(), spots.end()),
       likelihood_(fit::Likelihood::with(read_noise_photons)),
-      stage_(detector, unit_amplitude(), 0) {
+      stage_(detector, unit_amplitude(), {}) {
   std::vector<physics::SpectrumPeak> spectra;
   for (Shot& still : stills_) {
     validate_still(still);

@@ -92,7 +92,7 @@ void launch_terms(const Work& work, const Indexing& indexing, Queue* queue, cons
   const Lit lit{
       work.scene, {indexing, work.strides}, queue, work.tiles, device::device_concurrency()};
   if (work.monitor != nullptr) {
-    work.monitor->follow({Terms::label, queue, work.tiles.count, Lit::listed_first, Lit::shares,
+    work.monitor->follow({Terms::label, queue, work.tiles.count, Lit::listed_first, lit.shares(),
                           work.scene.stopped});
   }
   if constexpr (Lit::listed_first) {

@@ -6,6 +6,7 @@
 #include "simtbx/render/term_kind.hpp"
 
 #include <algorithm>
+#include <bit>
 
 namespace exabragg::render {
 
@@ -16,16 +17,16 @@ EXABRAGG_INLINE ExposedPanel panel_of(const Scene& scene, const Tile& tile) {
 template <TermKind Terms, PixelIndexing Indexing> struct LitTiles {
   /// A GPU tests the tiles beforehand, one to a thread. A CPU's workers test those that they take.
   static constexpr bool listed_first = device::on_gpu && Terms::culled;
-  static constexpr int usual_tile_items = 256;
-  /// A GPU has more workers than an image has lit tiles, so several share a costly tile.
-  static constexpr int shares =
-      device::on_gpu && Terms::costly ? usual_tile_items / device::lanes : 1;
 
   Scene scene;
   Indexing indexing;
   Queue* queue;
   Tiles tiles;
-  int threads; ///< How many a CPU runs at once.
+  int threads; ///< How many the device runs at once.
+  int share_bits = share_bits_for(tiles, threads);
+
+  /// So many workers take a part of each tile.
+  [[nodiscard]] EXABRAGG_INLINE int shares() const { return 1 << share_bits; }
 
   /// Adds a tile to the list, which is in no particular order, if it may be lit.
   EXABRAGG_INLINE void operator()(std::int64_t number) const {
@@ -49,6 +50,18 @@ template <TermKind Terms, PixelIndexing Indexing> struct LitTiles {
   }
 
 private:
+  /// A GPU has more workers than an image has lit tiles, so several share a costly tile. Where the
+  /// tiles are small and many, most of those would wait for their turn only to find no packet.
+  static int share_bits_for(const Tiles& tiles, int threads) {
+    constexpr std::int64_t usual_tile_items = 256;
+    if (!device::on_gpu || !Terms::costly || tiles.count == 0) {
+      return 0;
+    }
+    const std::int64_t items = std::clamp<std::int64_t>(
+        std::max(tiles.mean_items, threads / tiles.count), 1, usual_tile_items);
+    return static_cast<int>(std::bit_width(static_cast<unsigned>(items - 1) / device::lanes));
+  }
+
   [[nodiscard]] EXABRAGG_INLINE bool may_be_reached(const Tile& tile) const {
     if constexpr (Terms::culled) {
       return may_be_lit<Terms>(panel_of(scene, tile), tile.box);
@@ -60,11 +73,11 @@ private:
   template <class Visit>
   EXABRAGG_INLINE void take_shares(Worker& worker, const Visit& visit) const {
     const std::int64_t count = listed_first ? queue->listed : tiles.count;
-    for (std::int64_t taken = 0; (taken = worker.take(&queue->taken)) < count * shares;) {
-      const Uniform<Tile> tile(
-          worker, indexing.tile(listed_first ? tiles.lit[taken / shares] : taken / shares));
-      for (int first = static_cast<int>(taken % shares) * device::lanes; first < tile->items;
-           first += shares * device::lanes) {
+    for (std::int64_t taken = 0; (taken = worker.take(&queue->taken)) < count << share_bits;) {
+      const std::int64_t place = taken >> share_bits;
+      const Uniform<Tile> tile(worker, indexing.tile(listed_first ? tiles.lit[place] : place));
+      for (int first = static_cast<int>(taken & (shares() - 1)) * device::lanes;
+           first < tile->items; first += shares() * device::lanes) {
         visit(*tile, first);
       }
     }

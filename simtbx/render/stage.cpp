@@ -8,9 +8,9 @@ namespace exabragg::render {
 using device::aligned;
 
 Stage::Stage(Detector detector, std::shared_ptr<const StructureFactors> amplitudes,
-             std::int64_t tile_count)
+             device::TileRoom tile_room)
     : detector_(std::move(detector)), amplitudes_(std::move(amplitudes)),
-      panels_(upload_panels(detector_)), tile_room_(tile_count) {}
+      panels_(upload_panels(detector_)), tile_room_(std::move(tile_room)) {}
 
 Work Stage::load(std::span<const Shot> shots, const UploadedAmplitudes& amplitudes,
                  StagingBuffer& staging) {

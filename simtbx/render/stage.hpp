@@ -40,7 +40,7 @@ class Stage {
 public:
   /// `amplitudes` may be null.
   Stage(Detector detector, std::shared_ptr<const StructureFactors> amplitudes,
-        std::int64_t tile_count);
+        device::TileRoom tile_room);
 
   [[nodiscard]] const Detector& detector() const { return detector_; }
   [[nodiscard]] const UploadedAmplitudes& amplitudes() const { return amplitudes_; }

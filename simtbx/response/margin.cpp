@@ -72,7 +72,7 @@ Margin::Margin(const Detector& detector, std::span<const std::int64_t> pixels, i
     }
   }
   policy = std::make_unique<Whitelist>(detector, widened);
-  tile_room = device::TileRoom(policy->tile_count());
+  tile_room = device::TileRoom(policy->tile_count(), policy->slot_count());
 }
 
 } // namespace exabragg::response

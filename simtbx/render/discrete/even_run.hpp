@@ -104,11 +104,14 @@ public:
     }
     Rows sums{};
     const int first = device::least_in_thread([&](int l) { return first_[l]; });
-    device::repeat<1>(physics::lesser(first, last + 1), last + 1, [&](int g, bool /*counts*/) {
+    const int begin = physics::lesser(first, last + 1);
+    float middle = middle_of(begin); // Counting on is quicker than converting, and as exact.
+    device::repeat<1>(begin, last + 1, [&](int g, bool /*counts*/) {
       const ChannelScratch::Group group = staged.group(g);
-      for_each_in_series<(device::lanes_per_thread > 1)>(g, [&](int j, int l, float term) {
+      series<(device::lanes_per_thread > 1)>(g, middle, [&](int j, int l, float term) {
         sums[j][l] = std::fma(group.weights[j], term, sums[j][l]);
       });
+      middle += group_channels;
     });
     const Bends bend = bends();
     PerLane<float> total{};
@@ -133,11 +136,15 @@ public:
     return result;
   }
 
-  /// Calls use(j, l, term) for each channel of group `g`. Unless they are `masked`, all of the
-  /// thread's lanes must have that group.
+  /// Calls use(j, l, term) for each channel of group `g`.
+  template <class Use> EXABRAGG_INLINE void for_each_in_series(int g, const Use& use) const {
+    series<true>(g, middle_of(g), use);
+  }
+
+private:
+  /// Unless they are `masked`, all of the thread's lanes must have the group.
   template <bool masked, class Use>
-  EXABRAGG_INLINE void for_each_in_series(int g, const Use& use) const {
-    const float middle = static_cast<float>(g * group_channels) - offset(0);
+  EXABRAGG_INLINE void series(int g, float middle, const Use& use) const {
     PerLane<float> term;
     PerLane<float> ratio;
     each_lane([&](int l) {
@@ -158,7 +165,9 @@ public:
     }
   }
 
-private:
+  static EXABRAGG_INLINE float middle_of(int g) {
+    return static_cast<float>(g * group_channels) - offset(0);
+  }
   static EXABRAGG_INLINE int group_of(int channel) {
     return static_cast<int>(static_cast<unsigned>(channel) / group_channels);
   }

@@ -162,7 +162,7 @@ void Tabulator::record(QueuedTable& table, const Detector& detector, const Targe
 void Tabulator::render_spots(const Shot& shot, const UploadedAmplitudes& amplitudes,
                              const Tally& tally, Stage& stage, const Target& target) {
   if (all_pixels_ && tile_room_.tiles().count == 0) {
-    tile_room_ = device::TileRoom(all_pixels_->tile_count());
+    tile_room_ = device::TileRoom(all_pixels_->tile_count(), all_pixels_->slot_count());
   }
   for (const Shot& part : detail::parts_of(shot, stage.detector(), amplitudes.on_host())) {
     if (!part.lattices.empty() && !part.halos_alone) {
