@@ -195,15 +195,9 @@ private:
     for (int g = groups.first; g < groups.end(); ++g) {
       const ChannelScratch::Group group = staged_.group(g);
       EvenRun::Rows parts;
-      Moments in_group{}; // These count channels from the group's middle.
-      run.for_each_in_series(g, [&](int j, int l, float in_series) {
-        parts[j][l] = factors[j][l] * in_series;
-        const float term = group.weights[j] * parts[j][l];
-        in_group.zeroth[l] += term;
-        in_group.first[l] = std::fma(EvenRun::offset(j), term, in_group.first[l]);
-        in_group.second[l] =
-            std::fma(physics::square(EvenRun::offset(j)), term, in_group.second[l]);
-      });
+      run.for_each_in_series(
+          g, [&](int j, int l, float in_series) { parts[j][l] = factors[j][l] * in_series; });
+      const Moments in_group = about_middle(group, parts);
       const Vec3f start = staged_[g * group_channels].at;
       each_lane([&](int l) {
         const float dk = std::fma(-EvenRun::offset(0), spacing, (start.x - centre[l]) + start.y);
@@ -217,6 +211,24 @@ private:
         worker_.sum_each_over_lanes(
             parts, [&](int j, float sum) { channel_sum(g * group_channels + j) += sum; });
       }
+    }
+    return moments;
+  }
+
+  /// These count channels from the group's middle, so a channel and its mirror share the work.
+  static EXABRAGG_INLINE Moments about_middle(const ChannelScratch::Group& group,
+                                              const EvenRun::Rows& parts) {
+    Moments moments{};
+    for (int j = 0; j < group_channels / 2; ++j) {
+      const int mirror = group_channels - 1 - j;
+      each_lane([&](int l) {
+        const float mirrored = group.weights[mirror] * parts[mirror][l];
+        const float even = std::fma(group.weights[j], parts[j][l], mirrored);
+        const float odd = std::fma(group.weights[j], parts[j][l], -mirrored);
+        moments.zeroth[l] += even;
+        moments.first[l] = std::fma(EvenRun::offset(j), odd, moments.first[l]);
+        moments.second[l] = std::fma(physics::square(EvenRun::offset(j)), even, moments.second[l]);
+      });
     }
     return moments;
   }

@@ -37,6 +37,33 @@ TEMPLATE_TEST_CASE("a shuffled whitelist with repeats has the full image's bits"
   }
 }
 
+TEST_CASE("a few whole tiles among many small ones have the full image's bits") {
+  // With so many tiles, fewer of a GPU's workers share each.
+  constexpr std::int64_t side = 1600;
+  Experiment experiment = plain_experiment();
+  experiment.detector = Detector({centred_panel(side, 0.03, 100)});
+  experiment.shot.backgrounds = {};
+  const std::vector<double> full = FullCulled::render(experiment);
+  const std::int64_t brightest = std::ranges::max_element(full) - full.begin();
+  for (const std::int64_t step : {16, 24, 32}) {
+    CAPTURE(step);
+    std::vector<std::int64_t> pixels;
+    std::vector<double> expected;
+    for (std::int64_t pixel = 0; pixel < side * side; ++pixel) {
+      const std::int64_t fast = pixel % side;
+      const std::int64_t slow = pixel / side;
+      if ((fast % step == 0 && slow % step == 0) ||
+          std::max(std::abs(fast - brightest % side), std::abs(slow - brightest / side)) < 20) {
+        pixels.push_back(pixel);
+        expected.push_back(full[static_cast<std::size_t>(pixel)]);
+      }
+    }
+    REQUIRE(std::ranges::count_if(expected, [](double value) { return value > 0; }) > 1000);
+    Simulator<Whitelist> listed(experiment.detector, experiment.amplitudes, Mode::culled, pixels);
+    CHECK((values_of(listed.render(experiment.shot)) == expected));
+  }
+}
+
 TEMPLATE_TEST_CASE("a third policy renders its rectangle", "", FullCulled, FullExact) {
   const Experiment experiment = plain_experiment();
   const std::vector<double> full = TestType::render(experiment);
