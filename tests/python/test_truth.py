@@ -1,5 +1,6 @@
 """The truth beside the images: it is what was rendered, and other programs read it so."""
 
+import io
 import json
 import subprocess
 from dataclasses import replace
@@ -7,13 +8,15 @@ from pathlib import Path
 
 import gemmi
 import h5py
+import hdf5plugin  # noqa: F401
 import numpy as np
 import pytest
 
 import exabragg
 from commands import COMMAND, contents, run
-from exabragg._datasets.truth import records
+from exabragg._datasets.truth import packing, records
 from exabragg._job.loader import Job
+from exabragg._simulation.reflections import ROW
 from small_jobs import SECOND_PANEL, equal_amplitudes, reflections_of, write_job
 
 pytestmark = pytest.mark.filterwarnings("ignore::exabragg.InputWarning")
@@ -102,6 +105,37 @@ def test_the_truth_is_the_same_in_blocks_of_any_size(monkeypatch):
     monkeypatch.setattr(records, "_BUFFER_BYTES", 1)
     assert run(*SIMULATE, "--reflections", "--overwrite") == 0
     np.testing.assert_equal(everything("set"), expected)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_packed_rows_come_back_bit_for_bit(seed):
+    generator = np.random.default_rng(seed)
+    count = (1, 2, 300)[seed % 3]
+    content = generator.integers(256, size=(count, ROW.itemsize), dtype=np.uint8)
+    shared = generator.random(ROW.itemsize) < (0, 0.5, 0.9, 1)[seed % 4]
+    content[:, shared] = content[0, shared]
+    packed = b"".join(packing.packed(content.ravel().view(ROW)))
+    assert packing.size_of(io.BytesIO(packed), count) == len(packed)
+    rows = np.empty(count, ROW)
+    packing.unpack(packed, rows)
+    assert rows.tobytes() == content.tobytes()
+    with pytest.raises(ValueError, match=r"buffer|reshape"):
+        packing.unpack(packed[:-2], rows)
+
+
+def test_what_all_rows_share_takes_no_room():
+    write_job(Path(), add=SWEEP)
+    assert run(*SIMULATE, "--reflections") == 0
+    with h5py.File("set.h5") as file:
+        table = file["entry/truth/reflections"]
+        count = len(table["photons"])
+        assert count > 100
+        np.testing.assert_array_equal(table["damage_factor"], np.ones(count), strict=True)
+        np.testing.assert_array_equal(table["panel"], np.zeros(count, np.int32), strict=True)
+        assert sum(column.id.get_storage_size() for column in table.values()) == 64 * count
+        labels = sum(column.nbytes for column in file["entry/truth/shots"].values())
+    stored = sum(path.stat().st_size for path in Path("set_data").glob("records*"))
+    assert stored - labels < 60 * count
 
 
 def test_shards_overlapping_parts_and_resuming_give_the_same_truth(capsys):

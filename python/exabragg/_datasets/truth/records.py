@@ -1,7 +1,7 @@
 """Each shot's truth as bytes, and the files that keep them until a series is whole.
 
-A record is the shot's labels as one structured value, and then its rows of reflections. A file
-holds consecutive shots' records, and gets its name only when it is whole and on the disk.
+A record is the shot's labels as one structured value, and then its packed rows of reflections. A
+file holds consecutive shots' records, and gets its name only when it is whole and on the disk.
 """
 
 import os
@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from exabragg._datasets.output.numbered import PartFiles
 from exabragg._datasets.output.writer import Request, SeriesPart
+from exabragg._datasets.truth import packing
 from exabragg._native._model import InputError
 from exabragg._simulation.reflections import ROW, Rows
 from exabragg._simulation.shot import Shot
@@ -23,7 +24,7 @@ from exabragg._simulation.shot import Shot
 _BLOCK_BYTES = 8 << 20
 _BLOCK_SHOTS = 500
 _BUFFER_BYTES = 1 << 20
-_TAG = b"shot v5\xff"
+_TAG = b"shot v6\xff"
 """This comes before each record. Read as a shot's number, it would be negative."""
 
 
@@ -31,7 +32,7 @@ class Record(NamedTuple):
     """One shot. The label "reflections" counts its rows."""
 
     labels: NDArray[np.void]
-    rows: Rows
+    packed_rows: list[bytes | memoryview]
 
 
 class Block(NamedTuple):
@@ -39,6 +40,14 @@ class Block(NamedTuple):
 
     shots: NDArray[np.void]
     read_rows: Callable[[], Rows]
+
+
+class _Span(NamedTuple):
+    """Where one shot's rows lie in a file."""
+
+    start: int
+    size: int
+    rows: int
 
 
 class Records:
@@ -51,7 +60,7 @@ class Records:
     def encode(self, shot: Shot, rows: Rows) -> Record:
         """Any thread may call this."""
         labels = (*self._request.job.shots.labels(shot).values(), len(rows))
-        return Record(np.array([labels], self._labels), rows)
+        return Record(np.array([labels], self._labels), packing.packed(rows))
 
     def open_part(self, first: int) -> SeriesPart[Record]:
         return _Part(self._parts, first)
@@ -77,21 +86,22 @@ class Records:
 
     def _blocks_in(self, path: Path, numbers: range, first: int) -> Iterator[Block]:
         """The shots from `first` on. Raises ValueError unless the file begins with `numbers`."""
-        shots, spans, held, length = bytearray(), list[range](), 0, path.stat().st_size
+        shots, spans, held, length = bytearray(), list[_Span](), 0, path.stat().st_size
         with path.open("rb") as stream:
             for number in numbers:
                 if stream.read(len(_TAG)) != _TAG:
                     raise ValueError(f"shot {number} has no tag")
                 (labels,) = np.frombuffer(stream.read(self._labels.itemsize), self._labels)
-                start, size = stream.tell(), int(labels["reflections"]) * ROW.itemsize
-                if labels["number"] != number or not 0 <= size <= length - start:
+                start, rows = stream.tell(), int(labels["reflections"])
+                size = packing.size_of(stream, rows)
+                if labels["number"] != number or rows < 0 or size > length - start:
                     raise ValueError(f"shot {number} is not where it should be")
                 stream.seek(start + size)
                 if number < first:  # Parts overlap if two runs took the same shots.
                     continue
                 shots += labels.tobytes()
-                spans.append(range(start, start + size))
-                held += self._labels.itemsize + size
+                spans.append(_Span(start, size, rows))
+                held += self._labels.itemsize + rows * ROW.itemsize
                 if held > _BLOCK_BYTES or len(spans) == _BLOCK_SHOTS or number == numbers[-1]:
                     yield Block(np.frombuffer(shots, self._labels), partial(_rows_in, path, spans))
                     shots, spans, held = bytearray(), [], 0
@@ -112,16 +122,17 @@ def _damaged(path: Path) -> InputError:
     return InputError(f"{path} is damaged: delete it, and resume")
 
 
-def _rows_in(path: Path, spans: list[range]) -> Rows:
-    content = np.empty(sum(map(len, spans)), np.uint8)
-    rest = content.data
+def _rows_in(path: Path, spans: list[_Span]) -> Rows:
+    rest = rows = np.empty(sum(span.rows for span in spans), ROW)
     with path.open("rb") as stream:
-        for span in filter(None, spans):
+        for span in filter(lambda each: each.rows, spans):
             stream.seek(span.start)
-            if stream.readinto(rest[: len(span)]) != len(span):
-                raise _damaged(path)
-            rest = rest[len(span) :]
-    return content.view(ROW)
+            try:
+                packing.unpack(stream.read(span.size), rest[: span.rows])
+            except ValueError:
+                raise _damaged(path) from None
+            rest = rest[span.rows :]
+    return rows
 
 
 class _Part(SeriesPart[Record]):
@@ -138,8 +149,9 @@ class _Part(SeriesPart[Record]):
         self._writing: Future[None] | None = None
 
     def add(self, shot: Shot, frame: Record) -> None:
-        self._unwritten += _TAG + frame.labels.tobytes(), frame.rows.view(np.uint8).data
-        self._unwritten_bytes += frame.labels.nbytes + frame.rows.nbytes
+        pieces = _TAG + frame.labels.tobytes(), *frame.packed_rows
+        self._unwritten += pieces
+        self._unwritten_bytes += sum(map(len, pieces))
         self._last += 1
         if self._unwritten_bytes > _BUFFER_BYTES:
             self._wait()

@@ -68,17 +68,30 @@ def write_tables(
 
 
 def _write_table(truth: "h5py.Group", name: str, length: int, parts: Iterable[_Columns]) -> None:
+    """A column that has one value throughout takes no room, since that is its fill value."""
     table = truth.create_group(name)
     table.attrs["NX_class"] = "NXcollection"
-    datasets: dict[str, h5py.Dataset] = {}
+    written: dict[str, h5py.Dataset] = {}
+    firsts: _Columns = {}
+
+    def create(key: str, values: NDArray[Any], fill: NDArray[Any] | None) -> "h5py.Dataset":
+        return table.create_dataset(key, (length, *values.shape[1:]), values.dtype, fillvalue=fill)
+
     start = 0
     for columns in parts:
         for key, values in columns.items():
-            if key not in datasets:
-                datasets[key] = table.create_dataset(key, (length, *values.shape[1:]), values.dtype)
-            if values.size:
-                datasets[key][start : start + len(values)] = values
+            if not values.size:
+                continue
+            if key not in written:
+                first = firsts.setdefault(key, values.flat[:1])
+                bits = f"u{values.itemsize}"
+                if (values.view(bits) == first.view(bits)).all():
+                    continue
+                written[key] = create(key, values, first if start else None)
+            written[key][start : start + len(values)] = values
         start += len(values)
+    for key in sorted(columns.keys() - written.keys()):
+        create(key, columns[key], firsts.get(key))
 
 
 def _reflection_columns(blocks: Iterator["Block"], written: Path) -> Iterator[_Columns]:
