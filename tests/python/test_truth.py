@@ -116,11 +116,12 @@ def test_packed_rows_come_back_bit_for_bit(seed):
     content[:, shared] = content[0, shared]
     packed = b"".join(packing.packed(content.ravel().view(ROW)))
     assert packing.size_of(io.BytesIO(packed), count) == len(packed)
-    rows = np.empty(count, ROW)
-    packing.unpack(packed, rows)
-    assert rows.tobytes() == content.tobytes()
+    columns = packing.unpacked([count, 0, count], [packed, b"", packed])
+    assert tuple(columns) == ROW.names
+    for name, column in columns.items():
+        assert column.tobytes() == 2 * content.ravel().view(ROW)[name].tobytes()
     with pytest.raises(ValueError, match=r"buffer|reshape"):
-        packing.unpack(packed[:-2], rows)
+        packing.unpacked([count], [packed[:-2]])
 
 
 def test_what_all_rows_share_takes_no_room():

@@ -4,11 +4,13 @@ The head has the first row, and a flag for each of its 16-bit words that differs
 flagged words of each row follow. No rows take no bytes.
 """
 
-from typing import BinaryIO
+from collections.abc import Iterable, Sequence
+from typing import Any, BinaryIO
 
 import numpy as np
+from numpy.typing import NDArray
 
-from exabragg._simulation.reflections import ROW, Rows
+from exabragg._simulation.reflections import ROW, Reflections, Rows
 
 _WORD = np.dtype("<u2")
 _WORDS = ROW.itemsize // _WORD.itemsize
@@ -32,11 +34,28 @@ def size_of(stream: BinaryIO, count: int) -> int:
     return _HEAD.itemsize + count * int(np.count_nonzero(head["differs"])) * _WORD.itemsize
 
 
-def unpack(content: bytes, rows: Rows) -> None:
-    """Fills at least one row. Raises ValueError unless the content is that of so many."""
+def unpacked(counts: Sequence[int], contents: Iterable[bytes]) -> Reflections:
+    """The columns of several shots in turn. Raises ValueError if a content has another count."""
+    columns = Reflections({name: np.empty(sum(counts), ROW[name]) for name in ROW.names or ()})
+    start = 0
+    for count, content in zip(counts, contents, strict=True):
+        if count:
+            _unpack(content, count, (each[start : start + count] for each in columns.values()))
+        start += count
+    return columns
+
+
+def _unpack(content: bytes, count: int, columns: Iterable[NDArray[Any]]) -> None:
     (head,) = np.frombuffer(content, _HEAD, count=1)
-    differs = head["differs"] != 0
-    words = rows.view(_WORD).reshape(-1, _WORDS)
-    words[:] = head["first"]
+    first, differs = head["first"], head["differs"] != 0
     own = np.frombuffer(content, _WORD, offset=_HEAD.itemsize)
-    words[:, differs] = own.reshape(len(rows), np.count_nonzero(differs))
+    own = own.reshape(count, np.count_nonzero(differs))
+    for column in columns:
+        words = column.reshape(count, -1).view(_WORD)
+        width = words.shape[1]
+        taken = np.count_nonzero(differs[:width])
+        item = f"V{width * _WORD.itemsize}"  # NumPy copies a row's values much sooner as one item.
+        words.view(item)[:] = (own[:, :width] if taken == width else first[:width]).view(item)
+        if 0 < taken < width:
+            words[:, differs[:width]] = own[:, :taken]
+        first, differs, own = first[width:], differs[width:], own[:, taken:]

@@ -18,7 +18,7 @@ from exabragg._datasets.output.numbered import PartFiles
 from exabragg._datasets.output.writer import Request, SeriesPart
 from exabragg._datasets.truth import packing
 from exabragg._native._model import InputError
-from exabragg._simulation.reflections import ROW, Rows
+from exabragg._simulation.reflections import ROW, Reflections, Rows
 from exabragg._simulation.shot import Shot
 
 _BLOCK_BYTES = 8 << 20
@@ -39,7 +39,7 @@ class Block(NamedTuple):
     """Consecutive shots. Their rows are far longer, so they are read only when asked for."""
 
     shots: NDArray[np.void]
-    read_rows: Callable[[], Rows]
+    read_rows: Callable[[], Reflections]
 
 
 class _Span(NamedTuple):
@@ -122,17 +122,13 @@ def _damaged(path: Path) -> InputError:
     return InputError(f"{path} is damaged: delete it, and resume")
 
 
-def _rows_in(path: Path, spans: list[_Span]) -> Rows:
-    rest = rows = np.empty(sum(span.rows for span in spans), ROW)
+def _rows_in(path: Path, spans: list[_Span]) -> Reflections:
     with path.open("rb") as stream:
-        for span in filter(lambda each: each.rows, spans):
-            stream.seek(span.start)
-            try:
-                packing.unpack(stream.read(span.size), rest[: span.rows])
-            except ValueError:
-                raise _damaged(path) from None
-            rest = rest[span.rows :]
-    return rows
+        contents = (os.pread(stream.fileno(), span.size, span.start) for span in spans)
+        try:
+            return packing.unpacked([span.rows for span in spans], contents)
+        except ValueError:
+            raise _damaged(path) from None
 
 
 class _Part(SeriesPart[Record]):

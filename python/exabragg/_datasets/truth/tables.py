@@ -99,7 +99,7 @@ def _reflection_columns(blocks: Iterator["Block"], written: Path) -> Iterator[_C
 
     def prepare(block: "Block") -> _Columns:
         start_writeback(written)
-        return _columns_of(block.read_rows())
+        return block.read_rows()
 
     with ThreadPoolExecutor(_READERS, "exabragg-records") as readers:
         started = (readers.submit(prepare, block) for block in blocks)
@@ -109,16 +109,8 @@ def _reflection_columns(blocks: Iterator["Block"], written: Path) -> Iterator[_C
             yield pending.popleft().result()
 
 
-def _columns_of(rows: NDArray[np.void]) -> _Columns:
-    columns = {}
-    for name in rows.dtype.names or ():
-        values = rows[name]
-        columns[name] = column = np.empty(values.shape, values.dtype)
-        if values.size:
-            # NumPy copies a row's values much sooner as one item.
-            item = f"V{column[0].nbytes}"
-            column.reshape(len(rows), -1).view(item)[:] = values.reshape(len(rows), -1).view(item)
-    return columns
+def _columns_of(labels: NDArray[np.void]) -> _Columns:
+    return {name: np.ascontiguousarray(labels[name]) for name in labels.dtype.names or ()}
 
 
 class Truth(Reader):

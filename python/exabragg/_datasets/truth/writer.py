@@ -25,7 +25,7 @@ from exabragg._datasets.truth.mtz import mtz_content
 from exabragg._datasets.truth.records import Block, Records
 from exabragg._datasets.truth.tables import FORMAT_VERSION, write_tables
 from exabragg._native._model import InputError
-from exabragg._simulation.reflections import Rows
+from exabragg._simulation.reflections import Reflections, Rows
 from exabragg._simulation.shot import Shot
 
 _KINDS = (Kind.TRUTH, Kind.UNEDITED)
@@ -115,7 +115,7 @@ class ImageTruth(TruthWriter):
 
     def take_only(self, shot: Shot, rows: Rows) -> None:
         """Takes the truth of the one shot, since a single image keeps no records on the disk."""
-        blocks = [Block(self.records.encode(shot, rows).labels, lambda: rows)]
+        blocks = [Block(self.records.encode(shot, rows).labels, lambda: Reflections.of(rows))]
         self._blocks = lambda: iter(blocks)
 
     def write_files(self) -> None:
