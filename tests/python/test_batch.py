@@ -333,13 +333,13 @@ def test_progress_is_a_bar_on_a_terminal_and_lines_in_a_log():
     assert "frames/s, 3 saved" in shown
 
 
-def test_memory_is_flat_over_9000_further_frames():
+def test_memory_is_flat_from_1000_to_10000_frames():
     script = (
         "import re, sys; from exabragg._cli import main; assert main() == 0;"
         r"print(re.search(r'VmHWM:\s*(\d+)', open('/proc/self/status').read())[1])"
     )
     peaks_kB = []
-    for count in (3000, 12_000):  # A host of many cores is still warming up at 1,000 frames.
+    for count in (1000, 10_000):
         write_series(count, size="[24, 20]")
         call = "simulate", "job.toml", "-o", f"{count}.h5"  # Replacing a series takes 7 MB more.
         peaks_kB.append(int(launch(sys.executable, "-c", script, *call).stdout))
