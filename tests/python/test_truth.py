@@ -116,6 +116,7 @@ def test_packed_rows_come_back_bit_for_bit(seed):
     content[:, shared] = content[0, shared]
     packed = b"".join(packing.packed(content.ravel().view(ROW)))
     assert packing.size_of(io.BytesIO(packed), count) == len(packed)
+    assert packing.size_of(io.BytesIO(packed), count + 1) > len(packed)
     columns = packing.unpacked([count, 0, count], [packed, b"", packed])
     assert tuple(columns) == ROW.names
     for name, column in columns.items():

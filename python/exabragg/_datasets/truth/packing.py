@@ -15,6 +15,8 @@ from exabragg._simulation.reflections import ROW, Reflections, Rows
 _WORD = np.dtype("<u2")
 _WORDS = ROW.itemsize // _WORD.itemsize
 _HEAD = np.dtype([("first", _WORD, _WORDS), ("differs", np.uint8, _WORDS)])
+_ALWAYS = ROW.fields["photons"][1] // _WORD.itemsize if ROW.fields else 0
+"""This word is flagged even if all rows share it, so that a damaged count never fits the size."""
 
 
 def packed(rows: Rows) -> list[bytes | memoryview]:
@@ -22,6 +24,7 @@ def packed(rows: Rows) -> list[bytes | memoryview]:
         return []
     words = rows.view(_WORD).reshape(-1, _WORDS)
     differs = (words != words[0]).any(axis=0)
+    differs[_ALWAYS] = True
     head = np.array((words[0], differs), _HEAD)
     return [head.tobytes(), words.compress(differs, axis=1).ravel().view(np.uint8).data]
 
