@@ -29,7 +29,7 @@ EXABRAGG_INLINE void add(const device::Worker& worker, const FixedSums<Record>& 
   for (int first = 0; first < count; first += device::worker_threads) {
     double own = 0; // An index that differs between threads would take the terms out of registers.
     for (int i = first; i < first + device::worker_threads && i < count; ++i) {
-      const double term = terms[i];
+      const double term = terms[i]; // nvcc would make such an index of a read under the condition.
       own = worker.thread() == i - first ? term : own;
     }
     if (own != 0) {
