@@ -35,6 +35,22 @@ void write_attribute(const Object& owner, const char* name, hid_t type, const Ex
   check(H5Awrite(attribute.id(), type, values));
 }
 
+/// HDF5's own limits let a growing file's caches take 1 kB for each frame, up to 13 MB or more.
+/// Appending needs only the last nodes of each index, and the last row of chunks.
+void limit_caches(const Handle& access) {
+  constexpr std::size_t metadata_bytes = 64 << 10; // As stored. In memory it takes 6 times that.
+  constexpr std::size_t chunk_bytes = 256 << 10;   // For each dataset.
+  H5AC_cache_config_t metadata{};
+  metadata.version = H5AC__CURR_CACHE_CONFIG_VERSION;
+  check(H5Pget_mdc_config(access.id(), &metadata));
+  metadata.min_size = metadata.initial_size = metadata.max_size = metadata_bytes;
+  check(H5Pset_mdc_config(access.id(), &metadata));
+  std::size_t slots = 0;
+  double preemption = 0;
+  check(H5Pget_cache(access.id(), nullptr, &slots, nullptr, &preemption));
+  check(H5Pset_cache(access.id(), 0, slots, chunk_bytes, preemption));
+}
+
 } // namespace
 
 void check(std::int64_t status) {
@@ -146,6 +162,7 @@ Group open_file(const std::filesystem::path& path, Access access) {
   // Values that waited in this buffer would be written by a destructor, which cannot report.
   check(H5Pset_sieve_buf_size(properties.id(), 0));
   if (access == Access::create) {
+    limit_caches(properties);
     return Group(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, properties.id()));
   }
   const unsigned flags = access == Access::read ? H5F_ACC_RDONLY : H5F_ACC_RDWR;

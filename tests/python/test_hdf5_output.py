@@ -45,6 +45,21 @@ print(json.dumps({
 }))
 """
 
+WRITE_A_LONG_PART = """
+import re, sys
+import numpy as np
+import exabragg
+from exabragg._native import _io
+path, frames, channels = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
+beam = exabragg.Beam(wavelengths_A=np.linspace(2, 1, channels), fluence_per_m2=1)
+part = _io.FrameWriter(path, [1], _io.PixelType.int32, _io.Compression.none)
+for number in range(frames):
+    part.append(np.array([number], np.int32).view(np.uint8), beam._native_for("discrete"))
+    if number in (frames // 20, frames - 1):
+        print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+part.close()
+"""
+
 
 def writer_for(folder, *, compression=None, pixels=None, name="out.h5", **changes):
     if pixels is not None:
@@ -166,6 +181,18 @@ def test_a_master_joins_overlapping_parts_with_their_spectra(tmp_path, dials):
     seen = json.loads(dials("python", "-c", READ_WITH_DXTBX, writer.request.path))
     assert seen["wavelengths"] == pytest.approx([12398.42 / b.mean_energy_eV for b in beams])
     assert seen["values"] == frames[0].ravel().tolist()
+
+
+@pytest.mark.parametrize(("frames", "channels"), [(30_000, 1), (1000, 2100)])
+def test_a_long_part_is_whole_and_takes_no_more_memory(tmp_path, frames, channels):
+    path = tmp_path / "part.h5"
+    call = [sys.executable, "-c", WRITE_A_LONG_PART, path, str(frames), str(channels)]
+    early_kB, late_kB = map(int, subprocess.check_output(call).split())
+    assert late_kB - early_kB < 2500
+    with h5py.File(path) as file:
+        np.testing.assert_array_equal(file["entry/data/data"][:, 0], np.arange(frames))
+        spectra = file["entry/instrument/beam/spectrum"][()]
+    np.testing.assert_array_equal(spectra, np.tile(np.linspace(2, 1, channels), (frames, 1)))
 
 
 def test_a_master_has_what_nxmx_requires(tmp_path):

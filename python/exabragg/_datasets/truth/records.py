@@ -23,7 +23,7 @@ from exabragg._simulation.shot import Shot
 
 _BLOCK_BYTES = 8 << 20
 _BLOCK_SHOTS = 500
-_BUFFER_BYTES = 1 << 20
+_BUFFER_BYTES = 128 << 10
 _TAG = b"shot v6\xff"
 """This comes before each record. Read as a shot's number, it would be negative."""
 
