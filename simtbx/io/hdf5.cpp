@@ -38,7 +38,7 @@ void write_attribute(const Object& owner, const char* name, hid_t type, const Ex
 /// HDF5's own limits let a growing file's caches take 1 kB for each frame, up to 13 MB or more.
 /// Appending needs only the last nodes of each index, and the last row of chunks.
 void limit_caches(const Handle& access) {
-  constexpr std::size_t metadata_bytes = 64 << 10; // As stored. In memory it takes 6 times that.
+  constexpr std::size_t metadata_bytes = 64 << 10; // As stored. In memory it is several times that.
   constexpr std::size_t chunk_bytes = 256 << 10;   // For each dataset.
   H5AC_cache_config_t metadata{};
   metadata.version = H5AC__CURR_CACHE_CONFIG_VERSION;

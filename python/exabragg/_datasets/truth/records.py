@@ -59,8 +59,11 @@ class Records:
 
     def encode(self, shot: Shot, rows: Rows) -> Record:
         """Any thread may call this."""
+        return Record(self.labels_of(shot, rows), packing.packed(rows))
+
+    def labels_of(self, shot: Shot, rows: Rows) -> NDArray[np.void]:
         labels = (*self._request.job.shots.labels(shot).values(), len(rows))
-        return Record(np.array([labels], self._labels), packing.packed(rows))
+        return np.array([labels], self._labels)
 
     def open_part(self, first: int) -> SeriesPart[Record]:
         return _Part(self._parts, first)

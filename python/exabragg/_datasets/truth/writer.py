@@ -115,7 +115,7 @@ class ImageTruth(TruthWriter):
 
     def take_only(self, shot: Shot, rows: Rows) -> None:
         """Takes the truth of the one shot, since a single image keeps no records on the disk."""
-        blocks = [Block(self.records.encode(shot, rows).labels, lambda: Reflections.of(rows))]
+        blocks = [Block(self.records.labels_of(shot, rows), lambda: Reflections.of(rows))]
         self._blocks = lambda: iter(blocks)
 
     def write_files(self) -> None:
